@@ -1,0 +1,49 @@
+cmake_minimum_required(VERSION 3.20)
+project(paddock VERSION 0.1.0 LANGUAGES C CXX)
+
+set(PADDOCK_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
+option(PADDOCK_TESTS "Build the tests" ON)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+# No build type defines NDEBUG's meaning for us: ASSERT is always on.
+if(NOT CMAKE_BUILD_TYPE)
+    add_compile_options(-O2 -g)
+endif()
+add_compile_options(-Wall -Wextra $<$<COMPILE_LANGUAGE:C>:-Werror> -fstack-protector-strong)
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-missing-field-initializers>)
+add_compile_definitions(_GNU_SOURCE PADDOCK_VERSION="${PROJECT_VERSION}")
+include_directories(${PROJECT_SOURCE_DIR})
+
+find_package(Threads REQUIRED)
+
+# Sanitizers bring their own allocator.
+add_library(paddock_allocator INTERFACE)
+if(PADDOCK_SANITIZE)
+    add_compile_options(-O1 -fsanitize=${PADDOCK_SANITIZE} -fno-sanitize-recover=all
+                        -fno-omit-frame-pointer)
+    add_link_options(-fsanitize=${PADDOCK_SANITIZE})
+else()
+    target_link_libraries(paddock_allocator INTERFACE jemalloc)
+endif()
+
+# Makes the library paddock_<name> from every C file below the current folder.
+function(paddock_library name)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+    add_library(paddock_${name} STATIC ${sources})
+    target_link_libraries(paddock_${name} PUBLIC ${ARGN})
+endfunction()
+
+foreach(folder core storage consensus io tools bench)
+    if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+        add_subdirectory(${folder})
+    endif()
+endforeach()
+
+if(PADDOCK_TESTS)
+    enable_testing()
+    add_subdirectory(tests)
+endif()

@@ -1,0 +1,1 @@
+paddock_library(core ck isal xxhash unistring crypto)

@@ -1,0 +1,21 @@
+/* hash.h: table hashes and the checksums of ZooKeeper's formats. */
+#pragma once
+
+#include "core/base/slice.h"
+
+/* A server sets a random seed before it builds any table, so clients cannot pick collisions. */
+void hash_set_seed(uint64_t seed);
+uint64_t hash_bytes(struct slice bytes);
+
+/* One to one: equal hashes mean equal numbers. */
+static inline uint64_t hash_number(uint64_t number)
+{
+    number *= 0x9e3779b97f4a7c15U;
+    return number ^ (number >> 32);
+}
+
+#define CRC32_START 0U
+#define ADLER32_START 1U
+
+uint32_t checksum_crc32(uint32_t so_far, struct slice bytes);
+uint32_t checksum_adler32(uint32_t so_far, struct slice bytes);

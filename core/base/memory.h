@@ -1,0 +1,18 @@
+/* memory.h: allocation that cannot fail. Every queue is bounded, so exhaustion stops the process.
+ *
+ * Memory: release all of it with free(). */
+#pragma once
+
+#include "core/base/check.h"
+
+#include <stdlib.h>
+
+#define ALLOCATOR __attribute__((returns_nonnull, warn_unused_result))
+
+ALLOCATOR void *must_alloc(size_t bytes);
+ALLOCATOR void *must_zalloc(size_t bytes);
+/* Zeroed, on cache lines of its own. */
+ALLOCATOR void *must_zalloc_aligned(size_t bytes);
+ALLOCATOR void *must_realloc(void *memory, size_t bytes);
+ALLOCATOR char *must_strdup(const char *text);
+ALLOCATOR PRINTF_LIKE(1) char *must_format(const char *format, ...);

@@ -1,0 +1,53 @@
+/* submission.h: what a member's own clients ask of the ensemble.
+ *
+ * Memory: lent to consensus until it is answered, which happens exactly once. Writes and syncs
+ * are answered in the order they were submitted. */
+#pragma once
+
+#include "core/base/list.h"
+#include "core/base/slice.h"
+
+struct write_request {
+    int64_t session;
+    int32_t cxid;
+    int32_t opcode;
+    struct slice body;       /* the client's, less xid and opcode */
+    struct slice identities; /* in wire form; null for session requests */
+};
+
+enum submission_kind {
+    /* Answered by its transaction. Includes createSession and closeSession. The body is known to
+     * decode, and is safe to forward to any leader. */
+    SUBMIT_WRITE,
+    /* Answered with ZK_OK once all that was committed before it is applied here. */
+    SUBMIT_SYNC,
+    /* The password was right. Answered with ZK_OK or ZK_SESSION_EXPIRED, once the writes that the
+     * session's earlier connections got proposed are applied here. */
+    SUBMIT_RESUME,
+    /* The caller has the permission. Answered with ZK_OK once the hand-over has begun. */
+    SUBMIT_TRANSFER_LEADER,
+};
+
+/* Any kind is answered with ZK_CONNECTION_LOSS if the member stops serving first. */
+struct submission {
+    enum submission_kind kind;
+    int32_t timeout_ms; /* the session's */
+    struct write_request request;
+    int64_t target_member; /* SUBMIT_TRANSFER_LEADER */
+    struct list link;      /* these two are for consensus to use while it holds the submission */
+    int64_t mark;
+};
+
+enum serving_mode {
+    SERVING_NOTHING,
+    SERVING_STANDALONE,
+    SERVING_LEADER,
+    SERVING_FOLLOWER,
+    SERVING_OBSERVER,
+    SERVING_READ_ONLY,
+};
+
+struct session_touch {
+    int64_t session;
+    int32_t timeout_ms;
+};
