@@ -1,0 +1,35 @@
+/* address.h: an IP address with a port, and its text as Java prints it.
+ *
+ * Thread: any. */
+#pragma once
+
+#include "core/base/error.h"
+
+#include <netinet/in.h>
+
+union address {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+};
+
+struct address_text {
+    char text[64];
+};
+
+socklen_t address_size(const union address *address);
+uint16_t address_port(const union address *address);
+/* Turns ::ffff:a.b.c.d, which a dual-stack socket reports, into a.b.c.d. */
+union address address_unmapped(const union address *address);
+/* The other end of a connected socket, unmapped. False if it has gone. */
+bool address_of_peer(int fd, union address *out);
+
+/* "127.0.0.1" or "0:0:0:0:0:0:0:1". */
+struct address_text address_host_text(const union address *address);
+/* "127.0.0.1:2181" or "[0:0:0:0:0:0:0:1]:2181". */
+struct address_text address_text(const union address *address);
+
+/* Takes a numeric address, in brackets or not. False for a name. Never blocks. */
+bool address_parse(const char *host, uint16_t port, union address *out);
+/* Takes a name too, and so may block for long. Like Java, prefers IPv4. */
+int address_resolve(const char *host, uint16_t port, union address *out, struct error *error);

@@ -1,0 +1,101 @@
+#include "io/net/listen.h"
+
+#include "io/loop/clock.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <netinet/tcp.h>
+#include <string.h>
+#include <unistd.h>
+
+/* The kernel tears down a dead process's rings, and the sockets they hold, in the background. */
+enum {
+    BIND_PATIENCE_MS = 2000,
+    BIND_PAUSE_US = 2000
+};
+
+static bool is_wildcard(const union address *address)
+{
+    return address->any.sa_family == AF_INET ? address->v4.sin_addr.s_addr == htonl(INADDR_ANY)
+                                             : IN6_IS_ADDR_UNSPECIFIED(&address->v6.sin6_addr);
+}
+
+static int set_flag(int fd, int level, int name, int value)
+{
+    return setsockopt(fd, level, name, &value, sizeof value);
+}
+
+/* Returns the descriptor or a negative errno. */
+static int open_exactly(union address *address, struct listen_options options)
+{
+    int family = address->any.sa_family;
+    int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return -errno;
+    socklen_t size = address_size(address);
+    if (set_flag(fd, SOL_SOCKET, SO_REUSEADDR, 1) != 0 ||
+        set_flag(fd, SOL_SOCKET, SO_KEEPALIVE, options.keep_alive) != 0 ||
+        set_flag(fd, IPPROTO_TCP, TCP_NODELAY, 1) != 0 ||
+        (family == AF_INET6 && set_flag(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0) != 0) ||
+        bind(fd, &address->any, size) != 0 ||
+        listen(fd, options.backlog > 0 ? options.backlog : INT_MAX) != 0 ||
+        getsockname(fd, &address->any, &size) != 0) {
+        int code = errno;
+        close(fd);
+        return -code;
+    }
+    return fd;
+}
+
+static int open_listener(union address *address, struct listen_options options)
+{
+    if (!is_wildcard(address))
+        return open_exactly(address, options);
+    uint16_t port = htons(address_port(address));
+    union address wildcard = {.v6 = {.sin6_family = AF_INET6, .sin6_port = port}};
+    int fd = open_exactly(&wildcard, options);
+    if (fd == -EAFNOSUPPORT) {
+        wildcard = (union address){.v4 = {.sin_family = AF_INET, .sin_port = port}};
+        fd = open_exactly(&wildcard, options);
+    }
+    if (fd >= 0)
+        *address = wildcard;
+    return fd;
+}
+
+static int explain(int code, const union address *address, const char *purpose, struct error *error)
+{
+    const char *advice = "";
+    if (code == EADDRINUSE)
+        advice = "; is another server running, or is the port named twice in the settings?";
+    else if (code == EADDRNOTAVAIL)
+        advice = "; this machine has no such address";
+    else if (code == EACCES)
+        advice = "; a port below 1024 needs CAP_NET_BIND_SERVICE";
+    return error_set(error, "cannot listen on the %s port %s: %s%s", purpose,
+                     address_text(address).text, strerror(code), advice);
+}
+
+int listen_at(union address *address, struct listen_options options, struct error *error)
+{
+    int fd = open_listener(address, options);
+    return fd >= 0 ? fd : explain(-fd, address, options.purpose, error);
+}
+
+int listen_on(const char *host, uint16_t port, struct listen_options options, union address *bound,
+              struct error *error)
+{
+    union address address;
+    if (address_resolve(host != NULL && *host != 0 ? host : "0.0.0.0", port, &address, error) < 0)
+        return error_set(error, "cannot listen on the %s port: %s", options.purpose, error->text);
+
+    int64_t deadline_ms = clock_now_ms() + BIND_PATIENCE_MS;
+    int fd;
+    while ((fd = open_listener(&address, options)) == -EADDRINUSE && clock_now_ms() < deadline_ms)
+        usleep(BIND_PAUSE_US);
+    if (fd < 0)
+        return explain(-fd, &address, options.purpose, error);
+    if (bound != NULL)
+        *bound = address;
+    return fd;
+}
