@@ -1,0 +1,54 @@
+"""Fixtures that start servers, stop them after the test and show their logs when it fails."""
+
+import os
+from collections.abc import Generator, Iterator
+from typing import Any
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import Client, Ensemble, Lab, Server  # noqa: E402
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    if os.environ.get("PADDOCK_LONG") != "1":
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("long")])
+        items[:] = [item for item in items if not item.get_closest_marker("long")]
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport() -> Generator[None, Any, None]:
+    report = (yield).get_result()
+    if report.failed:
+        for open_lab in Lab.open_labs:
+            report.sections.extend(open_lab.log_tails())
+
+
+@pytest.fixture
+def lab() -> Iterator[Lab]:
+    """Starts servers, ensembles and other programs that last for one test."""
+    with Lab() as made:
+        yield made
+
+
+@pytest.fixture(scope="module")
+def module_lab() -> Iterator[Lab]:
+    """The same, for what the tests of one file share."""
+    with Lab() as made:
+        yield made
+
+
+@pytest.fixture
+def server(lab: Lab) -> Server:
+    return lab.standalone()
+
+
+@pytest.fixture
+def client(server: Server) -> Client:
+    return server.connect()
+
+
+@pytest.fixture
+def ensemble(lab: Lab) -> Ensemble:
+    return lab.ensemble(3)
