@@ -1,0 +1,60 @@
+/* history.h: the snapshots and logs taken together: loads them, cuts them, replaces them.
+ * A crash at any point leaves files from which a server starts unaided.
+ *
+ * Every call blocks. Except for history_read, the log must be closed or reset, and no snapshot
+ * may be under way.
+ * Thread: any, one call at a time; history_read may run beside anything. */
+#pragma once
+
+#include "storage/storage.h"
+
+/* Either function may be NULL. */
+struct replay_observer {
+    void *context;
+    /* A snapshot is loaded. It comes again if that one proves unusable: forget what came before. */
+    void (*begin)(void *context, int64_t snapshot_zxid);
+    /* Each transaction after the snapshot, in order, once applied. The bytes last for the call. */
+    void (*txn)(void *context, int64_t zxid, struct slice txn);
+};
+
+struct recovery {
+    struct tree *tree; /* the caller's, unshared, with every logged transaction applied */
+    /* Durable. -1 if there is no data and no leave to start empty; the tree is then a new one. */
+    int64_t last_zxid;
+    int64_t snapshot_zxid;
+    int64_t replayed_txns;
+    int64_t replayed_bytes;
+    int64_t digest_mismatches; /* not counting those of non-ASCII paths */
+    bool diverged;             /* the last digest compared was one of them */
+    int64_t torn_bytes;        /* cut off the newest log and saved beside it */
+    int64_t skipped_snapshots;
+};
+
+/* `observer` may be NULL. Returns 0, or -1 with an error that names the file and what to do. */
+int history_recover(struct storage *storage, const struct replay_observer *observer,
+                    struct recovery *out, struct error *error);
+
+enum history_status {
+    HISTORY_OK = 0,
+    HISTORY_FAILED = -1,      /* a file is damaged, or the disk failed */
+    HISTORY_UNAVAILABLE = -2, /* the files do not hold that; nothing changed; the error says why */
+};
+
+/* Forgets everything after `zxid`, snapshots that reach past it too, and recovers what is left.
+ * Unavailable unless a snapshot is old enough and `zxid` is in the history or starts an epoch. */
+enum history_status history_truncate(struct storage *storage, int64_t zxid,
+                                     const struct replay_observer *observer, struct recovery *out,
+                                     struct error *error);
+
+/* Makes the pinned tree, which must be exact at its zxid, the only history. A crash leaves that,
+ * or the old history with at least everything up to that zxid. Returns 0 or -1. */
+int history_install(struct storage *storage, struct tree_pin *pin, struct error *error);
+
+/* The bytes last for the call. Returns false to stop. */
+typedef bool history_visitor(void *context, int64_t zxid, struct slice txn);
+
+/* Visits the logged transactions above `after_zxid`, up to `through_zxid`, which must be durable.
+ * OK only if `after_zxid` is itself in this history and nothing is missing between the two;
+ * otherwise, or if the visitor stopped, discard what was visited. */
+enum history_status history_read(struct storage *storage, int64_t after_zxid, int64_t through_zxid,
+                                 history_visitor *visit, void *context, struct error *error);
