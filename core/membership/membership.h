@@ -32,11 +32,14 @@ struct member {
     bool weighted;
     int64_t group;
     int64_t weight;
+    voter_set group_voters;
+    int64_t group_weight;
 };
 
 struct membership {
     int64_t version;
     bool hierarchical;
+    size_t weighty_groups; /* those whose weight is above 0 */
     size_t voter_count;
     size_t count;
     __extension__ struct member members[]; /* voters by id, then observers by id */

@@ -1,0 +1,171 @@
+/* The membership that a reconfig request asks for. */
+#include "core/membership/parse.h"
+#include "core/wire/protocol.h"
+
+#include <inttypes.h>
+
+/* Bounds the leader's work on a request that is not yet known to be authorised. */
+#define MAX_REQUEST_BYTES (MEMBERSHIP_MAX_MEMBERS * 1024)
+
+static int32_t replace_members(struct slice new_members, bool standalone_enabled,
+                               struct membership **out, struct error *why)
+{
+    char *lines = slice_strdup(new_members);
+    for (size_t i = 0; i < new_members.size; i++) {
+        if (lines[i] == ',')
+            lines[i] = '\n';
+    }
+    struct properties set = {0};
+    int32_t result = ZK_MARSHALLING_ERROR;
+    if (properties_parse(&set, slice_of(lines, new_members.size), "new members", why) == 0)
+        result = membership_from_properties(&set, false, out, why);
+    properties_free(&set);
+    free(lines);
+    if (result != ZK_OK)
+        return result;
+
+    /* What no server could start with has its own code. */
+    size_t voters = (*out)->voter_count;
+    if (standalone_enabled ? voters < 2 && (*out)->count > voters : voters == 0) {
+        error_set(why, "the new membership has too few participants");
+        return ZK_MARSHALLING_ERROR;
+    }
+    return ZK_OK;
+}
+
+struct roster {
+    struct member members[MEMBERSHIP_MAX_MEMBERS + 1];
+    size_t count;
+};
+
+static void roster_remove(struct roster *roster, int64_t id)
+{
+    for (size_t i = 0; i < roster->count; i++) {
+        if (roster->members[i].id == id)
+            roster->members[i] = roster->members[--roster->count];
+    }
+}
+
+static bool listens_on(const struct member *member, const char *host, int32_t port)
+{
+    if (host_is_wildcard(host) || host_is_loopback(host))
+        return false;
+    return (port == member->client_port && strcasecmp(host, member->client_host) == 0) ||
+           ((port == member->quorum_port || port == member->election_port) &&
+            strcasecmp(host, member->host) == 0);
+}
+
+static int32_t parse_id(struct slice text, int64_t *id, struct error *why)
+{
+    if (text_to_integer(text, 10, id))
+        return ZK_OK;
+    error_set(why, "'%.*s' is not a server id", SLICE_ARGS(text));
+    return ZK_MARSHALLING_ERROR;
+}
+
+static int32_t parse_joiner(struct slice text, struct member *joiner, struct error *why)
+{
+    struct slice parts[3];
+    size_t count = 0;
+    while (count < ARRAY_COUNT(parts) && text_next_part(&text, '=', &parts[count]))
+        count += parts[count].size > 0;
+    if (count != 2) {
+        error_set(why, "a joining server is written server.N=host:port:port[:role];clientPort");
+        return ZK_BAD_ARGUMENTS;
+    }
+    const uint8_t *dot = memrchr(parts[0].data, '.', parts[0].size);
+    size_t id_start = dot != NULL ? (size_t)(dot - parts[0].data) + 1 : 0;
+    int64_t id;
+    int32_t result = parse_id(slice_from(parts[0], id_start), &id, why);
+    if (result == ZK_OK)
+        result = member_parse(id, parts[1], joiner, why);
+    if (result == ZK_OK && joiner->client_port == PORT_NONE) {
+        error_set(why, "server.%" PRId64 " needs a client port, after a semicolon", id);
+        return ZK_BAD_ARGUMENTS;
+    }
+    return result;
+}
+
+static int32_t roster_join(struct roster *roster, struct slice text, struct error *why)
+{
+    struct member joiner;
+    int32_t result = parse_joiner(text, &joiner, why);
+    if (result != ZK_OK)
+        return result;
+    roster_remove(roster, joiner.id);
+    for (size_t i = 0; i < roster->count; i++) {
+        const struct member *other = &roster->members[i];
+        if (listens_on(other, joiner.host, joiner.quorum_port) ||
+            listens_on(other, joiner.host, joiner.election_port) ||
+            listens_on(other, joiner.client_host, joiner.client_port)) {
+            error_set(why, "server.%" PRId64 " has an address of server.%" PRId64, joiner.id,
+                      other->id);
+            return ZK_BAD_ARGUMENTS;
+        }
+    }
+    roster->members[roster->count++] = joiner;
+    return ZK_OK;
+}
+
+static int32_t amend_members(const struct membership *current,
+                             const struct membership_change *change, struct membership **out,
+                             struct error *why)
+{
+    if (current->hierarchical) {
+        error_set(why, "an ensemble with groups can only be given a whole new membership");
+        return ZK_BAD_ARGUMENTS;
+    }
+    struct roster *roster = must_alloc(sizeof *roster);
+    roster->count = current->count;
+    memcpy(roster->members, current->members, current->count * sizeof current->members[0]);
+
+    int32_t result = ZK_OK;
+    struct slice rest = change->leaving, part;
+    while (result == ZK_OK && text_next_part(&rest, ',', &part)) {
+        int64_t id;
+        if (part.size > 0 && (result = parse_id(part, &id, why)) == ZK_OK)
+            roster_remove(roster, id);
+    }
+    rest = change->joining;
+    while (result == ZK_OK && roster->count < ARRAY_COUNT(roster->members) &&
+           text_next_part(&rest, ',', &part)) {
+        if (part.size > 0)
+            result = roster_join(roster, part, why);
+    }
+    if (result == ZK_OK)
+        result = membership_from_members(roster->members, roster->count, out, why);
+    free(roster);
+    return result;
+}
+
+int32_t membership_reconfigure(const struct membership *current,
+                               const struct membership_change *change, bool standalone_enabled,
+                               int64_t zxid, struct membership **out, struct error *why)
+{
+    if (change->from_version != -1 && change->from_version != current->version) {
+        error_set(why, "the membership is at version %" PRIx64 ", not %" PRIx64,
+                  (uint64_t)current->version, (uint64_t)change->from_version);
+        return ZK_BAD_VERSION;
+    }
+    if (change->joining.size + change->leaving.size + change->new_members.size >
+        MAX_REQUEST_BYTES) {
+        error_set(why, "the request is longer than %d bytes", MAX_REQUEST_BYTES);
+        return ZK_BAD_ARGUMENTS;
+    }
+    struct membership *next = NULL;
+    int32_t result = slice_is_null(change->new_members)
+                         ? amend_members(current, change, &next, why)
+                         : replace_members(change->new_members, standalone_enabled, &next, why);
+    size_t fewest_voters = standalone_enabled ? 2 : 1;
+    if (result == ZK_OK && next->voter_count < fewest_voters) {
+        error_set(why, "the new membership needs at least %zu participants", fewest_voters);
+        result = ZK_BAD_ARGUMENTS;
+    }
+    if (result != ZK_OK) {
+        membership_free(next);
+        return result;
+    }
+    next->version = zxid;
+    *out = next;
+    return ZK_OK;
+}
