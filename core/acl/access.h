@@ -31,6 +31,7 @@ struct slice reader_acl(struct reader *r);
 
 /* world:anyone with every permission. */
 struct slice acl_open(void);
+void put_world_acl(struct buffer *b, int32_t perms);
 
 /* True if the ACL grants any of `perms`. */
 bool access_granted(const struct access_policy *policy, struct slice acl, int32_t perms,

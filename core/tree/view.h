@@ -33,7 +33,9 @@ struct slice node_path(const struct node *node);
 struct slice node_name(const struct node *node);
 struct slice version_data(const struct node_version *version);
 struct slice version_acl(const struct node_version *version);
-struct zk_stat version_stat(const struct node_version *version);
+struct zk_stat view_stat(const struct node *node, const struct node_version *version);
+/* Tells the lives of one path apart. */
+uint64_t node_birth(const struct node *node);
 
 /* A session is a node outside the namespace. One that owns nodes may be listed though it is not
  * open, if the files say so; its timeout is then negative. */

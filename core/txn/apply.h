@@ -43,7 +43,7 @@ struct txn_outcome {
     struct buffer storage;
 };
 
-/* `outcome` may be NULL, and must be unless the tree is shared. */
-enum apply_status tree_apply(struct tree *tree, struct slice txn, enum apply_mode mode,
+/* `outcome` may be NULL. Asking for one shares the tree. */
+enum apply_status tree_apply(struct tree *tree, struct slice bytes, enum apply_mode mode,
                              struct txn_outcome *outcome);
 void txn_outcome_free(struct txn_outcome *outcome);

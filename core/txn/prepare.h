@@ -38,7 +38,7 @@ void preparer_applied(struct preparer *p, int64_t zxid);
 
 /* Appends the transaction for any opcode and any body; a refusal gives an error transaction or a
  * failed multi. Returns the zk_error. createSession, closeSession and deleteContainer (whose body
- * is a path) skip the session check. A reconfig is refused as by a standalone server. */
+ * is a path, and whose session is 0) skip the session check. A reconfig is ZK_UNIMPLEMENTED. */
 int32_t prepare_write(struct preparer *p, const struct write_request *request,
                       const struct prepare_context *context, struct buffer *txn);
 /* Appends an error transaction. */

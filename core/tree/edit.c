@@ -1,0 +1,212 @@
+#include "core/tree/edit.h"
+
+#include "core/tree/acl_table.h"
+#include "core/tree/digest.h"
+#include "core/tree/quota.h"
+#include "core/tree/reclaim.h"
+
+enum owner_kind owner_kind_of(struct tree_options options, int64_t owner)
+{
+    if (owner == 0)
+        return OWNER_NONE;
+    if (owner == CONTAINER_OWNER)
+        return OWNER_CONTAINER;
+    bool marked = options.emulate_353_ttl ? owner < 0 : (owner & TTL_OWNER_MARK) == TTL_OWNER_MARK;
+    return options.extended_types && marked ? OWNER_TTL : OWNER_SESSION;
+}
+
+struct node *edit_find(const struct tree *tree, struct slice path)
+{
+    return (struct node *)view_find(tree, tree->sequence, path);
+}
+
+static struct node_version *version_allocate(const struct tree *tree, int32_t data_bytes)
+{
+    size_t room = data_bytes > INLINE_DATA_BYTES ? sizeof(struct shared_data *)
+                                                 : (size_t)GREATER(data_bytes, 0);
+    struct node_version *version = must_alloc(sizeof *version + room);
+    version->sequence = tree->sequence;
+    version->older = NULL;
+    version->data_bytes = data_bytes;
+    return version;
+}
+
+static struct node_version *version_with_data(const struct tree *tree, struct slice path,
+                                              struct slice data)
+{
+    struct node_version *version =
+        version_allocate(tree, slice_is_null(data) ? -1 : (int32_t)data.size);
+    version->content_crc = digest_content(path, data);
+    if (data.size <= INLINE_DATA_BYTES) {
+        slice_copy(version->data, data);
+        return version;
+    }
+    struct shared_data *shared = must_alloc(sizeof *shared + data.size);
+    shared->references = 1;
+    slice_copy(shared->bytes, data);
+    memcpy(version->data, &shared, sizeof shared);
+    return version;
+}
+
+static struct node_version *version_with_data_of(const struct tree *tree,
+                                                 const struct node_version *old)
+{
+    struct node_version *version = version_allocate(tree, old->data_bytes);
+    version->content_crc = old->content_crc;
+    struct shared_data *shared = version_shared_data(old);
+    if (shared == NULL) {
+        slice_copy(version->data, version_data(old));
+        return version;
+    }
+    shared->references++;
+    memcpy(version->data, &shared, sizeof shared);
+    return version;
+}
+
+/* Adds the node's newest version to the digest and the totals, or with -1 takes it out. */
+static void count_version(struct tree *tree, const struct node *node, int64_t sign)
+{
+    const struct node_version *version = node->newest;
+    if (node->is_session) {
+        tree->totals.sessions += version->stat.version >= 0 ? sign : 0;
+        return;
+    }
+    tree->totals.data_bytes += sign * GREATER(version->data_bytes, 0);
+    if (path_is_digested(node_path(node)))
+        tree->digest +=
+            (uint64_t)sign * digest_node(version->content_crc, &version->stat, node_owner(node));
+}
+
+static void count_node(struct tree *tree, const struct node *node, int64_t sign)
+{
+    count_version(tree, node, sign);
+    if (node->is_session)
+        return;
+    struct slice path = node_path(node);
+    tree->totals.nodes += sign;
+    tree->totals.data_bytes += sign * (int64_t)path.size;
+    if (node->is_ephemeral)
+        tree->totals.ephemerals += sign;
+    if (!path_is_ascii(path))
+        tree->unportable_paths += sign;
+    if (quota_is_limits_path(path))
+        tree->quota_count += sign;
+}
+
+static struct node *node_create(struct tree *tree, struct slice path,
+                                const struct node_content *content)
+{
+    size_t bytes = content->owner != 0 ? ownership_offset(path.size) + sizeof(struct ownership)
+                                       : offsetof(struct node, path) + path.size;
+    struct node *node = must_alloc(GREATER(bytes, sizeof *node));
+    *node = (struct node){.born = tree->sequence,
+                          .died = STILL_ALIVE,
+                          .path_bytes = path.size,
+                          .has_owner = content->owner != 0,
+                          .is_ephemeral =
+                              owner_kind_of(tree->options, content->owner) == OWNER_SESSION};
+    slice_copy(node->path, path);
+    if (node->has_owner)
+        node_ownership(node)->owner = content->owner;
+    node->newest = version_with_data(tree, path, content->data);
+    node->newest->stat = content->stat;
+    node->newest->acl = acl_retain(content->acl);
+    return node;
+}
+
+static void link_sibling(struct node **first, struct node *node)
+{
+    node->siblings = (struct node_links){.next = *first, .previous = first};
+    if (*first != NULL)
+        (*first)->siblings.previous = &node->siblings.next;
+    STORE_RELEASE(*first, node);
+}
+
+static void link_owned(struct node **first, struct node *node)
+{
+    struct node_links *links = &node_ownership(node)->owned;
+    *links = (struct node_links){.next = *first, .previous = first};
+    if (*first != NULL)
+        node_ownership(*first)->owned.previous = &links->next;
+    STORE_RELEASE(*first, node);
+}
+
+/* False if the path has a living node, which then is lost to the index: only a damaged image
+ * can cause that, and its tree is thrown away. */
+static bool enter_in_index(struct tree *tree, struct index *index, struct node *node)
+{
+    uint64_t hash = hash_bytes(node_path(node));
+    /* Only a shared tree keeps dead nodes, which readers must find from the first moment. */
+    if (tree->shared)
+        node->predecessor = index_find(index, node_path(node), hash);
+    struct node *replaced = index_set(index, node, hash);
+    count_node(tree, node, 1);
+    if (replaced == node->predecessor)
+        return replaced == NULL || replaced->died != STILL_ALIVE;
+    node->predecessor = replaced;
+    return false;
+}
+
+static struct node *find_or_add_session(struct tree *tree, int64_t id)
+{
+    struct node *session = (struct node *)view_find_session(tree, tree->sequence, id);
+    if (session != NULL)
+        return session;
+    struct node_content content = {.stat.version = SESSION_NOT_OPEN};
+    session = node_create(tree, slice_of(&id, sizeof id), &content);
+    session->is_session = true;
+    ASSERT(enter_in_index(tree, tree->sessions, session));
+    link_sibling(&tree->first_session, session);
+    return session;
+}
+
+struct node *edit_insert(struct tree *tree, struct node *parent, struct slice path,
+                         const struct node_content *content)
+{
+    struct node *node = node_create(tree, path, content);
+    if (!enter_in_index(tree, tree->nodes, node))
+        return NULL;
+    if (parent != NULL)
+        link_sibling(&parent->first_child, node);
+    else
+        tree->root = node;
+
+    if (node->is_ephemeral)
+        link_owned(&find_or_add_session(tree, content->owner)->first_child, node);
+    else if (node->has_owner)
+        link_owned(&tree->first_reapable, node);
+    return node;
+}
+
+void edit_update(struct tree *tree, struct node *node, const struct stored_stat *stat,
+                 const struct slice *data, struct acl *acl)
+{
+    struct node_version *old = node->newest;
+    count_version(tree, node, -1);
+    if (!tree->shared && data == NULL && acl == NULL) {
+        old->stat = *stat;
+        count_version(tree, node, 1);
+        return;
+    }
+    struct node_version *version = data != NULL ? version_with_data(tree, node_path(node), *data)
+                                                : version_with_data_of(tree, old);
+    version->stat = *stat;
+    version->acl = acl_retain(acl != NULL ? acl : old->acl);
+    version->older = old;
+    STORE_RELEASE(node->newest, version);
+    count_version(tree, node, 1);
+    reclaim_later(tree, (struct garbage){tree->sequence, node, old, version});
+}
+
+void edit_remove(struct tree *tree, struct node *node)
+{
+    count_node(tree, node, -1);
+    STORE_RELEASE(node->died, tree->sequence);
+    reclaim_later(tree, (struct garbage){.sequence = tree->sequence, .node = node});
+}
+
+void edit_open_session(struct tree *tree, int64_t id, int32_t timeout_ms)
+{
+    struct stored_stat stat = {.version = GREATER(timeout_ms, 0)};
+    edit_update(tree, find_or_add_session(tree, id), &stat, NULL, NULL);
+}

@@ -1,0 +1,52 @@
+/* edit.h: the steps that transactions and images are made of. Each keeps the digest and the totals
+ * true, and stamps what it makes with the tree's current sequence number.
+ *
+ * Thread: the tree's writer. */
+#pragma once
+
+#include "core/tree/node.h"
+
+struct node_content {
+    struct slice data;
+    struct acl *acl; /* borrowed */
+    struct stored_stat stat;
+    int64_t owner;
+};
+
+/* The living node at a path, or NULL. */
+struct node *edit_find(const struct tree *tree, struct slice path);
+/* Adds the root if `parent` is NULL. The parent's Stat is the caller's to update. NULL if the path
+ * is taken, and then the tree is fit only to be destroyed. */
+struct node *edit_insert(struct tree *tree, struct node *parent, struct slice path,
+                         const struct node_content *content);
+/* A NULL `data` or `acl` keeps what the node has. */
+void edit_update(struct tree *tree, struct node *node, const struct stored_stat *stat,
+                 const struct slice *data, struct acl *acl);
+/* The node has no living children, or if it is a session, owns nothing. */
+void edit_remove(struct tree *tree, struct node *node);
+
+void edit_open_session(struct tree *tree, int64_t id, int32_t timeout_ms);
+/* Adds those of the system nodes that are missing. */
+void edit_add_system_nodes(struct tree *tree);
+/* A tree without even a root. */
+struct tree *edit_new_tree(struct tree_options options);
+
+static inline struct stored_stat stat_of_new_node(int64_t zxid, int64_t time_ms)
+{
+    struct stored_stat stat = {zxid, zxid, zxid, time_ms, time_ms, 0, 0, 0, 0};
+    return stat;
+}
+
+/* The count of creations never falls, and so sticks when it would overflow. */
+static inline void stat_add_child(struct stored_stat *parent, int32_t cversion, int64_t zxid)
+{
+    if (cversion > parent->cversion) {
+        parent->cversion = cversion;
+        parent->pzxid = zxid;
+    }
+}
+
+static inline int32_t wrapping_next(int32_t number)
+{
+    return (int32_t)((uint32_t)number + 1);
+}

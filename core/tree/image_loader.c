@@ -1,0 +1,194 @@
+#include "core/tree/image.h"
+
+#include "core/acl/access.h"
+#include "core/tree/acl_table.h"
+#include "core/tree/edit.h"
+#include "core/tree/path.h"
+#include "core/tree/quota.h"
+
+/* Far above any jute.maxbuffer in use. It keeps a damaged length from being waited for. */
+#define LARGEST_ITEM_BYTES ((size_t)1 << 29)
+
+enum stage {
+    SESSION_COUNT,
+    SESSIONS,
+    ACL_COUNT,
+    ACLS,
+    NODES,
+    COMPLETE,
+    DAMAGED
+};
+
+struct keyed_acl {
+    struct table_link by_key;
+    struct acl *acl;
+};
+
+struct image_loader {
+    struct tree *tree;
+    enum stage stage;
+    int32_t items_left;
+    struct table acls;
+    struct node *last_parent;
+};
+
+struct image_loader *image_loader_open(struct tree_options options)
+{
+    struct image_loader *loader = must_zalloc(sizeof *loader);
+    loader->tree = edit_new_tree(options);
+    return loader;
+}
+
+static struct acl *add_acl(struct image_loader *loader, int64_t key, struct slice bytes)
+{
+    struct keyed_acl *entry = must_alloc(sizeof *entry);
+    entry->acl = acl_intern(loader->tree, bytes);
+    table_insert(&loader->acls, &entry->by_key, hash_number((uint64_t)key));
+    return entry->acl;
+}
+
+static struct acl *find_acl(struct image_loader *loader, int64_t key)
+{
+    if (key == OPEN_ACL_KEY)
+        return loader->tree->open_acl;
+    struct table_link *link = table_find(&loader->acls, hash_number((uint64_t)key));
+    if (link != NULL)
+        return CONTAINER_OF(link, struct keyed_acl, by_key)->acl;
+
+    /* A fuzzy image may name an ACL made after its table was written. The log supplies it, and
+     * until then the node is closed to everyone. */
+    struct buffer closed = {0};
+    put_world_acl(&closed, 0);
+    struct acl *acl = add_acl(loader, key, buffer_slice(&closed));
+    buffer_free(&closed);
+    return acl;
+}
+
+/* Each of these returns what is wrong, or NULL. A failed reader means that more bytes are due. */
+
+static const char *load_count(struct image_loader *loader, struct reader *r)
+{
+    loader->items_left = reader_i32(r);
+    if (r->failed)
+        return NULL;
+    loader->stage++;
+    return loader->items_left < 0 ? "a count is negative" : NULL;
+}
+
+static const char *load_session(struct image_loader *loader, struct reader *r)
+{
+    int64_t id = reader_i64(r);
+    int32_t timeout_ms = reader_i32(r);
+    if (!r->failed) {
+        edit_open_session(loader->tree, id, timeout_ms);
+        loader->items_left--;
+    }
+    return NULL;
+}
+
+static const char *load_acl(struct image_loader *loader, struct reader *r)
+{
+    int64_t key = reader_i64(r);
+    struct slice bytes = reader_acl(r);
+    if (!r->failed) {
+        add_acl(loader, key, bytes);
+        loader->items_left--;
+    }
+    return NULL;
+}
+
+static const char *place_node(struct image_loader *loader, struct slice path,
+                              const struct node_content *content)
+{
+    struct tree *tree = loader->tree;
+    if (slice_is_null(path) || (path.size == 0) != (tree->root == NULL))
+        return "the nodes do not start with the one root";
+    struct node *parent = NULL;
+    if (path.size > 0) {
+        struct slice parent_path = path_parent(path);
+        if (slice_is_null(parent_path) || parent_path.size == 1)
+            return "a node's path is malformed";
+        parent = loader->last_parent;
+        if (parent == NULL || !slice_equal(node_path(parent), parent_path))
+            parent = loader->last_parent = edit_find(tree, parent_path);
+        if (parent == NULL)
+            return "a node comes before its parent";
+        parent->newest->stat.child_count++;
+    }
+    return edit_insert(tree, parent, path, content) == NULL ? "a node is listed twice" : NULL;
+}
+
+static const char *load_node(struct image_loader *loader, struct reader *r)
+{
+    struct slice path = reader_slice(r);
+    if (slice_is(path, "/")) {
+        loader->stage = COMPLETE;
+        return loader->tree->root == NULL ? "there is no root node" : NULL;
+    }
+    struct node_content content = {.data = reader_slice(r)};
+    int64_t acl_key = reader_i64(r);
+    content.stat.czxid = reader_i64(r);
+    content.stat.mzxid = reader_i64(r);
+    content.stat.ctime_ms = reader_i64(r);
+    content.stat.mtime_ms = reader_i64(r);
+    content.stat.version = reader_i32(r);
+    content.stat.cversion = reader_i32(r);
+    content.stat.aversion = reader_i32(r);
+    content.owner = reader_i64(r);
+    content.stat.pzxid = reader_i64(r);
+    if (r->failed)
+        return NULL;
+    content.acl = find_acl(loader, acl_key);
+    return place_node(loader, path, &content);
+}
+
+enum image_status image_loader_feed(struct image_loader *loader, struct slice *bytes,
+                                    struct error *error)
+{
+    static const char *(*const load[])(struct image_loader *, struct reader *) = {
+        [SESSION_COUNT] = load_count, [SESSIONS] = load_session,
+        [ACL_COUNT] = load_count,     [ACLS] = load_acl,
+        [NODES] = load_node,
+    };
+    while (loader->stage < COMPLETE) {
+        if ((loader->stage == SESSIONS || loader->stage == ACLS) && loader->items_left == 0)
+            loader->stage++;
+        struct reader r = reader_of(slice_of(bytes->data, LESSER(bytes->size, LARGEST_ITEM_BYTES)));
+        const char *problem = load[loader->stage](loader, &r);
+        if (r.failed && bytes->size < LARGEST_ITEM_BYTES)
+            return IMAGE_INCOMPLETE;
+        if (r.failed || problem != NULL) {
+            error_set(error, "%s", problem != NULL ? problem : "a length is absurd");
+            loader->stage = DAMAGED;
+        } else {
+            *bytes = slice_from(*bytes, (size_t)(r.next - bytes->data));
+        }
+    }
+    return loader->stage == COMPLETE ? IMAGE_COMPLETE : IMAGE_DAMAGED;
+}
+
+struct tree *image_loader_close(struct image_loader *loader)
+{
+    struct tree *tree = loader->tree;
+    for (size_t i = 0; i < loader->acls.bucket_count; i++) {
+        for (struct table_link *link = loader->acls.buckets[i], *next; link != NULL; link = next) {
+            next = link->next;
+            struct keyed_acl *entry = CONTAINER_OF(link, struct keyed_acl, by_key);
+            acl_release(tree, entry->acl);
+            free(entry);
+        }
+    }
+    table_free(&loader->acls);
+    bool complete = loader->stage == COMPLETE;
+    free(loader);
+    if (!complete) {
+        tree_destroy(tree);
+        return NULL;
+    }
+    edit_add_system_nodes(tree);
+    quota_recount_all(tree);
+    /* Frees the slots that the indexes have outgrown. */
+    while (tree_collect(tree, tree_view(tree)) == COLLECT_MORE)
+        continue;
+    return tree;
+}

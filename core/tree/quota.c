@@ -1,0 +1,168 @@
+#include "core/tree/quota.h"
+
+#include "core/tree/edit.h"
+#include "core/tree/path.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define LIMITS_NAME "zookeeper_limits"
+#define USAGE_NAME "zookeeper_stats"
+
+enum {
+    NO_FIGURE = -1,
+    LONGEST_FIGURES_BYTES = 255
+};
+
+struct figures {
+    int64_t nodes;
+    int64_t bytes;
+    int64_t hard_nodes;
+    int64_t hard_bytes;
+};
+
+/* The text reads like count=5,bytes=-1=;countHardLimit=9. What cannot be read is no limit. */
+static struct figures figures_of(const struct node *node)
+{
+    struct figures figures = {NO_FIGURE, NO_FIGURE, NO_FIGURE, NO_FIGURE};
+    const struct {
+        const char *key;
+        int64_t *value;
+    } fields[] = {{"count=", &figures.nodes},
+                  {"bytes=", &figures.bytes},
+                  {"countHardLimit=", &figures.hard_nodes},
+                  {"byteHardLimit=", &figures.hard_bytes}};
+
+    struct slice data = version_data(node->newest);
+    char text[LONGEST_FIGURES_BYTES + 1];
+    *slice_copy(text, slice_of(data.data, LESSER(data.size, sizeof text - 1))) = 0;
+    char *rest = NULL;
+    for (char *pair = strtok_r(text, ",;", &rest); pair; pair = strtok_r(NULL, ",;", &rest)) {
+        for (size_t i = 0; i < ARRAY_COUNT(fields); i++) {
+            if (!slice_starts_with(slice_text(pair), slice_text(fields[i].key)))
+                continue;
+            char *digits = pair + strlen(fields[i].key), *end = NULL;
+            int64_t value = strtoll(digits, &end, 10);
+            *fields[i].value = end != digits ? value : NO_FIGURE;
+        }
+    }
+    return figures;
+}
+
+static int64_t wrapping_sum(int64_t a, int64_t b)
+{
+    return (int64_t)((uint64_t)a + (uint64_t)b);
+}
+
+static void store_usage(struct tree *tree, struct node *usage, int64_t nodes, int64_t bytes)
+{
+    char text[LONGEST_FIGURES_BYTES];
+    snprintf(text, sizeof text, "count=%" PRId64 ",bytes=%" PRId64, nodes, bytes);
+    struct slice data = slice_text(text);
+    struct stored_stat stat = usage->newest->stat;
+    edit_update(tree, usage, &stat, &data, NULL);
+}
+
+/* The quota's own node for `subject`, or with a name, that child of it. */
+static struct node *find_quota_node(struct tree *tree, struct slice subject, const char *name)
+{
+    struct buffer *path = &tree->scratch_path;
+    path->size = 0;
+    buffer_append(path, slice_text(QUOTA_PATH));
+    buffer_append(path, subject);
+    if (name != NULL) {
+        buffer_append(path, slice_text("/"));
+        buffer_append(path, slice_text(name));
+    }
+    return edit_find(tree, buffer_slice(path));
+}
+
+/* The longest prefix of the path that has limits; null if none has. */
+static struct slice find_subject(struct tree *tree, struct slice path)
+{
+    struct slice subject = SLICE_NULL;
+    for (size_t end = 2; tree->quota_count > 0 && end <= path.size; end++) {
+        if (end < path.size && path.data[end] != '/')
+            continue;
+        struct slice prefix = slice_of(path.data, end);
+        if (find_quota_node(tree, prefix, NULL) == NULL)
+            break;
+        if (find_quota_node(tree, prefix, LIMITS_NAME) != NULL)
+            subject = prefix;
+    }
+    return subject;
+}
+
+static bool is_quota_path(struct slice path, const char *name)
+{
+    return slice_starts_with(path, slice_text(QUOTA_PATH "/")) && slice_is(path_name(path), name);
+}
+
+bool quota_is_limits_path(struct slice path)
+{
+    return is_quota_path(path, LIMITS_NAME);
+}
+
+/* `path` is that of either node of a quota. */
+static void recount(struct tree *tree, struct slice path)
+{
+    struct slice subject = slice_from(path_parent(path), strlen(QUOTA_PATH));
+    struct node *usage = find_quota_node(tree, subject, USAGE_NAME);
+    if (usage == NULL)
+        return;
+    int64_t nodes = 0, bytes = 0;
+    const struct node *top = edit_find(tree, subject);
+    for (const struct node *node = top; node != NULL;
+         node = view_next_below(tree, tree->sequence, top, node)) {
+        nodes++;
+        bytes += GREATER(node->newest->data_bytes, 0);
+    }
+    store_usage(tree, usage, nodes, bytes);
+}
+
+void quota_node_added(struct tree *tree, struct slice path)
+{
+    if (is_quota_path(path, USAGE_NAME))
+        recount(tree, path);
+}
+
+void quota_recount_all(struct tree *tree)
+{
+    const struct node *top = edit_find(tree, slice_text(QUOTA_PATH));
+    for (const struct node *node = top; node != NULL;
+         node = view_next_below(tree, tree->sequence, top, node)) {
+        if (quota_is_limits_path(node_path(node)))
+            recount(tree, node_path(node));
+    }
+}
+
+void quota_charge(struct tree *tree, struct slice path, int64_t nodes, int64_t bytes)
+{
+    struct slice subject = find_subject(tree, path);
+    struct node *usage = slice_is_null(subject) ? NULL : find_quota_node(tree, subject, USAGE_NAME);
+    if (usage == NULL)
+        return;
+    struct figures used = figures_of(usage);
+    store_usage(tree, usage, wrapping_sum(used.nodes, nodes), wrapping_sum(used.bytes, bytes));
+}
+
+static enum quota_verdict judge_figure(int64_t used, int64_t change, int64_t soft, int64_t hard)
+{
+    int64_t limit = hard > NO_FIGURE ? hard : soft;
+    if (change == 0 || limit <= NO_FIGURE || wrapping_sum(used, change) <= limit)
+        return QUOTA_FITS;
+    return hard > NO_FIGURE ? QUOTA_PAST_HARD_LIMIT : QUOTA_PAST_SOFT_LIMIT;
+}
+
+enum quota_verdict quota_judge(struct tree *tree, struct slice path, int64_t nodes, int64_t bytes)
+{
+    struct slice subject = find_subject(tree, path);
+    struct node *usage = slice_is_null(subject) ? NULL : find_quota_node(tree, subject, USAGE_NAME);
+    if (usage == NULL)
+        return QUOTA_FITS;
+    struct figures used = figures_of(usage);
+    struct figures limits = figures_of(find_quota_node(tree, subject, LIMITS_NAME));
+    enum quota_verdict by_nodes = judge_figure(used.nodes, nodes, limits.nodes, limits.hard_nodes);
+    enum quota_verdict by_bytes = judge_figure(used.bytes, bytes, limits.bytes, limits.hard_bytes);
+    return GREATER(by_nodes, by_bytes);
+}

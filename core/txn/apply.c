@@ -1,0 +1,272 @@
+#include "core/txn/apply.h"
+
+#include "core/tree/acl_table.h"
+#include "core/tree/edit.h"
+#include "core/tree/path.h"
+#include "core/tree/quota.h"
+
+/* Every step follows the rules for replay over a fuzzy snapshot, which on an exact tree come to
+ * the same thing. `misfit` records that one of their allowances was needed. */
+struct application {
+    struct tree *tree;
+    struct txn_header header;
+    struct txn_outcome *outcome;
+    bool misfit;
+};
+
+static void report(struct application *a, struct op_outcome op)
+{
+    if (a->outcome != NULL)
+        buffer_append(&a->outcome->storage, slice_of(&op, sizeof op));
+}
+
+static void report_change(struct application *a, int32_t type, const struct node *node,
+                          const struct node *parent)
+{
+    if (a->outcome == NULL)
+        return;
+    report(a, (struct op_outcome){
+                  .type = type,
+                  .path = path_as_shown(node_path(node)),
+                  .acl = version_acl(node->newest),
+                  .parent_acl = parent != NULL ? version_acl(parent->newest) : SLICE_NULL,
+                  .stat = view_stat(node, node->newest),
+              });
+}
+
+static void report_misfit(struct application *a, int32_t error)
+{
+    a->misfit = true;
+    report(a, (struct op_outcome){.type = OP_ERROR, .error = error});
+    if (a->outcome != NULL)
+        a->outcome->error = error;
+}
+
+static struct node *find_parent(const struct application *a, struct slice path)
+{
+    struct slice parent = path_parent(path);
+    bool has_one = !slice_is_null(parent) && parent.size != 1 && path.size > 1;
+    return has_one ? edit_find(a->tree, parent) : NULL;
+}
+
+static int64_t owner_of_new_node(const struct application *a, const struct txn_op *op)
+{
+    if (op->type == OP_CREATE_CONTAINER)
+        return CONTAINER_OWNER;
+    if (op->type == OP_CREATE_TTL)
+        return TTL_OWNER_MARK | (op->ttl_ms & LONGEST_TTL_MS);
+    return op->ephemeral ? a->header.session : 0;
+}
+
+static void apply_create(struct application *a, const struct txn_op *op)
+{
+    struct tree *tree = a->tree;
+    struct node *parent = find_parent(a, op->path);
+    if (parent == NULL) {
+        report_misfit(a, ZK_NO_NODE);
+        return;
+    }
+    struct node *node = edit_find(tree, op->path);
+    struct stored_stat parent_stat = parent->newest->stat;
+    int32_t cversion =
+        op->parent_cversion == -1 ? wrapping_next(parent_stat.cversion) : op->parent_cversion;
+    stat_add_child(&parent_stat, cversion, a->header.zxid);
+    parent_stat.child_count += node == NULL;
+    edit_update(tree, parent, &parent_stat, NULL, NULL);
+
+    struct acl *acl = acl_intern(tree, op->acl);
+    if (node != NULL) {
+        struct stored_stat stat = node->newest->stat;
+        edit_update(tree, node, &stat, NULL, acl);
+        report_misfit(a, ZK_NODE_EXISTS);
+    } else {
+        struct node_content content = {op->data, acl,
+                                       stat_of_new_node(a->header.zxid, a->header.time_ms),
+                                       owner_of_new_node(a, op)};
+        node = edit_insert(tree, parent, op->path, &content);
+        ASSERT(node != NULL);
+        report_change(a, op->type, node, parent);
+        quota_node_added(tree, op->path);
+        quota_charge(tree, op->path, 1, (int64_t)op->data.size);
+    }
+    acl_release(tree, acl);
+}
+
+static void remove_node(struct tree *tree, struct node *node)
+{
+    quota_charge(tree, node_path(node), -1, -(int64_t)GREATER(node->newest->data_bytes, 0));
+    edit_remove(tree, node);
+}
+
+/* Children found under a deleted node belong to a later life of its path. */
+static void remove_descendants(struct tree *tree, struct node *top)
+{
+    for (struct node *node = top;;) {
+        struct node *child = (struct node *)view_first_child(node, tree->sequence);
+        if (child != NULL) {
+            node = child;
+            continue;
+        }
+        if (node == top)
+            return;
+        struct node *parent = edit_find(tree, path_parent(node_path(node)));
+        remove_node(tree, node);
+        node = parent;
+    }
+}
+
+/* Returns whether the node was there. */
+static bool delete_path(struct application *a, int32_t type, struct slice path)
+{
+    struct tree *tree = a->tree;
+    struct node *parent = path_is_special(path) ? NULL : find_parent(a, path);
+    if (parent == NULL)
+        return false;
+    struct node *node = edit_find(tree, path);
+    struct stored_stat parent_stat = parent->newest->stat;
+    parent_stat.pzxid = GREATER(parent_stat.pzxid, a->header.zxid);
+    parent_stat.child_count -= node != NULL;
+    edit_update(tree, parent, &parent_stat, NULL, NULL);
+    if (node == NULL)
+        return false;
+
+    if (node->newest->stat.child_count > 0) {
+        a->misfit = true;
+        remove_descendants(tree, node);
+    }
+    report_change(a, type, node, parent);
+    remove_node(tree, node);
+    return true;
+}
+
+static void apply_update(struct application *a, const struct txn_op *op)
+{
+    struct tree *tree = a->tree;
+    struct node *node = edit_find(tree, op->path);
+    if (node == NULL) {
+        report_misfit(a, ZK_NO_NODE);
+        return;
+    }
+    struct stored_stat stat = node->newest->stat;
+    if (op->type == OP_SET_ACL) {
+        stat.aversion = op->version;
+        struct acl *acl = acl_intern(tree, op->acl);
+        edit_update(tree, node, &stat, NULL, acl);
+        acl_release(tree, acl);
+        report_change(a, op->type, node, NULL);
+        return;
+    }
+    int64_t growth = (int64_t)op->data.size - GREATER(node->newest->data_bytes, 0);
+    stat.version = op->version;
+    stat.mzxid = a->header.zxid;
+    stat.mtime_ms = a->header.time_ms;
+    edit_update(tree, node, &stat, &op->data, NULL);
+    report_change(a, op->type, node, NULL);
+    quota_charge(tree, op->path, 0, growth);
+}
+
+static void apply_close_session(struct application *a, const struct txn_op *op)
+{
+    struct tree *tree = a->tree;
+    struct reader paths = reader_of(op->items);
+    for (int32_t i = 0; i < op->item_count; i++)
+        delete_path(a, OP_DELETE, reader_slice(&paths));
+
+    const struct node *session = view_find_session(tree, tree->sequence, a->header.session);
+    if (session == NULL)
+        return;
+    /* A shared tree keeps the dead in the list, so go on from the last; any other frees them. */
+    for (const struct node *owned = view_first_owned(session, tree->sequence); owned != NULL;) {
+        if (!delete_path(a, OP_DELETE, node_path(owned)))
+            return;
+        owned = tree->shared ? view_next_owned(owned, tree->sequence)
+                             : view_first_owned(session, tree->sequence);
+    }
+    edit_remove(tree, (struct node *)session);
+}
+
+static void apply_op(struct application *a, const struct txn_op *op)
+{
+    switch (op->type) {
+    case OP_CREATE:
+    case OP_CREATE2:
+    case OP_CREATE_CONTAINER:
+    case OP_CREATE_TTL:
+        apply_create(a, op);
+        break;
+    case OP_DELETE:
+    case OP_DELETE_CONTAINER:
+        if (!delete_path(a, op->type, op->path))
+            report_misfit(a, ZK_NO_NODE);
+        break;
+    case OP_SET_DATA:
+    case OP_RECONFIG:
+    case OP_SET_ACL:
+        apply_update(a, op);
+        break;
+    case OP_CREATE_SESSION:
+        edit_open_session(a->tree, a->header.session, op->timeout_ms);
+        break;
+    case OP_CLOSE_SESSION:
+        apply_close_session(a, op);
+        break;
+    case OP_CHECK:
+        report(a, (struct op_outcome){.type = OP_CHECK});
+        break;
+    default:
+        ASSERT(op->type == OP_ERROR);
+    }
+}
+
+static void apply_multi(struct application *a, const struct txn_op *multi)
+{
+    struct reader parts = reader_of(multi->items);
+    for (int32_t i = 0; i < multi->item_count; i++) {
+        struct txn_op part = txn_next_part(&parts);
+        if (multi->error != ZK_OK)
+            report(a, (struct op_outcome){.type = OP_ERROR, .error = part.error});
+        else
+            apply_op(a, &part);
+    }
+}
+
+enum apply_status tree_apply(struct tree *tree, struct slice bytes, enum apply_mode mode,
+                             struct txn_outcome *outcome)
+{
+    struct txn txn;
+    if (!txn_decode(bytes, &txn))
+        return APPLY_MALFORMED;
+    if (outcome != NULL) {
+        tree_share(tree);
+        outcome->storage.size = 0;
+        outcome->error = txn.op.error;
+    }
+
+    struct application a = {.tree = tree, .header = txn.header, .outcome = outcome};
+    tree->sequence++;
+    if (txn.op.type == OP_MULTI)
+        apply_multi(&a, &txn.op);
+    else
+        apply_op(&a, &txn.op);
+    tree->zxid = GREATER(tree->zxid, txn.header.zxid);
+
+    if (outcome != NULL) {
+        outcome->header = txn.header;
+        outcome->view = tree->sequence;
+        outcome->ops = (const struct op_outcome *)outcome->storage.data;
+        outcome->op_count = outcome->storage.size / sizeof *outcome->ops;
+    }
+    if (mode == APPLY_FUZZY)
+        return APPLY_OK;
+    if (a.misfit)
+        return APPLY_DOES_NOT_FIT;
+    if (!txn.has_digest || txn.digest == tree->digest)
+        return APPLY_OK;
+    return tree_digest_is_portable(tree) ? APPLY_DIGEST_DIFFERS : APPLY_DIGEST_NOT_PORTABLE;
+}
+
+void txn_outcome_free(struct txn_outcome *outcome)
+{
+    buffer_free(&outcome->storage);
+    *outcome = (struct txn_outcome){0};
+}

@@ -1,0 +1,211 @@
+#include "core/txn/prepare.h"
+
+#include "core/txn/prepare_op.h"
+#include "core/txn/txn.h"
+
+struct preparer *preparer_create(struct tree *tree, const struct prepare_options *options)
+{
+    struct preparer *p = must_zalloc(sizeof *p);
+    p->options = *options;
+    overlay_init(&p->overlay, tree);
+    return p;
+}
+
+void preparer_destroy(struct preparer *p)
+{
+    if (p == NULL)
+        return;
+    overlay_free(&p->overlay);
+    buffer_free(&p->scratch_acl);
+    buffer_free(&p->scratch_path);
+    free(p);
+}
+
+void preparer_applied(struct preparer *p, int64_t zxid)
+{
+    overlay_applied(&p->overlay, zxid);
+}
+
+static void put_header(const struct write_request *request, const struct prepare_context *context,
+                       int32_t type, struct buffer *txn)
+{
+    uint8_t *at = store_i64(buffer_extend(txn, TXN_HEADER_BYTES), request->session);
+    at = store_i32(at, request->cxid);
+    at = store_i64(at, context->zxid);
+    at = store_i64(at, context->time_ms);
+    store_i32(at, type);
+}
+
+void prepare_refusal(const struct write_request *request, const struct prepare_context *context,
+                     int32_t error, struct buffer *txn)
+{
+    put_header(request, context, OP_ERROR, txn);
+    put_i32(txn, error);
+}
+
+/* Returns where the transaction starts. */
+static size_t begin(const struct preparation *job, int32_t type)
+{
+    size_t start = job->txn->size;
+    overlay_begin(&job->preparer->overlay, job->context->zxid);
+    put_header(job->request, job->context, type, job->txn);
+    return start;
+}
+
+static bool fits(const struct preparation *job, size_t start, size_t more_bytes)
+{
+    size_t bytes = job->txn->size - start + more_bytes + TXN_TRAILER_BYTES;
+    return bytes <= job->preparer->options.max_txn_bytes;
+}
+
+/* Ends the transaction, or puts a refusal in its place. */
+static int32_t finish(const struct preparation *job, size_t start, int32_t error)
+{
+    struct preparer *p = job->preparer;
+    if (error == ZK_OK && !fits(job, start, 0))
+        error = ZK_BAD_ARGUMENTS;
+    if (error != ZK_OK) {
+        overlay_undo(&p->overlay);
+        job->txn->size = start;
+        prepare_refusal(job->request, job->context, error, job->txn);
+        return error;
+    }
+    overlay_keep(&p->overlay);
+    if (p->options.digests) {
+        put_i32(job->txn, TXN_DIGEST_VERSION);
+        put_i64(job->txn, (int64_t)p->overlay.digest);
+    }
+    return ZK_OK;
+}
+
+/* Returns an error that refuses the request whole; that of a failing part goes to `failure`. */
+static int32_t prepare_multi(const struct preparation *job, size_t start, int32_t *failure)
+{
+    struct buffer *txn = job->txn;
+    struct reader r = reader_of(job->request->body);
+    size_t count_at = put_placeholder(txn);
+    int32_t count = 0;
+    for (struct write_op op; multi_read_op(&r, &op); count++) {
+        size_t type_at = put_placeholder(txn), length_at = put_placeholder(txn);
+        int32_t type =
+            op.type == OP_CREATE2 && !job->context->create2_in_multi ? OP_CREATE : op.type;
+        int32_t error = *failure != ZK_OK ? ZK_RUNTIME_INCONSISTENCY : prepare_op(job, &op);
+        if (error == ZK_MARSHALLING_ERROR)
+            return error;
+        if (error != ZK_OK) {
+            overlay_undo(&job->preparer->overlay);
+            *failure = *failure != ZK_OK ? *failure : error;
+            type = OP_ERROR;
+            put_i32(txn, error);
+        }
+        store_i32(txn->data + type_at, type);
+        put_length_at(txn, length_at);
+        if (!fits(job, start, 0))
+            return ZK_BAD_ARGUMENTS;
+    }
+    store_i32(txn->data + count_at, count);
+    return r.failed ? ZK_MARSHALLING_ERROR : ZK_OK;
+}
+
+/* Every member also deletes the session's nodes that are not listed, so the list may stop where
+ * the transaction would grow too large to be read back. */
+static void remove_owned(const struct preparation *job, size_t start, struct pending_node *node,
+                         int32_t *listed)
+{
+    prepare_removal(job, node);
+    if (job->preparer->options.close_session_txn &&
+        fits(job, start, sizeof(int32_t) + node->path_bytes)) {
+        put_slice(job->txn, pending_path(node));
+        ++*listed;
+    }
+}
+
+static void prepare_close_session(const struct preparation *job, size_t start)
+{
+    struct overlay *overlay = &job->preparer->overlay;
+    int64_t id = job->request->session;
+    bool has_list = job->preparer->options.close_session_txn;
+    size_t count_at = has_list ? put_placeholder(job->txn) : 0;
+    int32_t listed = 0;
+
+    uint64_t view = tree_view(overlay->tree);
+    const struct node *session = view_find_session(overlay->tree, view, id);
+    for (const struct node *owned = session != NULL ? view_first_owned(session, view) : NULL;
+         owned != NULL; owned = view_next_owned(owned, view)) {
+        struct pending_node *node = overlay_at(overlay, node_path(owned));
+        if (node->facts.exists && node->facts.owner == id)
+            remove_owned(job, start, node, &listed);
+    }
+    for (struct pending_node *node; (node = overlay_any_owned(overlay, id)) != NULL;)
+        remove_owned(job, start, overlay_at(overlay, pending_path(node)), &listed);
+    if (has_list)
+        store_i32(job->txn->data + count_at, listed);
+}
+
+static int32_t prepare_single(const struct preparation *job, size_t start)
+{
+    int32_t opcode = job->request->opcode;
+    struct reader r = reader_of(job->request->body);
+    if (opcode == OP_CLOSE_SESSION) {
+        prepare_close_session(job, start);
+        return ZK_OK;
+    }
+    if (opcode == OP_CREATE_SESSION) {
+        put_i32(job->txn, reader_i32(&r));
+        return r.failed ? ZK_MARSHALLING_ERROR : ZK_OK;
+    }
+    /* Only the leader's own reaping has no session. */
+    if (opcode == OP_DELETE_CONTAINER && job->request->session == 0)
+        return prepare_reaping(job, reader_slice(&r));
+    if (!opcode_creates(opcode) && opcode != OP_DELETE && opcode != OP_SET_DATA &&
+        opcode != OP_SET_ACL)
+        return ZK_UNIMPLEMENTED;
+    struct write_op op = write_op_read(&r, opcode);
+    return r.failed ? ZK_MARSHALLING_ERROR : prepare_op(job, &op);
+}
+
+int32_t prepare_write(struct preparer *p, const struct write_request *request,
+                      const struct prepare_context *context, struct buffer *txn)
+{
+    struct preparation job = {p, request, context, txn};
+    size_t start = begin(&job, request->opcode);
+    int32_t failure = ZK_OK;
+    int32_t error = request->opcode == OP_MULTI ? prepare_multi(&job, start, &failure)
+                                                : prepare_single(&job, start);
+    error = finish(&job, start, error);
+    return error != ZK_OK ? error : failure;
+}
+
+int32_t prepare_reconfig(struct preparer *p, const struct write_request *request,
+                         const struct prepare_context *context, struct slice membership_text,
+                         struct buffer *txn)
+{
+    struct preparation job = {p, request, context, txn};
+    size_t start = begin(&job, OP_RECONFIG);
+    return finish(&job, start, prepare_config_change(&job, membership_text));
+}
+
+static bool is_due(const struct tree *tree, const struct node *node, int64_t wall_ms,
+                   int64_t never_used_ms)
+{
+    const struct stored_stat *stat = &node->newest->stat;
+    if (stat->child_count > 0)
+        return false;
+    if (owner_kind_of(tree->options, node_owner(node)) == OWNER_TTL)
+        return stat->mtime_ms < wall_ms - (node_owner(node) & LONGEST_TTL_MS);
+    return stat->cversion > 0 || (never_used_ms != 0 && stat->mtime_ms < wall_ms - never_used_ms);
+}
+
+void preparer_find_reapable(struct preparer *p, int64_t wall_ms, int64_t never_used_ms, size_t most,
+                            void (*due)(void *context, struct slice path), void *context)
+{
+    const struct tree *tree = p->overlay.tree;
+    for (const struct node *node = view_first_reapable(tree, tree->sequence);
+         node != NULL && most > 0; node = view_next_owned(node, tree->sequence)) {
+        if (is_due(tree, node, wall_ms, never_used_ms) &&
+            !overlay_has(&p->overlay, node_path(node))) {
+            due(context, node_path(node));
+            most--;
+        }
+    }
+}

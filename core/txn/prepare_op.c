@@ -1,0 +1,273 @@
+#include "core/txn/prepare_op.h"
+
+#include "core/base/log.h"
+#include "core/tree/acl_table.h"
+#include "core/tree/digest.h"
+#include "core/tree/edit.h"
+#include "core/tree/quota.h"
+
+#include <inttypes.h>
+
+enum {
+    QUOTA_WARNING_INTERVAL_MS = 1000
+};
+
+#define REQUIRE(condition, refusal)                                                                \
+    do {                                                                                           \
+        if (!(condition))                                                                          \
+            return refusal;                                                                        \
+    } while (0)
+
+#define REQUIRE_OK(check)                                                                          \
+    do {                                                                                           \
+        int32_t verdict = check;                                                                   \
+        REQUIRE(verdict == ZK_OK, verdict);                                                        \
+    } while (0)
+
+static struct overlay *overlay_of(const struct preparation *job)
+{
+    return &job->preparer->overlay;
+}
+
+static enum owner_kind kind_of(const struct preparation *job, const struct pending_node *node)
+{
+    return owner_kind_of(overlay_of(job)->tree->options, node->facts.owner);
+}
+
+int32_t prepare_check_session(const struct preparation *job, bool needs_global_session)
+{
+    if (job->context->session_error != ZK_UNKNOWN_SESSION)
+        return job->context->session_error;
+    bool is_local = job->preparer->options.local_sessions && job->context->foreign_session;
+    return is_local && !needs_global_session ? ZK_OK : ZK_SESSION_EXPIRED;
+}
+
+static int32_t check_access(const struct preparation *job, const struct pending_node *node,
+                            int32_t perms)
+{
+    REQUIRE(node->facts.exists, ZK_NO_NODE);
+    REQUIRE(access_granted(&job->preparer->options.access, acl_bytes(node->facts.acl), perms,
+                           job->request->identities),
+            ZK_NO_AUTH);
+    return ZK_OK;
+}
+
+static bool version_matches(int32_t expected, int32_t actual)
+{
+    return expected == ANY_VERSION || expected == actual;
+}
+
+static int32_t check_quota(const struct preparation *job, struct slice path, int64_t nodes,
+                           int64_t bytes)
+{
+    struct preparer *p = job->preparer;
+    enum quota_verdict verdict =
+        p->options.enforce_quota ? quota_judge(p->overlay.tree, path, nodes, bytes) : QUOTA_FITS;
+    if (verdict == QUOTA_FITS)
+        return ZK_OK;
+    if (llabs(job->context->time_ms - p->quota_warned_ms) >= QUOTA_WARNING_INTERVAL_MS) {
+        p->quota_warned_ms = job->context->time_ms;
+        log_warn("Quota exceeded: a write to %.*s passes a %s limit", SLICE_ARGS(path),
+                 verdict == QUOTA_PAST_HARD_LIMIT ? "hard" : "soft");
+    }
+    return verdict == QUOTA_PAST_HARD_LIMIT ? ZK_QUOTA_EXCEEDED : ZK_OK;
+}
+
+/* Leaves the list in scratch_acl. */
+static int32_t fix_up_acl(const struct preparation *job, struct slice acl)
+{
+    struct preparer *p = job->preparer;
+    p->scratch_acl.size = 0;
+    return acl_fix_up(&p->options.access, acl, job->request->identities, p->options.max_txn_bytes,
+                      &p->scratch_acl);
+}
+
+static void set_with_fixed_acl(const struct preparation *job, struct pending_node *node,
+                               struct node_facts facts)
+{
+    struct overlay *overlay = overlay_of(job);
+    facts.acl = acl_intern(overlay->tree, buffer_slice(&job->preparer->scratch_acl));
+    overlay_set(overlay, node, facts);
+    acl_release(overlay->tree, facts.acl);
+}
+
+static int32_t check_has_parent(struct slice path)
+{
+    REQUIRE(!slice_is_null(path), ZK_MARSHALLING_ERROR);
+    REQUIRE(!slice_is_null(path_parent(path)) && !path_has_nul(path), ZK_BAD_ARGUMENTS);
+    return ZK_OK;
+}
+
+static struct slice path_to_create(const struct preparation *job, const struct write_op *op,
+                                   const struct pending_node *parent)
+{
+    if (op->mode != CREATE_SEQUENTIAL && op->mode != CREATE_EPHEMERAL_SEQUENTIAL &&
+        op->mode != CREATE_TTL_SEQUENTIAL)
+        return op->path;
+    struct buffer *path = &job->preparer->scratch_path;
+    path->size = 0;
+    buffer_append(path, op->path);
+    buffer_printf(path, "%010" PRId32, parent->facts.next_suffix);
+    return buffer_slice(path);
+}
+
+static int64_t owner_to_create(const struct preparation *job, const struct write_op *op)
+{
+    if (op->type == OP_CREATE_CONTAINER)
+        return CONTAINER_OWNER;
+    if (op->type == OP_CREATE_TTL)
+        return TTL_OWNER_MARK | op->ttl_ms;
+    return mode_is_ephemeral(op->mode) ? job->request->session : 0;
+}
+
+static int32_t prepare_create(const struct preparation *job, const struct write_op *op)
+{
+    struct overlay *overlay = overlay_of(job);
+    REQUIRE_OK(create_check_form(op, overlay->tree->options.extended_types));
+    REQUIRE_OK(prepare_check_session(job, mode_is_ephemeral(op->mode)));
+    REQUIRE_OK(check_has_parent(op->path));
+    REQUIRE_OK(fix_up_acl(job, op->acl));
+    struct pending_node *parent = overlay_at(overlay, path_parent(op->path));
+    REQUIRE_OK(check_access(job, parent, PERM_CREATE));
+    struct slice path = path_to_create(job, op, parent);
+    REQUIRE(path_is_valid(path), ZK_BAD_ARGUMENTS);
+    struct pending_node *node = overlay_at(overlay, path);
+    REQUIRE(!node->facts.exists, ZK_NODE_EXISTS);
+    REQUIRE(kind_of(job, parent) != OWNER_SESSION, ZK_NO_CHILDREN_FOR_EPHEMERALS);
+    REQUIRE_OK(check_quota(job, path, 1, (int64_t)op->data.size));
+
+    struct node_facts above = parent->facts;
+    above.next_suffix = wrapping_next(above.next_suffix);
+    above.stat.child_count++;
+    stat_add_child(&above.stat, above.next_suffix, job->context->zxid);
+    overlay_set(overlay, parent, above);
+    set_with_fixed_acl(job, node,
+                       (struct node_facts){
+                           .exists = true,
+                           .stat = stat_of_new_node(job->context->zxid, job->context->time_ms),
+                           .data_bytes = (int32_t)op->data.size,
+                           .content_crc = digest_content(path, op->data),
+                           .owner = owner_to_create(job, op),
+                       });
+
+    put_slice(job->txn, path);
+    put_slice(job->txn, op->data);
+    buffer_append(job->txn, buffer_slice(&job->preparer->scratch_acl));
+    if (op->type == OP_CREATE || op->type == OP_CREATE2)
+        put_bool(job->txn, mode_is_ephemeral(op->mode));
+    put_i32(job->txn, above.next_suffix);
+    if (op->type == OP_CREATE_TTL)
+        put_i64(job->txn, op->ttl_ms);
+    return ZK_OK;
+}
+
+void prepare_removal(const struct preparation *job, struct pending_node *node)
+{
+    struct overlay *overlay = overlay_of(job);
+    struct pending_node *parent = overlay_at(overlay, path_parent(pending_path(node)));
+    struct node_facts above = parent->facts;
+    above.stat.child_count--;
+    above.stat.pzxid = GREATER(above.stat.pzxid, job->context->zxid);
+    overlay_set(overlay, parent, above);
+    overlay_set(overlay, node, (struct node_facts){.exists = false});
+}
+
+static int32_t remove_if_childless(const struct preparation *job, struct pending_node *node)
+{
+    REQUIRE(node->facts.stat.child_count == 0, ZK_NOT_EMPTY);
+    prepare_removal(job, node);
+    put_slice(job->txn, pending_path(node));
+    return ZK_OK;
+}
+
+static int32_t prepare_delete(const struct preparation *job, const struct write_op *op)
+{
+    REQUIRE_OK(check_has_parent(op->path));
+    REQUIRE(!path_is_special(op->path), ZK_BAD_ARGUMENTS);
+    REQUIRE_OK(check_access(job, overlay_at(overlay_of(job), path_parent(op->path)), PERM_DELETE));
+    struct pending_node *node = overlay_at(overlay_of(job), op->path);
+    REQUIRE(node->facts.exists, ZK_NO_NODE);
+    REQUIRE(version_matches(op->version, node->facts.stat.version), ZK_BAD_VERSION);
+    return remove_if_childless(job, node);
+}
+
+int32_t prepare_reaping(const struct preparation *job, struct slice path)
+{
+    REQUIRE_OK(check_has_parent(path));
+    struct pending_node *node = overlay_at(overlay_of(job), path);
+    REQUIRE(node->facts.exists, ZK_NO_NODE);
+    REQUIRE(kind_of(job, node) == OWNER_CONTAINER || kind_of(job, node) == OWNER_TTL,
+            ZK_BAD_VERSION);
+    return remove_if_childless(job, node);
+}
+
+static void replace_data(const struct preparation *job, struct pending_node *node,
+                         struct slice data, int32_t version)
+{
+    struct node_facts facts = node->facts;
+    facts.stat.version = version;
+    facts.stat.mzxid = job->context->zxid;
+    facts.stat.mtime_ms = job->context->time_ms;
+    facts.data_bytes = (int32_t)data.size;
+    facts.content_crc = digest_content(pending_path(node), data);
+    overlay_set(overlay_of(job), node, facts);
+    put_slice(job->txn, path_as_shown(pending_path(node)));
+    put_slice(job->txn, data);
+    put_i32(job->txn, version);
+}
+
+static int32_t prepare_set_data(const struct preparation *job, const struct write_op *op)
+{
+    struct pending_node *node = overlay_at(overlay_of(job), op->path);
+    REQUIRE_OK(check_access(job, node, PERM_WRITE));
+    REQUIRE_OK(check_quota(job, op->path, 0, (int64_t)op->data.size - node->facts.data_bytes));
+    REQUIRE(version_matches(op->version, node->facts.stat.version), ZK_BAD_VERSION);
+    replace_data(job, node, op->data, wrapping_next(node->facts.stat.version));
+    return ZK_OK;
+}
+
+int32_t prepare_config_change(const struct preparation *job, struct slice membership_text)
+{
+    struct pending_node *node = overlay_at(overlay_of(job), slice_text(CONFIG_PATH));
+    REQUIRE_OK(check_access(job, node, PERM_WRITE));
+    replace_data(job, node, membership_text, -1);
+    return ZK_OK;
+}
+
+static int32_t prepare_set_acl(const struct preparation *job, const struct write_op *op)
+{
+    REQUIRE_OK(fix_up_acl(job, op->acl));
+    struct pending_node *node = overlay_at(overlay_of(job), op->path);
+    REQUIRE_OK(check_access(job, node, PERM_ADMIN));
+    REQUIRE(version_matches(op->version, node->facts.stat.aversion), ZK_BAD_VERSION);
+    struct node_facts facts = node->facts;
+    facts.stat.aversion = wrapping_next(facts.stat.aversion);
+    set_with_fixed_acl(job, node, facts);
+    put_slice(job->txn, op->path);
+    buffer_append(job->txn, buffer_slice(&job->preparer->scratch_acl));
+    put_i32(job->txn, facts.stat.aversion);
+    return ZK_OK;
+}
+
+static int32_t prepare_check(const struct preparation *job, const struct write_op *op)
+{
+    struct pending_node *node = overlay_at(overlay_of(job), op->path);
+    REQUIRE_OK(check_access(job, node, PERM_READ));
+    REQUIRE(version_matches(op->version, node->facts.stat.version), ZK_BAD_VERSION);
+    put_slice(job->txn, op->path);
+    put_i32(job->txn, wrapping_next(node->facts.stat.version));
+    return ZK_OK;
+}
+
+int32_t prepare_op(const struct preparation *job, const struct write_op *op)
+{
+    if (opcode_creates(op->type))
+        return prepare_create(job, op);
+    REQUIRE_OK(prepare_check_session(job, false));
+    if (op->type == OP_DELETE)
+        return prepare_delete(job, op);
+    REQUIRE(path_is_valid(op->path), ZK_BAD_ARGUMENTS);
+    if (op->type == OP_SET_DATA)
+        return prepare_set_data(job, op);
+    return op->type == OP_SET_ACL ? prepare_set_acl(job, op) : prepare_check(job, op);
+}
