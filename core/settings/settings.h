@@ -99,7 +99,7 @@ struct container_settings {
 };
 
 enum tls_store_type {
-    TLS_STORE_BY_EXTENSION, /* only while there is no location */
+    TLS_STORE_BY_EXTENSION, /* only in a store that is not in use */
     TLS_STORE_JKS,
     TLS_STORE_PEM,
     TLS_STORE_PKCS12,
@@ -138,6 +138,7 @@ struct sasl_settings {
     const char *jaas_file;      /* java.security.auth.login.config */
     const char *server_context; /* sasl.serverconfig: Server */
     bool server_context_is_set;
+    const char *auth_to_local;  /* security.auth_to_local: DEFAULT */
     const char *krb5_conf;      /* java.security.krb5.conf */
     const char *super_password; /* SASLAuthenticationProvider.superPassword */
     /* superUser, then every superUser.*; ends with NULL and is never NULL itself. */
@@ -158,7 +159,8 @@ struct auth_settings {
      * never NULL itself. sessionRequireClientSASLAuth shows here too, as the scheme sasl. */
     bool enforce;
     const char *const *enforced_schemes;
-    bool audit; /* audit.enable */
+    bool audit;             /* audit.enable */
+    const char *audit_file; /* paddock.audit.file; NULL for standard error */
 };
 
 struct admin_settings {
@@ -209,6 +211,7 @@ struct settings {
     struct access_policy access;
     struct tree_options tree;
     struct prepare_options prepare; /* its `access` equals the one above */
+    int32_t extra_txn_bytes;        /* what a transaction may have beyond jute.maxbuffer */
 
     int32_t reactors; /* 0 goes by the number of CPUs */
     enum log_level log_level;
@@ -232,6 +235,9 @@ void settings_free(struct settings *s);
 
 /* Whether a four-letter word may run: srvr always may, and isro in read-only mode. */
 bool settings_word_allowed(const struct settings *s, const char *word);
+
+/* A system property by its Java name, unmasked, or NULL. */
+const char *settings_property(const struct settings *s, const char *name);
 
 /* Appends the settings in effect as `key=value` lines, with secrets masked. */
 void settings_describe(const struct settings *s, struct buffer *out);

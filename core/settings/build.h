@@ -1,0 +1,51 @@
+/* build.h: turns what was read from the files into settings, in steps, since zoo.cfg says where the
+ * other files are. Each step returns 0, or -1 with an error that says where the mistake is. */
+#pragma once
+
+#include "core/settings/properties.h"
+#include "core/settings/settings.h"
+
+struct settings_sources {
+    const char *origin; /* names zoo.cfg in messages */
+    struct properties file;
+    struct properties flags;
+    struct properties dynamic;
+};
+
+/* First: fills default settings from `file` and `flags`. */
+int settings_apply_keys(struct settings *s, const struct settings_sources *from,
+                        struct error *error);
+/* Second: reads the members, from `dynamic` if zoo.cfg names such a file. Leaves even a standalone
+ * server's line in s->membership. */
+int settings_apply_membership(struct settings *s, const struct settings_sources *from,
+                              struct error *error);
+/* Last: becomes the member `me` of s->membership. With NULL, stays nobody in particular. */
+int settings_apply_identity(struct settings *s, const struct settings_sources *from,
+                            const struct member *me, struct error *error);
+
+/* Makes the settings the owner of an allocation, and returns it. */
+void *settings_keep(struct settings *s, void *allocation);
+
+/* Shared by the steps. */
+
+/* The entry that decides a key, from zoo.cfg or -Dzookeeper.<name>, or NULL. */
+const struct property *sources_find(const struct settings_sources *from, const char *name);
+/* Steps through the entries that decide keys named `prefix`*, from a cursor that starts at 0. */
+const struct property *sources_next(const struct settings_sources *from, const char *prefix,
+                                    size_t *cursor, const char **name);
+int settings_apply_security(struct settings *s, const struct settings_sources *from,
+                            struct error *error);
+/* Fills in whatever follows from other fields. */
+void settings_derive(struct settings *s);
+/* Keeps the text of zoo.cfg and the system properties, for showing. */
+void settings_record_sources(struct settings *s, const struct settings_sources *from);
+
+struct settings_memory {
+    void **allocations;
+    size_t count;
+    const char **property_values; /* of `system_properties`, unmasked */
+};
+
+#define ZOOKEEPER_PREFIX "zookeeper."
+#define PROMETHEUS_PROVIDER "org.apache.zookeeper.metrics.prometheus.PrometheusMetricsProvider"
+#define AUTH_PROVIDER(name) "org.apache.zookeeper.server.auth." name "AuthenticationProvider"

@@ -1,0 +1,157 @@
+/* The settings for authentication and TLS, which must agree with each other. */
+#include "core/settings/build.h"
+
+static void enable_schemes(struct settings *s, const struct settings_sources *from)
+{
+    s->access.x509_scheme = s->client.secure.port != PORT_NONE || s->client.port_unification;
+    const char *name;
+    size_t cursor = 0;
+    for (const struct property *p; (p = sources_next(from, "authProvider.", &cursor, &name));) {
+        s->access.sasl_scheme |= strcasecmp(p->value, AUTH_PROVIDER("SASL")) == 0;
+        s->access.x509_scheme |= strcasecmp(p->value, AUTH_PROVIDER("X509")) == 0;
+        s->access.digest_scheme |= strcasecmp(p->value, AUTH_PROVIDER("Digest")) == 0;
+        s->auth.ensemble_scheme |= strcasecmp(p->value, AUTH_PROVIDER("Ensemble")) == 0;
+    }
+}
+
+/* Room for `most` names and the NULL after them. */
+static const char **new_name_list(struct settings *s, size_t most)
+{
+    return settings_keep(s, must_zalloc((most + 1) * sizeof(char *)));
+}
+
+static void gather_super_users(struct settings *s, const struct settings_sources *from)
+{
+    const char **users = new_name_list(s, from->file.count + from->flags.count);
+    s->sasl.super_users = users;
+    const char *name;
+    size_t cursor = 0;
+    for (const struct property *p; (p = sources_next(from, "superUser", &cursor, &name));) {
+        char after = name[strlen("superUser")];
+        if ((after == 0 || after == '.') && p->value[0] != 0)
+            *users++ = settings_keep(s, must_strdup(p->value));
+    }
+}
+
+static bool scheme_is_on(const struct settings *s, struct slice scheme)
+{
+    return slice_is(scheme, "ip") || (slice_is(scheme, "digest") && s->access.digest_scheme) ||
+           (slice_is(scheme, "sasl") && s->access.sasl_scheme) ||
+           (slice_is(scheme, "x509") && s->access.x509_scheme) ||
+           (slice_is(scheme, "ensemble") && s->auth.ensemble_scheme);
+}
+
+static int gather_enforced_schemes(struct settings *s, const struct settings_sources *from,
+                                   struct error *error)
+{
+    s->auth.enforce |= s->sasl.required;
+    if (!s->auth.enforce)
+        return 0;
+    const struct property *p = sources_find(from, s->sasl.required ? "sessionRequireClientSASLAuth"
+                                                                   : "enforce.auth.schemes");
+    struct slice rest = slice_text(s->sasl.required ? "sasl" : p != NULL ? p->value : ""), scheme;
+    if (rest.size == 0) {
+        return property_error(sources_find(from, "enforce.auth.enabled"), error,
+                              "needs enforce.auth.schemes too");
+    }
+    const char **schemes = new_name_list(s, rest.size);
+    s->auth.enforced_schemes = schemes;
+    while (text_next_part(&rest, ',', &scheme)) {
+        if (!scheme_is_on(s, scheme)) {
+            return property_error(
+                p, error, "the scheme '%.*s' is not available%s", SLICE_ARGS(scheme),
+                slice_is(scheme, "sasl") ? "; add authProvider.1=" AUTH_PROVIDER("SASL") : "");
+        }
+        *schemes++ = settings_keep(s, slice_strdup(scheme));
+    }
+    return 0;
+}
+
+static int check_quorum_sasl(const struct quorum_auth_settings *auth,
+                             const struct settings_sources *from, struct error *error)
+{
+    if (auth->learner_requires_sasl && !auth->sasl_enabled) {
+        return property_error(sources_find(from, "quorum.auth.learnerRequireSasl"), error,
+                              "needs quorum.auth.enableSasl=true");
+    }
+    if (auth->server_requires_sasl && !auth->learner_requires_sasl) {
+        return property_error(sources_find(from, "quorum.auth.serverRequireSasl"), error,
+                              "needs quorum.auth.learnerRequireSasl=true");
+    }
+    return 0;
+}
+
+static int settle_store_type(struct tls_store *store, const char *prefix, const char *kind,
+                             bool in_use, const struct settings_sources *from, struct error *error)
+{
+    if (store->location == NULL || store->type != TLS_STORE_BY_EXTENSION)
+        return 0;
+    const char *dot = strrchr(store->location, '.');
+    const char *extension = dot != NULL ? dot + 1 : "";
+    if (strcasecmp(extension, "jks") == 0)
+        store->type = TLS_STORE_JKS;
+    else if (strcasecmp(extension, "pem") == 0)
+        store->type = TLS_STORE_PEM;
+    else if (strcasecmp(extension, "p12") == 0)
+        store->type = TLS_STORE_PKCS12;
+    if (store->type != TLS_STORE_BY_EXTENSION || !in_use)
+        return 0;
+
+    char *name = must_format("%s%s.location", prefix, kind);
+    const struct property *p = sources_find(from, name);
+    free(name);
+    if (strcasecmp(extension, "bcfks") == 0)
+        return property_error(p, error, "BCFKS stores are not supported yet; convert it to PKCS12");
+    return property_error(p, error, "the name does not end in .jks, .pem or .p12, so set %s%s.type",
+                          prefix, kind);
+}
+
+/* `user` is the key that turns this TLS on, or NULL. */
+static int settle_tls(struct tls_settings *tls, const char *user,
+                      const struct settings_sources *from, struct error *error)
+{
+    tls->verify_client_host_names &= tls->verify_host_names;
+    if (user != NULL && tls->key_store.location == NULL) {
+        return property_error(sources_find(from, user), error, "needs %skeyStore.location too",
+                              tls->key_prefix);
+    }
+    if (settle_store_type(&tls->key_store, tls->key_prefix, "keyStore", user != NULL, from, error) <
+        0)
+        return -1;
+    return settle_store_type(&tls->trust_store, tls->key_prefix, "trustStore", user != NULL, from,
+                             error);
+}
+
+static const char *client_tls_user(const struct settings *s)
+{
+    if (s->client.secure.port != PORT_NONE)
+        return "secureClientPort";
+    return s->client.port_unification ? "client.portUnification" : NULL;
+}
+
+static const char *quorum_tls_user(const struct settings *s)
+{
+    if (s->quorum.tls || s->quorum.port_unification)
+        return s->quorum.tls ? "sslQuorum" : "portUnification";
+    if (s->admin.enabled && (s->admin.force_https || s->admin.port_unification))
+        return s->admin.force_https ? "admin.forceHttps" : "admin.portUnification";
+    return NULL;
+}
+
+int settings_apply_security(struct settings *s, const struct settings_sources *from,
+                            struct error *error)
+{
+    enable_schemes(s, from);
+    gather_super_users(s, from);
+    const struct property *context = sources_find(from, "sasl.serverconfig");
+    s->sasl.server_context_is_set = context != NULL && context->value[0] != 0;
+    /* To Java, -Dkey==file means "this file and no other". */
+    if (s->sasl.jaas_file != NULL && s->sasl.jaas_file[0] == '=')
+        s->sasl.jaas_file++;
+
+    if (gather_enforced_schemes(s, from, error) < 0 ||
+        check_quorum_sasl(&s->quorum.auth, from, error) < 0 ||
+        settle_tls(&s->client_tls, client_tls_user(s), from, error) < 0)
+        return -1;
+    return settle_tls(&s->quorum_tls, quorum_tls_user(s), from, error);
+}

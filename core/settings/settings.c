@@ -1,0 +1,87 @@
+#include "core/settings/build.h"
+#include "core/settings/keys.h"
+
+void *settings_keep(struct settings *s, void *allocation)
+{
+    struct settings_memory *memory = s->memory;
+    memory->allocations = must_realloc(memory->allocations, (memory->count + 1) * sizeof(void *));
+    memory->allocations[memory->count++] = allocation;
+    return allocation;
+}
+
+void settings_derive(struct settings *s)
+{
+    if (s->storage.data_log_dir == NULL)
+        s->storage.data_log_dir = s->storage.data_dir;
+    if (s->session.min_timeout_ms < 0)
+        s->session.min_timeout_ms = 2 * s->tick_ms;
+    if (s->session.max_timeout_ms < 0)
+        s->session.max_timeout_ms = 20 * s->tick_ms;
+    if (s->quorum.connect_to_leader_limit_ticks == 0)
+        s->quorum.connect_to_leader_limit_ticks = s->quorum.init_limit_ticks;
+    if (s->extra_txn_bytes == 0)
+        s->extra_txn_bytes = GREATER(s->client.max_frame_bytes, 1024);
+    size_t txn_bytes = (size_t)s->client.max_frame_bytes + (size_t)s->extra_txn_bytes;
+    s->prepare.max_txn_bytes = LESSER(txn_bytes, (size_t)INT32_MAX);
+    s->prepare.access = s->access;
+}
+
+struct settings *settings_defaults(void)
+{
+    static const char *const no_names[] = {NULL};
+    struct settings *s = must_alloc(sizeof *s);
+    *s = (struct settings){
+        .standalone = true,
+        .client = {.plain.port = PORT_NONE, .secure.port = PORT_NONE},
+        .client_tls.key_prefix = "ssl.",
+        .quorum_tls.key_prefix = "ssl.quorum.",
+        .sasl.super_users = no_names,
+        .auth.enforced_schemes = no_names,
+        .initial_config_text = "",
+        .memory = must_zalloc(sizeof *s->memory),
+    };
+    s->membership = settings_keep(s, membership_of_one(0));
+    for (const struct key *key = keys; key < keys + key_count; key++) {
+        if (key->fallback == NULL)
+            continue;
+        struct property p = {
+            .key = (char *)key->name, .value = (char *)key->fallback, .origin = "defaults"};
+        struct error error;
+        int result = key_store(key, &p, s, &error);
+        ASSERT(result == 0);
+    }
+    settings_derive(s);
+    return s;
+}
+
+void settings_free(struct settings *s)
+{
+    if (s == NULL)
+        return;
+    for (size_t i = 0; i < s->memory->count; i++)
+        free(s->memory->allocations[i]);
+    free(s->memory->allocations);
+    free(s->memory);
+    free(s);
+}
+
+bool settings_word_allowed(const struct settings *s, const char *word)
+{
+    if (strcmp(word, "srvr") == 0 || (s->quorum.read_only_mode && strcmp(word, "isro") == 0))
+        return true;
+    struct slice rest = slice_text(s->client.word_whitelist), listed;
+    while (text_next_part(&rest, ',', &listed)) {
+        if (slice_is(listed, "*") || slice_is(listed, word))
+            return true;
+    }
+    return false;
+}
+
+const char *settings_property(const struct settings *s, const char *name)
+{
+    for (size_t i = 0; i < s->system_property_count; i++) {
+        if (strcmp(s->system_properties[i].name, name) == 0)
+            return s->memory->property_values[i];
+    }
+    return NULL;
+}
