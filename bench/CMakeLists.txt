@@ -1,0 +1,3 @@
+file(GLOB sources CONFIGURE_DEPENDS generator/*.c workloads/*.c)
+add_executable(paddock-bench ${sources})
+target_link_libraries(paddock-bench PRIVATE paddock_io paddock_allocator)

@@ -1,0 +1,136 @@
+#include "bench/generator/requests.h"
+
+static size_t begin(struct session *session, enum opcode opcode, const struct family *family,
+                    struct request request, reply_check *usual_check)
+{
+    if (request.check == NULL)
+        request.check = usual_check;
+    request.family = family;
+    size_t frame = session_begin_request(session, opcode, request);
+    put_path(&session->output, family, request.key);
+    return frame;
+}
+
+static const char *check_stat(const struct zk_stat *stat, const struct request *request,
+                              const struct reply *reply)
+{
+    if (request->version != ANY_VERSION && stat->version != request->version)
+        return "the version does not follow from the writes before it";
+    if ((size_t)stat->data_bytes != nodes_value_bytes())
+        return "the Stat has the wrong data length";
+    if (stat->czxid <= 0 || stat->mzxid < stat->czxid || stat->mzxid > reply->zxid)
+        return "the Stat's zxids are impossible";
+    return NULL;
+}
+
+const char *check_get(struct session *session, const struct request *request, struct reply *reply)
+{
+    (void)session;
+    struct slice value = reader_slice(&reply->body);
+    struct zk_stat stat = reader_stat(&reply->body);
+    if (!value_is(value, request->key, stat.version))
+        return "the data is not what was written";
+    return check_stat(&stat, request, reply);
+}
+
+void send_get(struct session *session, const struct family *family, bool watch,
+              struct request request)
+{
+    size_t frame = begin(session, OP_GET_DATA, family, request, check_get);
+    put_bool(&session->output, watch);
+    session_end_request(session, frame);
+}
+
+const char *check_set(struct session *session, const struct request *request, struct reply *reply)
+{
+    (void)session;
+    struct zk_stat stat = reader_stat(&reply->body);
+    return check_stat(&stat, request, reply);
+}
+
+void send_set(struct session *session, const struct family *family, struct request request)
+{
+    size_t frame = begin(session, OP_SET_DATA, family, request, check_set);
+    put_value(&session->output, request.key, request.version);
+    put_i32(&session->output, ANY_VERSION);
+    session_end_request(session, frame);
+}
+
+static const char *check_path(struct session *session, const struct request *request,
+                              struct reply *reply)
+{
+    (void)session;
+    bool is_right = path_is(reader_slice(&reply->body), request->family, request->key);
+    return is_right ? NULL : "the path is not the one asked for";
+}
+
+void put_open_acl(struct buffer *b)
+{
+    put_i32(b, 1);
+    put_i32(b, PERM_ALL);
+    put_text(b, "world");
+    put_text(b, "anyone");
+}
+
+void send_create(struct session *session, const struct family *family, enum create_mode mode,
+                 struct request request)
+{
+    struct buffer *output = &session->output;
+    size_t frame = begin(session, OP_CREATE, family, request, check_path);
+    if (mode == CREATE_EPHEMERAL_SEQUENTIAL) {
+        /* The server supplies the digits. */
+        output->size -= NAME_DIGITS;
+        put_length_at(output, frame + sizeof(int32_t) + REQUEST_HEADER_BYTES);
+    }
+    put_value(output, request.key, 0);
+    put_open_acl(output);
+    put_i32(output, mode);
+    session_end_request(session, frame);
+}
+
+void send_delete(struct session *session, const struct family *family, struct request request)
+{
+    size_t frame = begin(session, OP_DELETE, family, request, NULL);
+    put_i32(&session->output, ANY_VERSION);
+    session_end_request(session, frame);
+}
+
+void send_list(struct session *session, const struct family *family, bool watch,
+               struct request request)
+{
+    size_t frame = begin(session, OP_GET_CHILDREN, family, request, NULL);
+    put_bool(&session->output, watch);
+    session_end_request(session, frame);
+}
+
+void send_sync(struct session *session)
+{
+    session_end_request(session, begin(session, OP_SYNC, NULL, (struct request){0}, check_path));
+}
+
+void put_multi_header(struct buffer *b, enum opcode opcode)
+{
+    put_i32(b, opcode);
+    put_bool(b, opcode == OP_ERROR);
+    put_i32(b, -1);
+}
+
+void put_multi_end(struct buffer *b)
+{
+    put_multi_header(b, OP_ERROR);
+}
+
+int32_t read_multi_header(struct reader *body, int32_t *error)
+{
+    int32_t type = reader_i32(body);
+    body->failed |= reader_bool(body);
+    *error = reader_i32(body);
+    return type;
+}
+
+bool read_multi_end(struct reader *body)
+{
+    int32_t type = reader_i32(body);
+    bool done = reader_bool(body);
+    return reader_i32(body) == -1 && type == OP_ERROR && done;
+}

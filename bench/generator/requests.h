@@ -1,0 +1,34 @@
+/* requests.h: requests on the run's nodes, and the checks of their replies. `request.key` is the
+ * node's number and `request.version` the version that the reply must show. Where `request.check`
+ * is NULL the matching check_ function is used.
+ *
+ * Thread: the session's driver. */
+#pragma once
+
+#include "bench/generator/nodes.h"
+#include "bench/generator/session.h"
+
+void send_get(struct session *session, const struct family *family, bool watch,
+              struct request request);
+/* Stores the value that belongs to `request.version`, whatever version the node has. */
+void send_set(struct session *session, const struct family *family, struct request request);
+void send_create(struct session *session, const struct family *family, enum create_mode mode,
+                 struct request request);
+void send_delete(struct session *session, const struct family *family, struct request request);
+/* Needs a check. */
+void send_list(struct session *session, const struct family *family, bool watch,
+               struct request request);
+/* Brings the session's server up to date with the leader. */
+void send_sync(struct session *session);
+
+/* With ANY_VERSION, the value must belong to whichever version the Stat shows. */
+reply_check check_get;
+reply_check check_set;
+
+/* An ACL that lets everyone do everything. */
+void put_open_acl(struct buffer *b);
+void put_multi_header(struct buffer *b, enum opcode opcode);
+void put_multi_end(struct buffer *b);
+/* The type of the next result of a multi. */
+int32_t read_multi_header(struct reader *body, int32_t *error);
+bool read_multi_end(struct reader *body);

@@ -1,0 +1,326 @@
+#include "bench/generator/session.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+enum {
+    LENGTH_BYTES = sizeof(int32_t),
+    MAX_REPLY_BYTES = 1 << 29,
+    REDIAL_PAUSE_MS = 5,
+};
+
+static const struct server *server_of(const struct session *session)
+{
+    const struct options *options = session->driver->team->options;
+    return &options->servers[(session->index + session->dial_count) % options->server_count];
+}
+
+void session_fail(struct session *session, const char *format, ...)
+{
+    struct error error;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(error.text, sizeof error.text, format, arguments);
+    va_end(arguments);
+    team_fail(session->driver->team, "connection %zu to %s: %s", session->index,
+              server_of(session)->name, error.text);
+}
+
+static void advance(struct session *session)
+{
+    const struct phase *phase = session->driver->phase;
+    if (phase != NULL && phase->advance != NULL && !team_has_failed(session->driver->team))
+        phase->advance(session);
+}
+
+static void set_state(struct session *session, enum session_state state)
+{
+    session->driver->busy -= session->state == SESSION_CONNECTING;
+    session->driver->busy += state == SESSION_CONNECTING;
+    session->state = state;
+}
+
+void session_drop(struct session *session)
+{
+    if (session->link != NULL)
+        link_close(session->link);
+    session->link = NULL;
+    timer_cancel(&session->redial);
+    list_remove(&session->unflushed);
+    session->driver->busy -= session->in_flight;
+    session->in_flight = 0;
+    session->output.size = session->partial.size = 0;
+    set_state(session, SESSION_CLOSED);
+}
+
+static void dial(struct session *session)
+{
+    struct driver *driver = session->driver;
+    const struct options *options = driver->team->options;
+    session->link =
+        link_open(driver->links, server_of(session), options->tls, session->index, session);
+    if (session->link == NULL) {
+        session_fail(session, "cannot make a socket: %s", strerror(errno));
+        session_drop(session);
+        return;
+    }
+    set_state(session, SESSION_CONNECTING);
+    session->waiting_since_ns = now_ns();
+    struct buffer *output = &session->output;
+    size_t frame = put_placeholder(output);
+    put_i32(output, 0);
+    put_i64(output, session->last_zxid);
+    put_i32(output, (int32_t)options->session_timeout_ms);
+    put_i64(output, session->id);
+    put_slice(output, slice_of(session->password, PASSWORD_BYTES));
+    put_bool(output, false);
+    put_length_at(output, frame);
+}
+
+static void on_redial(struct timer *timer)
+{
+    struct session *session = CONTAINER_OF(timer, struct session, redial);
+    session->dial_count++;
+    if (team_is_stopping(session->driver->team) && was_interrupted())
+        session_drop(session);
+    else
+        dial(session);
+}
+
+static void on_lost(void *owner, const char *reason)
+{
+    struct session *session = owner;
+    struct driver *driver = session->driver;
+    enum session_state state = session->state;
+    /* A server may hang up on a close before its reply is out. */
+    bool was_closing = state == SESSION_CLOSING && session->in_flight == 1;
+    session_drop(session);
+    if (was_closing) {
+        advance(session);
+    } else if (LOAD_RELAXED(driver->team->reconnects) && state != SESSION_CLOSING) {
+        set_state(session, SESSION_CONNECTING);
+        loop_set_timer(driver->loop, &session->redial, loop_now_ms(driver->loop) + REDIAL_PAUSE_MS);
+    } else if (state == SESSION_CONNECTING) {
+        session_fail(session, "cannot open a session: %s%s", reason,
+                     session->index > 0 ? " (is maxClientCnxns too low?)" : "");
+    } else {
+        session_fail(session, "connection lost: %s", reason);
+    }
+}
+
+static void count_heard(struct session *session)
+{
+    STORE_RELAXED(session->driver->heard, session->driver->heard + 1);
+}
+
+static void take_handshake(struct session *session, struct reader *frame)
+{
+    int32_t protocol_version = reader_i32(frame);
+    int32_t timeout_ms = reader_i32(frame);
+    int64_t id = reader_i64(frame);
+    struct slice password = reader_slice(frame);
+    if (frame->failed || protocol_version != 0 || password.size != PASSWORD_BYTES) {
+        session_fail(session, "wrong content: a malformed handshake");
+    } else if (timeout_ms <= 0) {
+        session_fail(session, "session 0x%lx has expired", session->id);
+    } else if (session->id != 0 && id != session->id) {
+        session_fail(session, "wrong content: session 0x%lx resumed as 0x%lx", session->id, id);
+    } else {
+        session->id = id;
+        session->timeout_ms = timeout_ms;
+        slice_copy(session->password, password);
+        set_state(session, SESSION_OPEN);
+    }
+}
+
+static void take_event(struct session *session, struct reply *reply)
+{
+    const struct team *team = session->driver->team;
+    int32_t event = reader_i32(&reply->body);
+    int32_t state = reader_i32(&reply->body);
+    struct slice path = reader_slice(&reply->body);
+    if (reply->error != ZK_OK || reply->body.failed || reply->body.left_bytes > 0 ||
+        state != STATE_CONNECTED)
+        session_fail(session, "wrong content: a malformed watch event");
+    else if (team->on_event == NULL)
+        session_fail(session, "wrong content: an event for %.*s, which it never watched",
+                     SLICE_ARGS(path));
+    else
+        team->on_event(session, (enum watch_event)event, path);
+}
+
+static const char *check_content(struct session *session, const struct request *request,
+                                 struct reply *reply)
+{
+    const char *problem = request->check != NULL ? request->check(session, request, reply) : NULL;
+    if (UNLIKELY(reply->body.failed))
+        return "the reply is cut short";
+    if (UNLIKELY(problem == NULL && reply->body.left_bytes > 0))
+        return "the reply has bytes to spare";
+    return problem;
+}
+
+static void take_reply(struct session *session, int32_t xid, struct reply *reply)
+{
+    if (UNLIKELY(session->in_flight == 0)) {
+        session_fail(session, "wrong order: reply %d answers no request", xid);
+        return;
+    }
+    /* A copy, since the check may send requests and so move the ring. */
+    struct request request = session->requests[session->oldest];
+    session->oldest = (session->oldest + 1) & (session->capacity - 1);
+    session->in_flight--;
+    session->driver->busy--;
+
+    const char *problem = NULL;
+    if (UNLIKELY(xid != request.xid))
+        session_fail(session, "wrong order: reply %d came where %d was due", xid, request.xid);
+    else if (UNLIKELY(reply->error != ZK_OK && reply->error != request.tolerated))
+        session_fail(session, "wrong error code: %d for request %d (opcode %d)", reply->error, xid,
+                     request.opcode);
+    else if (UNLIKELY(reply->zxid < session->last_zxid))
+        session_fail(session, "wrong order: zxid 0x%lx came after 0x%lx", reply->zxid,
+                     session->last_zxid);
+    else if (UNLIKELY((problem = check_content(session, &request, reply)) != NULL))
+        session_fail(session, "wrong content for request %d (opcode %d): %s", xid, request.opcode,
+                     problem);
+
+    session->last_zxid = reply->zxid;
+    if (request.since_ns != 0)
+        driver_complete(session->driver, request.since_ns);
+    if (request.opcode != OP_PING || request.since_ns != 0)
+        count_heard(session);
+    if (request.opcode == OP_CLOSE_SESSION)
+        session_drop(session);
+}
+
+static void take_frame(struct session *session, struct slice bytes)
+{
+    struct reply reply = {.body = reader_of(bytes)};
+    if (UNLIKELY(session->state == SESSION_CONNECTING)) {
+        count_heard(session);
+        take_handshake(session, &reply.body);
+        return;
+    }
+    int32_t xid = reader_i32(&reply.body);
+    reply.zxid = reader_i64(&reply.body);
+    reply.error = reader_i32(&reply.body);
+    if (UNLIKELY(reply.body.failed)) {
+        session_fail(session, "wrong content: a reply of %zu bytes", bytes.size);
+    } else if (xid == XID_EVENT) {
+        count_heard(session);
+        take_event(session, &reply);
+    } else {
+        link_confirm(session->link);
+        take_reply(session, xid, &reply);
+    }
+}
+
+/* The size of the frame that `bytes` begin, length included, as far as they tell. */
+static size_t frame_bytes(struct slice bytes)
+{
+    return LENGTH_BYTES + (bytes.size < LENGTH_BYTES ? 0 : (size_t)(uint32_t)load_i32(bytes.data));
+}
+
+static void on_received(void *owner, struct slice bytes)
+{
+    struct session *session = owner;
+    struct buffer *partial = &session->partial;
+    session->waiting_since_ns = session->driver->now_ns = now_ns();
+    while (bytes.size > 0 && session->link != NULL && !team_has_failed(session->driver->team)) {
+        size_t wanted = frame_bytes(partial->size > 0 ? buffer_slice(partial) : bytes);
+        if (LIKELY(partial->size == 0 && wanted <= bytes.size)) {
+            take_frame(session, slice_of(bytes.data + LENGTH_BYTES, wanted - LENGTH_BYTES));
+            bytes = slice_from(bytes, wanted);
+        } else if (wanted > MAX_REPLY_BYTES) {
+            session_fail(session, "wrong content: a frame of %zu bytes (is this a client port?)",
+                         wanted);
+        } else {
+            size_t taken = LESSER(wanted - partial->size, bytes.size);
+            buffer_append(partial, slice_of(bytes.data, taken));
+            bytes = slice_from(bytes, taken);
+            struct slice frame = buffer_slice(partial);
+            if (frame.size == frame_bytes(frame)) {
+                partial->size = 0;
+                take_frame(session, slice_from(frame, LENGTH_BYTES));
+            }
+        }
+    }
+    /* Replies no longer count after a failure, but the close must still get out. */
+    if (UNLIKELY(team_has_failed(session->driver->team)) && session->link != NULL)
+        link_confirm(session->link);
+    advance(session);
+    if (session->output.size > 0)
+        session_want_flush(session);
+}
+
+static void on_writable(void *owner)
+{
+    struct session *session = owner;
+    if (session->output.size > 0)
+        session_want_flush(session);
+}
+
+const struct link_events session_link_events = {on_writable, on_received, on_lost};
+
+void session_init(struct session *session, struct driver *driver, size_t index)
+{
+    *session = (struct session){.driver = driver, .index = index, .redial.fire = on_redial};
+}
+
+void session_free(struct session *session)
+{
+    free(session->requests);
+    buffer_free(&session->output);
+    buffer_free(&session->partial);
+}
+
+void session_grow(struct session *session)
+{
+    uint32_t capacity = GREATER(2 * session->capacity, 2);
+    struct request *requests = must_alloc(capacity * sizeof *requests);
+    for (uint32_t i = 0; i < session->in_flight; i++)
+        requests[i] = session->requests[(session->oldest + i) & (session->capacity - 1)];
+    free(session->requests);
+    session->requests = requests;
+    session->capacity = capacity;
+    session->oldest = 0;
+}
+
+void session_flush(struct session *session)
+{
+    if (session->link == NULL || !link_is_writable(session->link) || session->output.size == 0)
+        return;
+    bool is_alone = session->in_flight == 1 && session->driver->team->options->pipeline == 1;
+    session->sent_ns = session->driver->now_ns;
+    link_send(session->link, &session->output, is_alone);
+}
+
+void session_tick(struct session *session)
+{
+    const struct driver *driver = session->driver;
+    int64_t third_ns = (int64_t)session->timeout_ms * NS_PER_MS / 3;
+    bool is_waiting = session->in_flight > 0 || session->state == SESSION_CONNECTING;
+    if (LOAD_RELAXED(driver->team->reconnects) && session->link != NULL && is_waiting &&
+        driver->now_ns - session->waiting_since_ns > third_ns)
+        on_lost(session, "no answer");
+    else if (session->state == SESSION_OPEN && session->output.size == 0 &&
+             driver->now_ns - session->sent_ns > third_ns)
+        session_ping(session, 0);
+}
+
+void session_open(struct session *session)
+{
+    ASSERT(session->state == SESSION_CLOSED);
+    session->id = session->last_zxid = 0;
+    memset(session->password, 0, PASSWORD_BYTES);
+    dial(session);
+}
+
+void session_close(struct session *session)
+{
+    session_end_request(session,
+                        session_begin_request(session, OP_CLOSE_SESSION, (struct request){0}));
+    set_state(session, SESSION_CLOSING);
+}
