@@ -8,7 +8,8 @@
      0 * sizeof(char[sizeof(((struct settings *)0)->field) == sizeof(type) ? 1 : -1]))
 
 /* clang-format off */
-#define BOOL(field, value)   .type = KEY_BOOL,   .offset = AT(field, bool), .fallback = #value
+#define FLAG(field, value)   .type = KEY_BOOL,   .offset = AT(field, bool), .fallback = (value)
+#define BOOL(field, value)   FLAG(field, #value)
 #define YES_NO(field, value) .type = KEY_YES_NO, .offset = AT(field, bool), .fallback = #value
 #define TEXT(field, value)   .type = KEY_TEXT,   .offset = AT(field, char *), .fallback = (value)
 #define HOST(field, value)   .type = KEY_HOST,   .offset = AT(field, char *), .fallback = (value)
@@ -40,8 +41,8 @@ static const char *const log_levels[] = {"debug", "info", "warn", "error", NULL}
     STORE_KEYS(prefix "trustStore", tls.trust_store), \
     {prefix "clientAuth",                 KEY_PROPERTY, CHOICE(tls.client_auth, "need", client_auths)}, \
     {prefix "hostnameVerification",       KEY_PROPERTY, BOOL(tls.verify_host_names, true)}, \
-    {prefix "clientHostnameVerification", KEY_PROPERTY, BOOL(tls.verify_client_host_names, between_members)}, \
-    {prefix "allowReverseDnsLookup",      KEY_PROPERTY, BOOL(tls.allow_reverse_dns, between_members)}, \
+    {prefix "clientHostnameVerification", KEY_PROPERTY, FLAG(tls.verify_client_host_names, between_members)}, \
+    {prefix "allowReverseDnsLookup",      KEY_PROPERTY, FLAG(tls.allow_reverse_dns, between_members)}, \
     {prefix "crl",                        KEY_PROPERTY, BOOL(tls.check_revocation, false)}, \
     {prefix "protocol",                   KEY_PROPERTY, TEXT(tls.protocol, "TLSv1.3")}, \
     {prefix "enabledProtocols",           KEY_PROPERTY, TEXT(tls.enabled_protocols, NULL)}, \
@@ -104,7 +105,7 @@ const struct key keys[] = {
     {"standaloneEnabled",           KEY_IN_FILE,   BOOL(quorum.standalone_enabled, true)},
     {"reconfigEnabled",             KEY_IN_FILE,   BOOL(quorum.reconfig_enabled, false)},
     {"syncEnabled",                 KEY_IN_FILE,   BOOL(quorum.observers_log, true)},
-    {"observer.syncEnabled",        KEY_PROPERTY,  .type = KEY_BOOL, .offset = AT(quorum.observers_log, bool)},
+    {"observer.syncEnabled",        KEY_PROPERTY,  FLAG(quorum.observers_log, NULL)},
     {"quorumListenOnAllIPs",        KEY_IN_FILE,   BOOL(quorum.listen_on_all_addresses, false)},
     {"leaderServes",                KEY_PROPERTY,  YES_NO(quorum.leader_serves, yes)},
     {"readonlymode.enabled",        KEY_BARE_FLAG, BOOL(quorum.read_only_mode, false)},
@@ -141,11 +142,11 @@ const struct key keys[] = {
 
     {"client.portUnification",      KEY_PROPERTY,  BOOL(client.port_unification, false)},
     {"client.certReload",           KEY_PROPERTY,  BOOL(client_tls.reload, false)},
-    TLS_KEYS("ssl.", client_tls, false),
+    TLS_KEYS("ssl.", client_tls, "false"),
     {"sslQuorum",                   KEY_IN_FILE,   BOOL(quorum.tls, false)},
     {"portUnification",             KEY_IN_FILE,   BOOL(quorum.port_unification, false)},
     {"sslQuorumReloadCertFiles",    KEY_IN_FILE,   BOOL(quorum_tls.reload, false)},
-    TLS_KEYS("ssl.quorum.", quorum_tls, true),
+    TLS_KEYS("ssl.quorum.", quorum_tls, "true"),
 
     {"admin.enableServer",            KEY_PROPERTY, BOOL(admin.enabled, true)},
     {"admin.serverAddress",           KEY_PROPERTY, HOST(admin.address.host, "0.0.0.0")},
