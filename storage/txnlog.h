@@ -28,7 +28,7 @@ struct txnlog_step {
 
 /* Touches no file: the first append starts a new one. `last_zxid` is where the history ends. */
 struct txnlog *txnlog_open(struct storage *storage, int64_t last_zxid);
-/* No step may be out. Drops what is not yet written. Accepts NULL. */
+/* Nothing may still be performing a step. Drops what is not yet written. Accepts NULL. */
 void txnlog_close(struct txnlog *log);
 /* As close and open: call it before history_truncate or history_install, to let go of the file,
  * and again after, with the new end. */

@@ -4,7 +4,6 @@
  * Thread: one at a time. */
 #pragma once
 
-#include "core/base/buffer.h"
 #include "storage/fs.h"
 
 struct faulty_disk;
@@ -31,6 +30,3 @@ enum disk_fault {
 void faulty_disk_plan(struct faulty_disk *disk, enum disk_fault fault, uint64_t calls_ahead);
 /* Whether the fault last planned has happened. */
 bool faulty_disk_struck(const struct faulty_disk *disk);
-
-/* A file's present bytes, for a test to read or damage in place. NULL if there is no such file. */
-struct buffer *faulty_disk_content(struct faulty_disk *disk, const char *path);

@@ -1,0 +1,1 @@
+paddock_library(storage paddock_core z snappy)

@@ -1,0 +1,86 @@
+#include "core/base/log.h"
+#include "core/wire/protocol.h"
+#include "storage/folder.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+enum {
+    EPOCH_TEXT_MAX_BYTES = 64
+};
+
+static const char *const epoch_names[] = {
+    [EPOCH_ACCEPTED] = "acceptedEpoch",
+    [EPOCH_CURRENT] = "currentEpoch",
+};
+
+int storage_store_epoch(struct storage *storage, enum epoch_file file, int64_t epoch,
+                        struct error *error)
+{
+    ASSERT(!storage->options.read_only);
+    char text[EPOCH_TEXT_MAX_BYTES];
+    snprintf(text, sizeof text, "%" PRId64, epoch);
+    struct path path = path_in(storage->snapshot_dir, "%s", epoch_names[file]);
+    struct path draft = path_in(storage->snapshot_dir, "%s.tmp", epoch_names[file]);
+    if (file_write(storage->fs, draft.text, slice_text(text), error) < 0)
+        return -1;
+    return file_rename(storage->fs, storage->snapshot_dir, draft.text, path.text, error);
+}
+
+/* Allows what an editor adds: a byte order mark, blanks and a line end. */
+static bool parse_epoch(const char *text, int64_t *epoch)
+{
+    static const char blanks[] = " \t\r\n";
+    static const char byte_order_mark[] = "\xEF\xBB\xBF";
+    if (slice_starts_with(slice_text(text), slice_text(byte_order_mark)))
+        text += strlen(byte_order_mark);
+    char *end = NULL;
+    *epoch = strtoll(text, &end, 10);
+    return end != text && end[strspn(end, blanks)] == '\0' && *epoch >= 0 && *epoch <= INT32_MAX;
+}
+
+static int load_epoch(struct storage *storage, enum epoch_file file, int64_t if_missing,
+                      int64_t *epoch, struct error *error)
+{
+    struct path path = path_in(storage->snapshot_dir, "%s", epoch_names[file]);
+    struct fs_status status;
+    int result = storage->fs->status(storage->fs, path.text, &status);
+    if (result == -ENOENT) {
+        *epoch = if_missing;
+        return storage->options.read_only ? 0 : storage_store_epoch(storage, file, *epoch, error);
+    }
+    if (check_call(result, "read", path.text, error) < 0)
+        return -1;
+
+    struct buffer text = {0};
+    result = file_read(storage->fs, path.text, 0, EPOCH_TEXT_MAX_BYTES, &text, error);
+    *buffer_extend(&text, 1) = '\0';
+    if (result == 0 && !parse_epoch((const char *)text.data, epoch))
+        result = error_set(error,
+                           "%s does not hold an epoch number: copy that file from a member that "
+                           "is up to date, or refill this member from its peers",
+                           path.text);
+    buffer_free(&text);
+    return result;
+}
+
+int storage_load_epochs(struct storage *storage, int64_t last_zxid, struct epochs *out,
+                        struct error *error)
+{
+    int64_t logged = zxid_epoch(GREATER(last_zxid, 0));
+    if (load_epoch(storage, EPOCH_CURRENT, logged, &out->current, error) < 0 ||
+        load_epoch(storage, EPOCH_ACCEPTED, GREATER(logged, out->current), &out->accepted, error) <
+            0)
+        return -1;
+    if (out->accepted < out->current)
+        return error_set(error,
+                         "%s/acceptedEpoch holds %" PRId64 ", less than the %" PRId64
+                         " in currentEpoch: restore both files from one backup, or refill this "
+                         "member from its peers",
+                         storage->snapshot_dir, out->accepted, out->current);
+    if (logged > out->current)
+        log_warn("The history reaches epoch %" PRId64 " but currentEpoch is %" PRId64
+                 ": the last sync was interrupted, and will be done again",
+                 logged, out->current);
+    return 0;
+}
