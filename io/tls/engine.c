@@ -206,7 +206,8 @@ static enum tls_status drain(struct tls_engine *engine, struct slice input, stru
         else if (engine->starved)
             break;
         else
-            return SSL_get_error(engine->ssl, 0) == SSL_ERROR_ZERO_RETURN ? TLS_CLOSED : fail(engine);
+            return SSL_get_error(engine->ssl, 0) == SSL_ERROR_ZERO_RETURN ? TLS_CLOSED
+                                                                          : fail(engine);
     }
     return TLS_OK;
 }

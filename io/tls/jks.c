@@ -100,8 +100,8 @@ static int take_key(struct jks *jks, struct slice der)
         return damaged(jks);
     const ASN1_OCTET_STRING *sealed;
     X509_SIG_get0(envelope, NULL, &sealed);
-    int result =
-        unseal_key(jks, slice_of(ASN1_STRING_get0_data(sealed), (size_t)ASN1_STRING_length(sealed)));
+    int result = unseal_key(
+        jks, slice_of(ASN1_STRING_get0_data(sealed), (size_t)ASN1_STRING_length(sealed)));
     X509_SIG_free(envelope);
     return result;
 }

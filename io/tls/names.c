@@ -35,8 +35,8 @@ static void put_escaped(struct buffer *out, struct slice text)
         if (c == 0)
             buffer_printf(out, "\\00");
         else
-            buffer_printf(out, "%s%c", i < first || i >= end || strchr(",=+<>#;\"\\", c) ? "\\" : "",
-                          c);
+            buffer_printf(out, "%s%c",
+                          i < first || i >= end || strchr(",=+<>#;\"\\", c) ? "\\" : "", c);
     }
 }
 

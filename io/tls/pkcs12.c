@@ -93,9 +93,10 @@ int pkcs12_parse(struct store_parser *parser, struct slice bytes)
     PKCS12 *file = d2i_PKCS12(NULL, &next, (long)bytes.size);
     STACK_OF(PKCS7) *safes = file != NULL ? PKCS12_unpack_authsafes(file) : NULL;
     struct walk walk = {parser, parser->password, false};
-    int result = safes != NULL ? check_password(&walk, file)
-                               : error_set(parser->error, "it is not a whole PKCS12 file: it may be "
-                                                          "cut short, or a bare DER certificate");
+    int result = safes != NULL
+                     ? check_password(&walk, file)
+                     : error_set(parser->error, "it is not a whole PKCS12 file: it may be "
+                                                "cut short, or a bare DER certificate");
     for (int i = 0; result == 0 && i < sk_PKCS7_num(safes); i++)
         result = take_safe(&walk, sk_PKCS7_value(safes, i));
     sk_PKCS7_pop_free(safes, PKCS7_free);

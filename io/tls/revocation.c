@@ -149,7 +149,8 @@ static int revocation_verdict(X509_STORE_CTX *verification, X509 *certificate, X
         verdict = consult(verdict, sk_X509_CRL_value(lists, i), certificate, issuer);
     sk_X509_CRL_pop_free(lists, X509_CRL_free);
 
-    CRL_DIST_POINTS *points = X509_get_ext_d2i(certificate, NID_crl_distribution_points, NULL, NULL);
+    CRL_DIST_POINTS *points =
+        X509_get_ext_d2i(certificate, NID_crl_distribution_points, NULL, NULL);
     for (int i = 0; i < sk_DIST_POINT_num(points); i++)
         verdict =
             consult_point(verdict, sk_DIST_POINT_value(points, i)->distpoint, certificate, issuer);
@@ -167,7 +168,8 @@ int verify_with_revocation(X509_STORE_CTX *verification, void *unused)
     STACK_OF(X509) *chain = X509_STORE_CTX_get0_chain(verification);
     for (int depth = sk_X509_num(chain) - 2; depth >= 0; depth--) {
         X509 *certificate = sk_X509_value(chain, depth);
-        int verdict = revocation_verdict(verification, certificate, sk_X509_value(chain, depth + 1));
+        int verdict =
+            revocation_verdict(verification, certificate, sk_X509_value(chain, depth + 1));
         ERR_clear_error();
         if (verdict != X509_V_OK) {
             X509_STORE_CTX_set_error(verification, verdict);

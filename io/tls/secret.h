@@ -6,7 +6,8 @@
 #include "core/base/buffer.h"
 #include "core/base/error.h"
 
-/* Reads a whole file of up to 16 MiB into an empty buffer. `role` says what it is, for the error. */
+/* Reads a whole file of up to 16 MiB into an empty buffer. `role` says what it is, for the error.
+ */
 int secret_read_file(const char *path, const char *role, struct buffer *out, struct error *error);
 /* Wipes the bytes, then frees them. */
 void secret_free(struct buffer *secret);

@@ -167,7 +167,8 @@ static int set_trust(SSL_CTX *ssl, const struct tls_store *source, struct error 
         X509_STORE_add_crl(trusted, sk_X509_CRL_value(store.revocation_lists, i));
     store_free(&store);
     if (anchor_count == 0)
-        return error_set(error, "trust store %s: it holds no trusted certificate", source->location);
+        return error_set(error, "trust store %s: it holds no trusted certificate",
+                         source->location);
     return 0;
 }
 
@@ -228,7 +229,8 @@ static int choose_ciphers(SSL_CTX *ssl, const struct tls_settings *settings,
     buffer_free(&tls12);
     buffer_free(&tls13);
     if (!versions->tls12 && !versions->tls13)
-        return error_set(error, "%sciphersuites: none of %s is supported with the enabled protocols",
+        return error_set(error,
+                         "%sciphersuites: none of %s is supported with the enabled protocols",
                          settings->key_prefix, settings->cipher_suites);
     return 0;
 }
