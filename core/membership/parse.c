@@ -205,7 +205,7 @@ static int32_t parse_other_key(const struct property *p, bool among_others, stru
                                                  : parse_weight(p, m, error);
     }
     if (strcmp(p->key, "version") == 0) {
-        if (text_to_integer(slice_text(p->value), 16, &m->version))
+        if (text_to_integer(slice_text(p->value), 16, &m->version) && m->version >= 0)
             return ZK_OK;
         property_error(p, error, "'%s' is not a hexadecimal number", p->value);
         return ZK_MARSHALLING_ERROR;

@@ -9,7 +9,8 @@ static int64_t version_in_name(const char *path)
 {
     const char *dot = strrchr(path, '.');
     int64_t version;
-    return dot != NULL && text_to_integer(slice_text(dot + 1), 16, &version) ? version : 0;
+    bool versioned = dot != NULL && text_to_integer(slice_text(dot + 1), 16, &version);
+    return versioned && version > 0 ? version : 0;
 }
 
 static int check_dynamic_split(const struct settings_sources *from, struct error *error)

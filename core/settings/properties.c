@@ -45,13 +45,22 @@ struct slice text_trim(struct slice text)
     return text;
 }
 
+/* Lists pasted from a web page come with no-break spaces after their commas. */
+static struct slice trim_part(struct slice part)
+{
+    part = text_trim(part);
+    while (slice_starts_with(part, slice_text(NO_BREAK_SPACE)))
+        part = text_trim(slice_from(part, strlen(NO_BREAK_SPACE)));
+    return part;
+}
+
 bool text_next_part(struct slice *rest, char separator, struct slice *part)
 {
     if (rest->size == 0)
         return false;
     const uint8_t *found = memchr(rest->data, separator, rest->size);
     size_t size = found != NULL ? (size_t)(found - rest->data) : rest->size;
-    *part = text_trim(slice_of(rest->data, size));
+    *part = trim_part(slice_of(rest->data, size));
     *rest = slice_from(*rest, found != NULL ? size + 1 : size);
     return true;
 }

@@ -11,6 +11,8 @@ enum {
     PROPERTIES_MAX = 2048
 };
 
+#define NO_BREAK_SPACE "\xC2\xA0"
+
 struct property {
     char *key; /* both are trimmed */
     char *value;

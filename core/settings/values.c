@@ -87,6 +87,8 @@ int key_store(const struct key *key, const struct property *p, struct settings *
     case KEY_TEXT:
         if (p->value[0] == 0)
             return property_error(p, error, "has no value");
+        if (strstr(p->value, NO_BREAK_SPACE) != NULL)
+            property_warn(p, "holds a no-break space (U+00A0), which only looks like a blank");
         *(const char **)field = settings_keep(s, must_strdup(p->value));
         return 0;
     case KEY_HOST:

@@ -22,7 +22,7 @@ int config_inspect(const char *path, struct settings **out, struct error *error)
 
 /* Once at start: copies a zoo.cfg that still holds the server lines to zoo.cfg.bak. */
 int config_back_up(const struct settings *s, struct error *error);
-/* Records a proposed membership in zoo.cfg.dynamic.next. */
+/* Records a proposed membership in zoo.cfg.dynamic.next. NULL removes that file, if it is there. */
 int config_store_proposed(const struct settings *s, const struct membership *proposed,
                           struct error *error);
 /* Writes zoo.cfg.dynamic.<version> and points zoo.cfg at it. Then removes zoo.cfg.dynamic.next,

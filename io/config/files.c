@@ -105,3 +105,9 @@ int config_file_replace(const char *path, struct slice content, const char *mode
     free(temporary);
     return failure == 0 ? 0 : error_set(error, "cannot write %s: %s", path, strerror(failure));
 }
+
+int config_file_remove(const char *path, struct error *error)
+{
+    int failure = unlink(path) == 0 ? sync_folder_of(path) : errno == ENOENT ? 0 : errno;
+    return failure == 0 ? 0 : error_set(error, "cannot remove %s: %s", path, strerror(failure));
+}

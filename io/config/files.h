@@ -1,4 +1,4 @@
-/* files.h: reads and replaces the small text files that hold settings. Both calls block. */
+/* files.h: reads and replaces the small text files that hold settings. Every call blocks. */
 #pragma once
 
 #include "core/membership/membership.h"
@@ -16,3 +16,5 @@ int config_file_read_membership(const char *path, struct membership **out, struc
 /* Atomic, and durable on return. The file gets the permissions of `model`. Returns 0 or -1. */
 int config_file_replace(const char *path, struct slice content, const char *model,
                         struct error *error);
+/* Durable on return. A file that is not there is no error. Returns 0 or -1. */
+int config_file_remove(const char *path, struct error *error);

@@ -73,8 +73,8 @@ static int read_id(const char *path, int64_t *id, struct error *error)
     text_next_part(&rest, '\n', &line);
     if (result == 0 && !text_to_integer(line, 10, id)) {
         line.size = LESSER(line.size, 40);
-        error_set(error, "%s: holds '%.*s', not the N of this member's server.N line", path,
-                  SLICE_ARGS(line));
+        error_set(error, "%s holds %s%.*s; it must hold the N of this member's server.N line", path,
+                  line.size == 0 ? "nothing" : "", SLICE_ARGS(line));
         result = -EINVAL;
     }
     buffer_free(&bytes);

@@ -5,7 +5,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <unistd.h>
 
 static bool keeps_membership_files(const struct settings *s)
 {
@@ -59,7 +58,8 @@ int config_store_proposed(const struct settings *s, const struct membership *pro
     if (!keeps_membership_files(s))
         return 0;
     char *path = must_format("%s" NEXT_MEMBERSHIP_SUFFIX, s->config_path);
-    int result = write_membership(s, path, proposed, true, error);
+    int result = proposed != NULL ? write_membership(s, path, proposed, true, error)
+                                  : config_file_remove(path, error);
     free(path);
     return result;
 }
@@ -117,14 +117,13 @@ static int point_at(const struct settings *s, const char *dynamic_path,
     return result;
 }
 
-/* Loading skips a file that is no later than the membership, so this need not be durable. */
 static int remove_stale_proposal(const struct settings *s, int64_t version, struct error *error)
 {
     char *path = must_format("%s" NEXT_MEMBERSHIP_SUFFIX, s->config_path);
     struct membership *proposed;
     int result = config_file_read_membership(path, &proposed, error);
-    if (proposed != NULL && proposed->version <= version && unlink(path) < 0)
-        result = error_set(error, "cannot remove %s: %s", path, strerror(errno));
+    if (proposed != NULL && proposed->version <= version)
+        result = config_file_remove(path, error);
     membership_free(proposed);
     free(path);
     return result;
