@@ -107,9 +107,10 @@ static int adopt_client_address(struct settings *s, const struct property *line,
 
 static bool addresses_clash(struct listen_address a, struct listen_address b)
 {
-    return a.port > 0 && a.port == b.port &&
-           (host_is_wildcard(a.host) || host_is_wildcard(b.host) ||
-            strcasecmp(a.host, b.host) == 0);
+    if (a.port <= 0 || a.port != b.port)
+        return false;
+    return a.host == NULL || b.host == NULL || host_is_wildcard(a.host) ||
+           host_is_wildcard(b.host) || strcasecmp(a.host, b.host) == 0;
 }
 
 /* `line` and `me` are NULL on a server that has no quorum ports. */

@@ -220,7 +220,7 @@ int properties_parse(struct properties *set, struct slice bytes, const char *ori
         size_t start = s.at;
         struct slice line = next_line(&s);
         int number = s.line;
-        if (line.size == 0 || line.data[0] == '#' || line.data[0] == '!')
+        if (line.size == 0 || slice_is(line, "\\") || line.data[0] == '#' || line.data[0] == '!')
             continue;
         join_lines(&s, line, &entry);
         if (text_trim(buffer_slice(&entry)).size == 0)
