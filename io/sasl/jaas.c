@@ -257,7 +257,7 @@ void jaas_section_free(struct jaas_section *section)
     *section = (struct jaas_section){0};
 }
 
-const char *jaas_option(const struct jaas_module *module, const char *name)
+const char *jaas_value(const struct jaas_module *module, const char *name)
 {
     for (size_t i = module->option_count; i-- > 0;) {
         if (strcmp(module->options[i].name, name) == 0)

@@ -32,4 +32,4 @@ int jaas_parse(struct slice text, const char *section_name, jaas_property *prope
 void jaas_section_free(struct jaas_section *section);
 
 /* The last value that the module gives the option, or NULL. */
-const char *jaas_option(const struct jaas_module *module, const char *name);
+const char *jaas_value(const struct jaas_module *module, const char *name);

@@ -14,7 +14,7 @@ static const char *java_property(const void *settings, const char *name)
 
 static bool is_on(const struct jaas_module *module, const char *name)
 {
-    const char *value = jaas_option(module, name);
+    const char *value = jaas_value(module, name);
     return value != NULL && strcasecmp(value, "true") == 0;
 }
 
@@ -30,17 +30,17 @@ static int take_kerberos(struct sasl_login *login, const struct jaas_module *mod
                          enum sasl_role role, struct error *error)
 {
     login->kerberos = true;
-    login->principal = jaas_option(module, "principal");
+    login->principal = jaas_value(module, "principal");
     if (login->principal != NULL && strcmp(login->principal, "*") == 0)
         login->principal = NULL;
     if (!is_on(module, "useKeyTab")) {
-        login->ticket_cache = jaas_option(module, "ticketCache");
+        login->ticket_cache = jaas_value(module, "ticketCache");
         if (role == SASL_DIALS && is_on(module, "useTicketCache"))
             return 0;
         return error_set(error, "Kerberos needs useKeyTab=true and a keyTab");
     }
 
-    login->keytab = jaas_option(module, "keyTab");
+    login->keytab = jaas_value(module, "keyTab");
     if (login->keytab == NULL)
         return error_set(error, "useKeyTab is on, but keyTab is not set");
     if (strncasecmp(login->keytab, "file:", strlen("file:")) == 0)
@@ -82,8 +82,8 @@ static int take_section(struct sasl_login *login, enum sasl_role role, struct er
             return error_set(error, "only DigestLoginModule and Krb5LoginModule are supported");
         has_users |= lists_users(module);
         if (login->user == NULL) {
-            login->user = jaas_option(module, "username");
-            login->password = jaas_option(module, "password");
+            login->user = jaas_value(module, "username");
+            login->password = jaas_value(module, "password");
         }
     }
     if (kerberos != NULL)
@@ -163,7 +163,7 @@ const char *sasl_login_password(const struct sasl_login *login, const char *user
     char *option = must_format(USER_PREFIX "%s", user);
     const char *password = NULL;
     for (size_t i = login->section.module_count; password == NULL && i-- > 0;)
-        password = jaas_option(&login->section.modules[i], option);
+        password = jaas_value(&login->section.modules[i], option);
     free(option);
     if (password != NULL && login->super_password != NULL && strcmp(user, "super") == 0)
         return login->super_password;

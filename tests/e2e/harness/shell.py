@@ -1,0 +1,22 @@
+"""ZooKeeper's own Java client, through its shell."""
+
+import subprocess
+
+from .process import HOST, PATIENCE_S, java
+from .server import ZOOKEEPER_CLASSPATH, Settings
+
+OVER_TLS = {
+    "zookeeper.client.secure": "true",
+    "zookeeper.clientCnxnSocket": "org.apache.zookeeper.ClientCnxnSocketNetty",
+}
+
+
+def java_identities(port: int, properties: Settings) -> set[tuple[str, str]]:
+    """Who the server takes a client with these -D flags for, as (scheme, id) pairs."""
+    flags = [f"-D{key}={value}" for key, value in properties.items()]
+    shell = ["org.apache.zookeeper.ZooKeeperMain", "-server", f"{HOST}:{port}", "whoami"]
+    command = java(ZOOKEEPER_CLASSPATH, *flags, *shell)
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=PATIENCE_S)
+    _, heading, table = done.stdout.partition("Auth scheme: User\n")
+    assert heading, done.stdout + done.stderr
+    return {(scheme, id) for scheme, _, id in (row.partition(": ") for row in table.splitlines())}
