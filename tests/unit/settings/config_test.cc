@@ -134,8 +134,8 @@ TEST_F(Config, ReadsTheFileHoweverItWasSaved)
         "\uFEFFdataDir=café 😀\r\nclientPort=2181\r\ntickTime=2000\r\n",
         "dataDir=caf\xE9 \\uD83D\\uDE00\rclientPort=2181\rtickTime=2000",
         "# caf\xE9 \\\n  dataDir : café 😀 \t\n\\\n! x\\\n\nclientPort\t2181\n\ftickTime   2000\\",
-        "tickTime=1\ndata\\\n   Dir=café\\ "
-        "😀\nclientPort=21\\\r\n\t81\n\\tickTime=x\ntickTime=+2000",
+        "tickTime=1\ndataDir=café\\ 😀\nclientPort=2181\n\\tickTime=x\ntickTime=+2000",
+        "data\\\n   Dir=café 😀\nclientPort=21\\\r\n\t81\ntickTime=2000",
         std::string(reinterpret_cast<const char *>(wide.data()), 2 * wide.size()),
     };
     for (const std::string &form : forms) {
