@@ -59,7 +59,7 @@ _REPLY_FIELDS: dict[int, tuple[Callable[[Decoder], Any], ...]] = {
 def decode(code: int, reply: Decoder) -> Any:
     """None for a reply with no body, the value of a single field, or a tuple of them."""
     values = tuple(field(reply) for field in _REPLY_FIELDS.get(code, ()))
-    return values if len(values) > 1 else next(iter(values), None)
+    return values[0] if len(values) == 1 else values or None
 
 
 def create(path: Text, data: Text = b"", acl: Acls = OPEN, flags: int = 0) -> Request:

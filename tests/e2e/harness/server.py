@@ -33,6 +33,7 @@ class Server:
     def __init__(self, kind: str, myid: int, home: Path, new_port: Callable[[], int]) -> None:
         self.kind = kind
         self.myid = myid
+        self.host = HOST  # where clients reach it
         self.home = home
         self.config = home / "zoo.cfg"
         self.log = home / "server.log"
@@ -124,7 +125,8 @@ class Server:
 
     def alive(self) -> Process:
         assert self.process, f"{self} is not running"
-        assert self.process.running(), f"{self} exited unasked, status {self.process.wait()}"
+        if not self.process.running():
+            raise AssertionError(f"{self} exited unasked, status {self.wait_exit()[0]}")
         return self.process
 
     def kill(self) -> None:
@@ -148,7 +150,9 @@ class Server:
             self.wait_serving()
 
     def pause(self) -> None:
-        self.alive().signal(signal.SIGSTOP)
+        process = self.alive()
+        process.signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
         self.paused = True
 
     def resume(self) -> None:
@@ -172,7 +176,7 @@ class Server:
 
     def word(self, word: str, seconds: float = PATIENCE_S) -> str:
         """The answer to a four-letter word."""
-        with socket.create_connection((HOST, self.port), seconds) as link:
+        with socket.create_connection((self.host, self.port), seconds) as link:
             link.sendall(word.encode())
             with link.makefile("rb") as answer:
                 return answer.read().decode()
@@ -194,7 +198,8 @@ class Server:
 
     def dial(self, **options: Any) -> Client:
         """A connection with no handshake yet. The options are those of Client."""
-        self.clients.append(Client(**{"port": self.port, **options}))
+        options = {"port": self.port, "host": self.host, **options}
+        self.clients.append(Client(**options))
         return self.clients[-1]
 
     def connect(self, **options: Any) -> Client:

@@ -1,9 +1,10 @@
 """A session that keeps writing through failures and remembers what was acknowledged."""
 
+import contextlib
 import itertools
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from . import op
 from .client import Client
@@ -13,6 +14,7 @@ from .server import Server
 
 # A paused server keeps its sockets open, so silence has to count as a lost connection.
 SILENCE_S = 4.0
+SESSION_TIMEOUT_MS = 3_600_000  # as long as the server allows
 
 
 class Writer:
@@ -23,11 +25,14 @@ class Writer:
         self.pause_s = pause_s
         self.acknowledged: dict[int, float] = {}  # the node's number, and when (monotonic)
         self._ports = itertools.cycle([server.port for server in servers])
-        self._client = Client(next(s.port for s in servers if s.mode())).handshake()
+        first_port = next(server.port for server in servers if server.mode())
+        self._client = Client(first_port).handshake(SESSION_TIMEOUT_MS)
         self.session_id = self._client.session_id
         self._client.create(root)
         self._client.create(f"{root}-owner", flags=Flag.EPHEMERAL)
         self._client.socket.settimeout(SILENCE_S)
+        self.connected = True
+        self._turn = threading.Lock()
         self._halting = threading.Event()
         self._failure: Exception | None = None
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -38,7 +43,8 @@ class Writer:
             for number in itertools.count():
                 if self._halting.wait(self.pause_s):
                     return
-                self._write(number)
+                with self._turn:
+                    self._write(number)
         except Exception as failure:
             self._failure = failure
         finally:
@@ -61,6 +67,7 @@ class Writer:
     def _reconnect(self) -> None:
         old = self._client
         old.drop()
+        self.connected = False
         while not self._halting.wait(0.005):
             try:
                 self._client = Client(next(self._ports))
@@ -70,6 +77,7 @@ class Writer:
                 self._client.drop()
                 continue
             assert self._client.session_id == self.session_id, "the session expired"
+            self.connected = True
             return
 
     def _check(self) -> None:
@@ -81,6 +89,12 @@ class Writer:
         goal = len(self.acknowledged) + writes
         wait_until(lambda: self._failure or len(self.acknowledged) >= goal, "writes to go on")
         self._check()
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        """Keeps the tree at rest for a while."""
+        with self._turn:
+            yield
 
     def halt(self) -> None:
         self._halting.set()

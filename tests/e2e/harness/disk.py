@@ -1,0 +1,86 @@
+"""An independent reading of the log and snapshot formats, to inspect and to damage files."""
+
+import gzip
+import struct
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from .protocol import Decoder, blob, i32, i64
+
+LOG_HEADER_BYTES = 16
+RECORD_HEADER_BYTES = 12
+STORED_STAT = "qqqqiiiqq"
+OPEN_ACL_KEY = -1
+
+
+class Record(NamedTuple):
+    start: int
+    end: int
+    zxid: int
+    type: int
+
+
+def named_zxid(path: Path) -> int:
+    return int(path.name.split(".")[1], 16)
+
+
+def log_records(path: Path) -> list[Record]:
+    """The whole records of a log, up to its padding or its torn tail."""
+    raw = path.read_bytes()
+    records = []
+    start = LOG_HEADER_BYTES
+    while start + RECORD_HEADER_BYTES <= len(raw):
+        checksum, length = struct.unpack_from(">qi", raw, start)
+        end = start + RECORD_HEADER_BYTES + length + 1
+        txn = raw[start + RECORD_HEADER_BYTES : end - 1]
+        if length <= 0 or raw[end - 1 : end] != b"B" or zlib.adler32(txn) != checksum:
+            break
+        _, _, zxid, _, kind = struct.unpack_from(">qiqqi", txn)
+        records.append(Record(start, end, zxid, kind))
+        start = end
+    return records
+
+
+def overwrite(path: Path, offset: int, raw: bytes) -> None:
+    with path.open("r+b") as file:
+        file.seek(offset)
+        file.write(raw)
+
+
+def flip_byte(path: Path, offset: int) -> None:
+    overwrite(path, offset, bytes([path.read_bytes()[offset] ^ 0x55]))
+
+
+def looks_whole(snapshot: Path) -> bool:
+    """A plain snapshot ends in a seal."""
+    return snapshot.read_bytes().endswith(blob("/"))
+
+
+def is_fuzzy(snapshot: Path) -> bool:
+    """Whether a whole plain or gz snapshot holds a change later than the zxid in its name."""
+    raw = snapshot.read_bytes()
+    file = Decoder(gzip.decompress(raw) if snapshot.suffix == ".gz" else raw)
+    file.fields("4siq")
+    file.vector(lambda: file.fields("qi"))
+    file.vector(lambda: (file.fields("q"), file.acl()))
+    while file.string() != "/":
+        file.buffer()
+        _acl_key, _czxid, mzxid, *_, pzxid = file.fields("q" + STORED_STAT)
+        if max(mzxid, pzxid) > named_zxid(snapshot):
+            return True
+    return False
+
+
+def write_snapshot(folder: Path, zxid: int, child_creations: Mapping[str, int]) -> None:
+    """A snapshot of the system nodes and some empty ones, each with a count of past children."""
+    raw = b"ZKSN" + i32(2) + i64(-1) + i32(0) + i32(0)
+    system = dict.fromkeys(["", "/zookeeper", "/zookeeper/quota", "/zookeeper/config"], 0)
+    for path, count in {**system, **child_creations}.items():
+        stat = struct.pack(">" + STORED_STAT, 0, 0, 0, 0, 0, count, 0, 0, 0)
+        raw += blob(path) + blob("") + i64(OPEN_ACL_KEY) + stat
+    raw += blob("/")
+    (folder / "version-2").mkdir(exist_ok=True)
+    sealed = raw + i64(zlib.adler32(raw)) + blob("/")
+    (folder / "version-2" / f"snapshot.{zxid:x}").write_bytes(sealed)
