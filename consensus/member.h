@@ -32,9 +32,9 @@ struct dial_target {
     int32_t port;
 };
 
-enum epoch_file {
-    EPOCH_FILE_ACCEPTED,
-    EPOCH_FILE_CURRENT,
+enum stored_epoch {
+    STORED_EPOCH_ACCEPTED,
+    STORED_EPOCH_CURRENT,
 };
 
 struct consensus_host {
@@ -68,7 +68,7 @@ struct consensus_host {
     /* Disk jobs, for another thread. One runs at a time, and each ends in consensus_job_done once
      * its effect is durable. A failed job stops the server. Standalone starts none. */
 
-    void (*store_epoch)(void *context, enum epoch_file file, int64_t epoch);
+    void (*store_epoch)(void *context, enum stored_epoch file, int64_t epoch);
     /* Makes the dynamic files say this, in this order: `active` as the committed membership, unless
      * it is NULL (unchanged); then `proposed` as the .next file, or with NULL no such file. */
     void (*store_membership)(void *context, const struct membership *active,
