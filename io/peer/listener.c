@@ -1,0 +1,120 @@
+#include "io/peer/listener.h"
+
+#include "io/net/listen.h"
+
+#include <liburing.h>
+#include <stdio.h>
+#include <unistd.h>
+
+enum {
+    /* electionPortBindRetry counts ZooKeeper's attempts, which are this far apart. Ours come sooner
+     * and last as long: a killed predecessor holds the port for only a few milliseconds. */
+    RETRY_UNIT_MS = 1000,
+    FIRST_PAUSE_MS = 5,
+    ACCEPT_PAUSE_MS = 100,
+};
+
+static void accept_next(struct listener *listener)
+{
+    if (!listener->listening || listener->accepting)
+        return;
+    listener->accepting = true;
+    listener->peer_size = sizeof listener->peer;
+    io_uring_prep_accept(loop_sqe(listener->loop, &listener->accept), listener->fd,
+                         &listener->peer.any, &listener->peer_size, SOCK_CLOEXEC);
+}
+
+static void on_accept(struct completion *completion, int32_t result, uint32_t flags)
+{
+    (void)flags;
+    struct listener *listener = CONTAINER_OF(completion, struct listener, accept);
+    listener->accepting = false;
+    if (result >= 0 && listener->listening) {
+        union address peer = address_unmapped(&listener->peer);
+        listener->accepted(listener, result, &peer);
+    } else if (result >= 0) {
+        close(result);
+    } else if (listener->listening && result != -EINVAL && result != -ECONNABORTED) {
+        /* Out of descriptors, most likely: trying again at once would spin. */
+        log_debug("cannot accept on the %s port: %s", listener->purpose, strerror(-result));
+        loop_set_timer(listener->loop, &listener->retry,
+                       loop_now_ms(listener->loop) + ACCEPT_PAUSE_MS);
+        return;
+    }
+    accept_next(listener);
+}
+
+static void retry_or_give_up(struct listener *listener, const char *reason)
+{
+    int64_t now_ms = loop_now_ms(listener->loop);
+    int64_t failing_ms = now_ms - listener->failing_since_ms;
+    int64_t patience_ms = (int64_t)listener->settings->election_bind_retries * RETRY_UNIT_MS;
+    if (patience_ms > 0 && failing_ms >= patience_ms)
+        fatal(listener->failure_code, "%s", reason);
+    if (failing_ms >= RETRY_UNIT_MS)
+        log_warn("%s; trying again", reason);
+    loop_set_timer(listener->loop, &listener->retry,
+                   now_ms + LESSER(FIRST_PAUSE_MS + failing_ms / 2, RETRY_UNIT_MS));
+}
+
+static void on_resolved(struct name_query *query, const union address *found, const char *failure)
+{
+    struct listener *listener = CONTAINER_OF(query, struct listener, query);
+    struct error error;
+    if (found == NULL) {
+        error_set(&error, "cannot listen on the %s port: %s", listener->purpose, failure);
+        retry_or_give_up(listener, error.text);
+        return;
+    }
+    union address address = *found;
+    struct listen_options options = {.purpose = listener->purpose,
+                                     .keep_alive = listener->settings->tcp_keep_alive};
+    listener->fd = listen_at(&address, options, &error);
+    if (listener->fd < 0) {
+        retry_or_give_up(listener, error.text);
+        return;
+    }
+    log_info("listening on the %s port %s", listener->purpose, address_text(&address).text);
+    listener->listening = true;
+    accept_next(listener);
+}
+
+static void on_retry(struct timer *timer)
+{
+    struct listener *listener = CONTAINER_OF(timer, struct listener, retry);
+    if (listener->listening)
+        accept_next(listener);
+    else
+        resolver_ask(listener->resolver, &listener->query, listener->host, listener->port);
+}
+
+void listener_move(struct listener *listener, const char *host, uint16_t port)
+{
+    if (listener->settings->listen_on_all_addresses)
+        host = "0.0.0.0";
+    if (listener->port == port && strcmp(listener->host, host) == 0)
+        return;
+    listener_close(listener);
+    snprintf(listener->host, sizeof listener->host, "%s", host);
+    listener->port = port;
+    listener->query.done = on_resolved;
+    listener->retry.fire = on_retry;
+    listener->accept.done = on_accept;
+    listener->failing_since_ms = loop_now_ms(listener->loop);
+    on_retry(&listener->retry);
+}
+
+void listener_close(struct listener *listener)
+{
+    name_query_cancel(&listener->query);
+    timer_cancel(&listener->retry);
+    listener->port = 0;
+    if (!listener->listening)
+        return;
+    listener->listening = false;
+    /* An accept must reach the kernel while the number still means this socket. The shutdown
+     * then ends it. */
+    loop_submit(listener->loop);
+    shutdown(listener->fd, SHUT_RDWR);
+    close(listener->fd);
+}
