@@ -1,0 +1,80 @@
+#include "io/replica/state.h"
+
+#include "io/peer/peers.h"
+#include "storage/txnlog.h"
+
+struct inspection {
+    struct replica *replica;
+    void (*look)(void *context, const struct replica_report *report);
+    void *context;
+};
+
+struct pinning {
+    struct replica *replica;
+    struct tree_pin *pin;
+};
+
+static void report_now(void *context)
+{
+    const struct inspection *inspection = context;
+    struct replica *r = inspection->replica;
+    struct tree *tree = consensus_tree(r->consensus);
+    size_t digest_count = LESSER(r->digest_count, (size_t)DIGEST_HISTORY_LENGTH);
+    struct replica_report report = {
+        .tree = tree,
+        .totals = tree_totals(tree),
+        .zxid = tree_zxid(tree),
+        .digest = tree_digest(tree),
+        .durable_zxid = txnlog_durable_zxid(r->journal.log),
+        .log_backlog_bytes = txnlog_backlog_bytes(r->journal.log),
+        .snapshot_under_way = r->snapshots.phase != SNAPSHOT_IDLE,
+        .disk = r->statistics,
+        .digests = r->digests + r->digest_count - digest_count,
+        .digest_count = digest_count,
+        .now_ms = loop_now_ms(r->loop),
+        .replica = r,
+    };
+    report.disk.txns_since_snapshot = r->snapshots.pacing.txns;
+    report.disk.bytes_since_snapshot = r->snapshots.pacing.bytes;
+    consensus_status(host_consensus(r), &report.consensus);
+    inspection->look(inspection->context, &report);
+}
+
+void replica_inspect(struct replica *replica,
+                     void (*look)(void *context, const struct replica_report *report),
+                     void *context)
+{
+    loop_call(replica->loop, report_now, &(struct inspection){replica, look, context});
+}
+
+bool replica_link_address(const struct replica_report *report, link_id link, union address *out)
+{
+    return report->replica->peers != NULL && peers_address(report->replica->peers, link, out);
+}
+
+static void pin_now(void *context)
+{
+    struct pinning *pinning = context;
+    struct replica *r = pinning->replica;
+    if (r->serving != SERVING_NOTHING || consensus_is_broadcasting(r->consensus))
+        pinning->pin = tree_pin(consensus_tree(r->consensus));
+}
+
+struct tree_pin *replica_pin(struct replica *replica)
+{
+    struct pinning pinning = {.replica = replica};
+    loop_call(replica->loop, pin_now, &pinning);
+    return pinning.pin;
+}
+
+void replica_unpin(struct replica *replica, struct tree_pin *pin)
+{
+    /* The sweeper comes back by itself for as long as there is a pin. */
+    (void)replica;
+    tree_unpin(pin);
+}
+
+struct storage *replica_storage(struct replica *replica)
+{
+    return replica->storage;
+}

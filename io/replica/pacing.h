@@ -1,0 +1,24 @@
+/* pacing.h: decides when a snapshot is due.
+ *
+ * An operator's snapCount is kept to as ZooKeeper keeps to it. The default of 100,000 would mean
+ * several snapshots a second at our write rates, so then a snapshot must also be worth its cost. */
+#pragma once
+
+#include "core/settings/settings.h"
+
+struct pacing {
+    const struct storage_settings *settings;
+    int64_t txns; /* logged since the last snapshot began */
+    int64_t bytes;
+    int64_t txn_limit;
+    int64_t byte_limit;
+    int64_t rested_ms; /* when the last snapshot has been paid for in idle time */
+};
+
+/* For when a snapshot begins. `random` keeps the members from all taking theirs together. */
+void pacing_restart(struct pacing *pacing, uint32_t random);
+/* For when one ends, well or badly. */
+void pacing_rest(struct pacing *pacing, int64_t now_ms, int64_t took_ms);
+
+/* When the next is due if nothing more is logged: 0 for at once, INT64_MAX for never. */
+int64_t pacing_due_ms(const struct pacing *pacing, struct tree_totals tree);

@@ -1,0 +1,186 @@
+#include "io/replica/state.h"
+
+#include "io/peer/peers.h"
+#include "io/stream/gateway.h"
+#include "storage/txnlog.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+enum {
+    /* Then the ring is looked at again, so a finished write waits no longer than this many take. */
+    SUBMISSIONS_PER_TURN = 512,
+    /* Below the threads that answer clients, yet not so low that a busy server starves it. */
+    BACKGROUND_NICENESS = 5,
+};
+
+static void step_back(struct task *task)
+{
+    /* On Linux the value is the thread's own. */
+    int own = getpriority(PRIO_PROCESS, (id_t)gettid());
+    setpriority(PRIO_PROCESS, (id_t)gettid(), own + BACKGROUND_NICENESS);
+    free(task);
+}
+
+static struct worker *start_background_worker(const char *name)
+{
+    struct worker *worker = worker_start(name, 1);
+    struct task *task = must_zalloc(sizeof *task);
+    task->run = step_back;
+    worker_submit(worker, task);
+    return worker;
+}
+
+int replica_open(const struct replica_options *options, struct replica **out, struct error *error)
+{
+    struct replica *r = must_zalloc(sizeof *r);
+    r->options = *options;
+    r->loop = options->loop;
+    r->deadline.fire = timer_only_wakes;
+    sweeper_start(r);
+    int code = recover_replica(r, error);
+    if (code != 0) {
+        storage_close(r->storage);
+        free(r);
+        return code;
+    }
+    r->disk = worker_start("disk", 1);
+    r->images = worker_start("images", 1);
+    r->history = start_background_worker("snapshots");
+    r->janitor = start_background_worker("janitor");
+    *out = r;
+    return 0;
+}
+
+void replica_close(struct replica *r)
+{
+    if (r == NULL)
+        return;
+    worker_stop(r->disk);
+    worker_stop(r->history);
+    /* A successor may take the folders while this process frees its memory. */
+    txnlog_close(r->journal.log);
+    storage_close(r->storage);
+    worker_stop(r->images);
+    worker_stop(r->janitor);
+    if (r->peers != NULL)
+        peers_destroy(r->peers);
+    image_drop(r);
+    consensus_destroy(r->consensus);
+    sweeper_finish(r);
+    free(r);
+}
+
+static bool has_work(void *context)
+{
+    struct replica *r = context;
+    return r->work_left || r->sweeper.due || (r->peers != NULL && peers_have_events(r->peers)) ||
+           gateway_has_work(r->gateway, consensus_has_room(r->consensus));
+}
+
+static void admit(struct replica *r, struct consensus *c)
+{
+    for (int left = SUBMISSIONS_PER_TURN; left > 0 && consensus_has_room(c); left--) {
+        struct submission *submission = gateway_next(r->gateway);
+        if (submission == NULL)
+            break;
+        consensus_submit(c, submission);
+    }
+    const struct session_touch *touches;
+    size_t count = gateway_take_touches(r->gateway, &touches);
+    if (count > 0)
+        consensus_touch(c, touches, count);
+}
+
+static void plan_next_turn(struct replica *r)
+{
+    int64_t deadline_ms = consensus_deadline_ms(r->consensus);
+    int64_t gateway_ms = gateway_next_deadline_ms(r->gateway);
+    deadline_ms = LESSER(deadline_ms, gateway_ms);
+    r->work_left = deadline_ms <= loop_now_ms(r->loop);
+    if (r->work_left || deadline_ms == INT64_MAX)
+        return;
+    if (!timer_is_armed(&r->deadline) || deadline_ms != r->deadline.deadline_ms)
+        loop_set_timer(r->loop, &r->deadline, deadline_ms);
+}
+
+static void take_turn(struct replica *r)
+{
+    loop_turn(r->loop, has_work, r);
+    struct consensus *c = host_consensus(r);
+    if (r->peers != NULL)
+        peers_deliver(r->peers, c);
+    admit(r, c);
+    consensus_flush(c);
+
+    /* The write is only queued: the system call that waits also submits it. */
+    journal_write(r);
+    gateway_publish(r->gateway);
+    snapshots_turn(r);
+    restore_turn(r);
+    sweeper_turn(r);
+    plan_next_turn(r);
+}
+
+static void start_peers(struct replica *r)
+{
+    const struct peer_options options = {
+        .settings = r->options.settings,
+        .loop = r->loop,
+        .encoder = r->images,
+        .tls = r->options.quorum_tls,
+        .sasl = r->options.quorum_sasl,
+    };
+    r->peers = peers_create(&options);
+    peers_set_membership(r->peers, r->options.settings->membership);
+}
+
+static bool is_busy(const struct replica *r)
+{
+    return r->errands_out > 0 || !journal_is_idle(r) || r->snapshots.phase != SNAPSHOT_IDLE ||
+           (r->peers != NULL && !peers_are_idle(r->peers));
+}
+
+void replica_run(struct replica *r, struct gateway *gateway)
+{
+    r->gateway = gateway;
+    r->work_left = true;
+    loop_attach(r->loop);
+    snapshots_start(r);
+    if (!r->options.settings->standalone)
+        start_peers(r);
+
+    while (!r->stopping || !r->halted)
+        take_turn(r);
+    if (r->peers != NULL)
+        peers_shut(r->peers);
+    while (!r->released || is_busy(r))
+        take_turn(r);
+    r->gateway = NULL;
+}
+
+static void on_stop(struct task *task)
+{
+    struct replica *r = CONTAINER_OF(task, struct replica, stop_task);
+    r->stopping = true;
+    snapshots_abandon(r);
+    if (!r->halted)
+        consensus_stop(host_consensus(r));
+}
+
+void replica_stop(struct replica *r)
+{
+    r->stop_task.run = on_stop;
+    loop_post(r->loop, &r->stop_task);
+}
+
+static void on_release(struct task *task)
+{
+    CONTAINER_OF(task, struct replica, release_task)->released = true;
+}
+
+void replica_release(struct replica *r)
+{
+    r->release_task.run = on_release;
+    loop_post(r->loop, &r->release_task);
+}

@@ -1,0 +1,36 @@
+/* replica.h: the consensus thread. It gives the state machines of consensus/ their disk, their
+ * peers and their clock, and joins them to the reactors' gateway.
+ *
+ * Thread: the one that opens it is the consensus thread, unless a function says otherwise.
+ * Memory: the options' pointers are borrowed for life. */
+#pragma once
+
+#include "core/base/error.h"
+
+struct gateway;
+struct loop;
+struct quorum_sasl;
+struct replica;
+struct settings;
+struct tls_context;
+
+struct replica_options {
+    const struct settings *settings;
+    struct loop *loop;
+    struct tls_context *quorum_tls;  /* may be NULL */
+    struct quorum_sasl *quorum_sasl; /* may be NULL */
+};
+
+/* Locks the folders and recovers the tree. Returns 0, or the exit_code to stop with. */
+int replica_open(const struct replica_options *options, struct replica **out, struct error *error);
+/* Returns after replica_stop and replica_release, with every submission answered. */
+void replica_run(struct replica *replica, struct gateway *gateway);
+/* Once the reactors have ended. Accepts NULL. */
+void replica_close(struct replica *replica);
+
+/* These two are for one other thread, once each and in this order. */
+
+/* Begins to leave the ensemble: a leader hands over first. */
+void replica_stop(struct replica *replica);
+/* Says that no call of inspect.h is running or will be made, and no pin is held. */
+void replica_release(struct replica *replica);

@@ -1,0 +1,73 @@
+/* restore.c: replaces a standalone server's whole state. Consensus is stopped, the log drained and
+ * the new tree stored; then a new consensus starts on it, as after a restart. */
+#include "io/replica/state.h"
+
+#include "storage/txnlog.h"
+
+struct restoration {
+    struct petition petition;
+    struct tree *tree;
+    bool installing;
+};
+
+static void on_installed(struct replica *r, struct tree *unused)
+{
+    (void)unused;
+    struct restoration *restoration = r->restoration;
+    r->restoration = NULL;
+    log_info("restored %ld nodes from a snapshot, as zxid 0x%lx",
+             tree_totals(restoration->tree).nodes, tree_zxid(restoration->tree));
+    consensus_destroy(r->consensus);
+    host_start_consensus(r, &(struct consensus_start){.tree = restoration->tree});
+    if (r->stopping)
+        consensus_stop(host_consensus(r));
+    /* So that it serves by the time the answer leaves. */
+    consensus_flush(host_consensus(r));
+    petition_settle(&restoration->petition, RESTORE_DONE, NULL);
+}
+
+void restore_turn(struct replica *r)
+{
+    struct restoration *restoration = r->restoration;
+    if (restoration == NULL || restoration->installing || !r->halted || !journal_is_idle(r))
+        return;
+    restoration->installing = true;
+    /* Clients refuse a server whose zxid is below one that they have seen. */
+    int64_t next_zxid = txnlog_appended_zxid(r->journal.log) + 1;
+    tree_set_zxid(restoration->tree, GREATER(tree_zxid(restoration->tree), next_zxid));
+    job_replace_history(r, tree_pin(restoration->tree), on_installed);
+}
+
+static void receive_petition(struct task *task)
+{
+    struct restoration *restoration = CONTAINER_OF(task, struct restoration, petition.task);
+    struct replica *r = restoration->petition.replica;
+    if (r->stopping || r->restoration != NULL) {
+        petition_settle(&restoration->petition, RESTORE_REFUSED,
+                        r->stopping ? "the server is stopping" : "a restore is under way");
+        return;
+    }
+    r->restoration = restoration;
+    consensus_stop(host_consensus(r));
+}
+
+enum restore_result replica_restore(struct replica *replica, struct slice snapshot, int64_t *zxid,
+                                    struct error *error)
+{
+    const struct settings *s = replica->options.settings;
+    if (!s->standalone) {
+        error_set(error, "a member restored while it runs would disagree with the others: stop "
+                         "them all, and fill their emptied folders with `paddock restore`");
+        return RESTORE_REFUSED;
+    }
+    struct snapshot_report report;
+    struct restoration restoration = {.tree =
+                                          snapshot_load_bytes(snapshot, s->tree, &report, error)};
+    if (restoration.tree == NULL)
+        return RESTORE_BAD_SNAPSHOT;
+    *zxid = tree_zxid(restoration.tree);
+    int result = petition_make(replica, &restoration.petition, receive_petition, error);
+    if (result != RESTORE_DONE)
+        tree_destroy(restoration.tree);
+    return (enum restore_result)result;
+}

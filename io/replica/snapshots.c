@@ -1,0 +1,190 @@
+/* snapshots.c: takes snapshots from a pin while writes go on, and purges old files. The log alone
+ * keeps every write, so a snapshot that fails is only skipped. */
+#include "io/replica/state.h"
+
+#include "io/loop/clock.h"
+#include "storage/txnlog.h"
+
+#define HOUR_MS INT64_C(3600000)
+
+struct snapshot_petition {
+    struct petition petition;
+    struct snapshot_info *info;
+};
+
+static bool may_snapshot(const struct replica *r)
+{
+    return !r->stopping && !r->halted && r->job.done == NULL &&
+           consensus_is_broadcasting(r->consensus);
+}
+
+static void settle_all(struct replica *r, struct list *petitions, const char *failure)
+{
+    for (struct list *link; (link = list_take_first(petitions)) != NULL;) {
+        struct snapshot_petition *asked =
+            CONTAINER_OF(link, struct snapshot_petition, petition.link);
+        *asked->info = r->statistics.last_snapshot;
+        petition_settle(&asked->petition, failure != NULL ? -1 : 0, failure);
+    }
+}
+
+static void note_snapshot(struct replica *r, int64_t zxid, int64_t bytes)
+{
+    r->statistics.last_snapshot =
+        (struct snapshot_info){.zxid = zxid, .wall_ms = clock_wall_ms(), .bytes = bytes};
+}
+
+static void end_snapshot(struct errand *errand)
+{
+    struct replica *r = errand->replica;
+    struct snapshots *s = &r->snapshots;
+    int64_t took_ms = loop_now_ms(r->loop) - s->began_ms;
+    s->phase = SNAPSHOT_IDLE;
+    pacing_rest(&s->pacing, loop_now_ms(r->loop), took_ms);
+    if (s->cancelled) {
+        settle_all(r, &s->petitions, "the snapshot was given up");
+    } else if (s->failed) {
+        r->statistics.failed_snapshots++;
+        log_error("skipping a snapshot, so the next start will replay more of the log: %s",
+                  s->error.text);
+        settle_all(r, &s->petitions, s->error.text);
+    } else {
+        summary_add(&r->statistics.snapshot_ms, took_ms);
+        note_snapshot(r, s->draft.zxid, s->draft.bytes);
+        log_info("wrote the snapshot at zxid 0x%lx: %ld bytes in %ld ms", s->draft.zxid,
+                 s->draft.bytes, took_ms);
+        settle_all(r, &s->petitions, NULL);
+    }
+}
+
+static void close_draft(struct errand *errand)
+{
+    struct replica *r = errand->replica;
+    struct snapshots *s = &r->snapshots;
+    if (LOAD_RELAXED(s->cancelled))
+        snapshot_discard(r->storage, &s->draft);
+    else
+        s->failed = snapshot_publish(r->storage, &s->draft, &s->error) < 0;
+}
+
+static void close_when_logged(struct replica *r)
+{
+    struct snapshots *s = &r->snapshots;
+    if (s->phase != SNAPSHOT_AWAITING_LOG ||
+        (!s->cancelled && txnlog_durable_zxid(r->journal.log) < s->needed_zxid))
+        return;
+    s->phase = SNAPSHOT_CLOSING;
+    errand_send(r, r->history, &s->errand, close_draft, end_snapshot);
+}
+
+static void write_draft(struct errand *errand)
+{
+    struct replica *r = errand->replica;
+    struct snapshots *s = &r->snapshots;
+    s->failed = snapshot_write(r->storage, s->pin, &s->cancelled, &s->draft, &s->error) < 0;
+    tree_unpin(s->pin);
+}
+
+static void on_draft_written(struct errand *errand)
+{
+    struct replica *r = errand->replica;
+    if (r->snapshots.failed)
+        end_snapshot(errand);
+    else
+        r->snapshots.phase = SNAPSHOT_AWAITING_LOG;
+}
+
+static void begin_snapshot(struct replica *r)
+{
+    struct snapshots *s = &r->snapshots;
+    struct tree *tree = consensus_tree(r->consensus);
+    s->phase = SNAPSHOT_WRITING;
+    s->cancelled = false;
+    s->began_ms = loop_now_ms(r->loop);
+    s->pin = tree_pin(tree);
+    /* The start of an epoch is a zxid with no record. */
+    s->needed_zxid = LESSER(tree_zxid(tree), txnlog_appended_zxid(r->journal.log));
+    list_append_all(&s->petitions, &s->next_petitions);
+    timer_cancel(&s->due);
+    pacing_restart(&s->pacing, arc4random());
+    txnlog_roll(r->journal.log);
+    errand_send(r, r->history, &s->errand, write_draft, on_draft_written);
+}
+
+void snapshots_turn(struct replica *r)
+{
+    struct snapshots *s = &r->snapshots;
+    close_when_logged(r);
+    if (!may_snapshot(r)) {
+        settle_all(r, &s->next_petitions, "this member is not serving");
+        return;
+    }
+    if (s->phase != SNAPSHOT_IDLE)
+        return;
+    int64_t due_ms = pacing_due_ms(&s->pacing, tree_totals(consensus_tree(r->consensus)));
+    if (due_ms <= loop_now_ms(r->loop) || !list_is_empty(&s->next_petitions))
+        begin_snapshot(r);
+    else if (due_ms != INT64_MAX && !timer_is_armed(&s->due))
+        loop_set_timer(r->loop, &s->due, due_ms);
+}
+
+void snapshots_abandon(struct replica *r)
+{
+    STORE_RELAXED(r->snapshots.cancelled, true);
+    close_when_logged(r);
+}
+
+void snapshots_rebase(struct replica *r, int64_t zxid, int64_t bytes)
+{
+    note_snapshot(r, zxid, bytes);
+    pacing_restart(&r->snapshots.pacing, arc4random());
+    pacing_rest(&r->snapshots.pacing, clock_now_ms(), 0);
+}
+
+static void receive_petition(struct task *task)
+{
+    struct petition *petition = CONTAINER_OF(task, struct petition, task);
+    list_append(&petition->replica->snapshots.next_petitions, &petition->link);
+}
+
+int replica_snapshot(struct replica *replica, struct snapshot_info *out, struct error *error)
+{
+    struct snapshot_petition asked = {.info = out};
+    return petition_make(replica, &asked.petition, receive_petition, error);
+}
+
+static void purge(struct errand *errand)
+{
+    struct replica *r = errand->replica;
+    struct error error;
+    int removed =
+        storage_purge(r->storage, r->options.settings->storage.snapshots_retained, &error);
+    if (removed < 0)
+        log_error("cannot purge old files: %s", error.text);
+    else if (removed > 0)
+        log_info("purged %d old snapshots and logs", removed);
+}
+
+static void on_purged(struct errand *errand)
+{
+    struct replica *r = errand->replica;
+    int64_t interval_ms = r->options.settings->storage.purge_interval_hours * HOUR_MS;
+    loop_set_timer(r->loop, &r->snapshots.purge_due, loop_now_ms(r->loop) + interval_ms);
+}
+
+static void on_purge_due(struct timer *timer)
+{
+    struct replica *r = CONTAINER_OF(timer, struct replica, snapshots.purge_due);
+    errand_send(r, r->history, &r->snapshots.purge, purge, on_purged);
+}
+
+void snapshots_start(struct replica *r)
+{
+    struct snapshots *s = &r->snapshots;
+    list_init(&s->next_petitions);
+    list_init(&s->petitions);
+    s->due.fire = timer_only_wakes;
+    s->purge_due.fire = on_purge_due;
+    if (r->options.settings->storage.purge_interval_hours > 0)
+        on_purge_due(&s->purge_due);
+}

@@ -1,0 +1,203 @@
+/* state.h: the replica as the files of this folder share it.
+ *
+ * Thread: the consensus thread, except inside an errand's `work`. */
+#pragma once
+
+#include "io/loop/worker.h"
+#include "io/replica/inspect.h"
+#include "io/replica/pacing.h"
+#include "io/replica/replica.h"
+#include "storage/snapshot.h"
+
+#include <semaphore.h>
+
+/* Work for another thread. The replica does not end while one is out. */
+struct errand {
+    struct task task;
+    struct replica *replica;
+    void (*work)(struct errand *errand);   /* on the worker */
+    void (*finish)(struct errand *errand); /* back on the consensus thread */
+};
+
+/* Another thread, asleep until something that it asked for is over. */
+struct petition {
+    struct task task;
+    struct replica *replica;
+    struct list link;
+    sem_t settled;
+    int result;
+    struct error *error;
+};
+
+struct journal {
+    struct txnlog *log;
+    struct completion write;
+    struct errand blocking_step;
+    int64_t step_result;
+    int64_t write_began_us;
+    int64_t unwritten_txns;
+    int64_t reported_zxid;
+};
+
+/* Consensus has one at a time. */
+struct disk_job {
+    struct errand errand;
+    void (*done)(struct replica *replica, struct tree *tree);
+    enum epoch_file epoch_file;
+    int64_t epoch;
+    struct membership *active;
+    struct membership *proposed;
+    int64_t zxid; /* where the history is to end */
+    bool reload;
+    int64_t snapshot_bytes;
+    struct tree_pin *pin;
+    struct tree *tree;
+};
+
+/* The image worker's. */
+struct incoming_image {
+    struct image_loader *loader;
+    struct buffer rest; /* the start of an item */
+    bool over;
+};
+
+struct snapshots {
+    struct pacing pacing;
+    struct timer due;
+    enum {
+        SNAPSHOT_IDLE,
+        SNAPSHOT_WRITING,
+        SNAPSHOT_AWAITING_LOG,
+        SNAPSHOT_CLOSING, /* being named or discarded */
+    } phase;
+    struct errand errand;
+    struct tree_pin *pin;
+    int64_t needed_zxid; /* the log must be durable this far */
+    int64_t began_ms;
+    bool cancelled; /* read by the worker */
+    bool failed;
+    struct snapshot_draft draft;
+    struct error error;
+    struct list next_petitions;
+    struct list petitions; /* of the snapshot under way */
+
+    struct timer purge_due;
+    struct errand purge;
+};
+
+struct sweeper {
+    uint64_t swept_view;
+    int64_t left_versions;
+    bool due;
+    struct timer timer;
+    struct list retired;
+};
+
+struct replica {
+    struct replica_options options;
+    struct loop *loop;
+    struct storage *storage;
+    struct consensus *consensus;
+    struct gateway *gateway; /* NULL outside replica_run */
+    struct peers *peers;     /* NULL when standalone */
+
+    struct worker *disk;    /* short jobs that writes or elections wait for */
+    struct worker *history; /* snapshots, and all that removes files, in order */
+    struct worker *images;
+    struct worker *janitor;
+    size_t errands_out;
+
+    struct journal journal;
+    struct disk_job job;
+    struct incoming_image image;
+    struct snapshots snapshots;
+    struct sweeper sweeper;
+    struct restoration *restoration;
+
+    int64_t told_us; /* the time that consensus has */
+    struct timer deadline;
+    bool work_left;
+    enum serving_mode serving;
+    bool halted; /* consensus has stopped */
+
+    struct task stop_task;
+    struct task release_task;
+    bool stopping;
+    bool released;
+
+    struct disk_statistics statistics;
+    struct digest_mark digests[2 * DIGEST_HISTORY_LENGTH];
+    size_t digest_count;
+};
+
+/* errand.c */
+void errand_send(struct replica *r, struct worker *worker, struct errand *errand,
+                 void (*work)(struct errand *errand), void (*finish)(struct errand *errand));
+/* On the asking thread: runs `receive` on the consensus thread, then waits for the result. */
+int petition_make(struct replica *r, struct petition *petition, void (*receive)(struct task *task),
+                  struct error *error);
+/* `failure` is NULL for none. */
+void petition_settle(struct petition *petition, int result, const char *failure);
+
+/* host.c */
+void host_start_consensus(struct replica *r, const struct consensus_start *start);
+/* Consensus, once it and the gateway have been told the time of this turn. */
+struct consensus *host_consensus(struct replica *r);
+
+/* recover.c */
+int recover_replica(struct replica *r, struct error *error);
+
+/* journal.c */
+void journal_append(void *context, int64_t zxid, struct slice txn);
+/* Starts the next write if there is one and the disk is free, and says whether it did. */
+bool journal_write(struct replica *r);
+bool journal_is_idle(const struct replica *r);
+/* Lets go of the file; the history now ends at `last_zxid`. */
+void journal_reset(struct replica *r, int64_t last_zxid);
+
+/* jobs.c and image.c: these are the host's functions of the same names. */
+void job_store_epoch(void *context, enum stored_epoch file, int64_t epoch);
+void job_store_membership(void *context, const struct membership *active,
+                          const struct membership *proposed);
+void job_truncate(void *context, int64_t zxid, bool reload);
+void job_install(void *context, struct tree_pin *pin);
+/* An install that consensus did not ask for. */
+void job_replace_history(struct replica *r, struct tree_pin *pin,
+                         void (*done)(struct replica *r, struct tree *unused));
+void image_piece(void *context, struct slice bytes);
+void image_end(void *context);
+/* Once the image worker has ended. */
+void image_drop(struct replica *r);
+
+/* snapshots.c */
+void snapshots_start(struct replica *r);
+void snapshots_turn(struct replica *r);
+/* What is given to the history worker after this finds no snapshot under way. */
+void snapshots_abandon(struct replica *r);
+/* For a history that has been replaced by this snapshot. */
+void snapshots_rebase(struct replica *r, int64_t zxid, int64_t bytes);
+
+/* sweeper.c */
+void sweeper_start(struct replica *r);
+void sweeper_turn(struct replica *r);
+void sweeper_retire(void *context, struct tree *tree);
+/* Once no other thread reads. */
+void sweeper_finish(struct replica *r);
+
+/* restore.c */
+void restore_turn(struct replica *r);
+
+/* For a timer whose work the next turn finds by itself. */
+static inline void timer_only_wakes(struct timer *timer)
+{
+    (void)timer;
+}
+
+static inline void summary_add(struct consensus_summary *summary, int64_t value)
+{
+    summary->least = summary->count == 0 ? value : LESSER(summary->least, value);
+    summary->most = GREATER(summary->most, value);
+    summary->last = value;
+    summary->sum += value;
+    summary->count++;
+}
