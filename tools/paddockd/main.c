@@ -1,0 +1,81 @@
+/* paddockd: the server. */
+#include "io/config/config.h"
+#include "io/server/process.h"
+#include "io/server/server.h"
+
+#include <stdio.h>
+
+/* jemalloc reads this. Its own thread hands freed pages back, also when the server falls idle. */
+const char *malloc_conf = "background_thread:true,max_background_threads:1,dirty_decay_ms:5000";
+
+static const char usage[] =
+    "Usage: paddockd FILE\n"
+    "       paddockd PORT DATADIR [TICKTIME [MAXCNXNS]]\n"
+    "       paddockd --check FILE\n"
+    "\n"
+    "Runs a ZooKeeper-compatible server on the settings in FILE, a zoo.cfg. It logs to\n"
+    "stderr, and stops in good order on SIGTERM or SIGINT.\n"
+    "\n"
+    "  --check FILE  print the settings that FILE gives, or what is wrong with it, and exit\n"
+    "  --help        print this and exit\n"
+    "  --version     print the version and exit\n"
+    "\n"
+    "-D flags in $JVMFLAGS and $SERVER_JVMFLAGS count as they do for ZooKeeper.\n";
+
+static int check(const char *path)
+{
+    struct settings *settings;
+    struct error error;
+    int code = config_load(path, &settings, &error);
+    if (code != 0) {
+        log_error("%s", error.text);
+        return code;
+    }
+    struct buffer text = {0};
+    settings_describe(settings, &text);
+    fwrite(text.data, 1, text.size, stdout);
+    buffer_free(&text);
+    settings_free(settings);
+    return 0;
+}
+
+static int serve(int count, char *const *arguments)
+{
+    process_prepare();
+    struct settings *settings;
+    struct error error;
+    int code = config_load_arguments(count, arguments, &settings, &error);
+    if (code != 0) {
+        log_error("cannot start: %s", error.text);
+        return code;
+    }
+    process_log_to_stderr(settings->log_level);
+    code = server_run(settings);
+    settings_free(settings);
+    return code;
+}
+
+int main(int argc, char **argv)
+{
+    process_log_to_stderr(LOG_LEVEL_INFO);
+    const char *first = argc > 1 ? argv[1] : "";
+    if (strcmp(first, "--help") == 0 || strcmp(first, "-h") == 0) {
+        fputs(usage, stdout);
+        return 0;
+    }
+    if (strcmp(first, "--version") == 0) {
+        puts("paddockd " PADDOCK_VERSION);
+        return 0;
+    }
+    if (strcmp(first, "--check") == 0 && argc == 3)
+        return check(argv[2]);
+    if (argc > 1 && first[0] != '-')
+        return serve(argc - 1, argv + 1);
+
+    if (strcmp(first, "--check") == 0)
+        fputs("paddockd: --check takes one file\n\n", stderr);
+    else if (argc > 1)
+        fprintf(stderr, "paddockd: unknown option %s\n\n", first);
+    fputs(usage, stderr);
+    return EXIT_BAD_CONFIG;
+}
