@@ -14,7 +14,7 @@ enum {
     ACCEPT_PAUSE_MS = 100,
 };
 
-static void accept_next(struct listener *listener)
+static void accept_next(struct peer_listener *listener)
 {
     if (!listener->listening || listener->accepting)
         return;
@@ -27,7 +27,7 @@ static void accept_next(struct listener *listener)
 static void on_accept(struct completion *completion, int32_t result, uint32_t flags)
 {
     (void)flags;
-    struct listener *listener = CONTAINER_OF(completion, struct listener, accept);
+    struct peer_listener *listener = CONTAINER_OF(completion, struct peer_listener, accept);
     listener->accepting = false;
     if (result >= 0 && listener->listening) {
         union address peer = address_unmapped(&listener->peer);
@@ -44,7 +44,7 @@ static void on_accept(struct completion *completion, int32_t result, uint32_t fl
     accept_next(listener);
 }
 
-static void retry_or_give_up(struct listener *listener, const char *reason)
+static void retry_or_give_up(struct peer_listener *listener, const char *reason)
 {
     int64_t now_ms = loop_now_ms(listener->loop);
     int64_t failing_ms = now_ms - listener->failing_since_ms;
@@ -59,7 +59,7 @@ static void retry_or_give_up(struct listener *listener, const char *reason)
 
 static void on_resolved(struct name_query *query, const union address *found, const char *failure)
 {
-    struct listener *listener = CONTAINER_OF(query, struct listener, query);
+    struct peer_listener *listener = CONTAINER_OF(query, struct peer_listener, query);
     struct error error;
     if (found == NULL) {
         error_set(&error, "cannot listen on the %s port: %s", listener->purpose, failure);
@@ -81,20 +81,20 @@ static void on_resolved(struct name_query *query, const union address *found, co
 
 static void on_retry(struct timer *timer)
 {
-    struct listener *listener = CONTAINER_OF(timer, struct listener, retry);
+    struct peer_listener *listener = CONTAINER_OF(timer, struct peer_listener, retry);
     if (listener->listening)
         accept_next(listener);
     else
         resolver_ask(listener->resolver, &listener->query, listener->host, listener->port);
 }
 
-void listener_move(struct listener *listener, const char *host, uint16_t port)
+void peer_listener_move(struct peer_listener *listener, const char *host, uint16_t port)
 {
     if (listener->settings->listen_on_all_addresses)
         host = "0.0.0.0";
     if (listener->port == port && strcmp(listener->host, host) == 0)
         return;
-    listener_close(listener);
+    peer_listener_close(listener);
     snprintf(listener->host, sizeof listener->host, "%s", host);
     listener->port = port;
     listener->query.done = on_resolved;
@@ -104,7 +104,7 @@ void listener_move(struct listener *listener, const char *host, uint16_t port)
     on_retry(&listener->retry);
 }
 
-void listener_close(struct listener *listener)
+void peer_listener_close(struct peer_listener *listener)
 {
     name_query_cancel(&listener->query);
     timer_cancel(&listener->retry);

@@ -8,14 +8,14 @@
 #include "io/peer/resolver.h"
 
 /* Fill in the first group and zero the rest. */
-struct listener {
+struct peer_listener {
     struct loop *loop;
     struct resolver *resolver;
     const struct quorum_settings *settings;
     const char *purpose;
     enum exit_code failure_code;
     /* The socket becomes the callee's. */
-    void (*accepted)(struct listener *listener, int fd, const union address *peer);
+    void (*accepted)(struct peer_listener *listener, int fd, const union address *peer);
 
     char host[HOST_NAME_BYTES];
     uint16_t port; /* 0 while no port is wanted */
@@ -31,6 +31,6 @@ struct listener {
 };
 
 /* Does nothing if it is there already. */
-void listener_move(struct listener *listener, const char *host, uint16_t port);
+void peer_listener_move(struct peer_listener *listener, const char *host, uint16_t port);
 /* Its memory is in use until `accepting` is false. */
-void listener_close(struct listener *listener);
+void peer_listener_close(struct peer_listener *listener);

@@ -2,7 +2,7 @@
  *
  * They go to the socket directly, not through the ring: a send nearly always finishes at once, so
  * its completion would only cost the thread another turn. The ring waits for room. */
-#include "io/peer/link.h"
+#include "io/peer/channel.h"
 
 #include "core/tree/image.h"
 #include "io/loop/worker.h"
@@ -22,7 +22,7 @@ enum {
 /* While `encoding` it is the worker's, but for `link`. */
 struct image_feed {
     struct task task;
-    struct link *link;
+    struct channel *link;
     struct loop *loop;
     struct tree_pin *pin;
     struct image_writer *writer;
@@ -31,12 +31,12 @@ struct image_feed {
     bool complete;
 };
 
-static size_t waiting_bytes(const struct link *link)
+static size_t waiting_bytes(const struct channel *link)
 {
     return link->wire.size - link->wire_sent;
 }
 
-size_t output_unsent_bytes(const struct link *link)
+size_t channel_unsent_bytes(const struct channel *link)
 {
     return waiting_bytes(link) + link->behind_image.size;
 }
@@ -53,17 +53,17 @@ static void move_bytes(struct buffer *to, struct buffer *from)
     from->size = 0;
 }
 
-static void put_on_wire(struct link *link, struct buffer *plain)
+static void put_on_wire(struct channel *link, struct buffer *plain)
 {
     if (link->tls == NULL)
         move_bytes(&link->wire, plain);
     else if (plain->size > 0 && tls_encrypt(link->tls, buffer_slice(plain), &link->wire) != TLS_OK)
-        link_break(link, "TLS has ended");
+        channel_break(link, "TLS has ended");
     plain->size = 0;
 }
 
 /* Returns 0 or an errno. */
-static int write_some(struct link *link)
+static int write_some(struct channel *link)
 {
     ssize_t sent = send(link->fd, link->wire.data + link->wire_sent, waiting_bytes(link),
                         MSG_DONTWAIT | MSG_NOSIGNAL);
@@ -92,9 +92,9 @@ static void free_feed(struct image_feed *feed)
 static void on_chunk(struct task *task)
 {
     struct image_feed *feed = CONTAINER_OF(task, struct image_feed, task);
-    struct link *link = feed->link;
+    struct channel *link = feed->link;
     feed->encoding = false;
-    if (!link_release(link)) {
+    if (!channel_release(link)) {
         free_feed(feed);
         return;
     }
@@ -105,7 +105,7 @@ static void on_chunk(struct task *task)
         put_on_wire(link, &link->behind_image);
         buffer_free(&link->behind_image);
     }
-    output_flush(link);
+    channel_flush(link);
 }
 
 static void encode_chunk(struct task *task)
@@ -118,7 +118,7 @@ static void encode_chunk(struct task *task)
     loop_post(feed->loop, task);
 }
 
-static void ask_for_chunk(struct link *link)
+static void ask_for_chunk(struct channel *link)
 {
     struct image_feed *feed = link->image;
     if (feed == NULL || feed->encoding || waiting_bytes(link) >= IMAGE_CHUNK_BYTES)
@@ -132,13 +132,13 @@ static void ask_for_chunk(struct link *link)
 static void on_writable(struct completion *completion, int32_t result, uint32_t flags)
 {
     (void)result, (void)flags;
-    struct link *link = CONTAINER_OF(completion, struct link, writable);
+    struct channel *link = CONTAINER_OF(completion, struct channel, writable);
     link->awaiting_room = false;
-    if (link_release(link))
-        output_flush(link);
+    if (channel_release(link))
+        channel_flush(link);
 }
 
-void output_flush(struct link *link)
+void channel_flush(struct channel *link)
 {
     if (link->awaiting_room || link->broken)
         return;
@@ -159,22 +159,22 @@ void output_flush(struct link *link)
     ask_for_chunk(link);
 }
 
-void output_send(struct link *link, struct buffer *plain)
+void channel_send(struct channel *link, struct buffer *plain)
 {
     ASSERT(link->phase > LINK_TLS);
-    if (output_unsent_bytes(link) > MOST_UNSENT_BYTES)
-        link_refuse(link, "the peer is too slow", "its backlog is full");
+    if (channel_unsent_bytes(link) > MOST_UNSENT_BYTES)
+        channel_refuse(link, "the peer is too slow", "its backlog is full");
     if (link->broken) {
         plain->size = 0;
     } else if (link->image != NULL) {
         move_bytes(&link->behind_image, plain);
     } else {
         put_on_wire(link, plain);
-        output_flush(link);
+        channel_flush(link);
     }
 }
 
-void output_send_image(struct link *link, struct tree_pin *pin)
+void channel_send_image(struct channel *link, struct tree_pin *pin)
 {
     ASSERT(link->image == NULL);
     link->image = must_zalloc(sizeof *link->image);
@@ -184,7 +184,7 @@ void output_send_image(struct link *link, struct tree_pin *pin)
     ask_for_chunk(link);
 }
 
-void output_close(struct link *link)
+void channel_end_output(struct channel *link)
 {
     if (link->tls != NULL && link->phase > LINK_TLS)
         tls_shutdown(link->tls, &link->wire);

@@ -1,4 +1,4 @@
-#include "io/peer/link.h"
+#include "io/peer/channel.h"
 
 #include "io/loop/worker.h"
 
@@ -7,14 +7,14 @@ enum {
     HANDSHAKE_THREADS = 4
 };
 
-static void on_election_socket(struct listener *listener, int fd, const union address *peer)
+static void on_election_socket(struct peer_listener *listener, int fd, const union address *peer)
 {
-    link_accept(CONTAINER_OF(listener, struct peers, election), PEER_PORT_ELECTION, fd, peer);
+    channel_accept(CONTAINER_OF(listener, struct peers, election), PEER_PORT_ELECTION, fd, peer);
 }
 
-static void on_quorum_socket(struct listener *listener, int fd, const union address *peer)
+static void on_quorum_socket(struct peer_listener *listener, int fd, const union address *peer)
 {
-    link_accept(CONTAINER_OF(listener, struct peers, quorum), PEER_PORT_QUORUM, fd, peer);
+    channel_accept(CONTAINER_OF(listener, struct peers, quorum), PEER_PORT_QUORUM, fd, peer);
 }
 
 struct peers *peers_create(const struct peer_options *options)
@@ -28,7 +28,7 @@ struct peers *peers_create(const struct peer_options *options)
     list_init(&peers->strangers);
     list_init(&peers->ready);
 
-    peers->election = (struct listener){
+    peers->election = (struct peer_listener){
         .loop = options->loop,
         .resolver = peers->resolver,
         .settings = &options->settings->quorum,
@@ -45,10 +45,10 @@ struct peers *peers_create(const struct peer_options *options)
 
 void peers_shut(struct peers *peers)
 {
-    listener_close(&peers->election);
-    listener_close(&peers->quorum);
+    peer_listener_close(&peers->election);
+    peer_listener_close(&peers->quorum);
     LIST_EACH (entry, &peers->links)
-        link_close(CONTAINER_OF(entry, struct link, all));
+        channel_close(CONTAINER_OF(entry, struct channel, all));
 }
 
 bool peers_are_idle(const struct peers *peers)
@@ -75,8 +75,8 @@ void peers_set_membership(struct peers *peers, const struct membership *active)
     const struct member *self = membership_find(active, peers->options.settings->my_id);
     if (self == NULL)
         return;
-    listener_move(&peers->election, self->host, (uint16_t)self->election_port);
-    listener_move(&peers->quorum, self->host, (uint16_t)self->quorum_port);
+    peer_listener_move(&peers->election, self->host, (uint16_t)self->election_port);
+    peer_listener_move(&peers->quorum, self->host, (uint16_t)self->quorum_port);
 }
 
 bool peers_have_events(const struct peers *peers)
@@ -91,63 +91,63 @@ void peers_deliver(struct peers *peers, struct consensus *consensus)
     list_init(&due);
     list_append_all(&due, &peers->ready);
     for (struct list *entry; (entry = list_take_first(&due)) != NULL;)
-        link_advance(CONTAINER_OF(entry, struct link, ready), consensus);
+        channel_advance(CONTAINER_OF(entry, struct channel, ready), consensus);
 }
 
-static struct link *find(const struct peers *peers, link_id id)
+static struct channel *find(const struct peers *peers, link_id id)
 {
     struct table_link *entry = table_find(&peers->by_id, hash_number(id));
-    return entry != NULL ? CONTAINER_OF(entry, struct link, by_id) : NULL;
+    return entry != NULL ? CONTAINER_OF(entry, struct channel, by_id) : NULL;
 }
 
 void peers_dial(struct peers *peers, link_id id, const struct dial_target *target)
 {
-    link_dial(peers, id, target);
+    channel_dial(peers, id, target);
 }
 
 void peers_send(struct peers *peers, link_id id, struct buffer *bytes)
 {
-    struct link *link = find(peers, id);
+    struct channel *link = find(peers, id);
     if (link != NULL)
-        output_send(link, bytes);
+        channel_send(link, bytes);
     bytes->size = 0;
 }
 
 size_t peers_unsent_bytes(const struct peers *peers, link_id id)
 {
-    const struct link *link = find(peers, id);
-    return link != NULL ? output_unsent_bytes(link) : 0;
+    const struct channel *link = find(peers, id);
+    return link != NULL ? channel_unsent_bytes(link) : 0;
 }
 
 void peers_send_image(struct peers *peers, link_id id, struct tree_pin *pin)
 {
-    struct link *link = find(peers, id);
+    struct channel *link = find(peers, id);
     if (link != NULL)
-        output_send_image(link, pin);
+        channel_send_image(link, pin);
     else
         tree_unpin(pin);
 }
 
 void peers_authenticate(struct peers *peers, link_id id)
 {
-    struct link *link = find(peers, id);
+    struct channel *link = find(peers, id);
     if (link == NULL)
         return;
-    handshake_begin_sasl(link);
+    channel_begin_sasl(link);
     /* What follows the greeting in the same bytes has not reached `unread` yet. */
     link->step_wanted = true;
 }
 
 void peers_close(struct peers *peers, link_id id)
 {
-    struct link *link = find(peers, id);
+    struct channel *link = find(peers, id);
     if (link != NULL)
-        link_close(link);
+        channel_close(link);
 }
 
 bool peers_address(const struct peers *peers, link_id id, union address *out)
 {
-    const struct link *link = find(peers, id);
+    const struct channel *link = find(peers, id);
     if (link == NULL || link->phase == LINK_DIALLING)
         return false;
     *out = link->address;

@@ -34,7 +34,7 @@ static void load_piece(struct task *task)
     free(piece);
 }
 
-void image_piece(void *context, struct slice bytes)
+void incoming_image_piece(void *context, struct slice bytes)
 {
     struct replica *r = context;
     struct piece *piece = must_alloc(sizeof *piece + bytes.size);
@@ -63,14 +63,14 @@ static void on_loaded(struct errand *errand)
     free(result);
 }
 
-void image_end(void *context)
+void incoming_image_end(void *context)
 {
     struct replica *r = context;
     struct image_result *result = must_zalloc(sizeof *result);
     errand_send(r, r->images, &result->errand, finish_loading, on_loaded);
 }
 
-void image_drop(struct replica *r)
+void incoming_image_drop(struct replica *r)
 {
     tree_destroy(close_image(&r->image));
 }

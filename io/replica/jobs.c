@@ -69,7 +69,7 @@ static void rewrite_history(struct replica *r, void (*work)(struct errand *erran
                             void (*finish)(struct errand *errand))
 {
     snapshots_abandon(r);
-    journal_reset(r, txnlog_appended_zxid(r->journal.log));
+    log_driver_reset(r, txnlog_appended_zxid(r->driver.log));
     r->digest_count = 0;
     errand_send(r, r->history, &r->job.errand, work, finish);
 }
@@ -96,7 +96,7 @@ static void on_history_cut(struct errand *errand)
 {
     struct replica *r = errand->replica;
     if (r->job.tree != NULL || !r->job.reload)
-        journal_reset(r, r->job.zxid);
+        log_driver_reset(r, r->job.zxid);
     end_job(errand);
 }
 
@@ -125,7 +125,7 @@ static void install_snapshot(struct errand *errand)
 static void on_installed(struct errand *errand)
 {
     struct replica *r = errand->replica;
-    journal_reset(r, r->job.zxid);
+    log_driver_reset(r, r->job.zxid);
     snapshots_rebase(r, r->job.zxid, r->job.snapshot_bytes);
     end_job(errand);
 }

@@ -118,8 +118,8 @@ int recover_replica(struct replica *r, struct error *error)
         goto free_recent;
     }
     record(r, &recovery, sizes.newest_snapshot_bytes, clock_now_ms() - began_ms);
-    r->journal.log = txnlog_open(r->storage, recovery.last_zxid);
-    r->journal.reported_zxid = recovery.last_zxid;
+    r->driver.log = txnlog_open(r->storage, recovery.last_zxid);
+    r->driver.reported_zxid = recovery.last_zxid;
     buffer_append(&recent.older, buffer_slice(&recent.newer));
     start.recent_txns = buffer_slice(&recent.older);
     host_start_consensus(r, &start);

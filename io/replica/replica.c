@@ -59,13 +59,13 @@ void replica_close(struct replica *r)
     worker_stop(r->disk);
     worker_stop(r->history);
     /* A successor may take the folders while this process frees its memory. */
-    txnlog_close(r->journal.log);
+    txnlog_close(r->driver.log);
     storage_close(r->storage);
     worker_stop(r->images);
     worker_stop(r->janitor);
     if (r->peers != NULL)
         peers_destroy(r->peers);
-    image_drop(r);
+    incoming_image_drop(r);
     consensus_destroy(r->consensus);
     sweeper_finish(r);
     free(r);
@@ -114,7 +114,7 @@ static void take_turn(struct replica *r)
     consensus_flush(c);
 
     /* The write is only queued: the system call that waits also submits it. */
-    journal_write(r);
+    log_driver_write(r);
     gateway_publish(r->gateway);
     snapshots_turn(r);
     restore_turn(r);
@@ -137,7 +137,7 @@ static void start_peers(struct replica *r)
 
 static bool is_busy(const struct replica *r)
 {
-    return r->errands_out > 0 || !journal_is_idle(r) || r->snapshots.phase != SNAPSHOT_IDLE ||
+    return r->errands_out > 0 || !log_driver_is_idle(r) || r->snapshots.phase != SNAPSHOT_IDLE ||
            (r->peers != NULL && !peers_are_idle(r->peers));
 }
 

@@ -29,11 +29,11 @@ static void on_installed(struct replica *r, struct tree *unused)
 void restore_turn(struct replica *r)
 {
     struct restoration *restoration = r->restoration;
-    if (restoration == NULL || restoration->installing || !r->halted || !journal_is_idle(r))
+    if (restoration == NULL || restoration->installing || !r->halted || !log_driver_is_idle(r))
         return;
     restoration->installing = true;
     /* Clients refuse a server whose zxid is below one that they have seen. */
-    int64_t next_zxid = txnlog_appended_zxid(r->journal.log) + 1;
+    int64_t next_zxid = txnlog_appended_zxid(r->driver.log) + 1;
     tree_set_zxid(restoration->tree, GREATER(tree_zxid(restoration->tree), next_zxid));
     job_replace_history(r, tree_pin(restoration->tree), on_installed);
 }

@@ -71,7 +71,7 @@ static void close_when_logged(struct replica *r)
 {
     struct snapshots *s = &r->snapshots;
     if (s->phase != SNAPSHOT_AWAITING_LOG ||
-        (!s->cancelled && txnlog_durable_zxid(r->journal.log) < s->needed_zxid))
+        (!s->cancelled && txnlog_durable_zxid(r->driver.log) < s->needed_zxid))
         return;
     s->phase = SNAPSHOT_CLOSING;
     errand_send(r, r->history, &s->errand, close_draft, end_snapshot);
@@ -103,11 +103,11 @@ static void begin_snapshot(struct replica *r)
     s->began_ms = loop_now_ms(r->loop);
     s->pin = tree_pin(tree);
     /* The start of an epoch is a zxid with no record. */
-    s->needed_zxid = LESSER(tree_zxid(tree), txnlog_appended_zxid(r->journal.log));
+    s->needed_zxid = LESSER(tree_zxid(tree), txnlog_appended_zxid(r->driver.log));
     list_append_all(&s->petitions, &s->next_petitions);
     timer_cancel(&s->due);
     pacing_restart(&s->pacing, arc4random());
-    txnlog_roll(r->journal.log);
+    txnlog_roll(r->driver.log);
     errand_send(r, r->history, &s->errand, write_draft, on_draft_written);
 }
 

@@ -29,7 +29,7 @@ struct petition {
     struct error *error;
 };
 
-struct journal {
+struct log_driver {
     struct txnlog *log;
     struct completion write;
     struct errand blocking_step;
@@ -107,7 +107,7 @@ struct replica {
     struct worker *janitor;
     size_t errands_out;
 
-    struct journal journal;
+    struct log_driver driver;
     struct disk_job job;
     struct incoming_image image;
     struct snapshots snapshots;
@@ -147,13 +147,13 @@ struct consensus *host_consensus(struct replica *r);
 /* recover.c */
 int recover_replica(struct replica *r, struct error *error);
 
-/* journal.c */
-void journal_append(void *context, int64_t zxid, struct slice txn);
+/* log_driver.c */
+void log_driver_append(void *context, int64_t zxid, struct slice txn);
 /* Starts the next write if there is one and the disk is free, and says whether it did. */
-bool journal_write(struct replica *r);
-bool journal_is_idle(const struct replica *r);
+bool log_driver_write(struct replica *r);
+bool log_driver_is_idle(const struct replica *r);
 /* Lets go of the file; the history now ends at `last_zxid`. */
-void journal_reset(struct replica *r, int64_t last_zxid);
+void log_driver_reset(struct replica *r, int64_t last_zxid);
 
 /* jobs.c and image.c: these are the host's functions of the same names. */
 void job_store_epoch(void *context, enum stored_epoch file, int64_t epoch);
@@ -164,10 +164,10 @@ void job_install(void *context, struct tree_pin *pin);
 /* An install that consensus did not ask for. */
 void job_replace_history(struct replica *r, struct tree_pin *pin,
                          void (*done)(struct replica *r, struct tree *unused));
-void image_piece(void *context, struct slice bytes);
-void image_end(void *context);
+void incoming_image_piece(void *context, struct slice bytes);
+void incoming_image_end(void *context);
 /* Once the image worker has ended. */
-void image_drop(struct replica *r);
+void incoming_image_drop(struct replica *r);
 
 /* snapshots.c */
 void snapshots_start(struct replica *r);

@@ -8,14 +8,15 @@ namespace
 {
 
 constexpr int64_t NEVER = INT64_MAX;
-constexpr tree_totals SMALL_TREE = {.nodes = 10, .data_bytes = 1000};
-constexpr tree_totals LARGE_TREE = {.nodes = 5'000'000, .data_bytes = 600'000'000};
+constexpr struct tree_totals SMALL_TREE = {.nodes = 10, .data_bytes = 1000};
+constexpr struct tree_totals LARGE_TREE = {.nodes = 5'000'000, .data_bytes = 600'000'000};
 
 struct Pacing : testing::Test {
     storage_settings settings = {.snap_count = 100'000, .snap_size_limit_bytes = 4LL << 30};
     pacing state = {.settings = &settings};
 
-    int64_t due_after(int64_t txns, int64_t bytes_each, tree_totals tree, uint32_t random = 0)
+    int64_t due_after(int64_t txns, int64_t bytes_each, struct tree_totals tree,
+                      uint32_t random = 0)
     {
         pacing_restart(&state, random);
         state.txns = txns;

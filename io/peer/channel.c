@@ -1,4 +1,4 @@
-#include "io/peer/link.h"
+#include "io/peer/channel.h"
 
 #include "io/sasl/quorum.h"
 #include "io/tls/engine.h"
@@ -15,26 +15,26 @@ enum {
     WARNING_PAUSE_MS = 1000,
 };
 
-static const char *port_name(const struct link *link)
+static const char *port_name(const struct channel *link)
 {
     return link->port == PEER_PORT_ELECTION ? "election" : "quorum";
 }
 
-void link_wake(struct link *link)
+void channel_wake(struct channel *link)
 {
     if (!link->closed && !list_is_linked(&link->ready))
         list_append(&link->peers->ready, &link->ready);
 }
 
-void link_break(struct link *link, const char *reason)
+void channel_break(struct channel *link, const char *reason)
 {
     if (!link->broken)
         log_debug("%s link %lu ends: %s", port_name(link), link->id, reason);
     link->broken = true;
-    link_wake(link);
+    channel_wake(link);
 }
 
-void link_refuse(struct link *link, const char *what, const char *reason)
+void channel_refuse(struct channel *link, const char *what, const char *reason)
 {
     /* Whoever can reach the port can cause these, so they must not fill the log. */
     struct peers *peers = link->peers;
@@ -46,10 +46,10 @@ void link_refuse(struct link *link, const char *what, const char *reason)
         log_warn("dropping the %s link %s %s: %s: %s", port_name(link),
                  peer != NULL ? "to" : "from", peer != NULL ? peer : address.text, what, reason);
     }
-    link_break(link, reason);
+    channel_break(link, reason);
 }
 
-bool link_release(struct link *link)
+bool channel_release(struct channel *link)
 {
     if (--link->holds > 0)
         return !link->closed;
@@ -67,16 +67,16 @@ bool link_release(struct link *link)
     return false;
 }
 
-static void stop_being_stranger(struct link *link)
+static void stop_being_stranger(struct channel *link)
 {
     link->peers->stranger_count -= list_is_linked(&link->stranger);
     list_remove(&link->stranger);
 }
 
-void link_close(struct link *link)
+void channel_close(struct channel *link)
 {
     ASSERT(!link->closed);
-    output_close(link);
+    channel_end_output(link);
     link->closed = true;
     if (link->id != LINK_NONE)
         table_remove(&link->peers->by_id, &link->by_id);
@@ -90,33 +90,33 @@ void link_close(struct link *link)
         io_uring_prep_cancel(loop_sqe(link->peers->options.loop, NULL), &link->connect, 0);
     else if (link->fd >= 0)
         shutdown(link->fd, SHUT_RDWR);
-    link_release(link);
+    channel_release(link);
 }
 
 static void on_deadline(struct timer *timer)
 {
-    struct link *link = CONTAINER_OF(timer, struct link, deadline);
+    struct channel *link = CONTAINER_OF(timer, struct channel, deadline);
     if (link->phase == LINK_DIALLING)
-        link_break(link, "no answer within cnxTimeout");
+        channel_break(link, "no answer within cnxTimeout");
     else
-        link_refuse(link, "the handshake failed", "it took too long");
+        channel_refuse(link, "the handshake failed", "it took too long");
 }
 
 static void on_receive(struct completion *completion, int32_t result, uint32_t flags)
 {
     (void)flags;
-    struct link *link = CONTAINER_OF(completion, struct link, receive);
+    struct channel *link = CONTAINER_OF(completion, struct channel, receive);
     link->receiving = false;
-    if (!link_release(link))
+    if (!channel_release(link))
         return;
     link->arrived.size = (size_t)GREATER(result, 0);
     link->at_end = result <= 0 && result != -EINTR && result != -EAGAIN;
-    link_wake(link);
+    channel_wake(link);
 }
 
-static struct link *link_create(struct peers *peers, enum peer_port port, int fd)
+static struct channel *channel_create(struct peers *peers, enum peer_port port, int fd)
 {
-    struct link *link = must_zalloc(sizeof *link);
+    struct channel *link = must_zalloc(sizeof *link);
     link->peers = peers;
     link->port = port;
     link->fd = fd;
@@ -129,7 +129,7 @@ static struct link *link_create(struct peers *peers, enum peer_port port, int fd
     return link;
 }
 
-static void set_id(struct link *link, link_id id)
+static void set_id(struct channel *link, link_id id)
 {
     link->id = id;
     table_insert(&link->peers->by_id, &link->by_id, hash_number(id));
@@ -138,26 +138,26 @@ static void set_id(struct link *link, link_id id)
 static void on_connect(struct completion *completion, int32_t result, uint32_t flags)
 {
     (void)flags;
-    struct link *link = CONTAINER_OF(completion, struct link, connect);
-    if (!link_release(link))
+    struct channel *link = CONTAINER_OF(completion, struct channel, connect);
+    if (!channel_release(link))
         return;
     if (result < 0)
-        link_break(link, strerror(-result));
+        channel_break(link, strerror(-result));
     else
-        handshake_begin(link);
+        channel_begin_handshake(link);
 }
 
 static void on_resolved(struct name_query *query, const union address *address, const char *failure)
 {
-    struct link *link = CONTAINER_OF(query, struct link, query);
+    struct channel *link = CONTAINER_OF(query, struct channel, query);
     if (address == NULL) {
-        link_refuse(link, "no address", failure);
+        channel_refuse(link, "no address", failure);
         return;
     }
     link->address = *address;
     link->fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (link->fd < 0) {
-        link_refuse(link, "no socket", strerror(errno));
+        channel_refuse(link, "no socket", strerror(errno));
         return;
     }
     const struct peer_options *options = &link->peers->options;
@@ -171,9 +171,9 @@ static void on_resolved(struct name_query *query, const union address *address, 
                           address_size(address));
 }
 
-void link_dial(struct peers *peers, link_id id, const struct dial_target *target)
+void channel_dial(struct peers *peers, link_id id, const struct dial_target *target)
 {
-    struct link *link = link_create(peers, target->kind, -1);
+    struct channel *link = channel_create(peers, target->kind, -1);
     set_id(link, id);
     link->dialled_host = must_strdup(target->host);
     int32_t timeout_ms = peers->options.settings->quorum.connect_timeout_ms;
@@ -184,22 +184,22 @@ void link_dial(struct peers *peers, link_id id, const struct dial_target *target
     resolver_ask(peers->resolver, &link->query, target->host, (uint16_t)target->port);
 }
 
-void link_accept(struct peers *peers, enum peer_port port, int fd, const union address *peer)
+void channel_accept(struct peers *peers, enum peer_port port, int fd, const union address *peer)
 {
     /* The oldest gives way, so that idle connections cannot lock the members out. */
     if (peers->stranger_count == MOST_STRANGERS) {
-        struct link *oldest = CONTAINER_OF(peers->strangers.next, struct link, stranger);
-        link_refuse(oldest, "the handshake failed", "too many others are waiting");
-        link_close(oldest);
+        struct channel *oldest = CONTAINER_OF(peers->strangers.next, struct channel, stranger);
+        channel_refuse(oldest, "the handshake failed", "too many others are waiting");
+        channel_close(oldest);
     }
-    struct link *link = link_create(peers, port, fd);
+    struct channel *link = channel_create(peers, port, fd);
     link->address = *peer;
     list_append(&peers->strangers, &link->stranger);
     peers->stranger_count++;
-    handshake_begin(link);
+    channel_begin_handshake(link);
 }
 
-static void receive_more(struct link *link)
+static void receive_more(struct channel *link)
 {
     if (link->receiving || link->at_end)
         return;
@@ -210,7 +210,7 @@ static void receive_more(struct link *link)
 }
 
 /* Moves what has arrived to `unread`, unless consensus can take it from where it is. */
-static void take_arrival(struct link *link, struct consensus *consensus)
+static void take_arrival(struct channel *link, struct consensus *consensus)
 {
     struct slice bytes = buffer_slice(&link->arrived);
     link->arrived.size = 0;
@@ -218,9 +218,9 @@ static void take_arrival(struct link *link, struct consensus *consensus)
     if (link->tls != NULL && link->phase > LINK_TLS) {
         enum tls_status status = tls_decrypt(link->tls, bytes, &link->unread, &link->wire);
         if (status == TLS_FAILED)
-            link_refuse(link, "TLS failed", tls_failure(link->tls));
+            channel_refuse(link, "TLS failed", tls_failure(link->tls));
         link->at_end |= status == TLS_CLOSED;
-        output_flush(link);
+        channel_flush(link);
     } else if (link->phase == LINK_OPEN && !link->announce && link->unread.size == 0) {
         size_t taken = consensus_link_bytes(consensus, link->id, bytes);
         buffer_append(&link->unread, slice_from(bytes, taken));
@@ -231,7 +231,7 @@ static void take_arrival(struct link *link, struct consensus *consensus)
         buffer_grow(&link->arrived, 2 * bytes.size);
 }
 
-static void announce(struct link *link, struct consensus *consensus)
+static void announce(struct channel *link, struct consensus *consensus)
 {
     link->announce = false;
     timer_cancel(&link->deadline);
@@ -242,13 +242,13 @@ static void announce(struct link *link, struct consensus *consensus)
     stop_being_stranger(link);
     link_id id = consensus_link_accepted(consensus, link->port);
     if (id == LINK_NONE)
-        link_refuse(link, "refused", "too many links are open");
+        channel_refuse(link, "refused", "too many links are open");
     else
         set_id(link, id);
 }
 
 /* Returns false once the link waits for the socket or for a worker. */
-static bool take_a_step(struct link *link, struct consensus *consensus)
+static bool take_a_step(struct channel *link, struct consensus *consensus)
 {
     if (link->stepping || link->phase == LINK_DIALLING)
         return false;
@@ -257,32 +257,32 @@ static bool take_a_step(struct link *link, struct consensus *consensus)
     } else if (link->phase != LINK_OPEN) {
         if (link->step_result == STEP_NONE && !link->step_wanted && !link->at_end)
             return false;
-        handshake_advance(link);
+        channel_advance_handshake(link);
     } else if (link->announce) {
         announce(link, consensus);
     } else if (link->unread.size > 0) {
         size_t taken = consensus_link_bytes(consensus, link->id, buffer_slice(&link->unread));
         buffer_consume(&link->unread, link->closed ? 0 : taken);
     } else if (link->at_end) {
-        link_break(link, "the peer closed it");
+        channel_break(link, "the peer closed it");
     } else {
         return false;
     }
     return true;
 }
 
-void link_advance(struct link *link, struct consensus *consensus)
+void channel_advance(struct channel *link, struct consensus *consensus)
 {
     /* Consensus may close the link in any call. */
     link->holds++;
     while (!link->closed && !link->broken && take_a_step(link, consensus))
         continue;
     if (!link->closed && link->broken) {
-        link_close(link);
+        channel_close(link);
         if (link->id != LINK_NONE)
             consensus_link_closed(consensus, link->id);
     }
     if (!link->closed && !link->stepping && link->phase != LINK_DIALLING)
         receive_more(link);
-    link_release(link);
+    channel_release(link);
 }

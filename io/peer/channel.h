@@ -1,4 +1,4 @@
-/* link.h: one connection to a peer, as the files of this folder share it.
+/* channel.h: the socket behind one link, as the files of this folder share it.
  *
  * Thread: the consensus thread. While `stepping`, a worker owns the fields marked so.
  * Memory: a closed link lives on until the last operation that holds it has come back. */
@@ -13,8 +13,8 @@ struct peers {
     struct resolver *resolver;
     struct worker *handshaker; /* NULL unless there is TLS or SASL */
     struct membership *membership;
-    struct listener election;
-    struct listener quorum;
+    struct peer_listener election;
+    struct peer_listener quorum;
 
     struct list links;     /* those that are not closed */
     struct list strangers; /* accepted, and not yet past TLS and SASL; oldest first */
@@ -26,7 +26,7 @@ struct peers {
 };
 
 /* In the order that a link goes through them, skipping some. */
-enum link_phase {
+enum channel_phase {
     LINK_DIALLING,
     LINK_SNIFFING,
     LINK_TLS,
@@ -41,11 +41,11 @@ enum step_result {
     STEP_FAILED,
 };
 
-struct link {
+struct channel {
     struct peers *peers;
     link_id id; /* LINK_NONE until consensus has taken an accepted link */
     enum peer_port port;
-    enum link_phase phase;
+    enum channel_phase phase;
     char *dialled_host; /* NULL for an accepted link */
     union address address;
     int fd;
@@ -87,32 +87,32 @@ struct link {
     struct quorum_exchange *exchange; /* the worker's */
 };
 
-/* link.c */
-void link_dial(struct peers *peers, link_id id, const struct dial_target *target);
-void link_accept(struct peers *peers, enum peer_port port, int fd, const union address *peer);
+/* channel.c */
+void channel_dial(struct peers *peers, link_id id, const struct dial_target *target);
+void channel_accept(struct peers *peers, enum peer_port port, int fd, const union address *peer);
 /* Does all that the link's state allows. */
-void link_advance(struct link *link, struct consensus *consensus);
-void link_wake(struct link *link);
+void channel_advance(struct channel *link, struct consensus *consensus);
+void channel_wake(struct channel *link);
 /* Ends the link at the next delivery, which tells consensus. */
-void link_break(struct link *link, const char *reason);
+void channel_break(struct channel *link, const char *reason);
 /* The same with a warning, for what the operator has to put right. */
-void link_refuse(struct link *link, const char *what, const char *reason);
+void channel_refuse(struct channel *link, const char *what, const char *reason);
 /* Ends it at once and tells nobody. */
-void link_close(struct link *link);
+void channel_close(struct channel *link);
 /* Gives back a hold. False if the link is closed, and then perhaps freed. */
-bool link_release(struct link *link);
+bool channel_release(struct channel *link);
 
 /* output.c */
-void output_send(struct link *link, struct buffer *plain);
-void output_send_image(struct link *link, struct tree_pin *pin);
+void channel_send(struct channel *link, struct buffer *plain);
+void channel_send_image(struct channel *link, struct tree_pin *pin);
 /* Hands `wire` to the socket, now or as it drains. */
-void output_flush(struct link *link);
-size_t output_unsent_bytes(const struct link *link);
-void output_close(struct link *link);
+void channel_flush(struct channel *link);
+size_t channel_unsent_bytes(const struct channel *link);
+void channel_end_output(struct channel *link);
 
 /* handshake.c */
 /* For a link that has just been connected or accepted. */
-void handshake_begin(struct link *link);
-void handshake_begin_sasl(struct link *link);
+void channel_begin_handshake(struct channel *link);
+void channel_begin_sasl(struct channel *link);
 /* For a link that is in one of the phases between, and not `stepping`. */
-void handshake_advance(struct link *link);
+void channel_advance_handshake(struct channel *link);

@@ -1,0 +1,96 @@
+/* log_driver.c: drives the transaction log from the ring, one synced write at a time. */
+#include "io/replica/state.h"
+
+#include "io/loop/clock.h"
+#include "storage/txnlog.h"
+
+#include <liburing.h>
+
+void log_driver_append(void *context, int64_t zxid, struct slice txn)
+{
+    (void)zxid;
+    struct replica *r = context;
+    txnlog_append(r->driver.log, txn);
+    r->driver.unwritten_txns++;
+    r->snapshots.pacing.txns++;
+    r->snapshots.pacing.bytes += (int64_t)txn.size;
+}
+
+static void finish_step(struct replica *r, int64_t result)
+{
+    struct log_driver *driver = &r->driver;
+    struct error error;
+    /* No retry: the kernel may have dropped the pages, and a second sync would then succeed for
+     * writes that are not on the disk. */
+    if (txnlog_done(driver->log, result, &error) < 0)
+        fatal(EXIT_UNEXPECTED, "stopping, since the log can take no more writes: %s", error.text);
+
+    /* The disk gets its next batch before this one is applied and answered. */
+    if (log_driver_write(r))
+        loop_submit(r->loop);
+    int64_t durable_zxid = txnlog_durable_zxid(driver->log);
+    if (durable_zxid != driver->reported_zxid) {
+        driver->reported_zxid = durable_zxid;
+        consensus_log_durable(host_consensus(r), durable_zxid);
+    }
+}
+
+static void on_written(struct completion *completion, int32_t result, uint32_t flags)
+{
+    (void)flags;
+    struct replica *r = CONTAINER_OF(completion, struct replica, driver.write);
+    int64_t took_us = GREATER(loop_now_us(r->loop) - r->driver.write_began_us, 0);
+    summary_add(&r->statistics.fsync_us, took_us);
+    if (took_us / 1000 > r->options.settings->storage.fsync_warning_ms) {
+        r->statistics.slow_fsyncs++;
+        log_warn("syncing the log took %ld ms, and every write waited for it", took_us / 1000);
+    }
+    finish_step(r, result);
+}
+
+static void perform_step(struct errand *errand)
+{
+    struct log_driver *driver = &errand->replica->driver;
+    driver->step_result = txnlog_perform(driver->log);
+}
+
+static void on_performed(struct errand *errand)
+{
+    finish_step(errand->replica, errand->replica->driver.step_result);
+}
+
+bool log_driver_write(struct replica *r)
+{
+    struct log_driver *driver = &r->driver;
+    struct txnlog_step step;
+    if (!txnlog_next(driver->log, &step))
+        return false;
+    if (step.kind == TXNLOG_BLOCKING) {
+        errand_send(r, r->disk, &driver->blocking_step, perform_step, on_performed);
+        return true;
+    }
+    driver->write.done = on_written;
+    struct io_uring_sqe *sqe = loop_sqe(r->loop, &driver->write);
+    io_uring_prep_write(sqe, step.fd, step.bytes.data, (unsigned)step.bytes.size,
+                        (uint64_t)step.offset);
+    sqe->rw_flags = step.sync ? RWF_DSYNC : 0;
+
+    driver->write_began_us = clock_now_us();
+    summary_add(&r->statistics.batch_bytes, (int64_t)step.bytes.size);
+    if (driver->unwritten_txns > 0)
+        summary_add(&r->statistics.batch_txns, driver->unwritten_txns);
+    driver->unwritten_txns = 0;
+    return true;
+}
+
+bool log_driver_is_idle(const struct replica *r)
+{
+    return txnlog_durable_zxid(r->driver.log) == txnlog_appended_zxid(r->driver.log);
+}
+
+void log_driver_reset(struct replica *r, int64_t last_zxid)
+{
+    ASSERT(log_driver_is_idle(r));
+    txnlog_reset(r->driver.log, last_zxid);
+    r->driver.reported_zxid = last_zxid;
+}
