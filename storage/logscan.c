@@ -117,12 +117,13 @@ static size_t find_later_record(struct slice tail, int64_t last_zxid)
     return 0;
 }
 
-/* Whether a sector of `bytes`, which are at `offset`, never reached the disk. The first may begin
- * with synced records, so there only our share counts, unless that is zero in any record. */
-static bool has_lost_sector(struct slice bytes, int64_t offset)
+/* Whether a sector of `bytes`, which are at `offset`, never reached the disk. Records start with
+ * zeros, so one that starts before `next` counts though the record there is whole. The first may
+ * begin with synced records: there only our share counts, if it is more than those zeros. */
+static bool has_lost_sector(struct slice bytes, int64_t offset, size_t next)
 {
     size_t share = FS_SECTOR_BYTES - offset % FS_SECTOR_BYTES;
-    for (size_t at = 0; at + share <= bytes.size; at += share, share = FS_SECTOR_BYTES)
+    for (size_t at = 0; at < next && at + share <= bytes.size; at += share, share = FS_SECTOR_BYTES)
         if (share > sizeof(int32_t) && all_zeros(slice_of(bytes.data + at, share)))
             return true;
     return false;
@@ -169,7 +170,7 @@ static void judge_tail(struct window *w, int64_t limit_bytes, struct log_report 
 
     bool torn = next == 0 && (span <= limit_bytes || is_one_long_record);
     if (next > 0 && span <= limit_bytes)
-        torn = has_lost_sector(slice_of(tail.data, next), bad);
+        torn = has_lost_sector(tail, bad, next);
     report->ending = torn ? LOG_TORN : LOG_DAMAGED;
     if (!torn || next > 0 || !is_unfinished(tail))
         return;

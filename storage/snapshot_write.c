@@ -162,7 +162,6 @@ int snapshot_store_empty(struct storage *storage, struct error *error)
     struct snapshot_draft draft;
     int result = snapshot_write(storage, pin, NULL, &draft, error);
     tree_unpin(pin);
-    tree_collect(tree, tree_view(tree));
     tree_destroy(tree);
     return result < 0 ? -1 : snapshot_publish(storage, &draft, error);
 }

@@ -128,14 +128,15 @@ static int prepare_folders(struct storage *storage, struct error *error)
         find_folder(storage, storage->log_dir, &logs, error) < 0)
         return -1;
     bool shared = snapshots.device == logs.device && snapshots.inode == logs.inode;
-    if (!shared && (refuse_strays(fs, storage->snapshot_dir, FILE_LOG, error) < 0 ||
-                    refuse_strays(fs, storage->log_dir, FILE_SNAPSHOT, error) < 0))
+    bool writes = !storage->options.read_only;
+    if (writes && take_folder(fs, storage->snapshot_dir, &storage->locks[0], error) < 0)
         return -1;
-    if (storage->options.read_only)
+    if (shared)
         return 0;
-    if (take_folder(fs, storage->snapshot_dir, &storage->locks[0], error) < 0)
+    if ((writes && take_folder(fs, storage->log_dir, &storage->locks[1], error) < 0) ||
+        refuse_strays(fs, storage->snapshot_dir, FILE_LOG, error) < 0)
         return -1;
-    return shared ? 0 : take_folder(fs, storage->log_dir, &storage->locks[1], error);
+    return refuse_strays(fs, storage->log_dir, FILE_SNAPSHOT, error);
 }
 
 struct storage *storage_open(const struct storage_options *options, struct error *error)
