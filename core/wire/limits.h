@@ -3,9 +3,6 @@
 
 enum {
     LIMIT_ACL_ENTRIES = 4096,
-    LIMIT_IDENTITIES = 256,
-    LIMIT_IDENTITY_BYTES = 64 << 10,
-    LIMIT_HANDSHAKE_BYTES = 4 << 10,
     /* Each of these is for one connection. */
     LIMIT_WATCH_BYTES = 256 << 20,
     LIMIT_OUTPUT_BYTES = 64 << 20,

@@ -1,0 +1,112 @@
+/* internal.h: what the files of core/serve ask of one another. */
+#pragma once
+
+#include "core/serve/desk.h"
+#include "core/wire/limits.h"
+
+/* reply.c */
+
+struct reply {
+    struct caller *caller;
+    size_t header_at;
+    size_t unsent_before;
+};
+
+/* The body goes to the caller's output between these two. */
+struct reply reply_begin(struct caller *caller, int32_t xid, int64_t zxid, int32_t error);
+void reply_end(struct reply reply);
+/* Turns a begun reply that has no shared bytes yet into a bare error. */
+void reply_refuse(struct reply reply, int32_t error);
+void reply_bare(struct caller *caller, int32_t xid, int64_t zxid, int32_t error);
+/* Drops a caller that has let LIMIT_OUTPUT_BYTES pile up. False if it can take no more. */
+bool reply_has_room(struct caller *caller);
+void put_multi_header(struct buffer *out, int32_t type, int32_t error);
+void put_multi_error(struct buffer *out, int32_t error);
+void put_multi_end(struct buffer *out);
+void put_event(struct buffer *out, enum watch_event event, struct slice path, int64_t zxid);
+void count_event(struct caller *caller);
+void count_reply(struct caller *caller, int32_t opcode, int32_t xid);
+void count_latency(struct caller *caller, bool is_write, int64_t now_us, int64_t since_us,
+                   int64_t replies);
+
+/* ops.c */
+
+struct read {
+    struct caller *caller;
+    struct slice identities;
+    struct reader body;
+};
+
+enum route {
+    ROUTE_UNKNOWN,
+    ROUTE_READ,
+    ROUTE_WRITE,
+    ROUTE_SYNC,
+    ROUTE_TRANSFER,
+    ROUTE_AUTH,
+    ROUTE_SASL,
+};
+
+/* Appends the reply's body, or returns an error before it has shared any bytes. */
+typedef int32_t read_handler(struct read *read);
+
+struct op_route {
+    enum route route;
+    read_handler *handle;
+};
+
+struct op_route op_route_of(int32_t opcode);
+/* Answers a read at the desk's view. */
+void serve_read(struct caller *caller, int32_t xid, int32_t opcode, struct slice body,
+                struct slice identities);
+
+/* reads.c and watch_requests.c */
+
+read_handler read_exists, read_data, read_acl, read_children, read_children_and_stat, read_many,
+    read_ephemerals, read_descendant_count, read_identities, read_nothing;
+read_handler watch_request_add, watch_request_check, watch_request_remove, watch_request_restore,
+    watch_request_restore_all;
+/* About how large the reply will be, judging by the tree as it is now. */
+size_t read_estimate_bytes(const struct desk *desk, int32_t opcode, struct slice body);
+int32_t read_set_watch(const struct read *read, struct slice path, enum watch_kind kind);
+
+/* queue.c */
+
+struct request *request_enqueue(struct caller *caller, int32_t xid, int32_t opcode,
+                                struct slice body, size_t reply_bytes);
+void request_submit(struct request *request, enum submission_kind kind);
+/* False if the caller has to wait before it submits another. */
+bool queue_may_submit(struct caller *caller);
+/* Answers the requests at the front that wait for nothing. */
+void queue_serve_ready(struct caller *caller);
+void queue_complete(struct request *own, const struct report *report);
+void queue_abandon(struct caller *caller);
+void identity_set_release(struct identity_set *set);
+
+/* handshake.c */
+
+void handshake_receive(struct caller *caller, struct slice frame);
+void handshake_complete(const struct request *own, int32_t error);
+
+/* writes.c */
+
+void write_admit(struct caller *caller, int32_t xid, int32_t opcode, struct slice body);
+void write_reply(const struct request *own, const struct report *report);
+
+/* events.c */
+
+void events_fire(struct desk *desk, const struct report *report);
+
+/* desk.c */
+
+struct caller *desk_find_session(const struct desk *desk, int64_t session);
+
+static inline struct slice request_body(const struct request *request)
+{
+    return slice_of(request->body, request->body_bytes);
+}
+
+static inline struct slice caller_identities(const struct caller *caller)
+{
+    return buffer_slice(&caller->identities->bytes);
+}

@@ -1,0 +1,110 @@
+#include "core/serve/internal.h"
+
+#include <inttypes.h>
+
+enum {
+    LENGTH_BYTES = 4,
+    ERROR_AT = LENGTH_BYTES + 12
+};
+
+struct reply reply_begin(struct caller *caller, int32_t xid, int64_t zxid, int32_t error)
+{
+    struct output *out = &caller->output;
+    struct reply reply = {caller, out->own.size, output_unsent_bytes(out)};
+    uint8_t *at = buffer_extend(&out->own, LENGTH_BYTES + REPLY_HEADER_BYTES);
+    store_i32(store_i64(store_i32(at + LENGTH_BYTES, xid), zxid), error);
+    return reply;
+}
+
+void reply_end(struct reply reply)
+{
+    struct caller *caller = reply.caller;
+    size_t bytes = output_unsent_bytes(&caller->output) - reply.unsent_before - LENGTH_BYTES;
+    store_i32(caller->output.own.data + reply.header_at, (int32_t)bytes);
+    caller->statistics.packets_sent++;
+    caller->desk->statistics.packets_sent++;
+    caller_attend(caller);
+}
+
+void reply_refuse(struct reply reply, int32_t error)
+{
+    struct buffer *own = &reply.caller->output.own;
+    own->size = reply.header_at + LENGTH_BYTES + REPLY_HEADER_BYTES;
+    store_i32(own->data + reply.header_at + ERROR_AT, error);
+}
+
+void reply_bare(struct caller *caller, int32_t xid, int64_t zxid, int32_t error)
+{
+    reply_end(reply_begin(caller, xid, zxid, error));
+}
+
+bool reply_has_room(struct caller *caller)
+{
+    if (UNLIKELY(caller_backlog_bytes(caller) > LIMIT_OUTPUT_BYTES) && !caller_is_closing(caller)) {
+        log_warn("closing the connection of session 0x%" PRIx64 ": over %d MiB of replies and "
+                 "events are waiting for it",
+                 caller->session, LIMIT_OUTPUT_BYTES >> 20);
+        caller->desk->statistics.slow_readers_closed++;
+        caller_close(caller, CALLER_DROPPED);
+    }
+    return !caller_is_closing(caller);
+}
+
+void put_multi_header(struct buffer *out, int32_t type, int32_t error)
+{
+    put_i32(out, type);
+    put_bool(out, false);
+    put_i32(out, error);
+}
+
+void put_multi_error(struct buffer *out, int32_t error)
+{
+    put_multi_header(out, OP_ERROR, error);
+    put_i32(out, error);
+}
+
+void put_multi_end(struct buffer *out)
+{
+    put_i32(out, -1);
+    put_bool(out, true);
+    put_i32(out, -1);
+}
+
+void put_event(struct buffer *out, enum watch_event event, struct slice path, int64_t zxid)
+{
+    size_t length_at = put_placeholder(out);
+    put_i32(out, XID_EVENT);
+    put_i64(out, zxid);
+    put_i32(out, ZK_OK);
+    put_i32(out, event);
+    put_i32(out, STATE_CONNECTED);
+    put_slice(out, path);
+    put_length_at(out, length_at);
+}
+
+void count_reply(struct caller *caller, int32_t opcode, int32_t xid)
+{
+    caller->statistics.last_opcode = opcode;
+    caller->statistics.last_zxid = caller->desk->zxid;
+    if (xid >= 0)
+        caller->statistics.last_xid = xid;
+}
+
+void count_latency(struct caller *caller, bool is_write, int64_t now_us, int64_t since_us,
+                   int64_t replies)
+{
+    struct desk_statistics *all = &caller->desk->statistics;
+    int64_t latency_us = now_us - since_us;
+    *(is_write ? &all->writes : &all->reads) += replies;
+    histogram_add(is_write ? &all->write_latency_us : &all->read_latency_us, latency_us, replies);
+    summary_add(&caller->statistics.latency_us, latency_us, replies);
+    caller->statistics.last_latency_us = latency_us;
+    caller->statistics.last_reply_us = now_us;
+}
+
+void count_event(struct caller *caller)
+{
+    caller->statistics.packets_sent++;
+    caller->desk->statistics.packets_sent++;
+    caller->desk->statistics.events_sent++;
+}

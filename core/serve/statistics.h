@@ -1,0 +1,70 @@
+/* statistics.h: what one desk counts. Plain fields, which only its own thread touches. */
+#pragma once
+
+#include "core/base/histogram.h"
+#include "core/base/slice.h"
+
+enum {
+    MOST_NAMESPACES = 64, /* for each desk; later ones are not counted */
+    NAMESPACE_BYTES = 56, /* nor are longer ones */
+    SAMPLE_EVERY_REQUESTS = 61,
+    MOST_SAMPLES = 256,
+    SAMPLE_PATH_BYTES = 240, /* a longer path is not sampled */
+};
+
+/* Bytes moved under one child of the root. */
+struct namespace_traffic {
+    char name[NAMESPACE_BYTES];
+    size_t name_bytes;
+    struct summary read_bytes;
+    struct summary written_bytes;
+};
+
+struct path_sample {
+    char path[SAMPLE_PATH_BYTES];
+    uint32_t path_bytes;
+    uint32_t data_bytes;
+    bool is_write;
+};
+
+struct desk_statistics {
+    int64_t packets_received;
+    int64_t packets_sent;
+    int64_t reads;  /* answered here, pings included */
+    int64_t writes; /* submitted and answered */
+    int64_t events_sent;
+    int64_t auth_failures;
+    int64_t slow_readers_closed;
+    struct histogram read_latency_us;
+    struct histogram write_latency_us;
+
+    size_t namespace_count;
+    size_t last_namespace;
+    struct namespace_traffic namespaces[MOST_NAMESPACES];
+
+    /* A ring: the newest sample is at (samples_taken - 1) % MOST_SAMPLES. Writes are sampled by
+     * desk 0 alone, whichever member's client made them. */
+    uint64_t samples_taken;
+    uint32_t since_sample;
+    struct path_sample samples[MOST_SAMPLES];
+};
+
+struct caller_statistics {
+    int64_t packets_received;
+    int64_t packets_sent;
+    int32_t last_opcode;   /* of the last request answered; 0 if none */
+    int32_t last_xid;      /* the last that was not negative, or -1 */
+    int64_t last_zxid;     /* -1 if nothing was answered */
+    int64_t last_reply_us; /* monotonic */
+    int64_t last_latency_us;
+    struct summary latency_us;
+};
+
+void statistics_count_access(struct desk_statistics *s, struct slice path, size_t data_bytes,
+                             bool is_write);
+
+static inline struct caller_statistics caller_statistics_at_start(void)
+{
+    struct caller_statistics s = {0, 0, 0, -1, -1, 0, 0, {0, 0, 0, 0}};
+    return s;
+}

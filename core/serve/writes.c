@@ -1,0 +1,126 @@
+#include "core/serve/internal.h"
+
+#include "core/tree/path.h"
+#include "core/txn/write_op.h"
+
+/* enableEagerACLCheck: refuses, from this member's own tree, what would cost a transaction. */
+static int32_t check_eagerly(const struct caller *caller, int32_t opcode, struct slice body)
+{
+    const struct desk *desk = caller->desk;
+    bool creates = opcode == OP_CREATE || opcode == OP_CREATE2;
+    if (!creates && opcode != OP_DELETE && opcode != OP_SET_DATA && opcode != OP_SET_ACL)
+        return ZK_OK;
+    struct reader r = reader_of(body);
+    struct write_op op = write_op_read(&r, opcode);
+    struct slice path = creates || opcode == OP_DELETE ? path_parent(op.path) : op.path;
+    if (slice_is_null(path) || (path.size != op.path.size && path_is_special(op.path)))
+        return ZK_OK;
+
+    const struct access_policy *policy = &desk->settings->access;
+    if (creates || opcode == OP_SET_ACL) {
+        struct buffer fixed = {0};
+        int32_t error = acl_fix_up(policy, op.acl, caller_identities(caller),
+                                   desk->settings->prepare.max_txn_bytes, &fixed);
+        buffer_free(&fixed);
+        if (error == ZK_INVALID_ACL)
+            return error;
+    }
+    int32_t perms = creates                 ? PERM_CREATE
+                    : opcode == OP_DELETE   ? PERM_DELETE
+                    : opcode == OP_SET_DATA ? PERM_WRITE
+                                            : PERM_ADMIN;
+    const struct node *node = view_find(desk->tree, desk->view, path);
+    bool granted =
+        node == NULL || access_granted(policy, version_acl(view_version(node, desk->view)), perms,
+                                       caller_identities(caller));
+    return granted ? ZK_OK : ZK_NO_AUTH;
+}
+
+void write_admit(struct caller *caller, int32_t xid, int32_t opcode, struct slice body)
+{
+    const struct settings *settings = caller->desk->settings;
+    struct write_screening screening = write_screen(opcode, body, settings->tree.extended_types);
+    if (screening.creates_ephemeral && caller->local_session && !settings->session.local_upgrading)
+        screening.error = ZK_EPHEMERAL_ON_LOCAL_SESSION;
+
+    /* With writes of its own ahead, the tree is not yet the one that this write will meet. */
+    if (settings->client.eager_acl_check && !settings->standalone && caller->first == NULL &&
+        screening.error == ZK_OK) {
+        int32_t error = check_eagerly(caller, opcode, body);
+        if (error != ZK_OK) {
+            reply_bare(caller, xid, 0, error);
+            return;
+        }
+    }
+
+    struct request *request = request_enqueue(caller, xid, opcode, body, 0);
+    request->refusal = screening.error;
+    request->creates_ephemeral = screening.creates_ephemeral && screening.error == ZK_OK;
+    if (screening.error != ZK_OK) {
+        request->submission.request.opcode = OP_DELETE;
+        request->submission.request.body = write_stand_in(screening.error);
+    }
+    if (opcode == OP_CLOSE_SESSION) {
+        request->submission.request.body.size = 0;
+        caller->stage = CALLER_LEAVING;
+    }
+    request_submit(request, SUBMIT_WRITE);
+}
+
+/* The form follows the request: a ZooKeeper 3.8 leader logs a multi's create2 as a create. */
+static void put_result(struct buffer *out, int32_t opcode, const struct op_outcome *op)
+{
+    if (opcode_creates(opcode))
+        put_slice(out, op->path);
+    if (opcode != OP_CREATE && opcode != OP_DELETE && opcode != OP_CHECK)
+        put_stat(out, &op->stat);
+}
+
+static void put_multi_results(struct buffer *out, struct slice body, const struct report *report)
+{
+    struct reader r = reader_of(body);
+    struct write_op asked;
+    for (size_t i = 0; i < report->op_count && multi_read_op(&r, &asked); i++) {
+        const struct op_outcome *op = &report->ops[i];
+        if (op->type == OP_ERROR) {
+            put_multi_error(out, op->error);
+            continue;
+        }
+        bool has_stat = opcode_creates(asked.type) && asked.type != OP_CREATE;
+        put_multi_header(out, has_stat ? OP_CREATE2 : asked.type, ZK_OK);
+        put_result(out, asked.type, op);
+    }
+    put_multi_end(out);
+}
+
+static void put_success(struct buffer *out, const struct request *own, const struct report *report)
+{
+    const struct desk *desk = own->caller->desk;
+    if (own->opcode == OP_MULTI) {
+        put_multi_results(out, request_body(own), report);
+    } else if (own->opcode == OP_SYNC) {
+        struct reader r = reader_of(request_body(own));
+        put_slice(out, reader_slice(&r));
+    } else if (report->op_count > 0 && own->opcode != OP_CLOSE_SESSION) {
+        if (own->opcode == OP_RECONFIG) {
+            const struct node *config = view_find(desk->tree, desk->view, slice_text(CONFIG_PATH));
+            put_slice(out, version_data(view_version(config, desk->view)));
+        }
+        put_result(out, own->opcode, &report->ops[0]);
+    }
+}
+
+void write_reply(const struct request *own, const struct report *report)
+{
+    struct caller *caller = own->caller;
+    int32_t error = own->refusal != ZK_OK ? own->refusal : report->error;
+    /* A failed multi tells of its failure part by part. */
+    if (report->kind == REPORT_APPLIED && report->type == OP_MULTI)
+        error = ZK_OK;
+    struct reply reply = reply_begin(caller, own->xid, caller->desk->zxid, error);
+    if (error == ZK_OK)
+        put_success(&caller->output.own, own, report);
+    reply_end(reply);
+    if (own->opcode == OP_CLOSE_SESSION)
+        caller_close(caller, CALLER_CLOSING);
+}

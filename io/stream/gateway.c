@@ -1,0 +1,286 @@
+#include "io/auth/audit.h"
+#include "io/loop/clock.h"
+#include "io/loop/loop.h"
+#include "io/stream/internal.h"
+
+enum {
+    REQUEST_SLOTS = 32768,
+    TOUCH_SLOTS = 4,
+    REQUESTS_PER_VISIT = 64,
+    /* Past this no more writes are admitted, until the slowest reactor has caught up. */
+    MOST_STREAM_BYTES = 64 << 20,
+    /* A reactor with nothing to send is left asleep until it holds back this much garbage. */
+    MOST_UNSEEN_REPORTS = 2048,
+    LAG_CHECK_MS = 10,
+};
+_Static_assert((int)DESK_MOST_SUBMITTED < REQUEST_SLOTS, "a desk's submissions must fit");
+
+struct gateway *gateway_create(const struct settings *settings, struct audit_log *audit,
+                               struct loop *consensus_loop, unsigned lane_count)
+{
+    struct gateway *gateway = must_zalloc_aligned(sizeof *gateway);
+    gateway->settings = settings;
+    gateway->audit = audit;
+    gateway->loop = consensus_loop;
+    gateway->lane_count = lane_count;
+    gateway->lanes = must_zalloc_aligned(lane_count * sizeof *gateway->lanes);
+    gateway->now_ms = clock_now_ms();
+    gateway->lag_check_ms = INT64_MAX;
+    stream_init(&gateway->stream);
+    for (struct lane *lane = gateway->lanes; lane < gateway->lanes + lane_count; lane++) {
+        lane->gateway = gateway;
+        lane->requests = channel_create(REQUEST_SLOTS);
+        lane->touches = channel_create(TOUCH_SLOTS);
+        lane->cursor = stream_start(&gateway->stream);
+    }
+    return gateway;
+}
+
+struct lane *gateway_open_lane(struct gateway *gateway, unsigned index, struct loop *reactor_loop)
+{
+    gateway->lanes[index].loop = reactor_loop;
+    return &gateway->lanes[index];
+}
+
+void gateway_destroy(struct gateway *gateway)
+{
+    ASSERT(gateway->mode == SERVING_NOTHING);
+    const struct session_touch *touches;
+    gateway_take_touches(gateway, &touches);
+    for (unsigned i = 0; i < gateway->lane_count; i++) {
+        channel_destroy(gateway->lanes[i].requests);
+        channel_destroy(gateway->lanes[i].touches);
+    }
+    stream_free(&gateway->stream);
+    buffer_free(&gateway->touches);
+    free(gateway->lanes);
+    free(gateway);
+}
+
+static void wake_those_behind(struct gateway *gateway, uint64_t reports)
+{
+    for (unsigned i = 0; i < gateway->lane_count; i++) {
+        if (LOAD_ACQUIRE(gateway->lanes[i].seen) < reports)
+            loop_wake(gateway->lanes[i].loop);
+    }
+}
+
+void gateway_begin_turn(struct gateway *gateway, int64_t now_ms)
+{
+    gateway->now_ms = now_ms;
+    sessions_expire_local(gateway);
+    uint64_t seen = gateway_reports_seen(gateway);
+    stream_release(&gateway->stream, seen);
+    if (now_ms < gateway->lag_check_ms)
+        return;
+    wake_those_behind(gateway, gateway->stream.published);
+    gateway->lag_check_ms = seen < gateway->stream.published ? now_ms + LAG_CHECK_MS : INT64_MAX;
+}
+
+int64_t gateway_next_deadline_ms(const struct gateway *gateway)
+{
+    if (gateway->local_sessions == NULL)
+        return gateway->lag_check_ms;
+    return LESSER(gateway->lag_check_ms, session_tracker_next_deadline_ms(gateway->local_sessions));
+}
+
+static struct request *take_request(struct gateway *gateway)
+{
+    for (unsigned visits = 0; visits <= gateway->lane_count; visits++) {
+        if (gateway->taken_from_lane++ < REQUESTS_PER_VISIT) {
+            struct request *request = channel_take(gateway->lanes[gateway->next_lane].requests);
+            if (request != NULL)
+                return request;
+        }
+        gateway->next_lane = (gateway->next_lane + 1) % gateway->lane_count;
+        gateway->taken_from_lane = 0;
+    }
+    return NULL;
+}
+
+static bool stream_is_full(const struct gateway *gateway)
+{
+    /* One report may be larger than the limit, and its chunk stays until another follows. */
+    const struct stream *stream = &gateway->stream;
+    return gateway->mode != SERVING_NOTHING && stream->held_bytes > MOST_STREAM_BYTES &&
+           gateway->lag_check_ms != INT64_MAX;
+}
+
+struct submission *gateway_next(struct gateway *gateway)
+{
+    for (;;) {
+        struct request *request = gateway->after_upgrade;
+        gateway->after_upgrade = NULL;
+        if (request == NULL &&
+            (stream_is_full(gateway) || (request = take_request(gateway)) == NULL))
+            return NULL;
+        struct submission *submission = sessions_screen(gateway, request);
+        if (submission != NULL)
+            return submission;
+    }
+}
+
+size_t gateway_take_touches(struct gateway *gateway, const struct session_touch **touches)
+{
+    gateway->touches.size = 0;
+    for (unsigned i = 0; i < gateway->lane_count; i++) {
+        struct buffer *batch = channel_take(gateway->lanes[i].touches);
+        if (batch == NULL)
+            continue;
+        const struct session_touch *touch = (const struct session_touch *)batch->data;
+        for (size_t left = batch->size / sizeof *touch; left > 0; left--, touch++) {
+            if (gateway->local_sessions == NULL ||
+                !session_tracker_touch(gateway->local_sessions, touch->session, touch->timeout_ms,
+                                       gateway->now_ms))
+                buffer_append(&gateway->touches, slice_of(touch, sizeof *touch));
+        }
+        buffer_free(batch);
+        free(batch);
+    }
+    *touches = (const struct session_touch *)gateway->touches.data;
+    return gateway->touches.size / sizeof **touches;
+}
+
+bool gateway_has_work(struct gateway *gateway, bool admitting)
+{
+    if (admitting && gateway->after_upgrade != NULL)
+        return true;
+    admitting = admitting && !stream_is_full(gateway);
+    for (unsigned i = 0; i < gateway->lane_count; i++) {
+        struct lane *lane = &gateway->lanes[i];
+        if (!channel_is_empty(lane->touches) || (admitting && !channel_is_empty(lane->requests)))
+            return true;
+    }
+    return false;
+}
+
+void gateway_report(struct gateway *gateway, const struct report *report)
+{
+    stream_append(&gateway->stream, report);
+    if (report->own != NULL)
+        gateway->lanes[report->desk].needs_waking = true;
+    if (report->kind == REPORT_APPLIED)
+        gateway->changed_nodes |= report->op_count > 0;
+    /* A client that closes its own session is on the reactor that is woken anyway. */
+    if (report->own == NULL && (report->kind != REPORT_APPLIED || report->type == OP_CLOSE_SESSION))
+        gateway->concerns_everyone = true;
+}
+
+void gateway_serve(struct gateway *gateway, enum serving_mode mode, struct tree *tree)
+{
+    ASSERT((mode == SERVING_NOTHING) == (tree == NULL));
+    if (tree != NULL)
+        tree_share(tree);
+    gateway_report(gateway, &(struct report){.kind = REPORT_SERVE,
+                                             .mode = mode,
+                                             .tree = tree,
+                                             .view = tree != NULL ? tree_view(tree) : 0,
+                                             .zxid = tree != NULL ? tree_zxid(tree) : 0});
+    if (mode == gateway->mode && tree == gateway->tree)
+        return;
+    gateway->mode = mode;
+    gateway->tree = tree;
+    gateway->last_service_report = gateway->stream.appended;
+    sessions_reset(gateway);
+}
+
+/* Fills in whose answer the report is. The upgrade of a local session is nobody's. */
+static void address(struct gateway *gateway, struct report *report, struct submission *own)
+{
+    struct request *request = CONTAINER_OF(own, struct request, submission);
+    if (request->caller == NULL) {
+        free(request);
+        return;
+    }
+    report->own = request;
+    report->desk = request->desk;
+    report->error = sessions_answered(gateway, request, report->error);
+}
+
+void gateway_applied(struct gateway *gateway, const struct txn_outcome *outcome,
+                     struct submission *own)
+{
+    struct report report = {.kind = REPORT_APPLIED,
+                            .type = outcome->header.type,
+                            .error = outcome->error,
+                            .session = outcome->header.session,
+                            .zxid = outcome->header.zxid,
+                            .view = outcome->view,
+                            .ops = outcome->ops,
+                            .op_count = outcome->op_count};
+    if (own != NULL) {
+        if (gateway->audit != NULL)
+            audit_write(gateway->audit, &own->request, outcome);
+        address(gateway, &report, own);
+    }
+    if (report.type == OP_CLOSE_SESSION) {
+        audit_session_end(gateway->audit, outcome);
+        sessions_forget(gateway, report.session);
+    }
+    if (gateway->mode != SERVING_NOTHING)
+        gateway_report(gateway, &report);
+    else
+        ASSERT(report.own == NULL);
+}
+
+void gateway_answer(struct gateway *gateway, struct submission *own, int32_t error)
+{
+    struct report report = {.kind = REPORT_ANSWER, .error = error};
+    address(gateway, &report, own);
+    if (report.own != NULL)
+        gateway_report(gateway, &report);
+}
+
+void gateway_session_moved(struct gateway *gateway, int64_t session)
+{
+    gateway_report(gateway, &(struct report){.kind = REPORT_SESSION_MOVED, .session = session});
+}
+
+void gateway_publish(struct gateway *gateway)
+{
+    struct stream *stream = &gateway->stream;
+    if (stream->published == stream->appended)
+        return;
+    /* Sequentially consistent, like the reactor's store of has_watches before it looks for reports:
+     * either it is woken here for its first watch, or it finds these reports itself. */
+    stream_publish(stream);
+    for (struct lane *lane = gateway->lanes; lane < gateway->lanes + gateway->lane_count; lane++) {
+        if (lane->needs_waking || gateway->concerns_everyone ||
+            (gateway->changed_nodes && __atomic_load_n(&lane->has_watches, __ATOMIC_SEQ_CST)) ||
+            stream->appended - LOAD_ACQUIRE(lane->seen) > MOST_UNSEEN_REPORTS)
+            loop_wake(lane->loop);
+        lane->needs_waking = false;
+    }
+    gateway->changed_nodes = gateway->concerns_everyone = false;
+    if (gateway->lag_check_ms == INT64_MAX)
+        gateway->lag_check_ms = gateway->now_ms + LAG_CHECK_MS;
+}
+
+uint64_t gateway_oldest_view(struct gateway *gateway)
+{
+    uint64_t oldest = UINT64_MAX;
+    for (unsigned i = 0; i < gateway->lane_count; i++) {
+        /* Until then its view may be of another tree, or of an earlier time in this one. */
+        if (LOAD_ACQUIRE(gateway->lanes[i].seen) < gateway->last_service_report)
+            return 0;
+        uint64_t view = LOAD_ACQUIRE(gateway->lanes[i].view);
+        if (gateway->tree != NULL)
+            oldest = LESSER(oldest, view);
+    }
+    return oldest;
+}
+
+uint64_t gateway_reports_made(const struct gateway *gateway)
+{
+    return gateway->stream.appended;
+}
+
+uint64_t gateway_reports_seen(struct gateway *gateway)
+{
+    uint64_t least = UINT64_MAX;
+    for (unsigned i = 0; i < gateway->lane_count; i++) {
+        uint64_t seen = LOAD_ACQUIRE(gateway->lanes[i].seen);
+        least = LESSER(least, seen);
+    }
+    return least;
+}

@@ -1,0 +1,68 @@
+/* internal.h: the gateway's state, for the files of io/stream. */
+#pragma once
+
+#include "core/concurrent/ck.h"
+#include "core/session/tracker.h"
+#include "io/stream/gateway.h"
+#include "io/stream/lane.h"
+#include "io/stream/stream.h"
+
+/* Each group of fields has one writer and its own cache line. */
+struct lane {
+    struct gateway *gateway;
+    struct loop *loop;
+    struct channel *requests;
+    struct channel *touches;
+
+    /* The reactor's own. */
+    CACHE_ALIGNED struct stream_cursor cursor;
+    bool gave_work;
+
+    /* The reactor writes these for the consensus thread. */
+    CACHE_ALIGNED uint64_t seen;
+    uint64_t view;
+    bool has_watches;
+
+    /* The consensus thread's own. */
+    CACHE_ALIGNED bool needs_waking;
+};
+
+struct gateway {
+    const struct settings *settings;
+    struct audit_log *audit;
+    struct loop *loop;
+    unsigned lane_count;
+    struct lane *lanes;
+
+    struct stream stream;
+
+    CACHE_ALIGNED int64_t now_ms;
+    enum serving_mode mode;
+    struct tree *tree;
+    uint64_t last_service_report; /* how many reports there were once the tree last changed */
+    int64_t lag_check_ms;
+    bool changed_nodes;
+    bool concerns_everyone;
+
+    unsigned next_lane;
+    unsigned taken_from_lane;
+    struct buffer touches;
+
+    int64_t next_session;
+    struct table holders;                   /* which connection speaks for each session */
+    struct session_tracker *local_sessions; /* NULL unless they are enabled */
+    struct request *after_upgrade;
+};
+
+void gateway_report(struct gateway *gateway, const struct report *report);
+
+/* sessions.c */
+
+/* What consensus should get for this request: itself, the upgrade of its session to go before it,
+ * or NULL if the gateway has answered it. */
+struct submission *sessions_screen(struct gateway *gateway, struct request *request);
+/* The error to report, which differs if a newer connection has taken the session meanwhile. */
+int32_t sessions_answered(struct gateway *gateway, const struct request *request, int32_t error);
+void sessions_forget(struct gateway *gateway, int64_t session);
+void sessions_reset(struct gateway *gateway);
+void sessions_expire_local(struct gateway *gateway);

@@ -1,0 +1,122 @@
+#include "io/stream/stream.h"
+
+enum {
+    CHUNK_BYTES = 128 << 10,
+    NEXT_CHUNK = 0
+};
+
+struct stream_chunk {
+    struct stream_chunk *next;
+    uint64_t first_report;
+    size_t capacity;
+    uint8_t bytes[];
+};
+
+/* The outcomes and their paths follow. An entry of NEXT_CHUNK bytes ends a chunk. */
+struct stream_entry {
+    size_t bytes;
+    struct report report;
+};
+
+static struct stream_chunk *add_chunk(struct stream *stream, size_t least_bytes)
+{
+    size_t capacity = GREATER(least_bytes, CHUNK_BYTES - sizeof(struct stream_chunk));
+    struct stream_chunk *chunk = stream->spare;
+    if (chunk != NULL && chunk->capacity == capacity)
+        stream->spare = NULL;
+    else
+        chunk = must_alloc(sizeof *chunk + capacity);
+    *chunk = (struct stream_chunk){.first_report = stream->appended, .capacity = capacity};
+    stream->held_bytes += capacity;
+    stream->newest = chunk;
+    stream->newest_bytes = 0;
+    return chunk;
+}
+
+void stream_init(struct stream *stream)
+{
+    *stream = (struct stream){0};
+    stream->oldest = add_chunk(stream, 0);
+}
+
+void stream_free(struct stream *stream)
+{
+    for (struct stream_chunk *chunk = stream->oldest, *next; chunk != NULL; chunk = next) {
+        next = chunk->next;
+        free(chunk);
+    }
+    free(stream->spare);
+}
+
+static struct stream_entry *make_room(struct stream *stream, size_t bytes)
+{
+    bytes = (bytes + sizeof(size_t) - 1) / sizeof(size_t) * sizeof(size_t);
+    struct stream_chunk *chunk = stream->newest;
+    if (stream->newest_bytes + bytes + sizeof(size_t) > chunk->capacity) {
+        *(size_t *)(chunk->bytes + stream->newest_bytes) = NEXT_CHUNK;
+        chunk->next = add_chunk(stream, bytes + sizeof(size_t));
+    }
+    struct stream_entry *entry = (void *)(stream->newest->bytes + stream->newest_bytes);
+    entry->bytes = bytes;
+    stream->newest_bytes += bytes;
+    stream->appended++;
+    return entry;
+}
+
+void stream_append(struct stream *stream, const struct report *report)
+{
+    size_t op_count = report->kind == REPORT_APPLIED ? report->op_count : 0;
+    size_t bytes = sizeof(struct stream_entry);
+    for (size_t i = 0; i < op_count; i++)
+        bytes += sizeof(struct op_outcome) + report->ops[i].path.size;
+
+    struct stream_entry *entry = make_room(stream, bytes);
+    entry->report = *report;
+    if (op_count == 0)
+        return;
+    struct op_outcome *ops = (struct op_outcome *)(entry + 1);
+    uint8_t *paths = (uint8_t *)(ops + op_count);
+    entry->report.ops = ops;
+    for (size_t i = 0; i < op_count; i++) {
+        ops[i] = report->ops[i];
+        ops[i].path.data = paths;
+        paths = slice_copy(paths, report->ops[i].path);
+    }
+}
+
+void stream_publish(struct stream *stream)
+{
+    __atomic_store_n(&stream->published, stream->appended, __ATOMIC_SEQ_CST);
+}
+
+void stream_release(struct stream *stream, uint64_t seen)
+{
+    /* A cursor leaves a chunk only as it takes the first report of the next. */
+    while (stream->oldest->next != NULL && stream->oldest->next->first_report < seen) {
+        struct stream_chunk *passed = stream->oldest;
+        stream->oldest = passed->next;
+        stream->held_bytes -= passed->capacity;
+        if (stream->spare == NULL && passed->capacity < CHUNK_BYTES)
+            stream->spare = passed;
+        else
+            free(passed);
+    }
+}
+
+struct stream_cursor stream_start(const struct stream *stream)
+{
+    ASSERT(stream->appended == 0);
+    return (struct stream_cursor){.chunk = stream->oldest};
+}
+
+const struct report *stream_take(struct stream_cursor *cursor)
+{
+    if (*(const size_t *)(cursor->chunk->bytes + cursor->offset) == NEXT_CHUNK) {
+        cursor->chunk = cursor->chunk->next;
+        cursor->offset = 0;
+    }
+    const struct stream_entry *entry = (const void *)(cursor->chunk->bytes + cursor->offset);
+    cursor->offset += entry->bytes;
+    cursor->taken++;
+    return &entry->report;
+}
