@@ -13,8 +13,8 @@ from .process import HOST, PATIENCE_S, Process, binary, java, wait_until
 PADDOCK = "paddock"
 ZOOKEEPER = "zookeeper"
 JARS = Path("/usr/share/java")
-ZOOKEEPER_CLASSPATH = os.environ.get(
-    "ZOOKEEPER_CLASSPATH", f"{JARS}/zookeeper.jar:{JARS}/slf4j-simple.jar:{JARS}/snappy-java.jar"
+ZOOKEEPER_CLASSPATH = os.environ.get("ZOOKEEPER_CLASSPATH") or ":".join(
+    f"{JARS}/{name}.jar" for name in ("zookeeper", "slf4j-simple", "snappy-java", "netty-codec")
 )
 
 Settings = Mapping[str, object]

@@ -1,0 +1,155 @@
+"""The same seeded requests go to Paddock and to ZooKeeper, and every answer must be equal.
+
+With $ZOOKEEPER_CLASSPATH naming a 3.9 release, what changed since 3.8 is compared too.
+"""
+
+import random
+
+import pytest
+
+from harness import OPEN, ZOOKEEPER, Acl, Flag, Perm, Stat, WatchType, dump_tree, op
+
+SUPER = {"DigestAuthenticationProvider.superDigest": "super:D/InIHSb7yEEbrWz8b9l71RjZJU="}
+SETTINGS = {
+    **SUPER,
+    "extendedTypesEnabled": True,
+    "enforceQuota": True,
+    "forceSync": "no",
+}
+NO_REAPING = {"znode.container.checkIntervalMs": 3_600_000}
+ODD_PATHS = ["", "/", "a", "/a/", "/a//b", "/a/.", "/a/\0", "/a/\x7f", "/zookeeper/config"]
+QUOTA = "count=-1,bytes=-1=;byteHardLimit=12;countHardLimit=4"
+SESSIONS = 3
+
+
+class Script:
+    def __init__(self, seed, modern):
+        self.rng = random.Random(seed)
+        self.modern = modern
+
+    def path(self):
+        if self.rng.random() < 0.05:
+            return self.rng.choice(ODD_PATHS)
+        return "/" + "/".join(self.rng.choices("abé", k=self.rng.choice([1, 1, 2, 2, 3])))
+
+    def changeable_path(self):
+        """Locking the root would leave little else to test."""
+        return self.path().replace("/zookeeper", "/z").rstrip("/") or "/a/"
+
+    def data(self):
+        return self.rng.choice([None, b"", self.rng.randbytes(self.rng.randrange(8))])
+
+    def version(self):
+        return self.rng.choice([-1] * 6 + [0, 1, 2])
+
+    def acl(self):
+        if self.rng.random() < 0.7:
+            return OPEN
+        who = [("world", "anyone"), ("auth", ""), ("ip", "127.0.0.0/8"), ("digest", "ann:x")]
+        entries = self.rng.choices(who + [("ip", "bad")], [4, 4, 4, 2, 1], k=self.rng.randrange(4))
+        acl = [Acl(self.rng.randrange(32) | self.rng.randrange(32), *entry) for entry in entries]
+        return acl if self.modern else [*acl, Acl(Perm.READ, "world", "anyone")]
+
+    def part(self, in_multi):
+        path, data, acl = self.path(), self.data(), self.acl()
+        flags = self.rng.choices(range(4), [12, 3, 1, 1])[0]
+        choices = [
+            op.create(path, data, acl, flags),
+            op.create(path, data, acl, flags),
+            op.create_container(path, data, acl),
+            op.create_ttl(path, self.rng.choice([0, 3_600_000]), data, acl, Flag.TTL),
+            *[op.delete(path, self.version())] * 3,
+            *[op.set_data(path, data, self.version())] * 2,
+        ]
+        if in_multi:
+            choices.append(op.check(path, self.version()))
+        if self.modern or not in_multi:
+            choices.append(op.create2(path, data, acl, flags))
+        return self.rng.choice(choices)
+
+    def read(self):
+        path, watch = self.path(), self.rng.random() < 0.5
+        choices = [
+            *(read(path, watch) for read in (op.exists, op.get_data, op.get_children2)),
+            op.get_children(path, watch),
+            op.get_acl(path),
+            op.get_all_children_number(path),
+            op.get_ephemerals(path if path.isprintable() else "/"),
+            op.multi_read(op.get_data(path), op.get_children(self.path())),
+            op.get_data("/zookeeper/quota/a/zookeeper_stats"),
+            op.who_am_i(),
+        ]
+        if self.modern:
+            path, kind = self.changeable_path(), self.rng.choice(list(WatchType))
+            choices += [op.add_watch(path, watch), op.check_watches(path, kind)]
+            choices += [op.remove_watches(path, kind)] * 2
+        return self.rng.choice(choices)
+
+    def request(self):
+        roll = self.rng.random()
+        if roll < 0.4:
+            return self.part(in_multi=False)
+        if roll < 0.5:
+            return op.multi(*(self.part(in_multi=True) for _ in range(self.rng.randrange(4))))
+        if roll < 0.55:
+            return op.set_acl(self.changeable_path(), self.acl(), self.version())
+        return self.read()
+
+
+class Side:
+    """One server, and its answers with clocks and session ids taken out."""
+
+    def __init__(self, server, modern):
+        self.server = server
+        self.modern = modern
+        self.names = {0: 0}
+        self.clients = [self.connect(number) for number in range(SESSIONS)]
+        limits = op.create("/zookeeper/quota/a/zookeeper_limits", QUOTA)
+        stats = op.create("/zookeeper/quota/a/zookeeper_stats", "count=0,bytes=0")
+        self.clients[0].run_all([op.create("/a"), op.create("/zookeeper/quota/a"), limits, stats])
+
+    def connect(self, number):
+        client = self.server.connect()
+        self.names[client.session_id] = len(self.names)
+        logins = ["super:test", "ann:one"]
+        return client.login(logins[number]) if number < len(logins) else client
+
+    def plain(self, value):
+        if isinstance(value, Stat):
+            owner = self.names[value.ephemeral_owner]
+            return value._replace(ctime=0, mtime=0, ephemeral_owner=owner)
+        return [self.plain(item) for item in value] if isinstance(value, (list, tuple)) else value
+
+    def events(self, client, ordered=True):
+        client.run(op.ping())
+        events, client.events = [e if self.modern else e[:2] for e in client.events], []
+        return events if ordered else sorted(events)
+
+    def ask(self, number, request):
+        reply = self.plain(self.clients[number].call(request))
+        return reply, [self.events(client) for client in self.clients]
+
+    def replace_session(self, number):
+        self.clients[number].close()
+        self.clients[number] = self.connect(number)
+        return [self.events(client, ordered=False) for client in self.clients]
+
+    def tree(self):
+        return {path: self.plain(node) for path, node in dump_tree(self.clients[0]).items()}
+
+
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(1, 9))]
+)
+def test_random_requests_get_zookeepers_answers(lab, seed):
+    reference = lab.standalone(ZOOKEEPER, SETTINGS, NO_REAPING)
+    modern = not reference.word("srvr").startswith("Zookeeper version: 3.8")
+    ours = Side(lab.standalone(settings=SETTINGS, properties=NO_REAPING), modern)
+    theirs = Side(reference, modern)
+    script = Script(seed, modern)
+    for step in range(4000):
+        number, request = script.rng.randrange(SESSIONS), script.request()
+        assert ours.ask(number, request) == theirs.ask(number, request), (step, number, request)
+        if script.rng.random() < 0.01:
+            assert ours.replace_session(number) == theirs.replace_session(number), step
+    assert ours.tree() == theirs.tree()
