@@ -27,6 +27,7 @@ struct client_settings {
     int32_t sessionless_timeout_ms;
     int32_t max_frame_bytes; /* jute.maxbuffer */
     bool tcp_keep_alive;
+    bool eager_acl_check; /* enableEagerACLCheck */
     /* 4lw.commands.whitelist as written; ask settings_word_allowed. */
     const char *word_whitelist;
 };

@@ -66,7 +66,9 @@ static int open_parts(struct server *server, struct error *error)
     if (config_back_up(s, error) < 0)
         return EXIT_BAD_CONFIG;
 
-    server->front = front_start(s, server->loop, error);
+    const struct front_services services = {.authenticator = server->authenticator,
+                                            .audit = server->audit};
+    server->front = front_start(s, services, server->loop, error);
     return server->front != NULL ? 0 : EXIT_UNEXPECTED;
 }
 
