@@ -1,0 +1,1 @@
+paddock_library(consensus paddock_core)

@@ -1,0 +1,263 @@
+#include "consensus/state.h"
+
+enum {
+    /* How long a quorum waits for a better vote, unless every reachable voter has been heard. */
+    FINALIZE_WAIT_MS = 200,
+    FIRST_RESEND_MS = 200,
+    LONGEST_RESEND_MS = 1600,
+    REPEATED_ANSWER_MS = 100,
+    SHORTEST_READ_ONLY_DELAY_MS = 2000,
+};
+
+static const struct vote no_vote = {INT64_MIN, INT64_MIN, INT64_MIN};
+
+static bool votes_equal(struct vote a, struct vote b)
+{
+    return a.leader == b.leader && a.zxid == b.zxid && a.epoch == b.epoch;
+}
+
+static bool vote_beats(struct vote a, struct vote b)
+{
+    if (a.epoch != b.epoch)
+        return a.epoch > b.epoch;
+    return a.zxid != b.zxid ? a.zxid > b.zxid : a.leader > b.leader;
+}
+
+static bool may_lead_in(const struct membership *m, int64_t id)
+{
+    return m != NULL && membership_is_voter(m, id) && membership_weight(m, id) > 0;
+}
+
+/* A joiner may alone hold the newest transactions, so a membership that is only proposed, even to
+ * someone else, can supply the leader. */
+static bool may_lead(const struct consensus *c, const struct peer *sender, int64_t id)
+{
+    return may_lead_in(c->active, id) || may_lead_in(c->proposed, id) ||
+           (sender != NULL && may_lead_in(sender->proposed, id));
+}
+
+static bool abstains(const struct consensus *c)
+{
+    return c->blank || roster_observes(c);
+}
+
+static struct vote own_candidacy(const struct consensus *c)
+{
+    if (abstains(c) || !may_lead(c, NULL, c->id))
+        return no_vote;
+    return (struct vote){c->id, journal_last_zxid(&c->journal), c->current_epoch};
+}
+
+void election_tell(struct consensus *c, struct peer *peer)
+{
+    if (!peer->connected || (c->role == PEER_LOOKING && !c->election.voting))
+        return;
+    struct notification n = {
+        .role = (int32_t)c->role,
+        .vote = c->election.vote,
+        .round = c->election.round,
+        .membership = buffer_slice(&c->active_text),
+    };
+    struct buffer proposed = {0};
+    if (c->proposed != NULL && !c->options.no_extensions) {
+        membership_format(c->proposed, &proposed);
+        n.proposed_membership = buffer_slice(&proposed);
+    }
+    notification_put(&peer->link->out, &n);
+    buffer_free(&proposed);
+    peer->answered_ms = c->now_ms;
+}
+
+void election_announce(struct consensus *c)
+{
+    LIST_EACH (each, &c->election.peers)
+        election_tell(c, peer_of(each));
+}
+
+static void cast(struct consensus *c, struct vote vote)
+{
+    c->election.vote = vote;
+    c->election.agreed_ms = INT64_MAX;
+    election_announce(c);
+}
+
+static void enter_round(struct consensus *c, int64_t round)
+{
+    c->election.round = round;
+    LIST_EACH (each, &c->election.peers)
+        peer_of(each)->counted = false;
+}
+
+static void begin_voting(struct consensus *c)
+{
+    struct election *e = &c->election;
+    e->voting = true;
+    e->resend_interval_ms = FIRST_RESEND_MS;
+    e->resend_ms = c->now_ms + e->resend_interval_ms;
+    enter_round(c, e->round + 1);
+    /* Whoever was settled may no longer be. Our vote makes them say. */
+    LIST_EACH (each, &e->peers)
+        peer_of(each)->heard = false;
+    cast(c, own_candidacy(c));
+    peers_dial_voters(c);
+}
+
+/* Returns whether that ended our role or our round. */
+static bool learn_membership(struct consensus *c, struct peer *peer, const struct notification *n)
+{
+    membership_free(peer->proposed);
+    peer->proposed = roster_parse_newer(c, n->proposed_membership);
+    if (c->role != PEER_LOOKING && c->role != PEER_LEADING)
+        return false;
+    struct membership *newer = roster_parse_newer(c, n->membership);
+    if (newer == NULL)
+        return false;
+    /* A leader yields only to a later numbering of its own members, which it would otherwise
+     * have to turn away for good. */
+    if (c->role == PEER_LEADING && (c->proposed != NULL || !membership_equal(newer, c->active))) {
+        membership_free(newer);
+        return false;
+    }
+    roster_activate(c, newer);
+    if (c->role == PEER_LEADING)
+        become_looking(c, "member %" PRId64 " has a newer membership", peer->id);
+    c->election.voting = false;
+    return true;
+}
+
+/* Returns whether the sender should hear our vote, and has not just been sent it. */
+static bool weigh(struct consensus *c, struct peer *peer)
+{
+    struct election *e = &c->election;
+    bool was_counted = peer->counted;
+    bool valid = roster_is_voter(c, peer->id) && peer->vote.zxid != -1 &&
+                 may_lead(c, peer, peer->vote.leader);
+    peer->counted = valid && peer->round >= e->round;
+    if (peer->role != PEER_LOOKING) {
+        peer->counted &= peer->round == e->round;
+        return false;
+    }
+    if (!peer->counted || abstains(c))
+        return !abstains(c);
+
+    if (peer->round > e->round) {
+        enter_round(c, peer->round);
+        peer->counted = true;
+        struct vote own = own_candidacy(c);
+        cast(c, vote_beats(peer->vote, own) ? peer->vote : own);
+        return false;
+    }
+    if (vote_beats(peer->vote, e->vote)) {
+        cast(c, peer->vote);
+        return false;
+    }
+    /* It may have been sent our vote while it was not yet looking. */
+    return !was_counted || vote_beats(e->vote, peer->vote);
+}
+
+void election_hear(struct consensus *c, struct peer *peer, const struct notification *n)
+{
+    if (learn_membership(c, peer, n))
+        return;
+    bool repeated = peer->heard && (int32_t)peer->role == n->role && peer->round == n->round &&
+                    votes_equal(peer->vote, n->vote);
+    peer->heard = true;
+    peer->role = (enum peer_role)n->role;
+    peer->vote = n->vote;
+    peer->round = n->round;
+
+    if (c->role != PEER_LOOKING) {
+        if (peer->role == PEER_LOOKING)
+            election_tell(c, peer);
+    } else if (c->election.voting && weigh(c, peer)) {
+        /* Two members that cannot accept each other's votes must not trade them without pause. */
+        if (!repeated || c->now_ms - peer->answered_ms >= REPEATED_ANSWER_MS)
+            election_tell(c, peer);
+    }
+}
+
+/* A member that says it leads, and has a quorum behind it if we join. */
+static const struct peer *find_standing_leader(const struct consensus *c)
+{
+    LIST_EACH (candidate, &c->election.peers) {
+        const struct peer *leader = peer_of(candidate);
+        if (!leader->heard || leader->role != PEER_LEADING || leader->vote.leader != leader->id ||
+            !may_lead(c, leader, leader->id))
+            continue;
+        struct tally tally = {0};
+        if (!abstains(c))
+            tally_add(c, &tally, c->id);
+        LIST_EACH (each, &c->election.peers) {
+            const struct peer *peer = peer_of(each);
+            if (peer->heard && peer->role != PEER_LOOKING && peer->vote.leader == leader->id)
+                tally_add(c, &tally, peer->id);
+        }
+        /* Our proposed membership may be one that the leader has dropped. */
+        if (membership_is_quorum(c->active, tally.active))
+            return leader;
+    }
+    return NULL;
+}
+
+static bool vote_is_decided(struct consensus *c)
+{
+    struct election *e = &c->election;
+    if (votes_equal(e->vote, no_vote))
+        return false;
+    struct tally tally = {0};
+    tally_add(c, &tally, c->id);
+    bool unanimous = true;
+    LIST_EACH (each, &e->peers) {
+        const struct peer *peer = peer_of(each);
+        if (peer->counted && votes_equal(peer->vote, e->vote))
+            tally_add(c, &tally, peer->id);
+        else if (peer->connected && roster_is_voter(c, peer->id))
+            unanimous = false;
+    }
+    if (!tally_is_quorum(c, tally)) {
+        e->agreed_ms = INT64_MAX;
+        return false;
+    }
+    e->agreed_ms = LESSER(e->agreed_ms, c->now_ms);
+    /* Just after a start, a voter with no link may only be slow to connect. */
+    bool hurry = unanimous && !c->options.no_extensions && c->counters.election_ms.count > 0;
+    bool everyone = (size_t)__builtin_popcountll(tally.active) == c->active->voter_count;
+    return hurry || everyone || is_due(c, e->agreed_ms + FINALIZE_WAIT_MS);
+}
+
+static void serve_reads_when_due(struct consensus *c)
+{
+    int64_t delay_ms = GREATER(c->settings->tick_ms, SHORTEST_READ_ONLY_DELAY_MS);
+    if (c->settings->quorum.read_only_mode && c->serving == SERVING_NOTHING && !c->blank &&
+        is_due(c, c->election.began_ms + delay_ms)) {
+        log_warn("No quorum for %" PRId64 " ms: serving read-only clients", delay_ms);
+        replica_serve(c, SERVING_READ_ONLY);
+    }
+}
+
+void election_advance(struct consensus *c)
+{
+    struct election *e = &c->election;
+    if (!e->voting) {
+        if (!disk_is_settled(c))
+            return;
+        begin_voting(c);
+    }
+
+    const struct peer *leader = find_standing_leader(c);
+    if (leader != NULL) {
+        e->round = leader->round;
+        become_settled(c, leader->vote);
+    } else if (vote_is_decided(c)) {
+        become_settled(c, e->vote);
+    } else {
+        if (c->now_ms >= e->resend_ms) {
+            e->resend_interval_ms = LESSER(e->resend_interval_ms * 2, LONGEST_RESEND_MS);
+            e->resend_ms = c->now_ms + e->resend_interval_ms;
+            election_announce(c);
+            peers_dial_voters(c);
+        }
+        wake_at(c, e->resend_ms);
+        serve_reads_when_due(c);
+    }
+}

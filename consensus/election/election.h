@@ -1,0 +1,57 @@
+/* election.h: finds a leader. The election only proposes one: discovery decides whether it may
+ * lead, so a wrong guess here costs time and nothing else. Private to consensus. */
+#pragma once
+
+#include "consensus/link.h"
+
+struct peer {
+    struct list in_list;
+    int64_t id;
+    struct link *link; /* open, or being dialled */
+    bool connected;
+
+    /* Its last notification on this link, if `heard`. */
+    bool heard;
+    enum peer_role role;
+    struct vote vote;
+    int64_t round;
+    bool counted; /* that vote stands in our present round */
+    struct membership *proposed;
+    int64_t answered_ms;
+};
+
+struct election {
+    struct list peers;
+    struct vote vote; /* the final one, when we are not looking */
+    int64_t round;
+    bool voting; /* false while the disk settles */
+    int64_t began_ms;
+    int64_t resend_ms;
+    int64_t resend_interval_ms;
+    int64_t agreed_ms; /* since when a quorum has shared our vote; INT64_MAX if none does */
+};
+
+static inline struct peer *peer_of(struct list *in_list)
+{
+    return CONTAINER_OF(in_list, struct peer, in_list);
+}
+
+/* peers.c: one link to each other member, dialled by the higher id. */
+
+extern const struct link_handler peer_greeter;
+
+/* NULL if we have no link to it. */
+struct peer *peers_find(const struct consensus *c, int64_t id);
+/* Its line in any membership that we know of, or NULL. */
+const struct member *peers_locate(const struct consensus *c, int64_t id);
+/* Dials each voter that we have no link to. */
+void peers_dial_voters(struct consensus *c);
+void peers_free(struct election *election);
+
+/* election.c */
+
+void election_advance(struct consensus *c);
+void election_hear(struct consensus *c, struct peer *peer, const struct notification *n);
+/* Sends our role and vote to one peer, or to all. */
+void election_tell(struct consensus *c, struct peer *peer);
+void election_announce(struct consensus *c);

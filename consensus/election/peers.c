@@ -1,0 +1,183 @@
+/* peers.c: the links of the election port. Only a link dialled by the higher id carries votes. The
+ * lower id knocks instead: it dials, says who it is and hangs up, and is then dialled back. */
+#include "consensus/state.h"
+
+enum {
+    MOST_UNREAD_BYTES = 1 << 20,
+    /* A peer that reads none of this many bytes of votes is not coming back to them. */
+    MOST_UNSENT_BYTES = 1 << 20,
+};
+
+struct peer *peers_find(const struct consensus *c, int64_t id)
+{
+    LIST_EACH (each, &c->election.peers) {
+        if (peer_of(each)->id == id)
+            return peer_of(each);
+    }
+    return NULL;
+}
+
+const struct member *peers_locate(const struct consensus *c, int64_t id)
+{
+    const struct member *member = membership_find(c->active, id);
+    if (member == NULL && c->proposed != NULL)
+        member = membership_find(c->proposed, id);
+    LIST_EACH (each, &c->election.peers) {
+        if (member == NULL && peer_of(each)->proposed != NULL)
+            member = membership_find(peer_of(each)->proposed, id);
+    }
+    return member;
+}
+
+static void free_peer(struct peer *peer)
+{
+    list_remove(&peer->in_list);
+    membership_free(peer->proposed);
+    free(peer);
+}
+
+void peers_free(struct election *election)
+{
+    LIST_EACH (each, &election->peers)
+        free_peer(peer_of(each));
+}
+
+/* What a peer said goes with its link: it may be dead. */
+static void on_lost(struct consensus *c, struct link *link)
+{
+    struct peer *peer = peers_find(c, link->member_id);
+    if (peer != NULL && peer->link == link)
+        free_peer(peer);
+}
+
+static struct peer *replace_peer(struct consensus *c, struct link *link)
+{
+    struct peer *peer = peers_find(c, link->member_id);
+    if (peer != NULL) {
+        link_close(c, peer->link);
+        free_peer(peer);
+    }
+    peer = must_zalloc(sizeof *peer);
+    peer->id = link->member_id;
+    peer->link = link;
+    list_append(&c->election.peers, &peer->in_list);
+    return peer;
+}
+
+static enum read_result read_notification(struct consensus *c, struct link *link,
+                                          struct slice *bytes)
+{
+    struct notification n;
+    enum parse_result result = notification_parse(bytes, &n);
+    if (result == PARSE_SHORT)
+        return READ_SHORT;
+    struct peer *peer = peers_find(c, link->member_id);
+    if (result == PARSE_BAD || peer == NULL || !peer->connected)
+        link_refuse(c, link, "it sent something other than a vote to the election port");
+    else if (link->out.size + c->host.unsent_bytes(c->host.context, link->id) > MOST_UNSENT_BYTES)
+        link_refuse(c, link, "it does not read our votes");
+    else
+        election_hear(c, peer, &n);
+    return READ_TAKEN;
+}
+
+static const struct link_handler voting = {.read = read_notification, .lost = on_lost};
+
+static void begin_voting(struct consensus *c, struct peer *peer)
+{
+    peer->connected = true;
+    peer->link->handler = &voting;
+    peer->link->deadline_ms = INT64_MAX;
+    peer->link->most_unread_bytes = MOST_UNREAD_BYTES;
+    election_tell(c, peer);
+}
+
+static void dialled_and_trusted(struct consensus *c, struct link *link)
+{
+    if (link->member_id < c->id) {
+        begin_voting(c, peers_find(c, link->member_id));
+    } else {
+        link_close(c, link);
+        on_lost(c, link);
+    }
+}
+
+/* Goes on to `next->up`, after SASL if that is wanted. */
+static void authenticate(struct consensus *c, struct link *link, const struct link_handler *next)
+{
+    link->handler = next;
+    if (!c->options.authenticate_election_links) {
+        next->up(c, link);
+        return;
+    }
+    link_send(c, link);
+    link->authenticating = true;
+    c->host.authenticate(c->host.context, link->id, link->member_id);
+}
+
+static void dialled(struct consensus *c, struct link *link)
+{
+    static const struct link_handler trusted = {dialled_and_trusted, read_notification, on_lost};
+    handshake_put(&link->out, &c->self);
+    authenticate(c, link, &trusted);
+}
+
+static void dial(struct consensus *c, int64_t id, const char *host, int32_t port)
+{
+    static const struct link_handler dialling = {dialled, read_notification, on_lost};
+    struct dial_target target = {PEER_PORT_ELECTION, id, host, port};
+    replace_peer(c, link_dial(c, &target, &dialling));
+}
+
+static void dial_voters_of(struct consensus *c, const struct membership *m)
+{
+    for (size_t i = 0; m != NULL && i < m->voter_count; i++) {
+        const struct member *voter = &m->members[i];
+        if (voter->id != c->id && peers_find(c, voter->id) == NULL)
+            dial(c, voter->id, voter->host, voter->election_port);
+    }
+}
+
+void peers_dial_voters(struct consensus *c)
+{
+    dial_voters_of(c, c->active);
+    dial_voters_of(c, c->proposed);
+}
+
+static void greeted_and_trusted(struct consensus *c, struct link *link)
+{
+    if (link->member_id > c->id) {
+        begin_voting(c, replace_peer(c, link));
+        return;
+    }
+    link_close(c, link);
+    /* It may have moved since the membership that we hold, so with reconfig its own word counts. */
+    const struct member *member = peers_locate(c, link->member_id);
+    const struct peer_address *claimed = &link->claimed_address;
+    bool believed = c->settings->quorum.reconfig_enabled && claimed->port != PORT_NONE &&
+                    (member == NULL || member->election_port != claimed->port);
+    if (believed)
+        dial(c, link->member_id, claimed->host, claimed->port);
+    else if (member != NULL)
+        dial(c, link->member_id, member->host, member->election_port);
+}
+
+static enum read_result read_handshake(struct consensus *c, struct link *link, struct slice *bytes)
+{
+    static const struct link_handler trusted = {greeted_and_trusted, read_notification, NULL};
+    int64_t id;
+    enum parse_result result = handshake_parse(bytes, &id, &link->claimed_address);
+    if (result == PARSE_SHORT)
+        return READ_SHORT;
+    if (result == PARSE_BAD) {
+        link_refuse(c, link, "it did not begin with the election handshake");
+    } else if (!roster_admits(c, id)) {
+        link_refuse(c, link, "%" PRId64 " is not the id of another member", id);
+    } else {
+        link->member_id = id;
+        authenticate(c, link, &trusted);
+    }
+    return READ_TAKEN;
+}
+
+const struct link_handler peer_greeter = {.read = read_handshake};

@@ -1,0 +1,165 @@
+/* broadcast.c: turns requests into proposals, and acknowledgements into commits. */
+#include "consensus/state.h"
+
+static int64_t next_zxid(const struct consensus *c)
+{
+    int64_t zxid = GREATER(journal_last_zxid(&c->journal), zxid_make(c->term.epoch, 0)) + 1;
+    /* Only a standalone server counts on into the next epoch. */
+    return zxid_counter(zxid) == 0 ? zxid + 1 : zxid;
+}
+
+void broadcast_propose(struct consensus *c, const struct write_request *request, uint64_t owner,
+                       bool local_session)
+{
+    struct term *t = &c->term;
+    ASSERT(t->closing == TERM_OPEN);
+    /* A create2 inside a multi is never logged as such: whoever reads this history next, as a
+     * learner or after a rollback, may be a ZooKeeper that does not know it. */
+    struct prepare_context context = {
+        .zxid = next_zxid(c),
+        .time_ms = c->wall_ms,
+        .session_error = sessions_check(c, request, owner),
+        .foreign_session = local_session && c->settings->prepare.local_sessions,
+        .create2_in_multi = false,
+    };
+    t->txn.size = 0;
+    if (UNLIKELY(request->opcode == OP_RECONFIG))
+        reconfig_prepare(c, request, &context);
+    else
+        prepare_write(t->preparer, request, &context, &t->txn);
+    journal_append(&c->journal, buffer_slice(&t->txn));
+
+    c->counters.proposals++;
+    summary_add(&c->counters.proposal_bytes, (int64_t)t->txn.size);
+    if (t->timed_position == 0) {
+        t->timed_position = c->journal.last;
+        t->timed_since_ms = c->now_ms;
+    }
+    if (UNLIKELY(zxid_counter(context.zxid) + 1 >= c->options.final_counter) &&
+        !c->settings->standalone)
+        handover_close_term(c, TERM_OUT_OF_ZXIDS);
+}
+
+/* A write's mark is its journal position, and that of any other submission is its answer. */
+void broadcast_submit(struct consensus *c, struct submission *own)
+{
+    if (own->kind == SUBMIT_TRANSFER_LEADER) {
+        c->host.answer(c->host.context, own, handover_to(c, own->target_member));
+        return;
+    }
+    own->mark = 0;
+    own_add(c, own);
+    if (c->term.closing != TERM_OPEN)
+        return;
+
+    if (own->kind == SUBMIT_WRITE) {
+        broadcast_propose(c, &own->request, OWNER_SELF, own->timeout_ms < 0);
+        own->mark = (int64_t)c->journal.last;
+        return;
+    }
+    struct session_touch touch = {own->request.session, own->timeout_ms};
+    if (own->kind == SUBMIT_RESUME && !sessions_resume(c, touch, OWNER_SELF))
+        own->mark = ZK_SESSION_EXPIRED;
+    sync_enqueue(c, &c->term.own_syncs);
+}
+
+bool broadcast_has_room(const struct consensus *c)
+{
+    return c->term.closing == TERM_OPEN &&
+           journal_bytes_after(&c->journal, c->applied) < c->options.backlog_bytes / 2;
+}
+
+/* The furthest position that a quorum of `m` has on disk. */
+static uint64_t quorum_position(const struct consensus *c, const struct membership *m)
+{
+    struct {
+        uint64_t position;
+        voter_set voter;
+    } acks[MEMBERSHIP_MAX_VOTERS + 1];
+    size_t count = 1;
+    acks[0].position = c->disk.durable;
+    acks[0].voter = membership_voter_bit(m, c->id);
+    LIST_EACH (each, &c->term.learners) {
+        const struct learner *l = learner_of(each);
+        voter_set voter = membership_voter_bit(m, l->id);
+        if (voter == 0 || l->observer || l->stage < LEARNER_NEW_LEADER_ACKED)
+            continue;
+        size_t at = count++;
+        for (; at > 0 && acks[at - 1].position < l->acked; at--)
+            acks[at] = acks[at - 1];
+        acks[at].position = l->acked;
+        acks[at].voter = voter;
+    }
+
+    voter_set voters = 0;
+    for (size_t i = 0; i < count; i++) {
+        voters |= acks[i].voter;
+        if (membership_is_quorum(m, voters))
+            return acks[i].position;
+    }
+    return 0;
+}
+
+/* Stops at a reconfig, since what follows it is judged by the new membership alone. */
+static uint64_t commit_limit(const struct consensus *c)
+{
+    uint64_t limit = quorum_position(c, c->active);
+    uint64_t reconfig = c->term.reconfig_position;
+    if (c->proposed == NULL || limit < reconfig)
+        return limit;
+    return quorum_position(c, c->proposed) >= reconfig ? reconfig : reconfig - 1;
+}
+
+static void answer_own_syncs(struct consensus *c, bool overtaken)
+{
+    while (sync_take(c, &c->term.own_syncs, c->applied, overtaken)) {
+        struct submission *own = own_take_oldest(c);
+        ASSERT(own->kind != SUBMIT_WRITE);
+        c->host.answer(c->host.context, own, (int32_t)own->mark);
+    }
+}
+
+static bool commit_next(struct consensus *c)
+{
+    struct term *t = &c->term;
+    if (fifo_size(&t->own_syncs) > 0)
+        answer_own_syncs(c, true);
+    uint64_t position = c->applied + 1;
+    struct submission *own = own_oldest(c);
+    if (own != NULL && (own->kind != SUBMIT_WRITE || (uint64_t)own->mark != position))
+        own = NULL;
+    if (!replica_apply_next(c, own, true))
+        return false;
+
+    const struct journal_entry *entry = journal_at(&c->journal, position);
+    preparer_applied(t->preparer, entry->zxid);
+    if (entry->type == OP_CREATE_SESSION || entry->type == OP_CLOSE_SESSION)
+        sessions_applied(c, journal_txn(entry));
+    if (entry->type == OP_RECONFIG)
+        reconfig_committed(c);
+    if (position == t->timed_position) {
+        summary_add(&c->counters.quorum_ack_ms, c->now_ms - t->timed_since_ms);
+        t->timed_position = 0;
+    }
+    return true;
+}
+
+void broadcast_commit(struct consensus *c)
+{
+    uint64_t budget_end = c->applied + APPLY_BUDGET_TXNS;
+    while (c->applied < c->journal.last) {
+        uint64_t limit = commit_limit(c);
+        if (limit <= c->applied)
+            break;
+        if (c->applied == budget_end) {
+            wake_now(c);
+            break;
+        }
+        while (c->applied < LESSER(limit, budget_end)) {
+            if (!commit_next(c))
+                return;
+        }
+    }
+    syncs_confirm(c);
+    answer_own_syncs(c, false);
+}

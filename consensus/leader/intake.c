@@ -1,0 +1,270 @@
+/* intake.c: reads what learners send, from their first packet on. */
+#include "consensus/state.h"
+
+enum {
+    MOST_GREETING_BYTES = 4096,
+    /* A ping lists every active session of its learner. */
+    LEAST_PACKET_LIMIT_BYTES = 16 << 20,
+    /* A learner may reach its conclusion before we do, so its link waits for ours. */
+    WAIT_WHILE_LOOKING_MS = 1000,
+    WAIT_WHILE_FOLLOWING_MS = 250,
+    MOST_WAITING_SYNCS = 1 << 20,
+};
+
+void learner_enter(struct consensus *c, struct learner *l, enum learner_stage stage)
+{
+    l->stage = stage;
+    l->stage_ms = c->now_ms;
+    wake_now(c);
+}
+
+void learner_free(struct learner *l)
+{
+    if (l != NULL)
+        fifo_free(&l->syncs);
+    free(l);
+}
+
+/* Its acknowledgements go with it: a SNAP may take from it what it had acknowledged. */
+static void on_lost(struct consensus *c, struct link *link)
+{
+    (void)c;
+    log_info("Member %" PRId64 " no longer follows us", link->member_id);
+    list_remove(&link->learner->in_list);
+}
+
+void learner_drop(struct consensus *c, struct learner *l, const char *why)
+{
+    log_warn("Dropping member %" PRId64 ": %s", l->id, why);
+    link_close(c, l->link);
+    list_remove(&l->in_list);
+}
+
+static bool is_any(const struct consensus *c, const struct learner *l)
+{
+    (void)c;
+    (void)l;
+    return true;
+}
+
+/* Safety rests on this: no member of the quorum that promises has a later history than ours. */
+static bool take_epoch_ack(struct consensus *c, struct learner *l, const struct packet *packet)
+{
+    struct reader r = reader_of(packet->data);
+    int64_t epoch = reader_i32(&r);
+    if (r.failed || packet->zxid < -1)
+        return false;
+    l->last_zxid = packet->zxid;
+    l->promised = epoch != -1 && packet->zxid != -1;
+    bool ahead = epoch != c->current_epoch ? epoch > c->current_epoch
+                                           : packet->zxid > journal_last_zxid(&c->journal);
+    if (c->term.phase == TERM_PROMISING && l->promised && ahead) {
+        learner_drop(c, l, "its history is later than ours");
+        if (membership_is_voter(c->active, l->id) && membership_weight(c->active, l->id) > 0 &&
+            !leader_has_quorum(c, is_any))
+            become_looking(c, "member %" PRId64 " should lead", l->id);
+    } else if (zxid_epoch(packet->zxid) > c->term.epoch ||
+               (zxid_epoch(packet->zxid) == c->term.epoch && zxid_counter(packet->zxid) > 0 &&
+                packet->zxid > journal_last_zxid(&c->journal))) {
+        learner_drop(c, l, "it claims transactions that were never proposed");
+    } else {
+        learner_enter(c, l, LEARNER_EPOCH_ACKED);
+    }
+    return true;
+}
+
+/* Followers log in order, so any ACK covers what was sent before it. */
+static bool take_ack(struct consensus *c, struct learner *l, int64_t zxid)
+{
+    /* ZooKeeper 3.8 also acknowledges each transaction of a DIFF. */
+    if (zxid_epoch(zxid) != c->term.epoch)
+        return zxid_epoch(zxid) < c->term.epoch;
+    uint64_t position = c->term.inherited + zxid_counter(zxid);
+    if (zxid_counter(zxid) == 0) {
+        if (l->stage != LEARNER_NEW_LEADER_SENT)
+            return l->stage > LEARNER_NEW_LEADER_SENT;
+        learner_enter(c, l, LEARNER_NEW_LEADER_ACKED);
+        position = l->sync_point;
+    }
+    if (position > l->sent)
+        return false;
+    if (position > l->acked) {
+        l->acked = position;
+        l->ack_progress_ms = c->now_ms;
+    }
+    return true;
+}
+
+static struct session_touch read_touch(struct reader *r)
+{
+    struct session_touch touch = {.session = reader_i64(r)};
+    touch.timeout_ms = reader_i32(r);
+    return touch;
+}
+
+static bool take_ping(struct consensus *c, struct learner *l, struct slice data)
+{
+    if (l->pings_answered < l->pings_sent)
+        l->pings_answered++;
+    for (struct reader r = reader_of(data); r.left_bytes > 0;) {
+        struct session_touch touch = read_touch(&r);
+        if (r.failed)
+            return false;
+        sessions_touch(c, touch);
+    }
+    return true;
+}
+
+static bool take_revalidate(struct consensus *c, struct learner *l, const struct packet *packet)
+{
+    struct reader r = reader_of(packet->data);
+    struct session_touch touch = read_touch(&r);
+    if (r.failed)
+        return false;
+    size_t begun = packet_begin(&l->link->out, PACKET_REVALIDATE, packet->zxid);
+    put_i64(&l->link->out, touch.session);
+    put_bool(&l->link->out, sessions_resume(c, touch, l->link->id));
+    packet_end(&l->link->out, begun, SLICE_NULL);
+    return true;
+}
+
+static bool take_request(struct consensus *c, struct learner *l, const struct packet *packet)
+{
+    struct reader r = reader_of(packet->data);
+    struct write_request request = {.session = reader_i64(&r), .identities = packet->identities};
+    request.cxid = reader_i32(&r);
+    request.opcode = reader_i32(&r);
+    request.body = reader_rest(&r);
+    if (r.failed)
+        return false;
+    /* A closing term never reopens, so this and all later requests end with the link. */
+    if (c->term.closing != TERM_OPEN)
+        return true;
+
+    if (journal_bytes_after(&c->journal, c->applied) > c->options.backlog_bytes ||
+        sync_count(&l->syncs) >= MOST_WAITING_SYNCS) {
+        learner_drop(c, l, "it forwards more than the ensemble can commit");
+    } else if (request.opcode == OP_SYNC) {
+        sync_enqueue(c, &l->syncs);
+    } else {
+        bool local_session = (uint8_t)((uint64_t)request.session >> 56) != (uint8_t)c->id;
+        broadcast_propose(c, &request, l->link->id, local_session);
+    }
+    return true;
+}
+
+static bool take_transfer(struct consensus *c, struct learner *l, struct slice data)
+{
+    struct reader r = reader_of(data);
+    int64_t target = reader_i64(&r);
+    if (r.failed || !l->paddock)
+        return false;
+    size_t begun = packet_begin(&l->link->out, PACKET_TRANSFER, -1);
+    put_i32(&l->link->out, handover_to(c, target));
+    packet_end(&l->link->out, begun, SLICE_NULL);
+    return true;
+}
+
+/* False if the packet is malformed or out of place. */
+static bool take_packet(struct consensus *c, struct learner *l, const struct packet *packet)
+{
+    if (packet->type == PACKET_ACK)
+        return l->stage >= LEARNER_SYNCING && take_ack(c, l, packet->zxid);
+    if (packet->type == PACKET_ACK_EPOCH)
+        return l->stage == LEARNER_EPOCH_SENT && take_epoch_ack(c, l, packet);
+    if (l->stage != LEARNER_LIVE)
+        return false;
+    switch (packet->type) {
+    case PACKET_REQUEST:
+        return take_request(c, l, packet);
+    case PACKET_PING:
+        return take_ping(c, l, packet->data);
+    case PACKET_REVALIDATE:
+        return take_revalidate(c, l, packet);
+    case PACKET_TRANSFER:
+        return take_transfer(c, l, packet->data);
+    default:
+        return false;
+    }
+}
+
+static size_t packet_limit_bytes(const struct consensus *c)
+{
+    return GREATER(2 * (size_t)c->settings->client.max_frame_bytes, LEAST_PACKET_LIMIT_BYTES);
+}
+
+static enum read_result read_packet(struct consensus *c, struct link *link, struct slice *bytes)
+{
+    struct packet packet;
+    enum parse_result result = packet_parse(bytes, packet_limit_bytes(c), &packet);
+    if (result == PARSE_SHORT)
+        return READ_SHORT;
+    if (result == PARSE_BAD)
+        link_refuse(c, link, "it sent a malformed or oversized packet");
+    else if (!take_packet(c, link->learner, &packet))
+        link_refuse(c, link, "its packet of type %d is malformed or out of place", packet.type);
+    return READ_TAKEN;
+}
+
+static void admit(struct consensus *c, struct link *link, const struct learner *greeting)
+{
+    static const struct link_handler learning = {.read = read_packet, .lost = on_lost};
+    struct learner *earlier = leader_find(c, greeting->id);
+    if (earlier != NULL)
+        learner_drop(c, earlier, "it has connected anew");
+
+    struct learner *l = must_alloc(sizeof *l);
+    *l = *greeting;
+    l->link = link;
+    list_append(&c->term.learners, &l->in_list);
+    learner_enter(c, l, LEARNER_GREETED);
+    link->learner = l;
+    link->handler = &learning;
+    link->member_id = l->id;
+    link->deadline_ms = INT64_MAX;
+    link->most_unread_bytes = 4 * packet_limit_bytes(c);
+}
+
+static enum read_result read_greeting(struct consensus *c, struct link *link, struct slice *bytes)
+{
+    struct slice rest = *bytes;
+    struct packet packet = {0};
+    enum parse_result result = packet_parse(&rest, MOST_GREETING_BYTES, &packet);
+    bool greets = packet.type == PACKET_FOLLOWER_INFO || packet.type == PACKET_OBSERVER_INFO;
+    if (result == PARSE_SHORT && (greets || bytes->size < sizeof(int32_t)))
+        return READ_SHORT;
+
+    struct reader r = reader_of(packet.data);
+    struct learner greeting = {
+        .id = reader_i64(&r),
+        .observer = packet.type == PACKET_OBSERVER_INFO,
+        .accepted_epoch = zxid_epoch(packet.zxid),
+    };
+    bool speaks_zab = reader_i32(&r) >= QUORUM_PROTOCOL_VERSION;
+    int64_t membership_version = reader_i64(&r);
+    greeting.paddock = extension_follows(&r) && !c->options.no_extensions;
+
+    if (result != PARSE_DONE || !greets || !speaks_zab || greeting.accepted_epoch >= INT32_MAX) {
+        link_refuse(c, link, "it did not begin with FOLLOWERINFO or OBSERVERINFO");
+    } else if (!roster_admits(c, greeting.id)) {
+        link_refuse(c, link, "%" PRId64 " is not the id of another member", greeting.id);
+    } else if (c->role != PEER_LEADING) {
+        link->deadline_ms = link->opened_ms + (c->role == PEER_LOOKING ? WAIT_WHILE_LOOKING_MS
+                                                                       : WAIT_WHILE_FOLLOWING_MS);
+        return READ_LATER;
+    } else if (membership_version > c->active->version) {
+        link_refuse(c, link, "member %" PRId64 " has a newer membership than ours", greeting.id);
+    } else if (c->term.phase > TERM_GATHERING && greeting.accepted_epoch > c->term.epoch &&
+               membership_find(c->active, greeting.id) != NULL) {
+        /* It could never follow us, however long we led. */
+        c->highest_epoch_seen = GREATER(c->highest_epoch_seen, greeting.accepted_epoch);
+        become_looking(c, "member %" PRId64 " has promised a later epoch than ours", greeting.id);
+        return READ_LATER;
+    } else {
+        admit(c, link, &greeting);
+    }
+    *bytes = rest;
+    return READ_TAKEN;
+}
+
+const struct link_handler learner_greeter = {.read = read_greeting};

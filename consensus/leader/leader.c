@@ -1,0 +1,289 @@
+#include "consensus/state.h"
+
+enum {
+    /* A follower that lost its link, or was not told of a hand-over, has this long to dial. */
+    QUORUM_GRACE_MS = 200,
+};
+
+void leader_begin(struct consensus *c)
+{
+    c->term = (struct term){
+        .phase = c->settings->standalone ? TERM_SYNCING : TERM_GATHERING,
+        .inherited = c->journal.last,
+        .began_ms = c->now_ms,
+        .unlinked_ms = INT64_MAX,
+        .unsynced_ms = INT64_MAX,
+    };
+    list_init(&c->term.learners);
+}
+
+void term_free(struct term *term)
+{
+    if (term->preparer != NULL) {
+        preparer_destroy(term->preparer);
+        session_tracker_destroy(term->sessions);
+    }
+    buffer_free(&term->txn);
+    fifo_free(&term->own_syncs);
+    fifo_free(&term->reapable_paths);
+    *term = (struct term){0};
+    list_init(&term->learners);
+}
+
+void leader_end(struct consensus *c)
+{
+    LIST_EACH (each, &c->term.learners)
+        link_close(c, learner_of(each)->link);
+    term_free(&c->term);
+}
+
+bool leader_has_quorum(const struct consensus *c, learner_test *test)
+{
+    struct tally tally = {0};
+    tally_add(c, &tally, c->id);
+    LIST_EACH (each, &c->term.learners) {
+        const struct learner *l = learner_of(each);
+        if (!l->observer && test(c, l))
+            tally_add(c, &tally, l->id);
+    }
+    return tally_is_quorum(c, tally);
+}
+
+struct learner *leader_find(const struct consensus *c, int64_t id)
+{
+    LIST_EACH (each, &c->term.learners) {
+        if (learner_of(each)->id == id)
+            return learner_of(each);
+    }
+    return NULL;
+}
+
+/* While promises are being counted, one that could not give its promise is of no use. */
+static bool is_linked(const struct consensus *c, const struct learner *l)
+{
+    return c->term.phase != TERM_PROMISING || l->stage < LEARNER_EPOCH_ACKED || l->promised;
+}
+
+static bool has_promised(const struct consensus *c, const struct learner *l)
+{
+    (void)c;
+    return l->promised;
+}
+
+static bool has_our_history(const struct consensus *c, const struct learner *l)
+{
+    (void)c;
+    return l->stage >= LEARNER_NEW_LEADER_ACKED;
+}
+
+static void enter_phase(struct consensus *c, enum term_phase phase)
+{
+    c->term.phase = phase;
+    wake_now(c);
+}
+
+static void choose_epoch(struct consensus *c)
+{
+    int64_t highest = GREATER(c->accepted_epoch, c->highest_epoch_seen);
+    highest = GREATER(highest, zxid_epoch(journal_last_zxid(&c->journal)));
+    LIST_EACH (each, &c->term.learners)
+        highest = GREATER(highest, learner_of(each)->accepted_epoch);
+    c->term.epoch = highest + 1;
+    disk_store_epoch(c, STORED_EPOCH_ACCEPTED, c->term.epoch);
+    enter_phase(c, TERM_STORING_ACCEPTED);
+}
+
+/* Returns whether the tree now holds all that the term inherited. */
+static bool apply_inherited(struct consensus *c)
+{
+    for (int budget = APPLY_BUDGET_TXNS; c->applied < c->term.inherited; budget--) {
+        if (budget == 0) {
+            wake_now(c);
+            return false;
+        }
+        if (!replica_apply_next(c, NULL, false))
+            return false;
+    }
+    return true;
+}
+
+/* A quorum of both memberships has our history, so an inherited change is committed. Returns
+ * whether we are still to lead. */
+static bool settle_membership(struct consensus *c)
+{
+    if (c->proposed != NULL) {
+        bool stays = reconfig_keeps_leader(c, c->proposed);
+        roster_activate(c, membership_copy(c->proposed));
+        if (!stays)
+            become_looking(c, "the membership that we inherited has us lead no more");
+        return stays;
+    }
+    if (c->settings->quorum.reconfig_enabled && c->active->version == 0) {
+        struct membership *numbered = membership_copy(c->active);
+        numbered->version = zxid_make(c->term.epoch, 0);
+        roster_activate(c, numbered);
+    }
+    return true;
+}
+
+static void begin_broadcast(struct consensus *c)
+{
+    const struct settings *s = c->settings;
+    if (!s->standalone) {
+        if (!settle_membership(c))
+            return;
+        tree_set_zxid(c->tree, zxid_make(c->term.epoch, 0));
+    }
+    c->term.preparer = preparer_create(c->tree, &s->prepare);
+    sessions_begin(c);
+    enter_phase(c, TERM_BROADCASTING);
+    enum serving_mode mode = s->quorum.leader_serves ? SERVING_LEADER : SERVING_NOTHING;
+    replica_begin_broadcast(c, s->standalone ? SERVING_STANDALONE : mode);
+}
+
+static bool a_learner_waits_for_an_image(const struct consensus *c)
+{
+    LIST_EACH (each, &c->term.learners) {
+        if (learner_of(each)->stage == LEARNER_EPOCH_ACKED && feed_needs_image(c, learner_of(each)))
+            return true;
+    }
+    return false;
+}
+
+static void establish(struct consensus *c)
+{
+    struct term *t = &c->term;
+    switch (t->phase) {
+    case TERM_GATHERING:
+        /* A settled disk also means that all we inherit is durable. */
+        if (disk_is_settled(c) && leader_has_quorum(c, is_linked))
+            choose_epoch(c);
+        break;
+    case TERM_STORING_ACCEPTED:
+        if (c->accepted_epoch == t->epoch)
+            enter_phase(c, TERM_PROMISING);
+        break;
+    case TERM_PROMISING:
+        if (disk_is_settled(c) && leader_has_quorum(c, has_promised)) {
+            t->inherited = c->journal.last;
+            disk_store_epoch(c, STORED_EPOCH_CURRENT, t->epoch);
+            enter_phase(c, TERM_STORING_CURRENT);
+        }
+        break;
+    case TERM_STORING_CURRENT:
+        if (c->current_epoch == t->epoch)
+            enter_phase(c, TERM_SYNCING);
+        break;
+    case TERM_SYNCING:
+        /* The tree stays clear of what may yet be truncated, unless an image of it is needed. */
+        if (leader_has_quorum(c, has_our_history)) {
+            if (apply_inherited(c))
+                begin_broadcast(c);
+        } else if (a_learner_waits_for_an_image(c)) {
+            apply_inherited(c);
+        }
+        break;
+    case TERM_BROADCASTING:
+        break;
+    }
+}
+
+static const char *overdue(struct consensus *c, struct learner *l)
+{
+    if (l->stage < LEARNER_LIVE)
+        return is_due(c, l->stage_ms + c->init_timeout_ms) ? "it did not sync within initLimit"
+                                                           : NULL;
+    if (is_due(c, l->link->heard_ms + c->sync_timeout_ms))
+        return "it was silent for syncLimit";
+    if (l->observer || l->acked >= l->sent)
+        l->ack_progress_ms = c->now_ms;
+    else if (is_due(c, l->ack_progress_ms + c->sync_timeout_ms))
+        return "it acknowledged nothing for syncLimit";
+    return NULL;
+}
+
+/* Returns the oldest position that a learner still needs. */
+static uint64_t tend_learners(struct consensus *c)
+{
+    uint64_t oldest = UINT64_MAX;
+    LIST_EACH (each, &c->term.learners) {
+        struct learner *l = learner_of(each);
+        const char *fault = overdue(c, l);
+        if (fault == NULL && l->stage >= LEARNER_SYNCING &&
+            journal_bytes_after(&c->journal, l->told) > c->options.backlog_bytes)
+            fault = "it has fallen too far behind";
+        if (fault != NULL) {
+            learner_drop(c, l, fault);
+            continue;
+        }
+        feed_learner(c, l);
+        if (l->stage >= LEARNER_SYNCING)
+            oldest = LESSER(oldest, l->told);
+    }
+    return oldest;
+}
+
+static void ping_when_due(struct consensus *c)
+{
+    struct term *t = &c->term;
+    if (list_is_empty(&t->learners))
+        return;
+    if (c->now_ms >= t->ping_ms) {
+        t->ping_ms = c->now_ms + GREATER(c->settings->tick_ms / 2, 1);
+        LIST_EACH (each, &t->learners)
+            feed_ping(c, learner_of(each));
+    }
+    wake_at(c, t->ping_ms);
+}
+
+/* Times run from the turn that first saw a quorum missing. INT64_MAX means that none is. */
+static bool has_lacked(struct consensus *c, learner_test *test, int64_t *since_ms, int64_t limit_ms)
+{
+    if (leader_has_quorum(c, test)) {
+        *since_ms = INT64_MAX;
+        return false;
+    }
+    *since_ms = LESSER(*since_ms, c->now_ms);
+    return is_due(c, *since_ms + limit_ms);
+}
+
+static const char *reason_to_step_down(struct consensus *c)
+{
+    struct term *t = &c->term;
+    if (t->phase != TERM_BROADCASTING) {
+        if (has_lacked(c, is_linked, &t->unlinked_ms, patience_ms(c)))
+            return "no quorum came to follow us";
+        return is_due(c, t->began_ms + 2 * c->init_timeout_ms) ? "no quorum synced with us" : NULL;
+    }
+    if (has_lacked(c, is_linked, &t->unlinked_ms, QUORUM_GRACE_MS) ||
+        has_lacked(c, has_our_history, &t->unsynced_ms, c->sync_timeout_ms))
+        return "we have lost our quorum";
+    /* A sole voter has nobody to make way for. */
+    if (c->disk.durable < c->disk.appended && c->active->voter_count > 1 &&
+        is_due(c, c->disk.progress_ms + c->sync_timeout_ms))
+        return "our log has written nothing for syncLimit";
+    return NULL;
+}
+
+/* Each step may end the term, which leaves it zeroed. */
+void leader_advance(struct consensus *c)
+{
+    establish(c);
+    if (c->term.phase == TERM_BROADCASTING)
+        broadcast_commit(c);
+    if (c->term.phase == TERM_BROADCASTING) {
+        sessions_advance(c);
+        ping_when_due(c);
+    }
+    if (c->role != PEER_LEADING)
+        return;
+    replica_trim(c, tend_learners(c));
+    if (c->settings->standalone)
+        return;
+
+    const char *reason = reason_to_step_down(c);
+    if (reason != NULL)
+        become_looking(c, "%s", reason);
+    else if (c->term.closing != TERM_OPEN)
+        handover_advance(c);
+}

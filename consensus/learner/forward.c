@@ -1,0 +1,167 @@
+/* forward.c: passes our clients' requests to the leader, and knows their answers when they come.
+ * The leader answers in order, so only the oldest submission is ever looked at. */
+#include "consensus/state.h"
+
+enum {
+    CXID_COUNTER_BITS = 22,
+    CXID_MEMBER_SHIFT = 23,
+    /* A ZooKeeper reads no packet longer than jute.maxbuffer allows. */
+    TOUCH_BYTES_PER_PING = 12 << 12,
+};
+
+/* Clients restart their xids and sessions move, so a client's xid could match a transaction that
+ * another connection asked for. Ours are negative, unlike any client's, and hold our id. The bit
+ * between that and the counter stays clear, which keeps them off the reserved xids. */
+static int32_t take_cxid(struct consensus *c)
+{
+    uint32_t counter = c->following.next_cxid++ & ((1U << CXID_COUNTER_BITS) - 1);
+    return (int32_t)(1U << 31 | (uint32_t)(uint8_t)c->id << CXID_MEMBER_SHIFT | counter);
+}
+
+static void put_request(struct buffer *out, const struct write_request *request, int32_t cxid)
+{
+    size_t begun = packet_begin(out, PACKET_REQUEST, -1);
+    put_i64(out, request->session);
+    put_i32(out, cxid);
+    put_i32(out, request->opcode);
+    buffer_append(out, request->body);
+    packet_end(out, begun, request->identities);
+}
+
+static void forward_transfer(struct consensus *c, struct submission *own)
+{
+    struct following *f = &c->following;
+    if (!f->paddock) {
+        c->host.answer(c->host.context, own, ZK_UNIMPLEMENTED);
+        return;
+    }
+    list_append(&f->transfers, &own->link);
+    size_t begun = packet_begin(&f->link->out, PACKET_TRANSFER, -1);
+    put_i64(&f->link->out, own->target_member);
+    packet_end(&f->link->out, begun, SLICE_NULL);
+}
+
+/* A submission's mark is the cxid that it was forwarded under. */
+void forward_submit(struct consensus *c, struct submission *own)
+{
+    if (own->kind == SUBMIT_TRANSFER_LEADER) {
+        forward_transfer(c, own);
+        return;
+    }
+    struct buffer *out = &c->following.link->out;
+    own->mark = take_cxid(c);
+    own_add(c, own);
+    if (own->kind == SUBMIT_WRITE) {
+        put_request(out, &own->request, (int32_t)own->mark);
+        return;
+    }
+
+    /* The verdict comes at once. The sync behind it waits for the session's earlier writes. */
+    if (own->kind == SUBMIT_RESUME) {
+        size_t begun = packet_begin(out, PACKET_REVALIDATE, -1);
+        put_i64(out, own->request.session);
+        put_i32(out, own->timeout_ms);
+        packet_end(out, begun, SLICE_NULL);
+    }
+    static const uint8_t root_path[] = {0, 0, 0, 1, '/'};
+    struct write_request sync = {
+        .session = own->request.session,
+        .opcode = OP_SYNC,
+        .body = slice_of(root_path, sizeof root_path),
+        .identities = slice_text(""),
+    };
+    put_request(out, &sync, (int32_t)own->mark);
+}
+
+struct submission *forward_match(const struct consensus *c, struct slice txn)
+{
+    struct submission *own = own_oldest(c);
+    struct txn_header header;
+    if (own == NULL || own->kind != SUBMIT_WRITE || !txn_decode_header(txn, &header))
+        return NULL;
+    return header.session == own->request.session && header.cxid == own->mark ? own : NULL;
+}
+
+bool forward_take_sync(struct consensus *c)
+{
+    struct fifo *verdicts = &c->following.verdicts;
+    const struct submission *own = own_oldest(c);
+    if (own == NULL || own->kind == SUBMIT_WRITE)
+        return false;
+    int32_t error = ZK_OK;
+    if (own->kind == SUBMIT_RESUME) {
+        if (fifo_size(verdicts) == 0)
+            return false;
+        error = fifo_front(verdicts).data[0] ? ZK_OK : ZK_SESSION_EXPIRED;
+        fifo_take(verdicts, 1);
+    }
+    c->host.answer(c->host.context, own_take_oldest(c), error);
+    return true;
+}
+
+bool forward_take_verdict(struct consensus *c, struct slice data)
+{
+    struct reader r = reader_of(data);
+    reader_i64(&r);
+    put_bool(&c->following.verdicts.bytes, reader_bool(&r));
+    return !r.failed && fifo_size(&c->following.verdicts) <= c->own.count;
+}
+
+bool forward_answer_transfer(struct consensus *c, int32_t error)
+{
+    struct list *oldest = list_take_first(&c->following.transfers);
+    if (oldest != NULL)
+        c->host.answer(c->host.context, CONTAINER_OF(oldest, struct submission, link), error);
+    return oldest != NULL;
+}
+
+bool forward_take_transfer(struct consensus *c, struct slice data)
+{
+    struct reader r = reader_of(data);
+    int32_t error = reader_i32(&r);
+    return !r.failed && forward_answer_transfer(c, error);
+}
+
+/* A tracker serves as the set of sessions to name in the next ping. */
+void forward_touch(struct consensus *c, struct session_touch touch)
+{
+    struct following *f = &c->following;
+    if (touch.timeout_ms < 0)
+        return;
+    if (f->touched == NULL)
+        f->touched = session_tracker_create(c->settings->tick_ms);
+    session_tracker_add(f->touched, touch.session, touch.timeout_ms, SESSION_UNOWNED, c->now_ms);
+}
+
+struct ping_reply {
+    struct buffer *out;
+    int64_t zxid;
+    size_t begun;
+    bool may_split;
+};
+
+static void put_touch(void *context, int64_t id, int32_t timeout_ms, int64_t deadline_ms)
+{
+    (void)deadline_ms;
+    struct ping_reply *reply = context;
+    if (reply->may_split && reply->out->size - reply->begun > TOUCH_BYTES_PER_PING) {
+        packet_end(reply->out, reply->begun, SLICE_NULL);
+        reply->begun = packet_begin(reply->out, PACKET_PING, reply->zxid);
+    }
+    put_i64(reply->out, id);
+    put_i32(reply->out, timeout_ms);
+}
+
+void forward_answer_ping(struct consensus *c, int64_t zxid)
+{
+    struct following *f = &c->following;
+    /* A Paddock counts the answers to its pings, so it gets one for each. */
+    struct ping_reply reply = {.out = &f->link->out, .zxid = zxid, .may_split = !f->paddock};
+    reply.begun = packet_begin(reply.out, PACKET_PING, zxid);
+    if (f->touched != NULL) {
+        session_tracker_each(f->touched, put_touch, &reply);
+        session_tracker_destroy(f->touched);
+        f->touched = NULL;
+    }
+    packet_end(reply.out, reply.begun, SLICE_NULL);
+}

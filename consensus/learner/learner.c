@@ -1,0 +1,237 @@
+#include "consensus/state.h"
+
+enum {
+    /* A ZooKeeper opens its quorum port only once its own election is over. */
+    REDIAL_MS = 25,
+    LONGEST_BACKOFF_MS = 400,
+    MOST_PACKET_BYTES = 256 << 20,
+};
+
+void following_enter(struct consensus *c, enum following_stage stage)
+{
+    c->following.stage = stage;
+    /* Time spent on our own disk is not the leader's silence. */
+    if (c->following.link != NULL)
+        c->following.link->heard_ms = c->now_ms;
+    wake_now(c);
+}
+
+void following_begin(struct consensus *c)
+{
+    struct following *f = &c->following;
+    /* A leader that keeps turning us away is not pressed at the speed of the network. */
+    int retries = LESSER(c->failed_attempts - 1, 8);
+    f->dial_ms = c->now_ms + (retries > 0 ? LESSER(REDIAL_MS << retries, LONGEST_BACKOFF_MS) : 0);
+    f->began_ms = f->dial_ms;
+}
+
+void following_free(struct following *f)
+{
+    if (f->touched != NULL)
+        session_tracker_destroy(f->touched);
+    membership_free(f->leader_membership);
+    fifo_free(&f->verdicts);
+    *f = (struct following){.next_cxid = f->next_cxid, .refill = f->refill};
+    list_init(&f->transfers);
+}
+
+void following_end(struct consensus *c)
+{
+    while (forward_answer_transfer(c, ZK_CONNECTION_LOSS))
+        continue;
+    link_close(c, c->following.link);
+    incoming_abandon(c);
+    following_free(&c->following);
+}
+
+static void apply_reconfig(struct consensus *c, int64_t zxid)
+{
+    if (c->proposed != NULL && c->proposed->version <= zxid)
+        roster_activate(c, membership_copy(c->proposed));
+    c->counters.reconfigs++;
+}
+
+bool following_apply(struct consensus *c)
+{
+    struct following *f = &c->following;
+    for (int budget = APPLY_BUDGET_TXNS; c->applied < f->committed; budget--) {
+        if (budget == 0) {
+            wake_now(c);
+            return false;
+        }
+        const struct journal_entry *entry = journal_at(&c->journal, c->applied + 1);
+        bool trusted = f->paddock && zxid_epoch(entry->zxid) == f->epoch;
+        if (!replica_apply_next(c, forward_match(c, journal_txn(entry)), trusted))
+            return false;
+        if (entry->type == OP_RECONFIG)
+            apply_reconfig(c, entry->zxid);
+    }
+    if (!f->redirected)
+        return true;
+    f->redirected = false;
+    if (f->next_leader_id == c->election.vote.leader &&
+        roster_observes(c) == (c->role == PEER_OBSERVING))
+        return true;
+    become_settled_on(c, f->next_leader_id);
+    return false;
+}
+
+static bool redirect(struct consensus *c, struct reader *r)
+{
+    c->following.next_leader_id = reader_i64(r);
+    c->following.redirected = !r->failed && c->following.stage == FOLLOWING_LIVE;
+    return !r->failed;
+}
+
+static bool take_inform(struct consensus *c, int64_t zxid, struct slice txn)
+{
+    return proposals_take(c, txn) && (c->role == PEER_LOOKING || proposals_commit(c, zxid));
+}
+
+/* What may come on either side of NEWLEADER and UPTODATE. */
+static bool take_broadcast_packet(struct consensus *c, const struct packet *packet)
+{
+    struct following *f = &c->following;
+    struct reader r = reader_of(packet->data);
+    bool live = f->stage == FOLLOWING_LIVE;
+    switch (packet->type) {
+    case PACKET_PROPOSAL:
+        return proposals_take(c, packet->data);
+    case PACKET_COMMIT:
+        return proposals_commit(c, packet->zxid);
+    case PACKET_COMMIT_AND_ACTIVATE:
+        return redirect(c, &r) && proposals_commit(c, packet->zxid);
+    case PACKET_INFORM:
+        return take_inform(c, packet->zxid, packet->data);
+    case PACKET_INFORM_AND_ACTIVATE:
+        return redirect(c, &r) && take_inform(c, packet->zxid, reader_rest(&r));
+    case PACKET_PING:
+        /* A ZooKeeper leader takes whatever we send first for the ACK of NEWLEADER. */
+        if (f->stage >= FOLLOWING_NEW_LEADER_ACKED)
+            forward_answer_ping(c, packet->zxid);
+        return true;
+    case PACKET_SYNC:
+        return live && forward_take_sync(c);
+    case PACKET_REVALIDATE:
+        return live && forward_take_verdict(c, packet->data);
+    case PACKET_TRANSFER:
+        return live && forward_take_transfer(c, packet->data);
+    case PACKET_HAND_OVER:
+        return live && f->paddock && redirect(c, &r);
+    default:
+        return catchup_take_packet(c, packet);
+    }
+}
+
+static bool is_busy(const struct consensus *c)
+{
+    switch (c->following.stage) {
+    case FOLLOWING_STORING_ACCEPTED:
+    case FOLLOWING_TRUNCATING:
+    case FOLLOWING_LOADING_IMAGE:
+    case FOLLOWING_PERSISTING:
+    case FOLLOWING_CATCHING_UP:
+        return true;
+    case FOLLOWING_LIVE:
+        return c->applied < c->following.committed;
+    default:
+        return false;
+    }
+}
+
+static enum read_result read_from_leader(struct consensus *c, struct link *link,
+                                         struct slice *bytes)
+{
+    struct following *f = &c->following;
+    if (is_busy(c))
+        return READ_LATER;
+    bool image = f->stage == FOLLOWING_TAKING_IMAGE || f->stage == FOLLOWING_TAKING_SIGNATURE;
+    struct packet packet;
+    enum parse_result result = image ? catchup_take_image(c, bytes, MOST_PACKET_BYTES)
+                                     : packet_parse(bytes, MOST_PACKET_BYTES, &packet);
+    if (result == PARSE_SHORT)
+        return READ_SHORT;
+    if (result == PARSE_BAD)
+        link_refuse(c, link, "it sent a malformed %s", image ? "snapshot" : "packet");
+    if (result == PARSE_BAD || image)
+        return READ_TAKEN;
+
+    bool fits = f->stage >= FOLLOWING_SYNCING ? take_broadcast_packet(c, &packet)
+                                              : catchup_take_packet(c, &packet);
+    if (link->closed)
+        return READ_TAKEN;
+    if (!fits)
+        link_refuse(c, link, "its packet of type %d at 0x%" PRIx64 " is malformed or out of place",
+                    packet.type, packet.zxid);
+    else if (f->stage == FOLLOWING_LIVE)
+        following_apply(c);
+    return READ_TAKEN;
+}
+
+static void on_up(struct consensus *c, struct link *link)
+{
+    link->deadline_ms = INT64_MAX;
+    link->most_unread_bytes = GREATER(c->options.backlog_bytes, 2 * (size_t)MOST_PACKET_BYTES);
+    catchup_greet(c);
+}
+
+static void on_lost(struct consensus *c, struct link *link)
+{
+    struct following *f = &c->following;
+    f->link = NULL;
+    /* A member whose election link is down as well is gone, not slow. */
+    const struct peer *leader = peers_find(c, link->member_id);
+    if (f->stage == FOLLOWING_DIALLING && leader != NULL && leader->connected)
+        f->dial_ms = c->now_ms + REDIAL_MS;
+    else
+        become_looking(c, "the link to member %" PRId64 ", our leader, is closed", link->member_id);
+}
+
+static void dial_when_due(struct consensus *c)
+{
+    static const struct link_handler following = {on_up, read_from_leader, on_lost};
+    struct following *f = &c->following;
+    int64_t leader_id = c->election.vote.leader;
+    const struct member *leader = peers_locate(c, leader_id);
+    if (leader == NULL || is_due(c, f->began_ms + patience_ms(c))) {
+        become_looking(c, "member %" PRId64 " cannot be reached to follow it", leader_id);
+    } else if (disk_is_settled(c) && is_due(c, f->dial_ms)) {
+        struct dial_target target = {PEER_PORT_QUORUM, leader_id, leader->host,
+                                     leader->quorum_port};
+        f->link = link_dial(c, &target, &following);
+    }
+}
+
+static bool is_following(const struct consensus *c)
+{
+    return c->role == PEER_FOLLOWING || c->role == PEER_OBSERVING;
+}
+
+/* Each step may end the role, or begin it anew with no link. */
+void following_advance(struct consensus *c)
+{
+    struct following *f = &c->following;
+    if (f->link == NULL) {
+        dial_when_due(c);
+        return;
+    }
+    if (f->stage != FOLLOWING_LIVE)
+        catchup_advance(c);
+    else if (is_busy(c) && following_apply(c))
+        wake_now(c);
+    if (!is_following(c) || f->stage == FOLLOWING_DIALLING)
+        return;
+
+    bool acknowledges = f->stage >= FOLLOWING_NEW_LEADER_ACKED && c->role == PEER_FOLLOWING;
+    if (acknowledges)
+        proposals_acknowledge(c);
+    if (f->stage == FOLLOWING_LIVE)
+        replica_trim(c, acknowledges ? f->acked : UINT64_MAX);
+
+    int64_t timeout_ms = f->stage == FOLLOWING_LIVE ? c->sync_timeout_ms : c->init_timeout_ms;
+    if (!is_busy(c) && is_due(c, f->link->heard_ms + timeout_ms))
+        become_looking(c, "our leader was silent for %" PRId64 " ms", timeout_ms);
+    else if (f->stage == FOLLOWING_LIVE &&
+             journal_bytes_after(&c->journal, c->disk.durable) > c->options.backlog_bytes)
+        become_looking(c, "our log cannot keep up with the leader");
+}

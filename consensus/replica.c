@@ -1,0 +1,115 @@
+/* replica.c: applies the history to the tree, and reports to this member's own clients. */
+#include "consensus/state.h"
+
+/* A config node that shows an uncommitted membership is our only record of it in a snapshot. */
+static void fill_config_node(struct consensus *c)
+{
+    bool shows_proposed =
+        c->proposed != NULL && c->proposed->version <= journal_zxid(&c->journal, c->applied);
+    if (!c->settings->standalone && !shows_proposed)
+        tree_set_config(c->tree, buffer_slice(&c->active_text), c->active->version);
+}
+
+void replica_serve(struct consensus *c, enum serving_mode mode)
+{
+    if (mode != SERVING_NOTHING)
+        fill_config_node(c);
+    else if (c->serving == SERVING_NOTHING)
+        return;
+    c->serving = mode;
+    c->host.serve(c->host.context, mode, mode != SERVING_NOTHING ? c->tree : NULL);
+}
+
+void replica_begin_broadcast(struct consensus *c, enum serving_mode mode)
+{
+    c->broadcast_began_ms = c->now_ms;
+    c->failed_attempts = 0;
+    if (!c->settings->standalone) {
+        summary_add(&c->counters.election_ms, c->now_ms - c->outage_began_ms);
+        log_info("In broadcast in epoch %" PRId64 " at zxid 0x%" PRIx64 ", after %" PRId64 " ms",
+                 c->current_epoch, tree_zxid(c->tree), c->counters.election_ms.last);
+        /* Those who join later match our vote with their peers' by its epoch. */
+        c->election.vote.epoch = c->current_epoch;
+        election_announce(c);
+    }
+    if (mode == SERVING_NOTHING || c->stop_at_ms != INT64_MAX)
+        fill_config_node(c);
+    else
+        replica_serve(c, mode);
+    wake_now(c);
+}
+
+/* Returns why we cannot go on, or NULL. */
+static const char *judge(struct consensus *c, enum apply_status status, int64_t zxid, bool trusted)
+{
+    if (status == APPLY_MALFORMED)
+        return "cannot be decoded";
+    if (status == APPLY_DOES_NOT_FIT)
+        return "does not fit the tree";
+    if (status == APPLY_DIGEST_NOT_PORTABLE)
+        return NULL;
+
+    int64_t count = ++c->counters.digest_mismatches;
+    if (trusted)
+        return "leaves a digest other than the leader's";
+    /* ZooKeeper works its digests out ahead of time, and they need not be those of its own tree.
+     * One such digest upsets those behind it, so warn ever more rarely. */
+    if ((count & (count - 1)) == 0)
+        log_warn("The digest after 0x%" PRIx64 " is not the one that its leader gave (%" PRId64
+                 " so far); going on, since that leader may be a ZooKeeper",
+                 zxid, count);
+    return NULL;
+}
+
+bool replica_apply_next(struct consensus *c, struct submission *own, bool trusted)
+{
+    const struct journal_entry *entry = journal_at(&c->journal, c->applied + 1);
+    struct txn_outcome *outcome = c->serving != SERVING_NOTHING ? &c->outcome : NULL;
+    enum apply_status status = tree_apply(c->tree, journal_txn(entry), APPLY_EXACT, outcome);
+    const char *fault = LIKELY(status == APPLY_OK) ? NULL : judge(c, status, entry->zxid, trusted);
+    if (fault != NULL) {
+        struct error failure;
+        error_set(&failure, "this member's tree has diverged: transaction 0x%" PRIx64 " %s",
+                  entry->zxid, fault);
+        become_stopped(c, failure.text);
+        return false;
+    }
+
+    c->applied++;
+    c->counters.commits++;
+    if (outcome != NULL)
+        c->host.applied(c->host.context, outcome, own != NULL ? own_take_oldest(c) : NULL);
+    return true;
+}
+
+void replica_trim(struct consensus *c, uint64_t position)
+{
+    position = LESSER(position, LESSER(c->applied, c->disk.durable));
+    /* What a slow learner holds up counts towards the cache. */
+    uint64_t held =
+        journal_bytes_after(&c->journal, position) - journal_bytes_after(&c->journal, c->applied);
+    journal_forget(&c->journal, position,
+                   held < c->options.cache_bytes ? c->options.cache_bytes - held : 0);
+}
+
+void own_add(struct consensus *c, struct submission *own)
+{
+    list_append(&c->own.list, &own->link);
+    c->own.count++;
+    c->own.bytes += own->request.body.size;
+}
+
+struct submission *own_oldest(const struct consensus *c)
+{
+    return c->own.count > 0 ? CONTAINER_OF(c->own.list.next, struct submission, link) : NULL;
+}
+
+struct submission *own_take_oldest(struct consensus *c)
+{
+    struct submission *own = own_oldest(c);
+    ASSERT(own != NULL);
+    list_remove(&own->link);
+    c->own.count--;
+    c->own.bytes -= own->request.body.size;
+    return own;
+}

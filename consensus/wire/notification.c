@@ -1,0 +1,114 @@
+#include "consensus/wire/notification.h"
+
+#include "core/wire/protocol.h"
+
+enum {
+    HANDSHAKE_ONE_ADDRESS = -65536,
+    HANDSHAKE_MANY_ADDRESSES = -65535,
+    MOST_ADDRESS_BYTES = 2048,
+    SHORTEST_NOTIFICATION_BYTES = 28,
+    MOST_NOTIFICATION_BYTES = 512 << 10,
+    NOTIFICATION_VERSION = 2,
+    LAST_ROLE = 3,
+};
+
+/* Takes the first of `host:port|host:port`. A member's own line says where it is, so an address
+ * that makes no sense is only left out. */
+static void parse_address(struct slice text, struct peer_address *out)
+{
+    const uint8_t *bar = memchr(text.data, '|', text.size);
+    if (bar != NULL)
+        text.size = (size_t)(bar - text.data);
+    const uint8_t *colon = memrchr(text.data, ':', text.size);
+    if (colon == NULL)
+        return;
+
+    int32_t port = 0;
+    for (const uint8_t *digit = colon + 1; digit < text.data + text.size; digit++) {
+        if (*digit < '0' || *digit > '9' || port > UINT16_MAX)
+            return;
+        port = port * 10 + (*digit - '0');
+    }
+    struct slice host = slice_of(text.data, (size_t)(colon - text.data));
+    if (host.size >= 2 && host.data[0] == '[' && host.data[host.size - 1] == ']')
+        host = slice_of(host.data + 1, host.size - 2);
+    if (port == 0 || port > UINT16_MAX || host.size == 0 || host.size >= sizeof out->host)
+        return;
+    *slice_copy(out->host, host) = 0;
+    out->port = port;
+}
+
+enum parse_result handshake_parse(struct slice *bytes, int64_t *id, struct peer_address *address)
+{
+    struct reader r = reader_of(*bytes);
+    *address = (struct peer_address){.port = PORT_NONE};
+    *id = reader_i64(&r);
+    if (*id < 0) {
+        if (*id != HANDSHAKE_ONE_ADDRESS && *id != HANDSHAKE_MANY_ADDRESSES)
+            return PARSE_BAD;
+        *id = reader_i64(&r);
+        int32_t length = reader_i32(&r);
+        if (!r.failed && (length <= 0 || length > MOST_ADDRESS_BYTES))
+            return PARSE_BAD;
+        struct slice text = reader_take(&r, (size_t)length);
+        if (!r.failed)
+            parse_address(text, address);
+    }
+    if (r.failed)
+        return PARSE_SHORT;
+    *bytes = reader_rest(&r);
+    return PARSE_DONE;
+}
+
+void handshake_put(struct buffer *out, const struct member *self)
+{
+    put_i64(out, HANDSHAKE_ONE_ADDRESS);
+    put_i64(out, self->id);
+    size_t length = put_placeholder(out);
+    bool brackets = strchr(self->host, ':') != NULL;
+    buffer_printf(out, brackets ? "[%s]:%d" : "%s:%d", self->host, self->election_port);
+    put_length_at(out, length);
+}
+
+enum parse_result notification_parse(struct slice *bytes, struct notification *out)
+{
+    struct reader frame = reader_of(*bytes);
+    int32_t length = reader_i32(&frame);
+    if (!frame.failed && (length < SHORTEST_NOTIFICATION_BYTES || length > MOST_NOTIFICATION_BYTES))
+        return PARSE_BAD;
+    struct reader r = reader_of(reader_take(&frame, (size_t)length));
+    if (frame.failed)
+        return PARSE_SHORT;
+
+    *out = (struct notification){.role = reader_i32(&r)};
+    out->vote.leader = reader_i64(&r);
+    out->vote.zxid = reader_i64(&r);
+    out->round = reader_i64(&r);
+    out->vote.epoch = r.left_bytes > 0 ? reader_i64(&r) : zxid_epoch(out->vote.zxid);
+    if (r.left_bytes > 0 && reader_i32(&r) >= NOTIFICATION_VERSION)
+        out->membership = reader_slice(&r);
+    /* A round must leave room to count on from. */
+    if (r.failed || out->role < 0 || out->role > LAST_ROLE || out->round > INT64_MAX / 2)
+        return PARSE_BAD;
+    if (extension_follows(&r))
+        out->proposed_membership = reader_slice(&r);
+    *bytes = reader_rest(&frame);
+    return PARSE_DONE;
+}
+
+void notification_put(struct buffer *out, const struct notification *n)
+{
+    size_t length = put_placeholder(out);
+    put_i32(out, n->role);
+    put_i64(out, n->vote.leader);
+    put_i64(out, n->vote.zxid);
+    put_i64(out, n->round);
+    put_i64(out, n->vote.epoch);
+    put_i32(out, NOTIFICATION_VERSION);
+    put_slice(out, n->membership);
+    if (!slice_is_null(n->proposed_membership)) {
+        extension_put(out);
+        put_slice(out, n->proposed_membership);
+    }
+    put_length_at(out, length);
+}

@@ -1,0 +1,34 @@
+/* notification.h: the handshake and the messages of the election port.
+ *
+ * Memory: slices point into the bytes being read. */
+#pragma once
+
+#include "consensus/wire/packet.h"
+#include "core/membership/membership.h"
+
+struct peer_address {
+    char host[HOST_NAME_BYTES];
+    int32_t port; /* PORT_NONE if there is no address */
+};
+
+struct vote {
+    int64_t leader;
+    int64_t zxid;
+    int64_t epoch;
+};
+
+struct notification {
+    int32_t role; /* an enum peer_role */
+    struct vote vote;
+    int64_t round;
+    struct slice membership;
+    /* An extension: what the sender has logged and does not know to be committed. May be null. */
+    struct slice proposed_membership;
+};
+
+/* Both parsers take what they parsed off the front of `*bytes`. */
+enum parse_result handshake_parse(struct slice *bytes, int64_t *id, struct peer_address *address);
+void handshake_put(struct buffer *out, const struct member *self);
+
+enum parse_result notification_parse(struct slice *bytes, struct notification *out);
+void notification_put(struct buffer *out, const struct notification *n);
