@@ -226,6 +226,34 @@ void acceptor_stop(void *context)
     close_listener(&acceptor->secure);
 }
 
+struct port_move {
+    struct task task;
+    struct listener *listener;
+    int fd;
+    int32_t port;
+};
+
+/* Closing the old socket completes its poll, which then turns to the new one. */
+static void move_port(struct task *task)
+{
+    struct port_move *move = CONTAINER_OF(task, struct port_move, task);
+    struct listener *listener = move->listener;
+    bool was_listening = listener->fd >= 0;
+    close_listener(listener);
+    listener->fd = move->fd;
+    STORE_RELAXED(listener->port, move->port);
+    if (!was_listening)
+        await_clients(listener);
+    free(move);
+}
+
+void front_move_port(struct front *front, int fd, int32_t port)
+{
+    struct port_move *move = must_alloc(sizeof *move);
+    *move = (struct port_move){{.run = move_port}, &front->acceptor->plain, fd, port};
+    loop_post(home_of(front->acceptor)->loop, &move->task);
+}
+
 void acceptor_destroy(struct acceptor *acceptor)
 {
     ASSERT(acceptor->connections == 0);
@@ -236,5 +264,5 @@ void acceptor_destroy(struct acceptor *acceptor)
 
 int32_t acceptor_port(const struct acceptor *acceptor, bool secure)
 {
-    return secure ? acceptor->secure.port : acceptor->plain.port;
+    return secure ? acceptor->secure.port : LOAD_RELAXED(acceptor->plain.port);
 }

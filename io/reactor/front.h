@@ -39,6 +39,9 @@ void front_answer_word(struct word_request *request);
 /* These two are for any thread. A port is -1 if there is none, and never 0. */
 struct gateway *front_gateway(struct front *front);
 int32_t front_port(const struct front *front, bool secure);
+/* Any thread, before front_close; it does not wait. Takes over a socket from listen_on as the plain
+ * client port, and closes the old one. Connections stay open. */
+void front_move_port(struct front *front, int fd, int32_t port);
 
 /* Once the consensus thread has answered every submission, served nothing, published and ended.
  * Closes the ports and the connections, and waits for the answers to words under way. */

@@ -8,6 +8,7 @@
 #include "io/replica/replica.h"
 #include "io/sasl/quorum.h"
 #include "io/server/process.h"
+#include "io/status/status.h"
 #include "io/tls/context.h"
 
 #include <systemd/sd-daemon.h>
@@ -25,6 +26,7 @@ struct server {
     struct audit_log *audit;
     struct replica *replica;
     struct front *front;
+    struct status *status;
 };
 
 /* Kerberos sets environment variables, so its two users come before anything starts a thread. */
@@ -66,14 +68,23 @@ static int open_parts(struct server *server, struct error *error)
     if (config_back_up(s, error) < 0)
         return EXIT_BAD_CONFIG;
 
+    server->status = status_create(s, server->replica);
     const struct front_services services = {.authenticator = server->authenticator,
-                                            .audit = server->audit};
+                                            .audit = server->audit,
+                                            .handle_word = status_handle_word,
+                                            .word_context = server->status};
     server->front = front_start(s, services, server->loop, error);
-    return server->front != NULL ? 0 : EXIT_UNEXPECTED;
+    if (server->front == NULL)
+        return EXIT_UNEXPECTED;
+    status_start(server->status, server->front);
+    return 0;
 }
 
 static void close_parts(struct server *server)
 {
+    if (server->front != NULL)
+        front_close(server->front);
+    status_destroy(server->status);
     if (server->front != NULL)
         front_stop(server->front);
     replica_close(server->replica);
@@ -92,6 +103,7 @@ static void *stop_when_told(void *context)
     log_info("stopping on %s", process_await_stop());
     sd_notify(0, "STOPPING=1");
     replica_stop(server->replica);
+    status_retire(server->status);
     replica_release(server->replica);
     return NULL;
 }

@@ -1,0 +1,19 @@
+/* status.h: answers the four-letter words, on a thread of its own.
+ *
+ * Thread: the main thread, but for status_handle_word. */
+#pragma once
+
+#include "io/reactor/front.h"
+
+struct replica;
+struct status;
+
+struct status *status_create(const struct settings *settings, struct replica *replica);
+/* Words wait until this. */
+void status_start(struct status *status, struct front *front);
+/* For front_services, with the status as its context. */
+void status_handle_word(void *context, struct word_request *request);
+/* Any thread. After it the replica is left alone, and words get no reply. */
+void status_retire(struct status *status);
+/* Between front_close and front_stop. Accepts NULL. */
+void status_destroy(struct status *status);
