@@ -25,11 +25,11 @@ static int open_plain(const char *path, int flags)
 
 /* A write in a ring can outlive its process. It keeps the open file alive, and with it this lock,
  * which open_settled waits for. */
-static int open_direct(const char *path)
+static int open_new(const char *path, int direct)
 {
     int flags = O_RDWR | O_CREAT | O_TRUNC;
-    int fd = open_plain(path, flags | O_DIRECT);
-    if (fd == -EINVAL) /* tmpfs before Linux 6.6, among others */
+    int fd = open_plain(path, flags | direct);
+    if (fd == -EINVAL) /* no direct writes here: tmpfs before Linux 6.6, among others */
         fd = open_plain(path, flags);
     if (fd >= 0)
         flock(fd, LOCK_EX | LOCK_NB);
@@ -60,9 +60,9 @@ static int real_open(struct fs *fs, const char *path, enum fs_mode mode)
     case FS_UPDATE:
         return open_plain(path, O_RDWR);
     case FS_CREATE:
-        return open_plain(path, O_RDWR | O_CREAT | O_TRUNC);
+        return open_new(path, 0);
     case FS_CREATE_DIRECT:
-        return open_direct(path);
+        return open_new(path, O_DIRECT);
     }
     UNREACHABLE();
 }
