@@ -85,9 +85,10 @@ static int look_up(const char *host, uint16_t port, int flags, union address *ou
         return code;
 
     const struct addrinfo *best = found;
-    while (best != NULL && best->ai_family != AF_INET)
-        best = best->ai_next;
-    best = best != NULL ? best : found;
+    for (const struct addrinfo *each = found->ai_next; each != NULL; each = each->ai_next) {
+        if (best->ai_family != AF_INET && each->ai_family == AF_INET)
+            best = each;
+    }
     *out = (union address){.v6 = {0}};
     memcpy(out, best->ai_addr, LESSER(best->ai_addrlen, sizeof *out));
     freeaddrinfo(found);

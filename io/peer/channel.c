@@ -277,12 +277,14 @@ void channel_advance(struct channel *link, struct consensus *consensus)
     link->holds++;
     while (!link->closed && !link->broken && take_a_step(link, consensus))
         continue;
-    if (!link->closed && link->broken) {
+    if (!channel_release(link))
+        return;
+    if (link->broken) {
+        link_id id = link->id;
         channel_close(link);
-        if (link->id != LINK_NONE)
-            consensus_link_closed(consensus, link->id);
-    }
-    if (!link->closed && !link->stepping && link->phase != LINK_DIALLING)
+        if (id != LINK_NONE)
+            consensus_link_closed(consensus, id);
+    } else if (!link->stepping && link->phase != LINK_DIALLING) {
         receive_more(link);
-    channel_release(link);
+    }
 }

@@ -48,8 +48,11 @@ static void close_link(void *context, link_id link)
 
 static void membership_changed(void *context, const struct membership *active)
 {
-    if (peers_of(context) != NULL)
-        peers_set_membership(peers_of(context), active);
+    struct replica *r = context;
+    if (r->peers == NULL)
+        return;
+    peers_set_membership(r->peers, active);
+    r->options.membership_changed(r->options.context, active);
 }
 
 static void serve(void *context, enum serving_mode mode, struct tree *tree)

@@ -40,7 +40,7 @@ static void on_written(struct completion *completion, int32_t result, uint32_t f
     (void)flags;
     struct replica *r = CONTAINER_OF(completion, struct replica, driver.write);
     int64_t took_us = GREATER(loop_now_us(r->loop) - r->driver.write_began_us, 0);
-    summary_add(&r->statistics.fsync_us, took_us);
+    statistic_add(&r->statistics.fsync_us, took_us);
     if (took_us / 1000 > r->options.settings->storage.fsync_warning_ms) {
         r->statistics.slow_fsyncs++;
         log_warn("syncing the log took %ld ms, and every write waited for it", took_us / 1000);
@@ -76,9 +76,9 @@ bool log_driver_write(struct replica *r)
     sqe->rw_flags = step.sync ? RWF_DSYNC : 0;
 
     driver->write_began_us = clock_now_us();
-    summary_add(&r->statistics.batch_bytes, (int64_t)step.bytes.size);
+    statistic_add(&r->statistics.batch_bytes, (int64_t)step.bytes.size);
     if (driver->unwritten_txns > 0)
-        summary_add(&r->statistics.batch_txns, driver->unwritten_txns);
+        statistic_add(&r->statistics.batch_txns, driver->unwritten_txns);
     driver->unwritten_txns = 0;
     return true;
 }

@@ -9,6 +9,7 @@
 
 struct gateway;
 struct loop;
+struct membership;
 struct quorum_sasl;
 struct replica;
 struct settings;
@@ -19,6 +20,9 @@ struct replica_options {
     struct loop *loop;
     struct tls_context *quorum_tls;  /* may be NULL */
     struct quorum_sasl *quorum_sasl; /* may be NULL */
+    /* Called during replica_run. The membership lasts for the call. */
+    void (*membership_changed)(void *context, const struct membership *active);
+    void *context;
 };
 
 /* Locks the folders and recovers the tree. Returns 0, or the exit_code to stop with. */

@@ -193,7 +193,7 @@ static inline void timer_only_wakes(struct timer *timer)
     (void)timer;
 }
 
-static inline void summary_add(struct consensus_summary *summary, int64_t value)
+static inline void statistic_add(struct consensus_summary *summary, int64_t value)
 {
     summary->least = summary->count == 0 ? value : LESSER(summary->least, value);
     summary->most = GREATER(summary->most, value);

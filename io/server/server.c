@@ -7,6 +7,7 @@
 #include "io/reactor/front.h"
 #include "io/replica/replica.h"
 #include "io/sasl/quorum.h"
+#include "io/server/client_port.h"
 #include "io/server/process.h"
 #include "io/status/status.h"
 #include "io/tls/context.h"
@@ -27,6 +28,7 @@ struct server {
     struct replica *replica;
     struct front *front;
     struct status *status;
+    struct client_port *client_port;
 };
 
 /* Kerberos sets environment variables, so its two users come before anything starts a thread. */
@@ -46,6 +48,11 @@ static int open_security(struct server *server, struct error *error)
     return audit_open(s, &server->audit, error);
 }
 
+static void on_membership(void *context, const struct membership *active)
+{
+    client_port_follow(((struct server *)context)->client_port, active);
+}
+
 /* Returns 0 or the exit code. Whatever it has opened is left for close_parts. */
 static int open_parts(struct server *server, struct error *error)
 {
@@ -61,6 +68,8 @@ static int open_parts(struct server *server, struct error *error)
         .loop = server->loop,
         .quorum_tls = server->quorum_tls,
         .quorum_sasl = server->quorum_sasl,
+        .membership_changed = on_membership,
+        .context = server,
     };
     int code = replica_open(&options, &server->replica, error);
     if (code != 0)
@@ -76,12 +85,14 @@ static int open_parts(struct server *server, struct error *error)
     server->front = front_start(s, services, server->loop, error);
     if (server->front == NULL)
         return EXIT_UNEXPECTED;
+    server->client_port = client_port_create(s, server->front);
     status_start(server->status, server->front);
     return 0;
 }
 
 static void close_parts(struct server *server)
 {
+    client_port_destroy(server->client_port);
     if (server->front != NULL)
         front_close(server->front);
     status_destroy(server->status);
