@@ -54,6 +54,8 @@ struct client *client_create(const struct client_options *options, struct error 
         client_destroy(client);
         return NULL;
     }
+    if (options->credential != NULL)
+        client_add_auth(client, "digest", slice_text(options->credential));
     return client;
 }
 
@@ -73,7 +75,7 @@ void client_destroy(struct client *client)
     if (client == NULL)
         return;
     close_session(client);
-    session_disconnect(client);
+    client_disconnect(client);
     watch_list_clear(&client->watches);
     buffer_free(&client->auth_frames);
     buffer_free(&client->events);
@@ -105,15 +107,20 @@ const struct client_state *client_state(const struct client *client)
     return &client->state;
 }
 
+void client_lift_chroot(struct client *client, bool lifted)
+{
+    client->state.chroot = lifted ? "" : client->chroot;
+}
+
 char *client_server_path(const struct client *client, const char *path)
 {
-    bool is_top = client->chroot[0] != 0 && strcmp(path, "/") == 0;
-    return must_format("%s%s", client->chroot, is_top ? "" : path);
+    bool is_top = client->state.chroot[0] != 0 && strcmp(path, "/") == 0;
+    return must_format("%s%s", client->state.chroot, is_top ? "" : path);
 }
 
 struct slice client_own_path(const struct client *client, struct slice path)
 {
-    struct slice chroot = slice_text(client->chroot);
+    struct slice chroot = slice_text(client->state.chroot);
     if (!slice_starts_with(path, chroot))
         return path;
     struct slice below = slice_from(path, chroot.size);
@@ -184,7 +191,7 @@ static int32_t take_frame(struct client *client, int64_t until_ms, struct reader
     struct pending *pending = CONTAINER_OF(client->pending.next, struct pending, link);
     if (body->failed || list_is_empty(&client->pending) || pending->xid != xid) {
         error_set(&client->cause, "%s broke the protocol", client->state.connected_to->text);
-        session_disconnect(client);
+        client_disconnect(client);
         return xid < 0 && !client_was_answered(result) ? result : ZK_MARSHALLING_ERROR;
     }
     client->state.last_zxid = GREATER(client->state.last_zxid, zxid);
@@ -206,7 +213,7 @@ static int32_t take_frame(struct client *client, int64_t until_ms, struct reader
     }
     if (client_was_answered(result))
         return *is_reply ? result : ZK_OK;
-    session_disconnect(client);
+    client_disconnect(client);
     return result;
 }
 
@@ -220,7 +227,7 @@ int32_t client_receive(struct client *client, struct reader *reply)
 
     if (result == ZK_OPERATION_TIMEOUT && !is_reply) {
         error_set(&client->cause, "%s did not answer in time", client->state.connected_to->text);
-        session_disconnect(client);
+        client_disconnect(client);
     } else if (result == CLIENT_INTERRUPTED) {
         LIST_EACH (link, &client->pending)
             CONTAINER_OF(link, struct pending, link)->abandoned = true;

@@ -28,6 +28,7 @@ struct client_options {
     int connect_timeout_ms;  /* how long a request tries to reach a server; 0 for 10 s */
     bool accept_read_only;   /* a member that has no quorum will do */
     struct tls_context *tls; /* borrowed; NULL for plain text */
+    const char *credential; /* user:password for a digest identity, or NULL */
 };
 
 /* Connects to nothing yet. NULL if the server list is malformed. */
@@ -37,6 +38,8 @@ void client_destroy(struct client *client);
 
 /* Does nothing while connected. */
 int32_t client_connect(struct client *client);
+/* Drops the connection and keeps the session: the next request resumes it on the next server. */
+void client_disconnect(struct client *client);
 /* Proves an identity, such as ("digest", "user:password"), on this and every later connection. */
 int32_t client_add_auth(struct client *client, const char *scheme, struct slice credential);
 
@@ -85,6 +88,8 @@ const struct client_state *client_state(const struct client *client);
 /* A result in words. For a failed connection it names the last server tried and the cause. */
 const char *client_explain(const struct client *client, int32_t result);
 
+/* While lifted, paths are the server's own: for the nodes under /zookeeper. */
+void client_lift_chroot(struct client *client, bool lifted);
 /* The path as the server knows it, for the caller to free. */
 char *client_server_path(const struct client *client, const char *path);
 /* The reverse, pointing into `path`. */

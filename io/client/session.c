@@ -30,7 +30,7 @@ void session_queue_event(struct client *client, int32_t type, int64_t zxid, stru
     put_slice(&client->events, path);
 }
 
-void session_disconnect(struct client *client)
+void client_disconnect(struct client *client)
 {
     link_close(&client->link);
     client->state.connected_to = NULL;
@@ -148,7 +148,7 @@ static int32_t try_next_server(struct client *client, int64_t until_ms, bool *al
         return ZK_OK;
     }
     error_set(&client->cause, "cannot connect to %s: %s", server->text, client->cause.text);
-    session_disconnect(client);
+    client_disconnect(client);
     return result;
 }
 
@@ -179,7 +179,7 @@ int32_t session_connect(struct client *client, int64_t until_ms)
 static int32_t lose_connection(struct client *client)
 {
     error_set(&client->cause, "lost %s: %s", client->state.connected_to->text, client->cause.text);
-    session_disconnect(client);
+    client_disconnect(client);
     return ZK_CONNECTION_LOSS;
 }
 

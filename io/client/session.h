@@ -45,7 +45,6 @@ struct client {
 
 /* Tries the servers in turn. Gives ZK_OPERATION_TIMEOUT at `until_ms`. */
 int32_t session_connect(struct client *client, int64_t until_ms);
-void session_disconnect(struct client *client);
 /* The next frame of a connected session, pinging meanwhile. */
 int32_t session_read_frame(struct client *client, int64_t until_ms, struct slice *frame);
 void session_queue_event(struct client *client, int32_t type, int64_t zxid, struct slice path);

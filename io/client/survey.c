@@ -1,0 +1,176 @@
+#include "io/client/survey.h"
+
+#include "core/membership/membership.h"
+#include "io/client/requests.h"
+#include "io/loop/clock.h"
+
+#include <stdio.h>
+
+enum {
+    ANSWER_TIMEOUT_MS = 3000
+};
+
+static int64_t number_field(struct slice answer, const char *label)
+{
+    struct slice field = answer_field(answer, label);
+    return slice_is_null(field) ? 0 : strtoll((const char *)field.data, NULL, 0);
+}
+
+void survey_ask(struct member_report *member, struct tls_context *tls)
+{
+    struct buffer text = {0};
+    member->reachable = endpoint_ask(&member->address, tls, "srvr", ANSWER_TIMEOUT_MS, &text,
+                                     &member->problem) == 0;
+    struct slice answer = buffer_slice(&text);
+    struct slice mode = answer_field(answer, "Mode: ");
+    member->serving = mode.size > 0;
+    if (member->reachable && !member->serving)
+        error_set(&member->problem, "%s: it runs but does not serve; it has no quorum or is syncing",
+                  member->address.text);
+
+    snprintf(member->mode, sizeof member->mode, "%.*s", SLICE_ARGS(mode));
+    struct slice version = answer_field(answer, "Zookeeper version: ");
+    snprintf(member->version, sizeof member->version, "%.*s", SLICE_ARGS(version));
+    *strchrnul(member->version, ',') = 0;
+    member->zxid = number_field(answer, "Zxid: ");
+    member->connections = number_field(answer, "Connections: ");
+    member->outstanding = number_field(answer, "Outstanding: ");
+    member->nodes = number_field(answer, "Node count: ");
+    buffer_free(&text);
+}
+
+static struct member_report *add_member(struct survey *survey, int64_t id, struct endpoint address)
+{
+    survey->members = must_realloc(survey->members, (survey->count + 1) * sizeof *survey->members);
+    struct member_report *member = &survey->members[survey->count++];
+    *member = (struct member_report){.id = id, .address = address, .lag = -1};
+    return member;
+}
+
+/* A session id begins with the low byte of its server's id. Keeps the newest membership. */
+static void identify(const struct client_options *options, struct member_report *member,
+                     struct membership **newest)
+{
+    struct client_options direct = *options;
+    direct.servers = member->address.text;
+    struct error error;
+    struct client *client = client_create(&direct, &error);
+    if (client == NULL)
+        return;
+    client_set_deadline(client, clock_now_ms() + ANSWER_TIMEOUT_MS);
+
+    struct slice text;
+    struct membership *membership = NULL;
+    if (client_get(client, "/zookeeper/config", false, &text, NULL) == ZK_OK)
+        membership = membership_parse(text, &error);
+    for (size_t i = 0; membership != NULL && i < membership->count; i++) {
+        if ((uint8_t)membership->members[i].id == (uint64_t)client_state(client)->session >> 56)
+            member->id = membership->members[i].id;
+    }
+    client_destroy(client);
+
+    if (membership != NULL && (*newest == NULL || membership->version > (*newest)->version)) {
+        membership_free(*newest);
+        *newest = membership;
+    } else {
+        membership_free(membership);
+    }
+}
+
+static struct member_report *find_member(struct survey *survey, int64_t id, const char *address)
+{
+    for (size_t i = 0; i < survey->count; i++) {
+        struct member_report *member = &survey->members[i];
+        if (address != NULL ? strcmp(member->address.text, address) == 0 : member->id == id)
+            return member;
+    }
+    return NULL;
+}
+
+struct endpoint member_client_endpoint(const struct member *member)
+{
+    bool is_wildcard = member->client_host[strspn(member->client_host, "0.:")] == 0;
+    return endpoint_of(is_wildcard ? member->host : member->client_host, member->client_port);
+}
+
+static struct member_report *place_member(struct survey *survey, const struct member *listed,
+                                          struct tls_context *tls)
+{
+    struct member_report *member = find_member(survey, listed->id, NULL);
+    if (member != NULL)
+        return member;
+
+    /* A server line gives the plain port, never the TLS one. */
+    bool has_port = listed->client_port != PORT_NONE && tls == NULL;
+    struct endpoint address = has_port ? member_client_endpoint(listed) : endpoint_of(listed->host, survey->members[0].address.port);
+    member = find_member(survey, -1, address.text);
+    if (member == NULL) {
+        member = add_member(survey, listed->id, address);
+        survey_ask(member, tls);
+    } else if (member->id < 0) {
+        member->id = listed->id;
+    } else {
+        member = add_member(survey, listed->id, endpoint_of(listed->host, 0));
+        error_set(&member->problem, "the client port of member %ld is unknown; list it as a server",
+                  listed->id);
+    }
+    return member;
+}
+
+static int compare_members(const void *a, const void *b)
+{
+    uint64_t first = (uint64_t)((const struct member_report *)a)->id;
+    uint64_t second = (uint64_t)((const struct member_report *)b)->id;
+    return (first > second) - (first < second);
+}
+
+static void measure_lag(struct survey *survey, struct tls_context *tls)
+{
+    for (size_t i = 0; i < survey->count; i++) {
+        const struct member_report *member = &survey->members[i];
+        bool leads = strcmp(member->mode, "leader") == 0 || strcmp(member->mode, "standalone") == 0;
+        if (leads && (survey->leader == NULL || member->zxid > survey->leader->zxid))
+            survey->leader = member;
+    }
+    for (size_t i = 0; survey->leader != NULL && i < survey->count; i++) {
+        struct member_report *member = &survey->members[i];
+        int64_t newest = survey->leader->zxid;
+        /* It may only seem behind because it was asked before the leader. */
+        if (member->serving && member->zxid < newest)
+            survey_ask(member, tls);
+        if (member->serving)
+            member->lag = LESSER(GREATER(newest - member->zxid, 0), (int64_t)zxid_counter(newest));
+    }
+}
+
+int survey_take(const struct client_options *options, struct survey *out, struct error *error)
+{
+    struct client *listing = client_create(options, error);
+    if (listing == NULL)
+        return -1;
+    *out = (struct survey){0};
+    struct membership *membership = NULL;
+    for (size_t i = 0; i < client_state(listing)->server_count; i++) {
+        struct member_report *member = add_member(out, -1, client_state(listing)->servers[i]);
+        survey_ask(member, options->tls);
+        if (member->serving && strcmp(member->mode, "standalone") != 0)
+            identify(options, member, &membership);
+    }
+    client_destroy(listing);
+
+    for (size_t i = 0; membership != NULL && i < membership->count; i++) {
+        const struct member *listed = &membership->members[i];
+        place_member(out, listed, options->tls)->observer = listed->observer;
+    }
+    membership_free(membership);
+    if (out->count > 1)
+        qsort(out->members, out->count, sizeof *out->members, compare_members);
+    measure_lag(out, options->tls);
+    return 0;
+}
+
+void survey_free(struct survey *survey)
+{
+    free(survey->members);
+    *survey = (struct survey){0};
+}

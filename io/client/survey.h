@@ -1,0 +1,40 @@
+/* survey.h: finds the members of an ensemble and asks each how it is. It needs only sessions and
+ * srvr, which no whitelist turns off.
+ *
+ * Thread: any that may block. Memory: release a survey with survey_free. */
+#pragma once
+
+#include "io/client/client.h"
+
+struct member;
+
+struct member_report {
+    int64_t id; /* -1 if unknown, or standalone */
+    bool observer;
+    struct endpoint address; /* the port is 0 if its client port is unknown */
+    bool reachable;
+    bool serving;         /* then the fields below hold */
+    struct error problem; /* otherwise */
+    char mode[16];        /* standalone, leader, follower, observer or read-only */
+    char version[64];
+    int64_t zxid;
+    int64_t lag; /* transactions behind the leader, at least; -1 with no leader */
+    int64_t connections;
+    int64_t outstanding;
+    int64_t nodes;
+};
+
+struct survey {
+    struct member_report *members; /* by id */
+    size_t count;
+    const struct member_report *leader; /* or the standalone server; NULL for none */
+};
+
+/* Covers the servers that `options` lists and the members that they name. A member whose line has
+ * no client port is tried on the port of the first server. Returns -1 if the list is malformed. */
+int survey_take(const struct client_options *options, struct survey *out, struct error *error);
+void survey_free(struct survey *survey);
+/* Where clients reach a member whose line has a client port. */
+struct endpoint member_client_endpoint(const struct member *member);
+/* Asks one member again. */
+void survey_ask(struct member_report *member, struct tls_context *tls);
