@@ -28,7 +28,7 @@ struct client_options {
     int connect_timeout_ms;  /* how long a request tries to reach a server; 0 for 10 s */
     bool accept_read_only;   /* a member that has no quorum will do */
     struct tls_context *tls; /* borrowed; NULL for plain text */
-    const char *credential; /* user:password for a digest identity, or NULL */
+    const char *credential;  /* user:password for a digest identity, or NULL */
 };
 
 /* Connects to nothing yet. NULL if the server list is malformed. */

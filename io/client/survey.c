@@ -25,7 +25,8 @@ void survey_ask(struct member_report *member, struct tls_context *tls)
     struct slice mode = answer_field(answer, "Mode: ");
     member->serving = mode.size > 0;
     if (member->reachable && !member->serving)
-        error_set(&member->problem, "%s: it runs but does not serve; it has no quorum or is syncing",
+        error_set(&member->problem,
+                  "%s: it runs but does not serve; it has no quorum or is syncing",
                   member->address.text);
 
     snprintf(member->mode, sizeof member->mode, "%.*s", SLICE_ARGS(mode));
@@ -102,7 +103,8 @@ static struct member_report *place_member(struct survey *survey, const struct me
 
     /* A server line gives the plain port, never the TLS one. */
     bool has_port = listed->client_port != PORT_NONE && tls == NULL;
-    struct endpoint address = has_port ? member_client_endpoint(listed) : endpoint_of(listed->host, survey->members[0].address.port);
+    struct endpoint address = has_port ? member_client_endpoint(listed)
+                                       : endpoint_of(listed->host, survey->members[0].address.port);
     member = find_member(survey, -1, address.text);
     if (member == NULL) {
         member = add_member(survey, listed->id, address);
