@@ -89,12 +89,16 @@ TEST_F(Recovery, ReplaysOnlyWhatFollowsTheSnapshot)
 
 TEST_F(Recovery, MakesDurableWhatItFoundInThePageCache)
 {
-    put_log("log.1", records(3));
-    ASSERT_TRUE(starts_at(3));
-    for (int cuts = 0; cuts < 5; cuts++) {
-        stop();
-        faulty_disk_power_cut(disk);
-        ASSERT_TRUE(starts_at(3));
+    Bytes content = log_header() + records(3);
+    for (uint64_t seed = 0; seed < 20; seed++) {
+        Rig rig(seed);
+        rig.write(kSnapshots + "snapshot.0", read(kSnapshots + "snapshot.0"));
+        rig.write(kLogs + "log.1", content);
+        ASSERT_TRUE(rig.start());
+        rig.stop();
+        faulty_disk_power_cut(rig.disk);
+        ASSERT_TRUE(rig.start()) << rig.why.text;
+        EXPECT_EQ(rig.recovered.last_zxid, 3);
     }
 }
 

@@ -217,6 +217,23 @@ TEST(Sweep, PowerLossAtEveryCallOfATornTailsRepair)
     }
 }
 
+TEST(Sweep, PowerLossWhileCuttingMoreThanWLeavesNoHole)
+{
+    for (uint64_t seed = 0; seed < (long_run() ? 2000U : 200U); seed++) {
+        SCOPED_TRACE(seed);
+        Life life(seed);
+        life.options.unsynced_limit_bytes = 128 << 10;
+        ASSERT_TRUE(life.start() && life.add(10, 20000));
+        life.acknowledged = 1;
+        txnlog_reset(life.log, 1);
+        faulty_disk_plan(life.disk, DISK_STOPS, seed % 14);
+        history_truncate(life.storage, 1, nullptr, nullptr, &life.why);
+        life.stop();
+        faulty_disk_power_cut(life.disk);
+        ASSERT_NO_FATAL_FAILURE(life.expect_nothing_lost());
+    }
+}
+
 using Files = std::map<std::string, Bytes>;
 
 // Two epochs; start-up needs the last three logs, or all four if it has to fall back.
