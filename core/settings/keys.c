@@ -115,6 +115,7 @@ const struct key keys[] = {
     {"commitLogCount",              KEY_PROPERTY,  RAISED(quorum.commit_log_count, 500, 500)},
 
     {"skipACL",                                  KEY_PROPERTY, YES_NO(access.skip_acl, no)},
+    {"enableEagerACLCheck",                      KEY_PROPERTY, BOOL(client.eager_acl_check, false)},
     {"DigestAuthenticationProvider.enabled",     KEY_PROPERTY, BOOL(access.digest_scheme, true)},
     {"DigestAuthenticationProvider.digestAlg",   KEY_PROPERTY, TEXT(auth.digest_algorithm, "SHA1")},
     {"DigestAuthenticationProvider.superDigest", KEY_PROPERTY, TEXT(auth.super_digest, NULL)},
@@ -176,7 +177,7 @@ static const char *const tuning[] = {
     "observer.*", "multiAddress.*", "quorum.cnxn.threads.size", "quorumCnxnTimeoutMs",
     "leaderConnectDelayDuringRetryMs", "pathStats.*", "messageTracker.*", "jvm.pause.*", "jmx.*",
     "log.*", "root.logger", "metricsProvider.*", "admin.httpVersion", "ssl.sslProvider",
-    "fips-mode", "enableEagerACLCheck",
+    "fips-mode",
 };
 /* clang-format on */
 

@@ -321,7 +321,9 @@ TEST_F(Config, AMemberFindsItsLine)
                                   "\xFF\xFE"
                                   "2\0\r\0\n\0"s}) {
         write("data/myid", id);
-        load(LIMITS SERVERS "server.2=b:2888:3888;b:2181\nlocalSessionsEnabled=true");
+        load(LIMITS SERVERS "server.2=b:2888:3888;b:2181\nlocalSessionsEnabled=true\n"
+                            "enableEagerACLCheck=true");
+        EXPECT_TRUE(s->client.eager_acl_check);
         EXPECT_FALSE(s->standalone);
         EXPECT_EQ(s->my_id, 2);
         EXPECT_STREQ(s->client.plain.host, "b");
