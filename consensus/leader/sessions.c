@@ -18,10 +18,10 @@ void sessions_begin(struct consensus *c)
     uint64_t view = tree_view(c->tree);
     for (const struct node *session = view_first_session(c->tree, view); session != NULL;
          session = view_next_sibling(session, view)) {
-        int32_t timeout_ms = session_timeout_ms(session, view);
-        if (timeout_ms >= 0)
-            session_tracker_add(t->sessions, session_id(session), timeout_ms, SESSION_UNOWNED,
-                                c->now_ms);
+        /* One that owns nodes but was never opened has a negative timeout, and goes at once. */
+        int32_t timeout_ms = GREATER(session_timeout_ms(session, view), 0);
+        session_tracker_add(t->sessions, session_id(session), timeout_ms, SESSION_UNOWNED,
+                            c->now_ms);
     }
 }
 

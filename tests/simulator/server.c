@@ -1,0 +1,177 @@
+/* server.c: a server's life: its start, its turns and its end. */
+#include "tests/simulator/world.h"
+
+enum {
+    MOST_FLUSHES_AT_ONCE = 200,
+    WALL_START_MS = 1000 * 1000 * 1000,
+};
+
+static void on_retire_tree(void *context, struct tree *tree)
+{
+    (void)context;
+    tree_destroy(tree);
+}
+
+static void on_membership_changed(void *context, const struct membership *active)
+{
+    record_membership(context, active);
+}
+
+static void on_stopped(void *context, const char *failure)
+{
+    struct server *s = context;
+    REQUIRE(s->world, failure == NULL, "%s", failure);
+    s->process.exited = true;
+}
+
+static int64_t server_now_ms(const struct server *s)
+{
+    return s->world->now_us / MS + s->clock_offset_ms;
+}
+
+bool server_enter(struct server *s, event_handler *handler, void *subject, uint64_t generation)
+{
+    struct world *w = s->world;
+    if (w->now_us < s->paused_until_us) {
+        if (handler != NULL)
+            world_schedule(w, s->paused_until_us - w->now_us + random_delay_us(w, 100), handler,
+                           subject, generation);
+        return false;
+    }
+    w->running = s;
+    consensus_set_time(s->process.consensus, server_now_ms(s), WALL_START_MS + w->now_us / MS);
+    return true;
+}
+
+static void on_timer(struct world *w, void *subject, uint64_t incarnation);
+
+static void set_timer(struct server *s, int64_t at_us)
+{
+    if (at_us >= s->process.timer_us)
+        return;
+    s->process.timer_us = at_us;
+    world_schedule(s->world, at_us - s->world->now_us, on_timer, s, s->incarnation);
+}
+
+static void end_turn(struct server *s)
+{
+    struct world *w = s->world;
+    struct consensus *c = s->process.consensus;
+    int64_t deadline_ms;
+    int flushes = 0;
+    do {
+        REQUIRE(w, flushes++ < MOST_FLUSHES_AT_ONCE, "consensus asks for turns without end");
+        consensus_flush(c);
+        deadline_ms = consensus_deadline_ms(c);
+    } while (deadline_ms <= server_now_ms(s));
+
+    if (s->process.epoch_unrecorded)
+        record_epoch_stored(s, s->process.job_number);
+    s->process.epoch_unrecorded = false;
+    if (s->process.exited) {
+        server_crash(s, CRASH_KILL, random_delay_us(w, 500 * MS));
+        return;
+    }
+    disk_start_writing(s);
+    if (random_percent(w, 5))
+        tree_collect(consensus_tree(c), tree_view(consensus_tree(c)));
+    if (deadline_ms != INT64_MAX)
+        set_timer(s, (deadline_ms - s->clock_offset_ms) * MS);
+}
+
+static void on_timer(struct world *w, void *subject, uint64_t incarnation)
+{
+    struct server *s = subject;
+    if (incarnation != s->incarnation || w->now_us < s->process.timer_us ||
+        !server_enter(s, on_timer, s, incarnation))
+        return;
+    s->process.timer_us = INT64_MAX;
+    end_turn(s);
+}
+
+void server_leave(struct server *s)
+{
+    struct world *w = s->world;
+    if (random_percent(w, 10))
+        set_timer(s, w->now_us + random_delay_us(w, w->network_us));
+    else
+        end_turn(s);
+}
+
+void server_start(struct server *s)
+{
+    struct world *w = s->world;
+    struct process *p = &s->process;
+    w->running = s;
+    *p = (struct process){.settings = w->settings, .timer_us = INT64_MAX};
+    list_init(&p->requests);
+    list_init(&p->transfers);
+    list_init(&p->ends);
+    p->settings.my_id = s->id;
+    p->settings.membership = s->stored_active;
+    p->settings.next_membership = s->stored_proposed;
+    w->coverage->restarts_amid_reconfig += s->stored_proposed != NULL;
+    s->clock_offset_ms = (int64_t)random_below(w, 1000 * 1000);
+    s->options.settings = &p->settings;
+    s->options.random = (uint32_t)random_below(w, UINT32_MAX);
+
+    struct consensus_host host = {
+        .context = s,
+        .retire_tree = on_retire_tree,
+        .membership_changed = on_membership_changed,
+        .stopped = on_stopped,
+    };
+    network_fill_host(&host);
+    disk_fill_host(&host);
+    clients_fill_host(&host);
+    struct consensus_start start;
+    struct buffer recent_txns = {0};
+    disk_recover(s, &start, &recent_txns);
+    TRACE(w, "starts at 0x%" PRIx64 ", accepted %" PRId64 ", current %" PRId64 "%s",
+          tree_zxid(start.tree), start.accepted_epoch, start.current_epoch,
+          s->options.no_extensions ? ", with no extensions" : "");
+    p->consensus = consensus_create(&s->options, &host, &start);
+    buffer_free(&recent_txns);
+    set_timer(s, w->now_us + random_delay_us(w, 10 * MS));
+}
+
+static void on_restart(struct world *w, void *subject, uint64_t generation)
+{
+    (void)w;
+    (void)generation;
+    server_start(subject);
+}
+
+static void collect_counters(struct server *s)
+{
+    struct consensus_status status;
+    consensus_status(s->process.consensus, &status);
+    struct coverage *coverage = s->world->coverage;
+    coverage->elections += status.counters.lookings;
+    coverage->diffs += status.counters.diffs_sent;
+    coverage->truncs += status.counters.truncs_sent;
+    coverage->snaps += status.counters.snaps_sent;
+    coverage->hand_overs += status.counters.hand_overs;
+    coverage->rollovers += status.counters.rollovers;
+    coverage->sessions_expired += status.counters.sessions_expired;
+    REQUIRE(s->world, status.counters.digest_mismatches == 0, "a digest did not match");
+}
+
+void server_crash(struct server *s, enum crash how, int64_t down_us)
+{
+    struct world *w = s->world;
+    if (!server_is_up(s))
+        return;
+    w->running = s;
+    TRACE(w, "%s", how == CRASH_KILL ? "ends" : "loses power");
+    collect_counters(s);
+    disk_crash(s, how);
+    consensus_destroy(s->process.consensus);
+    s->process.consensus = NULL;
+    s->incarnation++;
+    s->paused_until_us = 0;
+    network_crash(s, how);
+    clients_lose_server(s);
+    if (down_us >= 0)
+        world_schedule(w, down_us, on_restart, s, 0);
+}

@@ -1,0 +1,249 @@
+/* world.h: a whole ensemble in one thread: servers that run the production consensus, tree and
+ * storage, the network between them, clients, faults and checks. Everything that happens follows
+ * from one seed.
+ *
+ * Time is virtual, in microseconds, and moves from one event to the next. */
+#pragma once
+
+#include "consensus/member.h"
+#include "core/base/buffer.h"
+#include "storage/snapshot.h"
+#include "storage/txnlog.h"
+
+#include <inttypes.h>
+
+enum {
+    MOST_SERVERS = 9,
+    CLIENT_COUNT = 4,
+    MS = 1000,
+    TICK_MS = 400,
+};
+
+#define COVERAGE(X)                                                                                \
+    X(events)                                                                                      \
+    X(epochs)                                                                                      \
+    X(elections)                                                                                   \
+    X(transactions)                                                                                \
+    X(writes_answered)                                                                             \
+    X(syncs_answered)                                                                              \
+    X(sessions_resumed)                                                                            \
+    X(sessions_moved)                                                                              \
+    X(sessions_expired)                                                                            \
+    X(diffs)                                                                                       \
+    X(truncs)                                                                                      \
+    X(truncs_with_reload)                                                                          \
+    X(truncs_out_of_reach)                                                                         \
+    X(snaps)                                                                                       \
+    X(snaps_cut_short)                                                                             \
+    X(reconfigs)                                                                                   \
+    X(restarts_amid_reconfig)                                                                      \
+    X(hand_overs)                                                                                  \
+    X(rollovers)                                                                                   \
+    X(read_only_spells)                                                                            \
+    X(snapshots)                                                                                   \
+    X(kills)                                                                                       \
+    X(power_cuts)                                                                                  \
+    X(crashes_amid_disk_work)                                                                      \
+    X(pauses)                                                                                      \
+    X(partitions)                                                                                  \
+    X(links_broken)
+
+struct coverage {
+#define DECLARE_COUNTER(name) int64_t name;
+    COVERAGE(DECLARE_COUNTER)
+};
+
+struct world;
+struct server;
+
+typedef void event_handler(struct world *w, void *subject, uint64_t generation);
+
+enum sim_job {
+    SIM_JOB_NONE,
+    SIM_JOB_EPOCH,
+    SIM_JOB_MEMBERSHIP,
+    SIM_JOB_TRUNCATE,
+    SIM_JOB_INSTALL,
+    SIM_JOB_IMAGE,
+};
+
+/* What a running server holds, and a crash takes away. */
+struct process {
+    struct consensus *consensus; /* NULL while the server is down */
+    struct settings settings;
+    struct storage *storage;
+    struct txnlog *log;
+    bool log_step_out;
+    int64_t timer_us;
+    bool exited;
+
+    enum sim_job job;
+    enum stored_epoch epoch_file;
+    bool epoch_unrecorded; /* currentEpoch is being stored, and the record has not been told */
+    int64_t job_number;    /* the epoch, or the zxid to cut at */
+    bool reload;
+    struct tree_pin *pin;
+    struct membership *active_to_store;
+    struct membership *proposed_to_store;
+    struct buffer image;
+    bool has_draft;
+    struct snapshot_draft draft;
+    int64_t draft_needs_zxid;
+
+    enum serving_mode serving;
+    int64_t shown_zxid;
+    struct list requests; /* of our clients, unanswered, oldest first */
+    struct list transfers;
+    struct list ends;
+};
+
+struct server {
+    struct world *world;
+    int64_t id;
+    uint64_t incarnation;
+    struct consensus_options options;
+    struct process process;
+    int64_t clock_offset_ms;
+    int64_t paused_until_us;
+    int64_t slow_disk_until_us;
+
+    struct faulty_disk *disk;
+    struct membership *stored_active;
+    struct membership *stored_proposed;
+};
+
+struct client {
+    struct server *server; /* NULL while it has no connection */
+    uint64_t connection;
+    int64_t session; /* 0 for none */
+    int32_t timeout_ms;
+    int32_t cxid;
+    bool connected;
+};
+
+struct world {
+    uint64_t random_state;
+    bool tracing;
+    const struct server *running; /* for the trace */
+    int64_t now_us;
+    uint64_t fingerprint; /* of the events so far */
+    struct buffer events;
+    uint64_t events_made;
+    struct coverage *coverage;
+
+    /* Drawn once for each seed. */
+    struct settings settings;
+    int64_t network_us;
+    int64_t disk_us;
+    size_t backlog_scale; /* makes links look full after a few bytes */
+    int ambush_percent;   /* of disk jobs, those that a crash lies in wait for */
+
+    struct server servers[MOST_SERVERS];
+    size_t server_count;
+    int64_t blocked_until_us[MOST_SERVERS][MOST_SERVERS]; /* from, to */
+    struct list connections;
+
+    struct client clients[CLIENT_COUNT];
+    int64_t last_token;
+    struct buffer kept_tokens; /* of the acknowledged creates that nothing deletes */
+    uint32_t probed;           /* a bit for each server that has taken a write since the calm */
+
+    int ambushes_left;
+    bool calm;
+    bool finished;
+    struct record *record;
+};
+
+static inline size_t server_index(const struct server *s)
+{
+    return (size_t)s->id - 1;
+}
+
+static inline bool server_is_up(const struct server *s)
+{
+    return s->process.consensus != NULL;
+}
+
+/* world.c */
+
+/* Returns a fingerprint of all that happened. A failed check says why and aborts. */
+uint64_t world_run(uint64_t seed, bool tracing, struct coverage *coverage);
+void world_schedule(struct world *w, int64_t delay_us, event_handler *handler, void *subject,
+                    uint64_t generation);
+uint64_t random_below(struct world *w, uint64_t bound);
+bool random_percent(struct world *w, int percent);
+/* Up to `usual_us` as a rule, and now and then far more. */
+int64_t random_delay_us(struct world *w, int64_t usual_us);
+struct server *random_server(struct world *w);
+PRINTF_LIKE(2) void world_trace(const struct world *w, const char *format, ...);
+__attribute__((noreturn))
+PRINTF_LIKE(2) void world_fail(const struct world *w, const char *format, ...);
+
+#define TRACE(w, ...) (UNLIKELY((w)->tracing) ? world_trace(w, __VA_ARGS__) : (void)0)
+#define REQUIRE(w, condition, ...) (LIKELY(condition) ? (void)0 : world_fail(w, __VA_ARGS__))
+
+/* server.c */
+
+enum crash {
+    CRASH_KILL,
+    CRASH_POWER_CUT,
+};
+
+void server_start(struct server *s);
+/* Does nothing to a server that is down. It starts again after `down_us`, unless that is negative.
+ */
+void server_crash(struct server *s, enum crash how, int64_t down_us);
+/* Returns false, and has the event come again later, while the server is paused. */
+bool server_enter(struct server *s, event_handler *handler, void *subject, uint64_t generation);
+/* Ends the turn, or leaves it open for more events. */
+void server_leave(struct server *s);
+
+/* disk.c */
+
+void disk_fill_host(struct consensus_host *host);
+void disk_recover(struct server *s, struct consensus_start *start, struct buffer *recent_txns);
+/* At the end of each turn. */
+void disk_start_writing(struct server *s);
+/* Leaves the files as a crash in the middle of the present work would. */
+void disk_crash(struct server *s, enum crash how);
+
+/* network.c */
+
+void network_fill_host(struct consensus_host *host);
+void network_crash(struct server *s, enum crash how);
+void network_break_links(struct server *s);
+void network_free(struct world *w);
+
+/* clients.c */
+
+void clients_fill_host(struct consensus_host *host);
+void clients_start(struct world *w);
+/* Makes some clients send a few requests now. */
+void clients_burst(struct world *w);
+void clients_reconfigure(struct world *w);
+void clients_transfer_leader(struct world *w);
+/* Sends a write through this server, to set its bit in `probed`. */
+void clients_probe(struct server *s);
+void clients_lose_server(struct server *s);
+void clients_check_kept(const struct server *s);
+
+/* faults.c */
+
+void faults_start(struct world *w);
+/* The server has begun or ended a disk job: the moments at which order matters most. */
+void faults_ambush(struct server *s);
+
+/* record.c: the one history that everybody must agree with. */
+
+struct record *record_create(struct membership *first);
+void record_free(struct record *record);
+void record_epoch_stored(struct server *s, int64_t epoch);
+void record_durable(struct server *s, int64_t zxid);
+/* The server shows its tree to clients: at the start of serving, or after one more transaction. */
+void record_shown(struct server *s, const struct txn_header *applied);
+void record_membership(struct server *s, const struct membership *active);
+/* The newest transaction that anyone has shown, and the newest membership in force anywhere. */
+int64_t record_newest_zxid(const struct world *w);
+const struct membership *record_newest_membership(const struct world *w);
+/* Whether the history that ends at `later` contains `zxid`. */
+bool record_precedes(const struct world *w, int64_t zxid, int64_t later);
