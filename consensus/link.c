@@ -57,11 +57,11 @@ static void forget_link(struct consensus *c, struct link *link)
     list_append(&c->links.closed, &link->in_list);
 }
 
-void link_close(struct consensus *c, struct link *link)
+void link_hang_up(struct consensus *c, struct link *link)
 {
     if (link == NULL || link->closed)
         return;
-    link_send(c, link);
+    link_flush(c, link);
     forget_link(c, link);
     c->host.close(c->host.context, link->id);
 }
@@ -75,7 +75,7 @@ static void tell_lost(struct consensus *c, struct link *link)
 
 static void give_up(struct consensus *c, struct link *link)
 {
-    link_close(c, link);
+    link_hang_up(c, link);
     tell_lost(c, link);
 }
 
@@ -94,7 +94,7 @@ void link_refuse(struct consensus *c, struct link *link, const char *format, ...
     give_up(c, link);
 }
 
-void link_send(struct consensus *c, struct link *link)
+void link_flush(struct consensus *c, struct link *link)
 {
     if (link->out.size > 0)
         c->host.send(c->host.context, link->id, &link->out);
@@ -166,7 +166,7 @@ static void limit_nameless_links(struct consensus *c)
             oldest = link_of(each);
     }
     if (count >= MOST_NAMELESS_LINKS)
-        link_close(c, oldest);
+        link_hang_up(c, oldest);
 }
 
 link_id consensus_link_accepted(struct consensus *c, enum peer_port port)
@@ -226,7 +226,7 @@ void links_send(struct consensus *c)
 {
     LIST_EACH (each, &c->links.open) {
         struct link *link = link_of(each);
-        link_send(c, link);
+        link_flush(c, link);
         if (link->held_back && link_room_bytes(c, link) > 0)
             wake_now(c);
         link->held_back = false;
@@ -239,7 +239,7 @@ static void close_among(struct consensus *c, struct list *links, const struct li
 {
     LIST_EACH (each, links) {
         if (handler == NULL || link_of(each)->handler == handler)
-            link_close(c, link_of(each));
+            link_hang_up(c, link_of(each));
     }
 }
 

@@ -60,12 +60,12 @@ struct links {
 struct link *link_dial(struct consensus *c, const struct dial_target *target,
                        const struct link_handler *handler);
 /* Sends what is buffered first. The handler is not told. Accepts NULL and a closed link. */
-void link_close(struct consensus *c, struct link *link);
+void link_hang_up(struct consensus *c, struct link *link);
 /* Closes a link over what it sent, with a warning, and tells its handler. */
 PRINTF_LIKE(3) void link_refuse(struct consensus *c, struct link *link, const char *format, ...);
 
 /* Hands `out` to the host now. Otherwise that happens at the end of the turn. */
-void link_send(struct consensus *c, struct link *link);
+void link_flush(struct consensus *c, struct link *link);
 /* The size that `out` may grow to before the link counts as full. */
 size_t link_room_bytes(struct consensus *c, struct link *link);
 

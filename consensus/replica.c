@@ -25,7 +25,7 @@ void replica_begin_broadcast(struct consensus *c, enum serving_mode mode)
     c->broadcast_began_ms = c->now_ms;
     c->failed_attempts = 0;
     if (!c->settings->standalone) {
-        summary_add(&c->counters.election_ms, c->now_ms - c->outage_began_ms);
+        figure_add(&c->counters.election_ms, c->now_ms - c->outage_began_ms);
         log_info("In broadcast in epoch %" PRId64 " at zxid 0x%" PRIx64 ", after %" PRId64 " ms",
                  c->current_epoch, tree_zxid(c->tree), c->counters.election_ms.last);
         /* Those who join later match our vote with their peers' by its epoch. */

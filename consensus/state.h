@@ -143,7 +143,7 @@ void become_settled_on(struct consensus *c, int64_t leader_id);
 void become_stopped(struct consensus *c, const char *failure);
 /* How long to wait for others to come to the conclusion that we did. */
 int64_t patience_ms(const struct consensus *c);
-void summary_add(struct consensus_summary *summary, int64_t value);
+void figure_add(struct consensus_summary *summary, int64_t value);
 
 /* replica.c: the tree, and our own clients. */
 

@@ -1,7 +1,7 @@
 /* status.c: what a member shows its operator. */
 #include "consensus/state.h"
 
-void summary_add(struct consensus_summary *summary, int64_t value)
+void figure_add(struct consensus_summary *summary, int64_t value)
 {
     summary->least = summary->count == 0 ? value : LESSER(summary->least, value);
     summary->most = GREATER(summary->most, value);

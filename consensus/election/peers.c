@@ -54,7 +54,7 @@ static struct peer *replace_peer(struct consensus *c, struct link *link)
 {
     struct peer *peer = peers_find(c, link->member_id);
     if (peer != NULL) {
-        link_close(c, peer->link);
+        link_hang_up(c, peer->link);
         free_peer(peer);
     }
     peer = must_zalloc(sizeof *peer);
@@ -97,7 +97,7 @@ static void dialled_and_trusted(struct consensus *c, struct link *link)
     if (link->member_id < c->id) {
         begin_voting(c, peers_find(c, link->member_id));
     } else {
-        link_close(c, link);
+        link_hang_up(c, link);
         on_lost(c, link);
     }
 }
@@ -110,7 +110,7 @@ static void authenticate(struct consensus *c, struct link *link, const struct li
         next->up(c, link);
         return;
     }
-    link_send(c, link);
+    link_flush(c, link);
     link->authenticating = true;
     c->host.authenticate(c->host.context, link->id, link->member_id);
 }
@@ -150,7 +150,7 @@ static void greeted_and_trusted(struct consensus *c, struct link *link)
         begin_voting(c, replace_peer(c, link));
         return;
     }
-    link_close(c, link);
+    link_hang_up(c, link);
     /* It may have moved since the membership that we hold, so with reconfig its own word counts. */
     const struct member *member = peers_locate(c, link->member_id);
     const struct peer_address *claimed = &link->claimed_address;

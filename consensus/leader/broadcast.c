@@ -30,7 +30,7 @@ void broadcast_propose(struct consensus *c, const struct write_request *request,
     journal_append(&c->journal, buffer_slice(&t->txn));
 
     c->counters.proposals++;
-    summary_add(&c->counters.proposal_bytes, (int64_t)t->txn.size);
+    figure_add(&c->counters.proposal_bytes, (int64_t)t->txn.size);
     if (t->timed_position == 0) {
         t->timed_position = c->journal.last;
         t->timed_since_ms = c->now_ms;
@@ -138,7 +138,7 @@ static bool commit_next(struct consensus *c)
     if (entry->type == OP_RECONFIG)
         reconfig_committed(c);
     if (position == t->timed_position) {
-        summary_add(&c->counters.quorum_ack_ms, c->now_ms - t->timed_since_ms);
+        figure_add(&c->counters.quorum_ack_ms, c->now_ms - t->timed_since_ms);
         t->timed_position = 0;
     }
     return true;

@@ -58,7 +58,7 @@ static uint64_t send_image(struct consensus *c, struct learner *l)
     log_info("Sending member %" PRId64 " a snapshot at 0x%" PRIx64 "; it was at 0x%" PRIx64, l->id,
              label, l->last_zxid);
     packet_put(&l->link->out, PACKET_SNAP, label, SLICE_NULL);
-    link_send(c, l->link);
+    link_flush(c, l->link);
     c->host.send_image(c->host.context, l->link->id, tree_pin(c->tree));
     put_text(&l->link->out, SNAP_SIGNATURE);
     c->counters.snaps_sent++;

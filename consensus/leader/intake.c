@@ -36,7 +36,7 @@ static void on_lost(struct consensus *c, struct link *link)
 void learner_drop(struct consensus *c, struct learner *l, const char *why)
 {
     log_warn("Dropping member %" PRId64 ": %s", l->id, why);
-    link_close(c, l->link);
+    link_hang_up(c, l->link);
     list_remove(&l->in_list);
 }
 

@@ -33,7 +33,7 @@ void term_free(struct term *term)
 void leader_end(struct consensus *c)
 {
     LIST_EACH (each, &c->term.learners)
-        link_close(c, learner_of(each)->link);
+        link_hang_up(c, learner_of(each)->link);
     term_free(&c->term);
 }
 

@@ -39,7 +39,7 @@ void following_end(struct consensus *c)
 {
     while (forward_answer_transfer(c, ZK_CONNECTION_LOSS))
         continue;
-    link_close(c, c->following.link);
+    link_hang_up(c, c->following.link);
     incoming_abandon(c);
     following_free(&c->following);
 }
