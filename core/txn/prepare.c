@@ -1,5 +1,6 @@
 #include "core/txn/prepare.h"
 
+#include "core/txn/close_order.h"
 #include "core/txn/prepare_op.h"
 #include "core/txn/txn.h"
 
@@ -107,39 +108,45 @@ static int32_t prepare_multi(const struct preparation *job, size_t start, int32_
     return r.failed ? ZK_MARSHALLING_ERROR : ZK_OK;
 }
 
+static void remove_owned(const struct preparation *job, struct pending_node *node,
+                         struct buffer *removed)
+{
+    struct closing_node closing = {.node = node, .czxid = node->facts.stat.czxid};
+    buffer_append(removed, slice_of(&closing, sizeof closing));
+    prepare_removal(job, node);
+}
+
 /* Every member also deletes the session's nodes that are not listed, so the list may stop where
  * the transaction would grow too large to be read back. */
-static void remove_owned(const struct preparation *job, size_t start, struct pending_node *node,
-                         int32_t *listed)
+static void put_closing_paths(const struct preparation *job, size_t start,
+                              struct closing_node *nodes, size_t count)
 {
-    prepare_removal(job, node);
-    if (job->preparer->options.close_session_txn &&
-        fits(job, start, sizeof(int32_t) + node->path_bytes)) {
-        put_slice(job->txn, pending_path(node));
-        ++*listed;
-    }
+    close_order_sort(nodes, count);
+    size_t count_at = put_placeholder(job->txn), listed = 0;
+    while (listed < count && fits(job, start, sizeof(int32_t) + nodes[listed].node->path_bytes))
+        put_slice(job->txn, pending_path(nodes[listed++].node));
+    store_i32(job->txn->data + count_at, (int32_t)listed);
 }
 
 static void prepare_close_session(const struct preparation *job, size_t start)
 {
     struct overlay *overlay = &job->preparer->overlay;
     int64_t id = job->request->session;
-    bool has_list = job->preparer->options.close_session_txn;
-    size_t count_at = has_list ? put_placeholder(job->txn) : 0;
-    int32_t listed = 0;
-
+    struct buffer removed = {0};
     uint64_t view = tree_view(overlay->tree);
     const struct node *session = view_find_session(overlay->tree, view, id);
     for (const struct node *owned = session != NULL ? view_first_owned(session, view) : NULL;
          owned != NULL; owned = view_next_owned(owned, view)) {
         struct pending_node *node = overlay_at(overlay, node_path(owned));
         if (node->facts.exists && node->facts.owner == id)
-            remove_owned(job, start, node, &listed);
+            remove_owned(job, node, &removed);
     }
     for (struct pending_node *node; (node = overlay_any_owned(overlay, id)) != NULL;)
-        remove_owned(job, start, overlay_at(overlay, pending_path(node)), &listed);
-    if (has_list)
-        store_i32(job->txn->data + count_at, listed);
+        remove_owned(job, overlay_at(overlay, pending_path(node)), &removed);
+    if (job->preparer->options.close_session_txn)
+        put_closing_paths(job, start, (struct closing_node *)removed.data,
+                          removed.size / sizeof(struct closing_node));
+    buffer_free(&removed);
 }
 
 static int32_t prepare_single(const struct preparation *job, size_t start)
