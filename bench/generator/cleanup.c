@@ -67,7 +67,7 @@ static const char *delete_listed(struct session *session, const struct request *
 static void list_root(struct session *session, uint64_t number)
 {
     (void)number;
-    send_sync(session);
+    send_barrier(session);
     send_list(session, NULL, false, (struct request){.check = delete_listed});
 }
 

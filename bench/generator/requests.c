@@ -103,9 +103,19 @@ void send_list(struct session *session, const struct family *family, bool watch,
     session_end_request(session, frame);
 }
 
-void send_sync(struct session *session)
+static const char *check_barrier(struct session *session, const struct request *request,
+                                 struct reply *reply)
 {
-    session_end_request(session, begin(session, OP_SYNC, NULL, (struct request){0}, check_path));
+    (void)session, (void)request;
+    return read_multi_end(&reply->body) ? NULL : "an empty multi has results";
+}
+
+void send_barrier(struct session *session)
+{
+    size_t frame =
+        session_begin_request(session, OP_MULTI, (struct request){.check = check_barrier});
+    put_multi_end(&session->output);
+    session_end_request(session, frame);
 }
 
 void put_multi_header(struct buffer *b, enum opcode opcode)

@@ -18,8 +18,9 @@ void send_delete(struct session *session, const struct family *family, struct re
 /* Needs a check. */
 void send_list(struct session *session, const struct family *family, bool watch,
                struct request request);
-/* Brings the session's server up to date with the leader. */
-void send_sync(struct session *session);
+/* A write that changes nothing. Its reply follows every earlier write, which the protocol does not
+ * promise of a sync. */
+void send_barrier(struct session *session);
 
 /* With ANY_VERSION, the value must belong to whichever version the Stat shows. */
 reply_check check_get;

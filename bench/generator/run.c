@@ -121,7 +121,7 @@ bool run_for_each(struct run *run, const char *name, uint64_t count, int64_t dep
 
 bool run_sync(struct run *run)
 {
-    static const struct phase syncing = {.name = "syncing", .start = send_sync};
+    static const struct phase syncing = {.name = "syncing", .start = send_barrier};
     return team_run(run->team, &syncing);
 }
 

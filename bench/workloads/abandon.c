@@ -25,7 +25,7 @@ static void watch_marks(struct session *session)
     if (!is_observer(session))
         return;
     timeout_ns = (int64_t)session->timeout_ms * NS_PER_MS;
-    send_sync(session);
+    send_barrier(session);
     for (uint64_t key = 0; key < marks.count; key++) {
         send_get(session, &marks, true, (struct request){.key = key});
         is_watched[key] = true;

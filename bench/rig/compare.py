@@ -1,0 +1,114 @@
+"""Measures Paddock and then Debian's ZooKeeper on the same zoo.cfg, and prints the ratios."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from . import charts, tables
+from .bench import EXIT_FAILED, EXIT_MISSED, Bench, Failure
+from .bench import common_parser, describe_machine, install, positive, prepare, say, some_of
+from .results import Results
+from .rows import CURVE_WORKLOADS, ROWS, STAGES, STANDALONE, Stage, curve
+from .servers import JARS, NAMES, PADDOCK, ZOOKEEPER, Cluster, running
+
+CURVES = "curves"
+CHOICES = [*ROWS, CURVES]
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = common_parser(__doc__)
+    add = parser.add_argument
+    add("--runs", type=positive, default=3, metavar="N", help="take the median of N runs (3)")
+    add("--rows", type=some_of(CHOICES), help=f"some of {', '.join(CHOICES)}, with commas (all)")
+    add("--only", choices=list(NAMES), help="measure this server alone")
+    add("--charts", type=Path, metavar="DIR", help="draw ratios.svg and latency.svg here")
+    add(
+        "--from",
+        dest="earlier",
+        type=Path,
+        metavar="FILE",
+        help="start from these saved figures, and measure again only what --rows names",
+    )
+    return parser.parse_args()
+
+
+def needed_packages(names: Sequence[str], kinds: Sequence[str]) -> dict[str, str]:
+    packages = {"openssl": "openssl"} if "tls" in names else {}
+    if ZOOKEEPER in kinds:
+        packages |= JARS
+        if "memory" in names:
+            packages["default-jdk-headless"] = "jcmd"
+    return packages
+
+
+def measure_row(cluster: Cluster, name: str, results: Results) -> None:
+    if name == CURVES:
+        for workload in CURVE_WORKLOADS:
+            points = list(curve(cluster, workload))
+            results.curves.setdefault(workload, {})[cluster.kind] = points
+            highest = tables.per_second(max(point["per_second"] for point in points))
+            say(f"{NAMES[cluster.kind]:9}  {workload} at fixed rates: up to {highest}")
+        return
+    row = ROWS[name]
+    figure = row.measure(cluster)
+    results.runs[name][cluster.kind].append(figure)
+    say(f"{NAMES[cluster.kind]:9}  {row.label}: {row.show(figure)}")
+
+
+def plan(stage: Stage, kind: str, names: Sequence[str], runs: int) -> list[list[str]]:
+    """For each start of the servers, the rows to measure, in order."""
+    rows = [name for name in ROWS if name in names and ROWS[name].stage is stage]
+    if kind == ZOOKEEPER and "handover" in rows:
+        rows.remove("handover")  # it has none
+    if stage.refills and kind == PADDOCK:
+        return [rows] * runs if rows else []
+    steps = [name for name in rows for _ in range(runs)]
+    if stage is STANDALONE and CURVES in names:
+        steps.append(CURVES)
+    return [steps] if steps else []
+
+
+def measure_stage(
+    bench: Bench, stage: Stage, kind: str, starts: list[list[str]], results: Results
+) -> bool:
+    for name in {name for steps in starts for name in steps} - {CURVES}:
+        results.runs.setdefault(name, {})[kind] = []
+    try:
+        for steps in starts:
+            with running(bench, kind, stage.layout) as cluster:
+                for name in steps:
+                    measure_row(cluster, name, results)
+    except (Failure, OSError) as failure:
+        say(f"FAILED: {NAMES[kind]}, {stage.name}: {failure}")
+        return False
+    return True
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    names = arguments.rows or ([] if arguments.earlier else CHOICES)
+    kinds = [arguments.only] if arguments.only else [PADDOCK, ZOOKEEPER]
+    results = Results(describe_machine(), arguments.quick)
+    if arguments.earlier:
+        results = Results.read(arguments.earlier)
+        results.quick |= arguments.quick
+    if arguments.charts:
+        install({"gnuplot-nox": "gnuplot"})
+
+    succeeded = True
+    if names:
+        install(needed_packages(names, kinds))
+        bench = prepare(arguments)
+        for stage in STAGES:
+            for kind in kinds:
+                starts = plan(stage, kind, names, 1 if bench.quick else arguments.runs)
+                succeeded &= measure_stage(bench, stage, kind, starts, results)
+                if arguments.json:
+                    results.write(arguments.json)
+
+    print(results.table(arguments.markdown))
+    if arguments.charts:
+        charts.draw_all(results, arguments.charts)
+    if not succeeded:
+        return EXIT_FAILED
+    return EXIT_MISSED if any(results.is_met(name) is False for name in ROWS) else 0

@@ -1,0 +1,72 @@
+"""The figures of a comparison, on disk and as a table."""
+
+import json
+import statistics
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from . import tables
+from .bench import Failure
+from .load import Figures
+from .rows import ROWS
+from .servers import PADDOCK, ZOOKEEPER
+
+
+@dataclass
+class Results:
+    machine: str
+    quick: bool
+    # By row and then by server: each run's figure.
+    runs: dict[str, dict[str, list[float]]] = field(default_factory=dict)
+    # By workload and then by server: a point for each offered rate.
+    curves: dict[str, dict[str, list[Figures]]] = field(default_factory=dict)
+
+    @staticmethod
+    def read(path: Path) -> "Results":
+        try:
+            return Results(**json.loads(path.read_text(encoding="utf-8-sig")))
+        except (ValueError, TypeError) as error:
+            raise Failure(f"{path} was not saved by bench/compare: {error}") from error
+
+    def write(self, path: Path) -> None:
+        path.write_text(json.dumps(asdict(self), indent=1) + "\n")
+
+    def median(self, row: str, kind: str) -> float | None:
+        figures = self.runs.get(row, {}).get(kind)
+        return statistics.median(figures) if figures else None
+
+    def advantage(self, row: str) -> float | None:
+        paddock, zookeeper = self.median(row, PADDOCK), self.median(row, ZOOKEEPER)
+        return ROWS[row].advantage(paddock, zookeeper) if paddock and zookeeper else None
+
+    def is_met(self, row: str) -> bool | None:
+        """None if there is nothing to judge by."""
+        if self.quick:
+            return None
+        if row == "handover":
+            handover, failover = self.median(row, PADDOCK), self.median("failover", PADDOCK)
+            return handover < failover if handover and failover else None
+        advantage, target = self.advantage(row), ROWS[row].target
+        return advantage >= target if advantage and target else None
+
+    def cells(self, name: str) -> list[str]:
+        row = ROWS[name]
+        medians = (self.median(name, kind) for kind in (ZOOKEEPER, PADDOCK))
+        advantage = self.advantage(name)
+        target = f"{row.target:g}×" if row.target else ""
+        return [
+            row.label,
+            *(row.show(median) if median else "" for median in medians),
+            f"{tables.significant(advantage)}×" if advantage else "",
+            "below kill -9" if name == "handover" else target,
+            {True: "met", False: "MISSED", None: ""}[self.is_met(name)],
+        ]
+
+    def table(self, markdown: bool) -> str:
+        heading = ["Workload", "ZooKeeper", "Paddock", "Better by", "Target", "Verdict"]
+        rows = [self.cells(name) for name in ROWS if name in self.runs]
+        counts = {len(figures) for row in self.runs.values() for figures in row.values()}
+        fewest = min(counts, default=0)
+        runs = f"Medians of {fewest} runs" if fewest > 1 else "One run"
+        note = f"{'A quick trial, not a measurement,' if self.quick else runs} on {self.machine}."
+        return f"{tables.render([heading, *rows], '<>>>><', markdown)}\n\n{note}"

@@ -1,0 +1,172 @@
+"""The rows of the comparison: what each must show, and how it is measured."""
+
+import signal
+import statistics
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+from . import tables
+from .load import Figures, generate, holding
+from .servers import ZOOKEEPER, Cluster, Layout
+
+JVM_WARMUP_S = 15
+WARMUP_S = 1
+WINDOW_S = 3
+KILLS_PER_RUN = 5
+FILLED_NODES = 1_000_000
+FILLED_ROOT = "/fill"
+
+CURVE_WORKLOADS = ("get", "set")
+CURVE_RATES = [5000 * 2**step for step in range(11)]
+CURVE_WINDOW_S = 1.5
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Rows that share running servers, and so a warm JVM."""
+
+    name: str
+    layout: Layout = Layout()
+    # Paddock gets an empty disk for each run. ZooKeeper takes too long to fill for that.
+    refills: bool = False
+
+
+STANDALONE = Stage("standalone")
+# With one client, handing requests to worker threads only costs ZooKeeper time.
+ONE_CLIENT = Stage("one client", Layout(jvm_flags=["-Dzookeeper.nio.numWorkerThreads=0"]))
+TLS = Stage("TLS", Layout(tls=True))
+ENSEMBLE = Stage("3 members", Layout(members=3))
+FILLED = Stage("1M nodes", refills=True)
+STAGES = (STANDALONE, ONE_CLIENT, TLS, ENSEMBLE, FILLED)
+
+
+@dataclass(frozen=True)
+class Row:
+    label: str
+    stage: Stage
+    target: float | None
+    show: Callable[[float], str]
+    measure: Callable[[Cluster], float]
+
+    def advantage(self, paddock: float, zookeeper: float) -> float:
+        return paddock / zookeeper if self.show is tables.per_second else zookeeper / paddock
+
+
+def warmup(cluster: Cluster, workload: str) -> str:
+    """A JVM gets its long warm-up on each workload once."""
+    is_cold = cluster.kind == ZOOKEEPER and workload not in cluster.warmed
+    cluster.warmed.add(workload)
+    return f"--warmup {cluster.bench.seconds(JVM_WARMUP_S if is_cold else WARMUP_S)}"
+
+
+def figure(key: str, workload: str, **counts: int) -> Callable[[Cluster], float]:
+    """`counts` are the options that --quick scales down."""
+
+    def measure(cluster: Cluster) -> float:
+        bench = cluster.bench
+        sizes = " ".join(f"--{name} {bench.scaled(count)}" for name, count in counts.items())
+        times = f"{warmup(cluster, workload)} --duration {bench.seconds(WINDOW_S)}"
+        return generate(cluster, f"{workload} {sizes} {times}")[key]
+
+    return measure
+
+
+def gap_after(how: signal.Signals) -> Callable[[Cluster], float]:
+    def once(cluster: Cluster) -> float:
+        leader = cluster.leader()
+        followers_first = sorted(cluster.members, key=lambda member: member is leader)
+        times = f"--warmup {cluster.bench.seconds(0.3)}"
+        if cluster.kind == ZOOKEEPER and "failover" not in cluster.warmed:
+            times = warmup(cluster, "failover")
+        with holding(cluster, f"failover {times}", followers_first) as writer:
+            leader.end(how)
+            time.sleep(0.4)  # a gap that is still open then is measured to its end
+        leader.start()
+        return writer.figures["max_us"]
+
+    def measure(cluster: Cluster) -> float:
+        kills = 1 if cluster.bench.quick else KILLS_PER_RUN
+        gap_us = statistics.median(once(cluster) for _ in range(kills))
+        cluster.leader()
+        return gap_us
+
+    return measure
+
+
+def fill(cluster: Cluster) -> int:
+    nodes = cluster.bench.scaled(FILLED_NODES)
+    if "fill" not in cluster.warmed:
+        generate(cluster, f"fill --count {nodes} --root {FILLED_ROOT} --keep")
+        cluster.warmed.add("fill")
+    cluster.members[0].wait_idle()
+    return nodes
+
+
+def memory(cluster: Cluster) -> float:
+    nodes = fill(cluster)
+    server = cluster.members[0]
+    is_jvm = cluster.kind == ZOOKEEPER
+    return (server.live_heap_bytes() if is_jvm else server.resident_bytes()) / nodes
+
+
+def restart(cluster: Cluster) -> float:
+    fill(cluster)
+    return cluster.members[0].time_restart(FILLED_ROOT) * 1e6
+
+
+def curve(cluster: Cluster, workload: str) -> Iterator[Figures]:
+    """Doubles the offered load until the server no longer keeps up."""
+    bench = cluster.bench
+    for rate in CURVE_RATES[:2] if bench.quick else CURVE_RATES:
+        times = f"{warmup(cluster, workload)} --duration {bench.seconds(CURVE_WINDOW_S)}"
+        point = generate(cluster, f"{workload} --rate {rate} {times}")
+        yield {key: point[key] for key in ("rate", "per_second", "p50_us", "p99_us")}
+        if point["per_second"] < 0.95 * rate:
+            return
+
+
+def throughput(label: str, stage: Stage, target: float | None, workload: str) -> Row:
+    return Row(label, stage, target, tables.per_second, figure("per_second", workload))
+
+
+def timing(label: str, stage: Stage, target: float | None, how: Callable[[Cluster], float]) -> Row:
+    return Row(label, stage, target, tables.duration, how)
+
+
+ROWS: Mapping[str, Row] = {
+    "get": throughput("get, 64 × 32", STANDALONE, 20, "get"),
+    "set": throughput("set, 64 × 32", STANDALONE, 10, "set"),
+    "create": throughput("create, 64 × 32", STANDALONE, 10, "create"),
+    "set3": throughput("set, 64 × 32, 3 members", ENSEMBLE, 10, "set"),
+    "mixed3": throughput("90% get, 10% set, 64 × 32, 3 members", ENSEMBLE, 15, "mixed"),
+    "tls": throughput("get over TLS, 64 × 32", TLS, None, "get"),
+    "cpu": timing(
+        "get, 256 × 1, server CPU per request",
+        STANDALONE,
+        3.5,
+        figure("server_cpu_us", "get -c 256 -p 1"),
+    ),
+    "get1": timing("get, 1 × 1, p50", ONE_CLIENT, 2.3, figure("p50_us", "get -c 1 -p 1")),
+    "set1": timing("set, 1 × 1, p50", ONE_CLIENT, 1.3, figure("p50_us", "set -c 1 -p 1")),
+    "fanout": timing(
+        "one set to 5,000 watchers, until the last event",
+        STANDALONE,
+        1.5,
+        figure("p50_us", "fanout", connections=5000),
+    ),
+    "storm": timing(
+        "registry storm",
+        STANDALONE,
+        2.5,
+        figure("p50_us", "storm", connections=2000, providers=5000, restarts=1000, services=50),
+    ),
+    "memory": Row("memory per node at 1M nodes", FILLED, 1.3, tables.size, memory),
+    "restart": timing("kill -9 at 1M nodes, until the first read", FILLED, 10, restart),
+    "failover": timing(
+        "kill -9 of the leader, longest gap in writes", ENSEMBLE, 5, gap_after(signal.SIGKILL)
+    ),
+    "handover": timing(
+        "SIGTERM to the leader, longest gap in writes", ENSEMBLE, None, gap_after(signal.SIGTERM)
+    ),
+}
