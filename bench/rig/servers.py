@@ -28,6 +28,7 @@ ATTEMPT_S = 0.2
 JARS = {
     "zookeeper": "/usr/share/java/zookeeper.jar",
     "libslf4j-java": "/usr/share/java/slf4j-simple.jar",
+    "libnetty-java": "/usr/share/java/netty-codec.jar",  # for TLS
 }
 JVM_FLAGS = ["-Xms4g", "-Xmx4g", "-XX:+UseParallelGC", "-XX:+UseTransparentHugePages"]
 QUICK_JVM_FLAGS = ["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
