@@ -4,10 +4,19 @@
 #include <openssl/provider.h>
 #include <pthread.h>
 
+static OSSL_PROVIDER *old_ciphers;
+
+static void unload_old_ciphers(void)
+{
+    OSSL_PROVIDER_unload(old_ciphers);
+}
+
 /* Java 8 and OpenSSL 1 encrypt stores with RC2 and DES. This adds no cipher to TLS. */
 static void load_old_ciphers(void)
 {
-    (void)OSSL_PROVIDER_try_load(NULL, "legacy", 1);
+    old_ciphers = OSSL_PROVIDER_try_load(NULL, "legacy", 1);
+    if (old_ciphers != NULL)
+        atexit(unload_old_ciphers);
 }
 
 static int parse_by_content(struct store_parser *parser, struct slice bytes)
