@@ -6,6 +6,7 @@ enum {
     FIRST_RESEND_MS = 200,
     LONGEST_RESEND_MS = 1600,
     REPEATED_ANSWER_MS = 100,
+    JOINER_ATTEMPTS = 2,
     SHORTEST_READ_ONLY_DELAY_MS = 2000,
 };
 
@@ -33,7 +34,7 @@ static bool may_lead_in(const struct membership *m, int64_t id)
 static bool may_lead(const struct consensus *c, const struct peer *sender, int64_t id)
 {
     return may_lead_in(c->active, id) || may_lead_in(c->proposed, id) ||
-           (sender != NULL && may_lead_in(sender->proposed, id));
+           may_lead_in(sender->proposed, id);
 }
 
 static bool abstains(const struct consensus *c)
@@ -41,9 +42,17 @@ static bool abstains(const struct consensus *c)
     return c->blank || roster_observes(c);
 }
 
+/* A ZooKeeper that has not seen the change would never vote for a joiner, so one stands only after
+ * it has been turned away, and withdraws if that gets nowhere. */
+static bool stands_as_joiner(const struct consensus *c)
+{
+    return !may_lead_in(c->active, c->id) && may_lead_in(c->proposed, c->id) &&
+           c->failed_attempts >= JOINER_ATTEMPTS;
+}
+
 static struct vote own_candidacy(const struct consensus *c)
 {
-    if (abstains(c) || !may_lead(c, NULL, c->id))
+    if (abstains(c) || !(may_lead_in(c->active, c->id) || stands_as_joiner(c)))
         return no_vote;
     return (struct vote){c->id, journal_last_zxid(&c->journal), c->current_epoch};
 }
@@ -130,23 +139,22 @@ static bool weigh(struct consensus *c, struct peer *peer)
 {
     struct election *e = &c->election;
     bool was_counted = peer->counted;
-    bool valid = roster_is_voter(c, peer->id) && peer->vote.zxid != -1 &&
-                 may_lead(c, peer, peer->vote.leader);
-    peer->counted = valid && peer->round >= e->round;
-    if (peer->role != PEER_LOOKING) {
-        peer->counted &= peer->round == e->round;
+    bool is_voter = roster_is_voter(c, peer->id);
+    bool valid = is_voter && peer->vote.zxid != -1 && may_lead(c, peer, peer->vote.leader);
+    peer->counted = valid && peer->round == e->round;
+    if (peer->role != PEER_LOOKING || abstains(c))
         return false;
-    }
-    if (!peer->counted || abstains(c))
-        return !abstains(c);
 
-    if (peer->round > e->round) {
+    /* A joiner with no candidate of its own still sets the round, or it would never count ours. */
+    if (is_voter && peer->round > e->round) {
         enter_round(c, peer->round);
-        peer->counted = true;
+        peer->counted = valid;
         struct vote own = own_candidacy(c);
-        cast(c, vote_beats(peer->vote, own) ? peer->vote : own);
+        cast(c, valid && vote_beats(peer->vote, own) ? peer->vote : own);
         return false;
     }
+    if (!peer->counted)
+        return true;
     if (vote_beats(peer->vote, e->vote)) {
         cast(c, peer->vote);
         return false;
@@ -157,6 +165,9 @@ static bool weigh(struct consensus *c, struct peer *peer)
 
 void election_hear(struct consensus *c, struct peer *peer, const struct notification *n)
 {
+    log_debug("Member %" PRId64 ", in role %d and round %" PRId64 ", votes for %" PRId64
+              " at 0x%" PRIx64 " of epoch %" PRId64,
+              peer->id, n->role, n->round, n->vote.leader, n->vote.zxid, n->vote.epoch);
     if (learn_membership(c, peer, n))
         return;
     bool repeated = peer->heard && (int32_t)peer->role == n->role && peer->round == n->round &&
@@ -235,6 +246,20 @@ static void serve_reads_when_due(struct consensus *c)
     }
 }
 
+static void resend(struct consensus *c)
+{
+    struct election *e = &c->election;
+    if (e->resend_interval_ms == LONGEST_RESEND_MS && stands_as_joiner(c)) {
+        c->failed_attempts = 0;
+        begin_voting(c);
+        return;
+    }
+    e->resend_interval_ms = LESSER(e->resend_interval_ms * 2, LONGEST_RESEND_MS);
+    e->resend_ms = c->now_ms + e->resend_interval_ms;
+    election_announce(c);
+    peers_dial_voters(c);
+}
+
 void election_advance(struct consensus *c)
 {
     struct election *e = &c->election;
@@ -251,12 +276,8 @@ void election_advance(struct consensus *c)
     } else if (vote_is_decided(c)) {
         become_settled(c, e->vote);
     } else {
-        if (c->now_ms >= e->resend_ms) {
-            e->resend_interval_ms = LESSER(e->resend_interval_ms * 2, LONGEST_RESEND_MS);
-            e->resend_ms = c->now_ms + e->resend_interval_ms;
-            election_announce(c);
-            peers_dial_voters(c);
-        }
+        if (c->now_ms >= e->resend_ms)
+            resend(c);
         wake_at(c, e->resend_ms);
         serve_reads_when_due(c);
     }

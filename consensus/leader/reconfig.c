@@ -6,7 +6,9 @@ static bool quorum_is_in_sync(const struct consensus *c, const struct membership
     voter_set voters = membership_voter_bit(m, c->id);
     LIST_EACH (each, &c->term.learners) {
         const struct learner *l = learner_of(each);
-        if (l->stage == LEARNER_LIVE && !l->observer)
+        /* One that has just been made an observer is about to come back as such. */
+        const struct member *now = membership_find(c->active, l->id);
+        if (l->stage == LEARNER_LIVE && !l->observer && (now == NULL || !now->observer))
             voters |= membership_voter_bit(m, l->id);
     }
     return membership_is_quorum(m, voters);

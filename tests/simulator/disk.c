@@ -262,12 +262,24 @@ static void on_store_epoch(void *context, enum stored_epoch file, int64_t epoch)
     begin_job(s, SIM_JOB_EPOCH);
 }
 
+static void trace_membership(const struct server *s, const char *kind, const struct membership *m)
+{
+    if (m == NULL || !s->world->tracing)
+        return;
+    struct buffer ids = {0};
+    for (size_t i = 0; i < m->count; i++)
+        buffer_printf(&ids, m->members[i].observer ? " (%" PRId64 ")" : " %" PRId64,
+                      m->members[i].id);
+    world_trace(s->world, "stores %s membership %" PRIx64 ":%s", kind, m->version, ids.data);
+    buffer_free(&ids);
+}
+
 static void on_store_membership(void *context, const struct membership *active,
                                 const struct membership *proposed)
 {
     struct server *s = context;
-    TRACE(s->world, "stores membership %" PRIx64 ", proposed %" PRIx64,
-          active != NULL ? active->version : 0, proposed != NULL ? proposed->version : 0);
+    trace_membership(s, "active", active);
+    trace_membership(s, "proposed", proposed);
     s->process.active_to_store = membership_copy(active);
     s->process.proposed_to_store = membership_copy(proposed);
     begin_job(s, SIM_JOB_MEMBERSHIP);

@@ -74,6 +74,21 @@ static void partition(struct world *w)
     w->coverage->partitions++;
 }
 
+/* The leader logs proposals that reach nobody, or only one follower. */
+static void strand_leader(struct world *w)
+{
+    size_t leader = server_index(draw_victim(w));
+    size_t companion = server_index(random_server(w));
+    int64_t until_us = w->now_us + 2 * MS * TICK_MS + draw_duration_us(w);
+    TRACE(w, "member %zu reaches only %zu until %" PRId64, leader + 1, companion + 1,
+          until_us / MS);
+    for (size_t i = 0; i < w->server_count; i++) {
+        if (i != companion)
+            w->blocked_until_us[leader][i] = until_us;
+    }
+    w->coverage->partitions++;
+}
+
 static void pause_one(struct world *w)
 {
     struct server *s = draw_victim(w);
@@ -112,11 +127,13 @@ static void on_fault(struct world *w, void *subject, uint64_t unused)
     (void)subject;
     (void)unused;
     static void (*const faults[])(struct world *) = {
-        crash_one, crash_one, crash_one, crash_many,  partition,   partition,
-        partition, pause_one, slow_disk, break_links, break_links, stop_one,
+        crash_one, crash_one, crash_one,   crash_many,  partition, partition,     partition,
+        pause_one, slow_disk, break_links, break_links, stop_one,  strand_leader, strand_leader,
     };
-    if (!w->calm)
-        faults[random_below(w, ARRAY_COUNT(faults))](w);
+    if (w->calm)
+        return;
+    faults[random_below(w, ARRAY_COUNT(faults))](w);
+    clients_burst(w);
 }
 
 static void on_ambush(struct world *w, void *subject, uint64_t unused)
@@ -201,7 +218,7 @@ static void on_scene(struct world *w, void *subject, uint64_t left)
 
 void faults_start(struct world *w)
 {
-    w->ambushes_left = 6;
+    w->ambushes_left = (int)random_below(w, 30);
     world_schedule(w, draw_duration_us(w) + 30 * round_trip_us(w), on_scene, NULL,
-                   6 + random_below(w, 14));
+                   8 + random_below(w, 20));
 }

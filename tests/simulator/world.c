@@ -121,7 +121,7 @@ static void put_member(struct buffer *text, size_t id, bool observer)
 /* A spare knows the members and calls itself an observer, until a reconfig lets it in. */
 static struct membership *draw_members(struct world *w)
 {
-    size_t voters = random_percent(w, 65) ? 3 : 5;
+    size_t voters = random_percent(w, 55) ? 3 : 5;
     size_t members = voters + (random_percent(w, 35) ? 1 + random_below(w, 2) : 0);
     w->server_count = members + (w->settings.quorum.reconfig_enabled ? random_below(w, 3) : 0);
 
@@ -162,7 +162,7 @@ static void draw_settings(struct world *w, const struct settings *defaults)
     w->network_us = 100 << random_below(w, 7);
     w->disk_us = 200 << random_below(w, 8);
     w->backlog_scale = random_percent(w, 25) ? 8192 : 1;
-    w->ambush_percent = random_percent(w, 50) ? (int)random_below(w, 25) : 0;
+    w->ambush_percent = random_percent(w, 50) ? (int)random_below(w, 40) : 0;
 }
 
 /* Small limits bring within a short run what real ones take hours to reach. */
