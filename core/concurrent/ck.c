@@ -1,5 +1,6 @@
 #include "core/concurrent/ck.h"
 
+#include "core/base/buffer.h"
 #include "core/base/list.h"
 
 #include <ck_epoch.h>
@@ -158,6 +159,7 @@ struct index {
     struct grace *grace;
     index_key *key_of;
     uint64_t shard_mask;
+    struct buffer *deferred; /* slots, by shard */
     struct shard *shards[];
 };
 
@@ -220,6 +222,7 @@ struct index *index_create(struct grace *grace, index_key *key_of, unsigned shar
 
 void index_destroy(struct index *index, void (*visit)(void *object))
 {
+    ASSERT(index->deferred == NULL);
     for (size_t i = 0; i <= index->shard_mask; i++) {
         struct shard *shard = index->shards[i];
         if (shard == NULL)
@@ -243,16 +246,49 @@ void *index_find(const struct index *index, struct slice key, uint64_t hash)
     return untagged(ck_hs_get(&shard->set, place_of(wanted, 0), wanted));
 }
 
-void *index_set(struct index *index, void *object, uint64_t hash)
+static struct shard *open_shard(struct index *index, size_t number, size_t slots)
 {
     changing = index;
-    struct shard *shard = index->shards[hash & index->shard_mask];
-    if (shard == NULL) {
-        shard = must_zalloc(sizeof *shard);
+    if (index->shards[number] == NULL) {
+        struct shard *shard = must_zalloc(sizeof *shard);
         ASSERT(ck_hs_init(&shard->set, CK_HS_MODE_SPMC | CK_HS_MODE_DIRECT | CK_HS_MODE_DELETE,
-                          place_of, same_key, &slot_allocator, FIRST_SHARD_SLOTS, 0));
-        STORE_RELEASE(index->shards[hash & index->shard_mask], shard);
+                          place_of, same_key, &slot_allocator, slots, 0));
+        STORE_RELEASE(index->shards[number], shard);
     }
+    return index->shards[number];
+}
+
+void index_defer(struct index *index, void *object, uint64_t hash)
+{
+    if (index->deferred == NULL)
+        index->deferred = must_zalloc((index->shard_mask + 1) * sizeof *index->deferred);
+    void *slot = tagged(object, hash);
+    buffer_append(&index->deferred[hash & index->shard_mask], slice_of(&slot, sizeof slot));
+}
+
+bool index_add_deferred(struct index *index, void (*refuse)(void *object))
+{
+    bool unique = true;
+    for (size_t number = 0; index->deferred != NULL && number <= index->shard_mask; number++) {
+        void **slots = (void **)index->deferred[number].data;
+        size_t count = index->deferred[number].size / sizeof *slots;
+        for (size_t i = 0; i < count; i++) {
+            struct shard *shard = open_shard(index, number, GREATER(2 * count, FIRST_SHARD_SLOTS));
+            if (!ck_hs_put(&shard->set, place_of(slots[i], 0), slots[i])) {
+                refuse(untagged(slots[i]));
+                unique = false;
+            }
+        }
+        buffer_free(&index->deferred[number]);
+    }
+    free(index->deferred);
+    index->deferred = NULL;
+    return unique;
+}
+
+void *index_set(struct index *index, void *object, uint64_t hash)
+{
+    struct shard *shard = open_shard(index, hash & index->shard_mask, FIRST_SHARD_SLOTS);
     HAPPENS_BEFORE(object);
     void *slot = tagged(object, hash);
     void *replaced = NULL;

@@ -39,6 +39,11 @@ void index_destroy(struct index *index, void (*visit)(void *object));
 void *index_find(const struct index *index, struct slice key, uint64_t hash);
 /* Returns the object that it replaces, or NULL. */
 void *index_set(struct index *index, void *object, uint64_t hash);
+/* For loading, with no readers: an object is not found until index_add_deferred, which fills each
+ * shard at once and at its final size. That returns false if a key came twice; the objects that it
+ * left out go to `refuse`. */
+void index_defer(struct index *index, void *object, uint64_t hash);
+bool index_add_deferred(struct index *index, void (*refuse)(void *object));
 void index_remove(struct index *index, void *object, uint64_t hash);
 
 /* A bounded queue of pointers. Thread: one producer and one consumer. */

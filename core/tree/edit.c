@@ -131,20 +131,18 @@ static void link_owned(struct node **first, struct node *node)
     STORE_RELEASE(*first, node);
 }
 
-/* False if the path has a living node, which then is lost to the index: only a damaged image
- * can cause that, and its tree is thrown away. */
-static bool enter_in_index(struct tree *tree, struct index *index, struct node *node)
+static void enter_in_index(struct tree *tree, struct index *index, struct node *node)
 {
     uint64_t hash = hash_bytes(node_path(node));
-    /* Only a shared tree keeps dead nodes, which readers must find from the first moment. */
-    if (tree->shared)
-        node->predecessor = index_find(index, node_path(node), hash);
-    struct node *replaced = index_set(index, node, hash);
     count_node(tree, node, 1);
-    if (replaced == node->predecessor)
-        return replaced == NULL || replaced->died != STILL_ALIVE;
-    node->predecessor = replaced;
-    return false;
+    if (tree->defers_indexing && !node->is_session) {
+        index_defer(index, node, hash);
+        return;
+    }
+    /* Only a shared tree keeps dead nodes, which readers must find from the first moment. */
+    if (tree->totals.retained_versions > 0)
+        node->predecessor = index_find(index, node_path(node), hash);
+    ASSERT(index_set(index, node, hash) == node->predecessor);
 }
 
 static struct node *find_or_add_session(struct tree *tree, int64_t id)
@@ -155,7 +153,7 @@ static struct node *find_or_add_session(struct tree *tree, int64_t id)
     struct node_content content = {.stat.version = SESSION_NOT_OPEN};
     session = node_create(tree, slice_of(&id, sizeof id), &content);
     session->is_session = true;
-    ASSERT(enter_in_index(tree, tree->sessions, session));
+    enter_in_index(tree, tree->sessions, session);
     link_sibling(&tree->first_session, session);
     return session;
 }
@@ -164,8 +162,7 @@ struct node *edit_insert(struct tree *tree, struct node *parent, struct slice pa
                          const struct node_content *content)
 {
     struct node *node = node_create(tree, path, content);
-    if (!enter_in_index(tree, tree->nodes, node))
-        return NULL;
+    enter_in_index(tree, tree->nodes, node);
     if (parent != NULL)
         link_sibling(&parent->first_child, node);
     else

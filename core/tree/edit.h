@@ -15,8 +15,8 @@ struct node_content {
 
 /* The living node at a path, or NULL. */
 struct node *edit_find(const struct tree *tree, struct slice path);
-/* Adds the root if `parent` is NULL. The parent's Stat is the caller's to update. NULL if the path
- * is taken, and then the tree is fit only to be destroyed. */
+/* The path is free. Adds the root if `parent` is NULL. The parent's Stat is the caller's to update.
+ */
 struct node *edit_insert(struct tree *tree, struct node *parent, struct slice path,
                          const struct node_content *content);
 /* A NULL `data` or `acl` keeps what the node has. */
@@ -28,6 +28,9 @@ void edit_remove(struct tree *tree, struct node *node);
 void edit_open_session(struct tree *tree, int64_t id, int32_t timeout_ms);
 /* Adds those of the system nodes that are missing. */
 void edit_add_system_nodes(struct tree *tree);
+/* While the tree `defers_indexing`, new nodes cannot be found until this. False if a path came
+ * twice, and then the tree is fit only to be destroyed. */
+bool edit_index_deferred(struct tree *tree);
 /* A tree without even a root. */
 struct tree *edit_new_tree(struct tree_options options);
 

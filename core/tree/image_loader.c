@@ -8,6 +8,7 @@
 
 /* Far above any jute.maxbuffer in use. It keeps a damaged length from being waited for. */
 #define LARGEST_ITEM_BYTES ((size_t)1 << 29)
+#define LISTED_TWICE "a node is listed twice"
 
 enum stage {
     SESSION_COUNT,
@@ -29,13 +30,14 @@ struct image_loader {
     enum stage stage;
     int32_t items_left;
     struct table acls;
-    struct node *last_parent;
+    struct buffer ancestors; /* from the root down to the last node */
 };
 
 struct image_loader *image_loader_open(struct tree_options options)
 {
     struct image_loader *loader = must_zalloc(sizeof *loader);
     loader->tree = edit_new_tree(options);
+    loader->tree->defers_indexing = true;
     return loader;
 }
 
@@ -97,6 +99,17 @@ static const char *load_acl(struct image_loader *loader, struct reader *r)
     return NULL;
 }
 
+/* In an image written depth first, a node's parent is on the way down to the node before it. */
+static struct node *find_ancestor(struct buffer *ancestors, struct slice path)
+{
+    for (; ancestors->size > 0; ancestors->size -= sizeof(struct node *)) {
+        struct node *last = ((struct node **)(ancestors->data + ancestors->size))[-1];
+        if (slice_equal(node_path(last), path))
+            return last;
+    }
+    return NULL;
+}
+
 static const char *place_node(struct image_loader *loader, struct slice path,
                               const struct node_content *content)
 {
@@ -108,14 +121,16 @@ static const char *place_node(struct image_loader *loader, struct slice path,
         struct slice parent_path = path_parent(path);
         if (slice_is_null(parent_path) || parent_path.size == 1)
             return "a node's path is malformed";
-        parent = loader->last_parent;
-        if (parent == NULL || !slice_equal(node_path(parent), parent_path))
-            parent = loader->last_parent = edit_find(tree, parent_path);
-        if (parent == NULL)
+        parent = find_ancestor(&loader->ancestors, parent_path);
+        if (parent == NULL && !edit_index_deferred(tree))
+            return LISTED_TWICE;
+        if (parent == NULL && (parent = edit_find(tree, parent_path)) == NULL)
             return "a node comes before its parent";
         parent->newest->stat.child_count++;
     }
-    return edit_insert(tree, parent, path, content) == NULL ? "a node is listed twice" : NULL;
+    struct node *node = edit_insert(tree, parent, path, content);
+    buffer_append(&loader->ancestors, slice_of(&node, sizeof node));
+    return NULL;
 }
 
 static const char *load_node(struct image_loader *loader, struct reader *r)
@@ -123,6 +138,9 @@ static const char *load_node(struct image_loader *loader, struct reader *r)
     struct slice path = reader_slice(r);
     if (slice_is(path, "/")) {
         loader->stage = COMPLETE;
+        loader->tree->defers_indexing = false;
+        if (!edit_index_deferred(loader->tree))
+            return LISTED_TWICE;
         return loader->tree->root == NULL ? "there is no root node" : NULL;
     }
     struct node_content content = {.data = reader_slice(r)};
@@ -179,6 +197,7 @@ struct tree *image_loader_close(struct image_loader *loader)
         }
     }
     table_free(&loader->acls);
+    buffer_free(&loader->ancestors);
     bool complete = loader->stage == COMPLETE;
     free(loader);
     if (!complete) {

@@ -124,6 +124,7 @@ struct tree {
     int64_t unportable_paths;
     int64_t quota_count;
     bool shared;
+    bool defers_indexing;
 
     struct table acls;
     struct acl *open_acl;

@@ -79,6 +79,11 @@ static void free_every_life(void *object)
     }
 }
 
+bool edit_index_deferred(struct tree *tree)
+{
+    return index_add_deferred(tree->nodes, free_every_life);
+}
+
 static void free_acl(struct table_link *link)
 {
     free(CONTAINER_OF(link, struct acl, by_content));
@@ -91,6 +96,7 @@ void tree_destroy(struct tree *tree)
     ASSERT(!tree_is_pinned(tree));
     LIST_EACH (link, &tree->pins)
         free(CONTAINER_OF(link, struct tree_pin, link));
+    edit_index_deferred(tree);
     index_destroy(tree->nodes, free_every_life);
     index_destroy(tree->sessions, free_every_life);
     table_drain(&tree->acls, free_acl);

@@ -84,7 +84,6 @@ static void apply_create(struct application *a, const struct txn_op *op)
                                        stat_of_new_node(a->header.zxid, a->header.time_ms),
                                        owner_of_new_node(a, op)};
         node = edit_insert(tree, parent, op->path, &content);
-        ASSERT(node != NULL);
         report_change(a, op->type, node, parent);
         quota_node_added(tree, op->path);
         quota_charge(tree, op->path, 1, (int64_t)op->data.size);

@@ -341,3 +341,21 @@ TEST(Tree, ReadersOnOtherThreadsSeeWholeTransactions)
     tree_unpin(pin);
     EXPECT_EQ(torn, 0);
 }
+
+TEST(Tree, AnImageNeedsParentsFirstAndEachPathOnce)
+{
+    auto nodes_loaded = [](std::initializer_list<const char *> paths) {
+        std::string image = i32(0) + i32(0);
+        for (const char *path : paths)
+            image += str(path) + str("") + i64(-1) + std::string(60, 0);
+        tree *loaded = load_image(image + str("/"));
+        int64_t count = loaded != nullptr ? tree_totals(loaded).nodes : -1;
+        tree_destroy(loaded);
+        return count;
+    };
+    EXPECT_EQ(nodes_loaded({"", "/a", "/b", "/a/c", "/b/c", "/a/c/d"}), 9);
+    EXPECT_EQ(nodes_loaded({"", "/a/c", "/a"}), -1);
+    EXPECT_EQ(nodes_loaded({"", "/a", "/a"}), -1);
+    EXPECT_EQ(nodes_loaded({"", "/a", "/a", "/b", "/a/c"}), -1);
+    EXPECT_EQ(nodes_loaded({"/a"}), -1);
+}
