@@ -158,6 +158,8 @@ void describe_txn(const struct txn *txn, int64_t offset, bool json)
     add_op(&item, &txn->op);
     if (txn->op.type == OP_MULTI || txn->op.type == OP_CLOSE_SESSION)
         add_parts(&item, &txn->op);
+    if (json && txn->has_digest)
+        json_object_set_new(item.object, "digest", json_sprintf("%lu", txn->digest));
     item_print(&item);
 }
 
