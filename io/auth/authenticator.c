@@ -193,7 +193,10 @@ void auth_sasl_step(const struct authenticator *auth, struct auth_sasl *sasl, st
     if (auth->login != NULL) {
         if (sasl->exchange == NULL)
             sasl->exchange = sasl_accept(auth->login, client_service);
+        bool failed_before = sasl->exchange->status == SASL_FAILED;
         status = sasl_step(sasl->exchange, token, &reply);
+        if (status == SASL_FAILED && !failed_before)
+            log_warn("a client failed SASL authentication: %s", sasl->exchange->failure.text);
     }
 
     sasl->body.size = 0;
@@ -206,8 +209,6 @@ void auth_sasl_step(const struct authenticator *auth, struct auth_sasl *sasl, st
     sasl->error = !sasl->close          ? ZK_OK
                   : auth->sasl_required ? ZK_SESSION_CLOSED_REQUIRE_AUTH
                                         : ZK_AUTH_FAILED;
-    if (status == SASL_FAILED)
-        log_warn("a client failed SASL authentication: %s", sasl->exchange->failure.text);
 }
 
 void auth_add_sasl(const struct authenticator *auth, const struct auth_sasl *sasl,

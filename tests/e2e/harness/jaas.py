@@ -1,6 +1,6 @@
 """JAAS files, and a throwaway Kerberos KDC on loopback.
 
-    both = {"QuorumServer": digest_users(member="pw"), "QuorumLearner": digest_login("member", "pw")}
+    both = {"QuorumServer": digest_users(zk="pw"), "QuorumLearner": digest_login("zk", "pw")}
     lab.ensemble(3, QUORUM_SASL, jaas_file(lab, both))
 
     kdc = Kdc(lab, ["zkquorum/localhost"])
