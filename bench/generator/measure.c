@@ -108,6 +108,10 @@ void measure_phase(struct run *run, const struct phase *phase)
     if (options->hold && has_begun)
         fputs("holding\n", stderr);
     let_run(run, "measuring", options->duration_s, options->hold);
+    /* A window in which nothing finished would give no figures. */
+    while (team_may_go_on(team) && team_completed(team) == from.completed &&
+           !team_wait(team, now_ns() + NS_PER_MS))
+        continue;
     struct mark to = mark_now(run);
     /* Requests still in flight count for latency, or a stall at the end would go unseen. */
     STORE_RELAXED(team->stopping, true);

@@ -12,14 +12,14 @@ static size_t value_bytes;
 /* A value is a stamp of its number and version, then a stretch of this that the stamp picks. */
 static uint8_t *pattern;
 
-void nodes_init(const char *path, size_t bytes)
+void nodes_init(const char *root_path, size_t bytes_per_value)
 {
-    root_bytes = strlen(path);
+    root_bytes = strlen(root_path);
     ASSERT(root_bytes + 2 * (1 + NAME_BYTES) < MAX_PATH_BYTES);
-    memcpy(root, path, root_bytes + 1);
-    value_bytes = bytes;
-    pattern = must_realloc(pattern, bytes + PATTERN_OFFSETS);
-    for (size_t i = 0; i < bytes + PATTERN_OFFSETS; i++)
+    memcpy(root, root_path, root_bytes + 1);
+    value_bytes = bytes_per_value;
+    pattern = must_realloc(pattern, value_bytes + PATTERN_OFFSETS);
+    for (size_t i = 0; i < value_bytes + PATTERN_OFFSETS; i++)
         pattern[i] = (uint8_t)hash_number(hash_number(i + 1));
 }
 

@@ -31,7 +31,7 @@ struct path {
     size_t size;
 };
 
-void nodes_init(const char *root, size_t value_bytes);
+void nodes_init(const char *root_path, size_t bytes_per_value);
 void nodes_free(void);
 const char *nodes_root(void);
 size_t nodes_value_bytes(void);

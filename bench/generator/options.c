@@ -208,7 +208,7 @@ static void add_server(const char *name)
         usage_error("cannot resolve '%s': %s", server->host, gai_strerror(code));
     /* A name such as localhost has both kinds, and a server most often listens on IPv4. */
     const struct addrinfo *chosen = found;
-    for (const struct addrinfo *other = found; other != NULL; other = other->ai_next)
+    for (const struct addrinfo *other = found->ai_next; other != NULL; other = other->ai_next)
         if (chosen->ai_family != AF_INET && other->ai_family == AF_INET)
             chosen = other;
     memcpy(&server->address, chosen->ai_addr, chosen->ai_addrlen);

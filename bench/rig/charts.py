@@ -39,7 +39,7 @@ def draw_ratios(results: Results, path: Path) -> None:
     if not ratios:
         return
     lines = (
-        f'{-place} {ratio} {target or "NaN"} "{label}" "{tables.significant(ratio)}×"'
+        f'{-place} {ratio} {target or 0} "{label}" "{tables.significant(ratio)}×"'
         for place, (label, (ratio, target)) in enumerate(ratios.items())
     )
     lowest = min(1, *(0.8 * ratio for ratio, _ in ratios.values()))
@@ -56,7 +56,7 @@ set grid xtics lc rgb '#dddddd' dt solid
 set key below
 plot $ratios using 2:1:(1):2:($1-0.32):($1+0.32):ytic(4) with boxxyerror \\
         fill solid noborder lc rgb '{COLOURS[PADDOCK]}' title 'measured', \\
-    '' using 3:1 with points pt 13 ps 0.9 lc rgb '#f2b134' title 'target', \\
+    '' using ($3 > 0 ? $3 : NaN):1 with points pt 13 ps 0.9 lc rgb '#f2b134' title 'target', \\
     '' using ($3 > $2 ? $3 : $2):1:5 with labels left offset 0.6,0 notitle
 """
     draw(path, 900, 120 + 28 * len(ratios), block("ratios", lines) + script)
@@ -68,13 +68,13 @@ def draw_latency(results: Results, path: Path) -> None:
     script = f"""
 set multiplot layout 1,{len(results.curves)}
 set logscale xy
-set xlabel 'requests offered per second'
+set xlabel 'requests offered per second' offset 0,0.8
 set xtics ({RATE_TICS})
 set ytics ({LATENCY_TICS})
 set xrange [3e3:*]
-set yrange [10:2e6]
+set yrange [8:2e6]
 set grid lc rgb '#dddddd' dt solid
-set key below maxrows 2
+set key below maxrows 2 height 1
 """
     for workload, servers in results.curves.items():
         lines = []

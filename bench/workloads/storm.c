@@ -176,7 +176,7 @@ static void plan_round(const struct run *run)
     for (int64_t i = 0; i < run->options->restarts; i++) {
         providers[next_to_restart].node += stride;
         changed_in_round[next_to_restart % services.count] = round_number;
-        next_to_restart = (next_to_restart + 1) % provider_count;
+        next_to_restart = next_to_restart + 1 < provider_count ? next_to_restart + 1 : 0;
     }
     for (size_t i = 0; i < run->team->driver_count; i++)
         desks[i].first_close_ns = INT64_MAX;
