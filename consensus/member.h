@@ -132,7 +132,7 @@ struct consensus_options {
     size_t cache_bytes;     /* committed transactions kept for a DIFF */
     size_t backlog_bytes;   /* how far a learner, or our own log, may fall behind */
     uint32_t final_counter; /* a leader steps down rather than propose this counter */
-    bool no_extensions;     /* look like ZooKeeper to every peer */
+    bool no_extensions;     /* agree on none with any peer, and wait as ZooKeeper does */
 };
 
 /* Asks nothing of the host before the first consensus_flush. Copies all three structs. */

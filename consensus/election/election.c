@@ -68,7 +68,7 @@ void election_tell(struct consensus *c, struct peer *peer)
         .membership = buffer_slice(&c->active_text),
     };
     struct buffer proposed = {0};
-    if (c->proposed != NULL && !c->options.no_extensions) {
+    if (c->proposed != NULL) {
         membership_format(c->proposed, &proposed);
         n.proposed_membership = buffer_slice(&proposed);
     }

@@ -233,10 +233,14 @@ void network_break_links(struct server *s)
 {
     if (!server_is_up(s) || !server_enter(s, NULL, NULL, 0))
         return;
-    LIST_EACH (each, &s->process.ends) {
-        struct end *end = CONTAINER_OF(each, struct end, in_process);
-        if (random_percent(s->world, 50))
-            continue;
+    struct list *ends = &s->process.ends;
+    for (uint64_t count = 1 + random_below(s->world, 4); count > 0 && !list_is_empty(ends);
+         count--) {
+        struct list *chosen = ends;
+        for (uint64_t steps = 1 + random_below(s->world, 16); steps > 0 || chosen == ends;
+             steps -= steps > 0)
+            chosen = chosen->next;
+        struct end *end = CONTAINER_OF(chosen, struct end, in_process);
         TRACE(s->world, "has its link with %" PRId64 " broken", end->other->server->id);
         close_abruptly(end);
         consensus_link_closed(s->process.consensus, end->link);
