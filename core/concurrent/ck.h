@@ -1,4 +1,4 @@
-/* ck.h: the three things Paddock takes from Concurrency Kit. Only ck.c includes its headers: they
+/* ck.h: the two things Paddock takes from Concurrency Kit. Only ck.c includes its headers: they
  * are not C++, and ThreadSanitizer has to be told what their assembly orders. */
 #pragma once
 
@@ -26,25 +26,6 @@ struct grace_reader *grace_reader_open(struct grace *grace);
 void grace_reader_close(struct grace_reader *reader);
 void grace_enter(struct grace_reader *reader);
 void grace_leave(struct grace_reader *reader);
-
-/* Objects by their key. Thread: one writer; readers inside a section of `grace`. */
-struct index;
-
-typedef struct slice index_key(const void *object);
-
-struct index *index_create(struct grace *grace, index_key *key_of, unsigned shard_bits);
-/* Calls `visit` on each object, then frees the index. */
-void index_destroy(struct index *index, void (*visit)(void *object));
-/* `hash` is hash_bytes of the key. */
-void *index_find(const struct index *index, struct slice key, uint64_t hash);
-/* Returns the object that it replaces, or NULL. */
-void *index_set(struct index *index, void *object, uint64_t hash);
-/* For loading, with no readers: an object is not found until index_add_deferred, which fills each
- * shard at once and at its final size. That returns false if a key came twice; the objects that it
- * left out go to `refuse`. */
-void index_defer(struct index *index, void *object, uint64_t hash);
-bool index_add_deferred(struct index *index, void (*refuse)(void *object));
-void index_remove(struct index *index, void *object, uint64_t hash);
 
 /* A bounded queue of pointers. Thread: one producer and one consumer. */
 struct channel;

@@ -4,19 +4,16 @@
 #include "core/tree/node.h"
 #include "core/tree/path.h"
 
-static inline bool path_is_digested(struct slice path)
-{
-    return !slice_starts_with(path, slice_text(SYSTEM_PATH "/"));
-}
-
 static inline uint32_t digest_content(struct slice path, struct slice data)
 {
     return checksum_crc32(checksum_crc32(CRC32_START, path), data);
 }
 
-static inline uint64_t digest_node(uint32_t content_crc, const struct stored_stat *stat,
-                                   int64_t owner)
+static inline uint32_t digest_share(struct slice path, uint32_t content_crc,
+                                    const struct stored_stat *stat, int64_t owner)
 {
+    if (slice_starts_with(path, slice_text(SYSTEM_PATH "/")))
+        return 0;
     uint8_t bytes[6 * sizeof(int64_t) + 3 * sizeof(int32_t)];
     uint8_t *at = store_i64(bytes, stat->czxid);
     at = store_i64(at, stat->mzxid);

@@ -24,7 +24,8 @@ static struct node_version *version_allocate(const struct tree *tree, int32_t da
 {
     size_t room = data_bytes > INLINE_DATA_BYTES ? sizeof(struct shared_data *)
                                                  : (size_t)GREATER(data_bytes, 0);
-    struct node_version *version = must_alloc(sizeof *version + room);
+    struct node_version *version =
+        must_alloc(GREATER(offsetof(struct node_version, data) + room, sizeof *version));
     version->sequence = tree->sequence;
     version->older = NULL;
     version->data_bytes = data_bytes;
@@ -72,9 +73,15 @@ static void count_version(struct tree *tree, const struct node *node, int64_t si
         return;
     }
     tree->totals.data_bytes += sign * GREATER(version->data_bytes, 0);
-    if (path_is_digested(node_path(node)))
-        tree->digest +=
-            (uint64_t)sign * digest_node(version->content_crc, &version->stat, node_owner(node));
+    tree->digest += (uint64_t)sign * version->digest_share;
+}
+
+static void set_stat(const struct node *node, struct node_version *version,
+                     const struct stored_stat *stat)
+{
+    version->stat = *stat;
+    version->digest_share =
+        digest_share(node_path(node), version->content_crc, stat, node_owner(node));
 }
 
 static void count_node(struct tree *tree, const struct node *node, int64_t sign)
@@ -109,7 +116,7 @@ static struct node *node_create(struct tree *tree, struct slice path,
     if (node->has_owner)
         node_ownership(node)->owner = content->owner;
     node->newest = version_with_data(tree, path, content->data);
-    node->newest->stat = content->stat;
+    set_stat(node, node->newest, &content->stat);
     node->newest->acl = acl_retain(content->acl);
     return node;
 }
@@ -181,13 +188,13 @@ void edit_update(struct tree *tree, struct node *node, const struct stored_stat 
     struct node_version *old = node->newest;
     count_version(tree, node, -1);
     if (!tree->shared && data == NULL && acl == NULL) {
-        old->stat = *stat;
+        set_stat(node, old, stat);
         count_version(tree, node, 1);
         return;
     }
     struct node_version *version = data != NULL ? version_with_data(tree, node_path(node), *data)
                                                 : version_with_data_of(tree, old);
-    version->stat = *stat;
+    set_stat(node, version, stat);
     version->acl = acl_retain(acl != NULL ? acl : old->acl);
     version->older = old;
     STORE_RELEASE(node->newest, version);

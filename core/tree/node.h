@@ -8,6 +8,7 @@
 #include "core/base/list.h"
 #include "core/base/table.h"
 #include "core/concurrent/ck.h"
+#include "core/tree/index.h"
 #include "core/tree/view.h"
 
 #define STILL_ALIVE UINT64_MAX
@@ -56,8 +57,9 @@ struct node_version {
     struct acl *acl;
     struct stored_stat stat;
     uint32_t content_crc; /* of path and data, so that a new Stat is cheap to digest */
-    int32_t data_bytes;   /* -1 for null */
-    uint8_t data[];       /* the bytes, or a pointer to shared_data */
+    uint32_t digest_share;
+    int32_t data_bytes; /* -1 for null */
+    uint8_t data[];     /* the bytes, or a pointer to shared_data */
 };
 
 struct node_links {

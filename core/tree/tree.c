@@ -12,18 +12,13 @@ enum {
     SESSION_SHARD_BITS = 6
 };
 
-static struct slice key_of_node(const void *node)
-{
-    return node_path(node);
-}
-
 struct tree *edit_new_tree(struct tree_options options)
 {
     struct tree *tree = must_zalloc_aligned(sizeof *tree);
     tree->options = options;
     tree->grace = grace_create();
-    tree->nodes = index_create(tree->grace, key_of_node, NODE_SHARD_BITS);
-    tree->sessions = index_create(tree->grace, key_of_node, SESSION_SHARD_BITS);
+    tree->nodes = index_create(tree->grace, NODE_SHARD_BITS);
+    tree->sessions = index_create(tree->grace, SESSION_SHARD_BITS);
     tree->open_acl = acl_intern(tree, acl_open());
     list_init(&tree->pins);
     return tree;
@@ -63,9 +58,9 @@ struct tree *tree_create(struct tree_options options)
     return tree;
 }
 
-static void free_every_life(void *object)
+static void free_every_life(struct node *node)
 {
-    for (struct node *node = object, *predecessor; node != NULL; node = predecessor) {
+    for (struct node *predecessor; node != NULL; node = predecessor) {
         for (struct node_version *version = node->newest, *older; version != NULL;
              version = older) {
             older = version->older;

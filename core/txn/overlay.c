@@ -106,6 +106,7 @@ static struct node_facts facts_of(const struct node *node)
                                .next_suffix = version->stat.cversion,
                                .data_bytes = GREATER(version->data_bytes, 0),
                                .content_crc = version->content_crc,
+                               .digest_share = version->digest_share,
                                .owner = node_owner(node),
                                .acl = acl_retain(version->acl)};
 }
@@ -130,21 +131,14 @@ struct pending_node *overlay_at(struct overlay *overlay, struct slice path)
     return node;
 }
 
-static uint64_t digest_share(const struct pending_node *node)
-{
-    if (!node->facts.exists || !path_is_digested(pending_path(node)))
-        return 0;
-    return digest_node(node->facts.content_crc, &node->facts.stat, node->facts.owner);
-}
-
 /* Takes over the reference to the new facts' ACL, and leaves the old one's to the caller. */
 static void replace_facts(struct overlay *overlay, struct pending_node *node,
                           const struct node_facts *facts)
 {
     leave_owner(overlay, node);
-    overlay->digest -= digest_share(node);
+    overlay->digest -= node->facts.digest_share;
     node->facts = *facts;
-    overlay->digest += digest_share(node);
+    overlay->digest += node->facts.digest_share;
     if (facts->exists && owner_kind_of(overlay->tree->options, facts->owner) == OWNER_SESSION)
         join_owner(overlay, node);
 }
@@ -153,6 +147,9 @@ void overlay_set(struct overlay *overlay, struct pending_node *node, struct node
 {
     struct undo_step step = {node, node->facts};
     buffer_append(&overlay->undo, slice_of(&step, sizeof step));
+    facts.digest_share =
+        facts.exists ? digest_share(pending_path(node), facts.content_crc, &facts.stat, facts.owner)
+                     : 0;
     acl_retain(facts.acl);
     replace_facts(overlay, node, &facts);
 }

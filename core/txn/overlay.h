@@ -12,6 +12,7 @@ struct node_facts {
     int32_t next_suffix; /* goes on past overflow, where stat.cversion sticks */
     int32_t data_bytes;
     uint32_t content_crc;
+    uint32_t digest_share; /* overlay_set fills it */
     int64_t owner;
     struct acl *acl;
 };

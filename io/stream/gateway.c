@@ -6,7 +6,7 @@
 enum {
     REQUEST_SLOTS = 32768,
     TOUCH_SLOTS = 4,
-    REQUESTS_PER_VISIT = 64,
+    PREFETCHED_BYTES = sizeof(struct request) + 3 * CACHE_LINE_BYTES,
     /* Past this no more writes are admitted, until the slowest reactor has caught up. */
     MOST_STREAM_BYTES = 64 << 20,
     /* A reactor with nothing to send is left asleep until it holds back this much garbage. */
@@ -84,18 +84,27 @@ int64_t gateway_next_deadline_ms(const struct gateway *gateway)
     return LESSER(gateway->lag_check_ms, session_tracker_next_deadline_ms(gateway->local_sessions));
 }
 
+static void visit_next_lane(struct gateway *gateway)
+{
+    struct channel *requests = gateway->lanes[gateway->next_lane].requests;
+    gateway->next_lane = (gateway->next_lane + 1) % gateway->lane_count;
+    gateway->batch_count = gateway->batch_taken = 0;
+    for (char *request;
+         gateway->batch_count < REQUESTS_PER_VISIT && (request = channel_take(requests)) != NULL;) {
+        for (size_t at = 0; at < PREFETCHED_BYTES; at += CACHE_LINE_BYTES)
+            __builtin_prefetch(request + at);
+        gateway->batch[gateway->batch_count++] = (struct request *)request;
+    }
+}
+
 static struct request *take_request(struct gateway *gateway)
 {
-    for (unsigned visits = 0; visits <= gateway->lane_count; visits++) {
-        if (gateway->taken_from_lane++ < REQUESTS_PER_VISIT) {
-            struct request *request = channel_take(gateway->lanes[gateway->next_lane].requests);
-            if (request != NULL)
-                return request;
-        }
-        gateway->next_lane = (gateway->next_lane + 1) % gateway->lane_count;
-        gateway->taken_from_lane = 0;
+    for (unsigned visits = 0; gateway->batch_taken == gateway->batch_count; visits++) {
+        if (visits == gateway->lane_count)
+            return NULL;
+        visit_next_lane(gateway);
     }
-    return NULL;
+    return gateway->batch[gateway->batch_taken++];
 }
 
 static bool stream_is_full(const struct gateway *gateway)
@@ -146,6 +155,8 @@ bool gateway_has_work(struct gateway *gateway, bool admitting)
     if (admitting && gateway->after_upgrade != NULL)
         return true;
     admitting = admitting && !stream_is_full(gateway);
+    if (admitting && gateway->batch_taken < gateway->batch_count)
+        return true;
     for (unsigned i = 0; i < gateway->lane_count; i++) {
         struct lane *lane = &gateway->lanes[i];
         if (!channel_is_empty(lane->touches) || (admitting && !channel_is_empty(lane->requests)))

@@ -7,6 +7,10 @@
 #include "io/stream/lane.h"
 #include "io/stream/stream.h"
 
+enum {
+    REQUESTS_PER_VISIT = 16
+};
+
 /* Each group of fields has one writer and its own cache line. */
 struct lane {
     struct gateway *gateway;
@@ -45,7 +49,10 @@ struct gateway {
     bool concerns_everyone;
 
     unsigned next_lane;
-    unsigned taken_from_lane;
+    /* Taken from one lane together, so that their memory is on its way before it is read. */
+    struct request *batch[REQUESTS_PER_VISIT];
+    unsigned batch_count;
+    unsigned batch_taken;
     struct buffer touches;
 
     int64_t next_session;

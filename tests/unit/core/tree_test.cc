@@ -359,3 +359,19 @@ TEST(Tree, AnImageNeedsParentsFirstAndEachPathOnce)
     EXPECT_EQ(nodes_loaded({"", "/a", "/a", "/b", "/a/c"}), -1);
     EXPECT_EQ(nodes_loaded({"/a"}), -1);
 }
+
+TEST(Tree, FindsEveryNodeThroughGrowthAndChurn)
+{
+    constexpr int PATHS = 30000;
+    Leader leader;
+    std::mt19937 random(5);
+    std::vector<bool> exists(PATHS);
+    for (int step = 0; step < 4 * PATHS; step++) {
+        unsigned number = random() % PATHS;
+        std::string path = "/" + std::to_string(number);
+        ASSERT_EQ(leader.write(exists[number] ? delete_op(path) : create_op(path)), ZK_OK);
+        exists[number] = !exists[number];
+        if (step % 100 == 0)
+            leader.collect(tree_view(leader.tree));
+    }
+}

@@ -1,0 +1,201 @@
+#include "core/tree/index.h"
+
+#include "core/tree/node.h"
+
+/* A shard is an array of slots, probed linearly. A slot holds a node's address under 16 bits of
+ * its hash. That tag also says where the slot belongs, so neither a probe nor growth touches the
+ * nodes that it passes, and a lookup costs one cache line here.
+ *
+ * A node never moves within an array, and a removed one leaves a mark, so a reader cannot miss a
+ * node that stays. When nodes and marks fill an array, the writer publishes a new one. */
+
+typedef uint64_t slot;
+
+enum {
+    TAG_SHIFT = 48,
+    TAG_BITS = 16,
+    EMPTY = 0,
+    REMOVED = 1,
+    SLOTS_PER_LINE = 8
+};
+
+struct shard_use {
+    uint32_t nodes;
+    uint32_t marks;
+};
+
+struct index {
+    struct grace *grace;
+    uint64_t shard_mask;
+    struct shard_use *use;
+    struct buffer *deferred; /* slots, by shard */
+    /* An array's address under its length in cache lines, so that one load gets both. */
+    CACHE_ALIGNED uint64_t shards[];
+};
+
+struct slots {
+    slot *first;
+    size_t count;
+};
+
+static uint64_t packed(const void *address, uint64_t top)
+{
+    ASSERT((uintptr_t)address >> TAG_SHIFT == 0 && top >> TAG_BITS == 0);
+    return (uintptr_t)address | top << TAG_SHIFT;
+}
+
+static void *address_in(uint64_t word)
+{
+    return (void *)(uintptr_t)(word << TAG_BITS >> TAG_BITS);
+}
+
+static struct slots slots_of(const struct index *index, size_t shard)
+{
+    uint64_t word = LOAD_ACQUIRE(index->shards[shard]);
+    return (struct slots){address_in(word), (word >> TAG_SHIFT) * SLOTS_PER_LINE};
+}
+
+static slot *home_of(struct slots slots, uint64_t tagged)
+{
+    return slots.first + ((tagged >> TAG_SHIFT) * slots.count >> TAG_BITS);
+}
+
+static slot *after(struct slots slots, slot *at)
+{
+    return at + 1 < slots.first + slots.count ? at + 1 : slots.first;
+}
+
+static bool holds(slot held, struct slice path, uint64_t tagged)
+{
+    return (held ^ tagged) >> TAG_SHIFT == 0 && held > REMOVED &&
+           slice_equal(node_path(address_in(held)), path);
+}
+
+struct index *index_create(struct grace *grace, unsigned shard_bits)
+{
+    size_t shard_count = (size_t)1 << shard_bits;
+    struct index *index = must_zalloc_aligned(sizeof *index + shard_count * sizeof(uint64_t));
+    index->grace = grace;
+    index->shard_mask = shard_count - 1;
+    index->use = must_zalloc(shard_count * sizeof *index->use);
+    return index;
+}
+
+void index_destroy(struct index *index, void (*visit)(struct node *node))
+{
+    ASSERT(index->deferred == NULL);
+    for (size_t shard = 0; shard <= index->shard_mask; shard++) {
+        struct slots slots = slots_of(index, shard);
+        for (size_t i = 0; i < slots.count; i++) {
+            if (slots.first[i] > REMOVED)
+                visit(address_in(slots.first[i]));
+        }
+        free(slots.first);
+    }
+    free(index->use);
+    free(index);
+}
+
+struct node *index_find(const struct index *index, struct slice path, uint64_t hash)
+{
+    struct slots slots = slots_of(index, hash & index->shard_mask);
+    if (slots.count == 0)
+        return NULL;
+    for (slot *at = home_of(slots, hash);; at = after(slots, at)) {
+        slot held = LOAD_ACQUIRE(*at);
+        if (held == EMPTY || holds(held, path, hash))
+            return address_in(held);
+    }
+}
+
+/* Keeps a quarter of the slots empty, which bounds the probes and ends every miss. */
+static struct slots make_room(struct index *index, size_t shard, size_t more_nodes)
+{
+    struct shard_use *use = &index->use[shard];
+    struct slots old = slots_of(index, shard);
+    if ((use->nodes + use->marks + more_nodes) * 4 <= old.count * 3)
+        return old;
+
+    size_t lines = (use->nodes + more_nodes) * 15 / 8 / SLOTS_PER_LINE + 1;
+    struct slots slots = {must_zalloc(lines * CACHE_LINE_BYTES), lines * SLOTS_PER_LINE};
+    for (size_t i = 0; i < old.count; i++) {
+        if (old.first[i] <= REMOVED)
+            continue;
+        slot *at = home_of(slots, old.first[i]);
+        while (*at != EMPTY)
+            at = after(slots, at);
+        *at = old.first[i];
+    }
+    use->marks = 0;
+    STORE_RELEASE(index->shards[shard], packed(slots.first, lines));
+    if (old.first != NULL)
+        grace_retire(index->grace, old.first);
+    return slots;
+}
+
+/* There must be room. */
+static struct node *put(struct index *index, size_t shard, slot added)
+{
+    struct slots slots = slots_of(index, shard);
+    slot *vacant = NULL, *at = home_of(slots, added);
+    for (; *at != EMPTY; at = after(slots, at)) {
+        if (*at == REMOVED && vacant == NULL)
+            vacant = at;
+        /* The tags first: most often the new node's own path is not needed. */
+        if ((*at ^ added) >> TAG_SHIFT == 0 && holds(*at, node_path(address_in(added)), added))
+            return address_in(__atomic_exchange_n(at, added, __ATOMIC_RELEASE));
+    }
+    index->use[shard].nodes++;
+    index->use[shard].marks -= vacant != NULL;
+    STORE_RELEASE(*(vacant != NULL ? vacant : at), added);
+    return NULL;
+}
+
+struct node *index_set(struct index *index, struct node *node, uint64_t hash)
+{
+    make_room(index, hash & index->shard_mask, 1);
+    return put(index, hash & index->shard_mask, packed(node, hash >> TAG_SHIFT));
+}
+
+void index_remove(struct index *index, const struct node *node, uint64_t hash)
+{
+    size_t shard = hash & index->shard_mask;
+    struct slots slots = slots_of(index, shard);
+    slot *at = home_of(slots, hash);
+    for (; address_in(*at) != node; at = after(slots, at))
+        ASSERT(*at != EMPTY);
+    /* No probe needs to pass a slot that has an empty one after it. */
+    bool needs_mark = *after(slots, at) != EMPTY;
+    index->use[shard].nodes--;
+    index->use[shard].marks += needs_mark;
+    STORE_RELEASE(*at, needs_mark ? REMOVED : EMPTY);
+}
+
+void index_defer(struct index *index, struct node *node, uint64_t hash)
+{
+    if (index->deferred == NULL)
+        index->deferred = must_zalloc((index->shard_mask + 1) * sizeof *index->deferred);
+    slot added = packed(node, hash >> TAG_SHIFT);
+    buffer_append(&index->deferred[hash & index->shard_mask], slice_of(&added, sizeof added));
+}
+
+bool index_add_deferred(struct index *index, void (*refuse)(struct node *node))
+{
+    bool unique = true;
+    for (size_t shard = 0; index->deferred != NULL && shard <= index->shard_mask; shard++) {
+        const slot *added = (const slot *)index->deferred[shard].data;
+        size_t count = index->deferred[shard].size / sizeof *added;
+        make_room(index, shard, count);
+        for (size_t i = 0; i < count; i++) {
+            struct node *replaced = put(index, shard, added[i]);
+            if (replaced != NULL) {
+                refuse(replaced);
+                unique = false;
+            }
+        }
+        buffer_free(&index->deferred[shard]);
+    }
+    free(index->deferred);
+    index->deferred = NULL;
+    return unique;
+}

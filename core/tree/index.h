@@ -1,0 +1,26 @@
+/* index.h: nodes by their path, in shards that each grow on their own so that no pause is long.
+ *
+ * Thread: one writer; readers inside a section of `grace`. */
+#pragma once
+
+#include "core/base/buffer.h"
+
+struct grace;
+struct index;
+struct node;
+
+struct index *index_create(struct grace *grace, unsigned shard_bits);
+/* Calls `visit` on each node, then frees the index. Nothing may be deferred. */
+void index_destroy(struct index *index, void (*visit)(struct node *node));
+
+/* `hash` is hash_bytes of the path. */
+struct node *index_find(const struct index *index, struct slice path, uint64_t hash);
+/* Returns the node that it replaces, or NULL. */
+struct node *index_set(struct index *index, struct node *node, uint64_t hash);
+void index_remove(struct index *index, const struct node *node, uint64_t hash);
+
+/* For loading, with no readers: a node is not found until index_add_deferred, which fills each
+ * shard at once and at its final size. That returns false if a path came twice; the nodes that it
+ * left out go to `refuse`. */
+void index_defer(struct index *index, struct node *node, uint64_t hash);
+bool index_add_deferred(struct index *index, void (*refuse)(struct node *node));
