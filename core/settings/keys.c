@@ -44,7 +44,7 @@ static const char *const log_levels[] = {"debug", "info", "warn", "error", NULL}
     {prefix "clientHostnameVerification", KEY_PROPERTY, FLAG(tls.verify_client_host_names, between_members)}, \
     {prefix "allowReverseDnsLookup",      KEY_PROPERTY, FLAG(tls.allow_reverse_dns, between_members)}, \
     {prefix "crl",                        KEY_PROPERTY, BOOL(tls.check_revocation, false)}, \
-    {prefix "protocol",                   KEY_PROPERTY, TEXT(tls.protocol, "TLSv1.3")}, \
+    {prefix "protocol",                   KEY_PROPERTY, TEXT(tls.protocol, "TLS")}, \
     {prefix "enabledProtocols",           KEY_PROPERTY, TEXT(tls.enabled_protocols, NULL)}, \
     {prefix "ciphersuites",               KEY_PROPERTY, TEXT(tls.cipher_suites, NULL)}, \
     {prefix "handshakeDetectionTimeoutMillis", KEY_PROPERTY, NUMBER(tls.handshake_detection_timeout_ms, 5000, 1)}

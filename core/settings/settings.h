@@ -129,7 +129,7 @@ struct tls_settings {
     bool allow_reverse_dns;
     bool check_revocation;         /* crl */
     bool reload;                   /* client.certReload, sslQuorumReloadCertFiles */
-    const char *protocol;          /* TLSv1.3 */
+    const char *protocol;          /* TLS */
     const char *enabled_protocols; /* Java's names, with commas between */
     const char *cipher_suites;     /* likewise */
     int32_t handshake_detection_timeout_ms;

@@ -188,8 +188,7 @@ static int choose_versions(const struct tls_settings *settings, struct versions 
     int result = 0;
     char *rest = names;
     for (char *name; result == 0 && (name = strtok_r(rest, LIST_SEPARATORS, &rest)) != NULL;) {
-        /* `protocol` names the newest version, not the only one. */
-        if (!listed && (strcasecmp(name, "TLS") == 0 || strcasecmp(name, "TLSv1.3") == 0))
+        if (strcasecmp(name, "TLS") == 0)
             *out = (struct versions){true, true};
         else if (strcasecmp(name, "TLSv1.3") == 0)
             out->tls13 = true;

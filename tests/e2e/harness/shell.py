@@ -3,8 +3,10 @@
 import subprocess
 
 from .process import HOST, PATIENCE_S, java
-from .server import ZOOKEEPER_CLASSPATH, Settings
+from .server import JARS, ZOOKEEPER_CLASSPATH, Settings
 
+# Debian's jar does not name all of Netty that its TLS client needs.
+CLASSPATH = f"{ZOOKEEPER_CLASSPATH}:{JARS}/netty-resolver.jar"
 OVER_TLS = {
     "zookeeper.client.secure": "true",
     "zookeeper.clientCnxnSocket": "org.apache.zookeeper.ClientCnxnSocketNetty",
@@ -15,8 +17,8 @@ def java_identities(port: int, properties: Settings) -> set[tuple[str, str]]:
     """Who the server takes a client with these -D flags for, as (scheme, id) pairs."""
     flags = [f"-D{key}={value}" for key, value in properties.items()]
     shell = ["org.apache.zookeeper.ZooKeeperMain", "-server", f"{HOST}:{port}", "whoami"]
-    command = java(ZOOKEEPER_CLASSPATH, *flags, *shell)
+    command = java(CLASSPATH, *flags, *shell)
     done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=PATIENCE_S)
-    _, heading, table = done.stdout.partition("Auth scheme: User\n")
-    assert heading, done.stdout + done.stderr
+    table = done.stdout.partition("Auth scheme: User\n")[2]
+    assert table, done.stdout + done.stderr
     return {(scheme, id) for scheme, _, id in (row.partition(": ") for row in table.splitlines())}

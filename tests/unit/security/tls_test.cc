@@ -312,7 +312,10 @@ TEST_F(Tls, TakesProtocolsAndCiphersByJavasNames)
     listener.protocol = "TLSv1.2";
     dialler.enabled_protocols = "TLSv1.3";
     EXPECT_SAYS(shake(), "listener: unsupported protocol");
+    listener.protocol = "TLSv1.3";
     dialler.enabled_protocols = "TLSv1.1, TLSv1.2";
+    EXPECT_SAYS(shake(), "listener: unsupported protocol");
+    listener.enabled_protocols = "TLSv1.2";
     listener.cipher_suites = "TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384,NO_SUCH_SUITE";
     EXPECT_EQ(shake(), "CN=client");
     dialler.cipher_suites = "TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256";
