@@ -54,6 +54,13 @@ static void close_every_session(struct desk *desk)
     ASSERT(desk->sessions.count == 0);
 }
 
+static void move_view(struct desk *desk, const struct report *report)
+{
+    desk->view = report->view;
+    desk->zxid = report->zxid;
+    desk->node_count = report->node_count;
+}
+
 static void change_service(struct desk *desk, const struct report *report)
 {
     if (report->mode != desk->mode || report->tree != desk->tree)
@@ -68,14 +75,12 @@ static void change_service(struct desk *desk, const struct report *report)
     }
     desk->mode = report->mode;
     desk->tree = report->tree;
-    desk->view = report->view;
-    desk->zxid = report->zxid;
+    move_view(desk, report);
 }
 
 static void take_transaction(struct desk *desk, const struct report *report, struct request *own)
 {
-    desk->view = report->view;
-    desk->zxid = report->zxid;
+    move_view(desk, report);
     /* First, so that a session that has expired does not hear of its own nodes going. */
     if (report->type == OP_CLOSE_SESSION) {
         struct caller *caller = desk_find_session(desk, report->session);

@@ -48,6 +48,7 @@ struct desk {
     struct tree_reader *reader;
     uint64_t view;
     int64_t zxid;
+    int64_t node_count;
     int64_t now_us;
 
     struct list attention; /* callers with output, or that may go on, or that are closing */

@@ -245,6 +245,10 @@ int32_t read_descendant_count(struct read *read)
     int32_t error = find(read, reader_slice(&read->body), PERM_READ, &found);
     if (error != ZK_OK)
         return error;
+    if (node_path(found.node).size == 0) {
+        put_i32(body_of_reply(read), (int32_t)(desk->node_count - 1));
+        return ZK_OK;
+    }
     int32_t count = 0;
     for (const struct node *node = view_first_child(found.node, desk->view); node != NULL;
          node = view_next_below(desk->tree, desk->view, found.node, node))

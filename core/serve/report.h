@@ -39,7 +39,7 @@ struct request {
 enum report_kind {
     REPORT_APPLIED,       /* a transaction, with `own` if a client of this member asked for it */
     REPORT_ANSWER,        /* `error` answers `own` */
-    REPORT_SERVE,         /* `mode`, `tree`, `view` and `zxid` */
+    REPORT_SERVE,         /* `mode`, `tree`, `view`, `zxid` and `node_count` */
     REPORT_SESSION_TAKEN, /* any connection of `session` but that of `generation` is to close */
     REPORT_SESSION_MOVED, /* to another member */
 };
@@ -52,6 +52,7 @@ struct report {
     int32_t error;
     int64_t session;
     int64_t zxid;
+    int64_t node_count;
     union {
         uint64_t view;
         uint64_t generation;

@@ -180,13 +180,14 @@ void gateway_report(struct gateway *gateway, const struct report *report)
 void gateway_serve(struct gateway *gateway, enum serving_mode mode, struct tree *tree)
 {
     ASSERT((mode == SERVING_NOTHING) == (tree == NULL));
-    if (tree != NULL)
+    struct report report = {.kind = REPORT_SERVE, .mode = mode, .tree = tree};
+    if (tree != NULL) {
         tree_share(tree);
-    gateway_report(gateway, &(struct report){.kind = REPORT_SERVE,
-                                             .mode = mode,
-                                             .tree = tree,
-                                             .view = tree != NULL ? tree_view(tree) : 0,
-                                             .zxid = tree != NULL ? tree_zxid(tree) : 0});
+        report.view = tree_view(tree);
+        report.zxid = tree_zxid(tree);
+        report.node_count = tree_totals(tree).nodes;
+    }
+    gateway_report(gateway, &report);
     if (mode == gateway->mode && tree == gateway->tree)
         return;
     gateway->mode = mode;
@@ -228,10 +229,12 @@ void gateway_applied(struct gateway *gateway, const struct txn_outcome *outcome,
         audit_session_end(gateway->audit, outcome);
         sessions_forget(gateway, report.session);
     }
-    if (gateway->mode != SERVING_NOTHING)
-        gateway_report(gateway, &report);
-    else
+    if (gateway->mode == SERVING_NOTHING) {
         ASSERT(report.own == NULL);
+        return;
+    }
+    report.node_count = tree_totals(gateway->tree).nodes;
+    gateway_report(gateway, &report);
 }
 
 void gateway_answer(struct gateway *gateway, struct submission *own, int32_t error)
