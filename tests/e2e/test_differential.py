@@ -53,11 +53,12 @@ class Script:
     def part(self, in_multi):
         path, data, acl = self.path(), self.data(), self.acl()
         flags = self.rng.choices(range(4), [12, 3, 1, 1])[0]
+        ttl_ms = 3_600_000 if in_multi else self.rng.choice([0, 3_600_000])
         choices = [
             op.create(path, data, acl, flags),
             op.create(path, data, acl, flags),
             op.create_container(path, data, acl),
-            op.create_ttl(path, self.rng.choice([0, 3_600_000]), data, acl, Flag.TTL),
+            op.create_ttl(path, ttl_ms, data, acl, Flag.TTL),
             *[op.delete(path, self.version())] * 3,
             *[op.set_data(path, data, self.version())] * 2,
         ]
@@ -73,7 +74,7 @@ class Script:
             *(read(path, watch) for read in (op.exists, op.get_data, op.get_children2)),
             op.get_children(path, watch),
             op.get_acl(path),
-            op.get_all_children_number(path),
+            op.get_all_children_number(path or "/"),
             op.get_ephemerals(path if path.isprintable() else "/"),
             op.multi_read(op.get_data(path), op.get_children(self.path())),
             op.get_data("/zookeeper/quota/a/zookeeper_stats"),

@@ -201,6 +201,13 @@ def test_a_failed_multi_changes_and_fires_nothing(client):
     assert client.call(op.multi())[1:] == (reply.zxid + 1, Err.OK, [])
 
 
+def test_a_bad_ttl_fails_its_own_part_of_a_multi(lab):
+    client = lab.standalone(settings={"extendedTypesEnabled": True}).connect()
+    for ttl_ms in 0, MAX_TTL_MS + 1:
+        parts = client.run(op.multi(op.create("/a"), op.create_ttl("/b", ttl_ms), op.check("/a")))
+        assert [part.value for part in parts] == [0, Err.BAD_ARGUMENTS, Err.RUNTIME_INCONSISTENCY]
+
+
 def test_multi_refuses_parts_that_do_not_belong(client):
     for stranger in op.get_data("/"), op.set_acl("/", OPEN), op.sync(), op.create("/b", flags=7):
         assert client.error(op.multi(op.create("/a"), stranger)) == Err.MARSHALLING, stranger
