@@ -1,4 +1,4 @@
-/* status.h: answers the four-letter words, on a thread of its own.
+/* status.h: answers the four-letter words, on threads of its own.
  *
  * Thread: the main thread, but for status_handle_word. */
 #pragma once

@@ -1,0 +1,28 @@
+/* words.h: the text of each four-letter word.
+ *
+ * Thread: word_find any; word_answer any that has no loop of its own. */
+#pragma once
+
+#include "io/status/report.h"
+
+/* Each has a thread, so that a word waits only for its own kind. */
+enum word_cost {
+    WORD_QUICK,
+    WORD_MONITORS, /* polled by monitoring; its report has the host figures */
+    WORD_LISTS,    /* takes time in proportion to the connections, sessions or watches */
+    WORD_COSTS,
+};
+
+struct word_call;
+
+struct word {
+    const char *letters;
+    enum word_cost cost;
+    bool needs_service;
+    void (*put)(struct word_call *call);
+};
+
+/* NULL for an unknown word. */
+const struct word *word_find(const char *letters);
+void word_answer(const struct word *word, struct subject *subject, int64_t argument,
+                 struct buffer *out);
