@@ -192,10 +192,10 @@ static void list_disk(const struct listing *l, const struct server_report *r)
     gauge(l, "paddock_snapshot_files", h->sizes.snapshot_count, "Snapshots on disk.");
     gauge(l, "paddock_log_files", h->sizes.log_count, "Log files on disk.");
     gauge(l, "paddock_data_disk_free_bytes", h->snapshots.free_bytes, "Free under dataDir.");
-    gauge(l, "paddock_data_disk_size_bytes", h->snapshots.total_bytes, "Size of dataDir's disk.");
+    gauge(l, "paddock_data_disk_total_bytes", h->snapshots.total_bytes, "Size of dataDir's disk.");
     gauge(l, "paddock_log_disk_free_bytes", h->log.free_bytes, "Free under dataLogDir.");
-    gauge(l, "paddock_log_disk_size_bytes", h->log.total_bytes, "Size of dataLogDir's disk.");
-    gauge(l, "paddock_log_shares_disk", h->one_device, "1 if log and snapshots share a device.");
+    gauge(l, "paddock_log_disk_total_bytes", h->log.total_bytes, "Size of dataLogDir's disk.");
+    gauge(l, "paddock_shared_disk", h->one_device, "1 if log and snapshots share a device.");
     gauge(l, "paddock_purge_interval_hours", r->settings->storage.purge_interval_hours,
           "autopurge.purgeInterval; 0 is off.");
 }
@@ -219,10 +219,11 @@ static void list_process(const struct listing *l, const struct server_report *r)
     real(l, METRIC_COUNTER, "process_cpu_seconds_total", (double)r->host.cpu_us / 1e6,
          "CPU time of the process.");
     gauge(l, "process_resident_memory_bytes", r->host.resident_bytes, "Resident memory.");
-    gauge(l, "uptime", r->uptime_ms, "Time since the start, ms.");
+    gauge(l, "uptime", r->consensus.broadcasting_ms, "Time under the present leader, ms.");
+    gauge(l, "paddock_process_uptime_ms", r->uptime_ms, "Time since the start, ms.");
     gauge(l, "open_file_descriptor_count", r->host.open_descriptors, "Open descriptors.");
     gauge(l, "max_file_descriptor_count", r->host.most_descriptors, "The descriptor limit.");
-    gauge(l, "paddock_connection_limit", r->settings->client.max_connections,
+    gauge(l, "paddock_max_connections", r->settings->client.max_connections,
           "maxCnxns; 0 is unlimited.");
 }
 
