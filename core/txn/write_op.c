@@ -90,7 +90,11 @@ static void screen_multi(struct reader *r, struct write_screening *screening)
             r->failed = true;
         if (!creates)
             continue;
-        r->failed |= acl_lacks_an_id(op.acl) || !ttl_fits_mode(&op);
+        r->failed |= acl_lacks_an_id(op.acl);
+        /* A time to live that is out of range fails its own part, on the leader. */
+        if (op.type == OP_CREATE_TTL && mode_has_ttl(op.mode))
+            continue;
+        r->failed |= !ttl_fits_mode(&op);
         screening->creates_ephemeral |= mode_is_ephemeral(op.mode);
         if (screening->error == ZK_OK)
             screening->error = create_check_form(&op, true);
