@@ -8,7 +8,20 @@ from pathlib import Path
 
 import pytest
 
-from harness import ZOOKEEPER, Closed, Code, Err, Flag, assert_same_dump, dump_tree, op, wait_until
+from harness import (
+    PADDOCK,
+    ZOOKEEPER,
+    Acl,
+    Closed,
+    Code,
+    Err,
+    Flag,
+    assert_same_dump,
+    assert_same_trees,
+    dump_tree,
+    op,
+    wait_until,
+)
 from harness.protocol import OPEN, blob, i32
 
 MAX_FRAME = 1_048_575
@@ -81,35 +94,46 @@ def test_unknown_and_internal_opcodes_are_refused(server, client):
     assert client.exists("/box")
 
 
-@pytest.mark.sanitize
-@pytest.mark.parametrize("members", [1, 3])
-def test_an_opcode_and_flags_that_disagree_are_refused(lab, members):
-    settings = {"extendedTypesEnabled": True}
-    server = (
-        lab.standalone(settings=settings)
-        if members == 1
-        else lab.ensemble(members, settings).followers()[0]
-    )
-    client = server.connect()
+def assert_disagreeing_creates_are_refused(client):
     requests = [
-        op.create("/a", flags=Flag.CONTAINER),
-        op.create2("/a", flags=Flag.CONTAINER),
-        *(op.create_container("/a", flags=flags) for flags in range(4)),
-        *(op.create_ttl("/a", ttl, flags=flags) for flags in range(5) for ttl in (-1, 1000)),
+        op.create("/x", flags=Flag.CONTAINER),
+        op.create2("/x", flags=Flag.CONTAINER),
+        *(op.create_container("/x", flags=flags) for flags in range(4)),
+        *(op.create_ttl("/x", ttl, flags=flags) for flags in range(5) for ttl in (-1, 1000)),
     ]
     assert [reply.err for reply in client.pipeline(requests)] == [Err.BAD_ARGUMENTS] * len(requests)
-    assert client.children("/") == ["zookeeper"]
 
 
-@pytest.mark.sanitize
-def test_every_truncation_is_answered_and_keeps_the_connection(lab):
-    client = lab.standalone(settings={"extendedTypesEnabled": True}).connect()
-    client.run_all([op.create("/a"), op.create("/a/old")])
-    before = dump_tree(client)
+def assert_truncations_are_refused(client):
     for request in WRITES + READS:
         cuts = (op.Request(request.code, request.body[:n]) for n in range(len(request.body)))
         assert {reply.err for reply in client.pipeline(cuts)} == {Err.MARSHALLING}, request
-    assert_same_dump(dump_tree(client), before)
+
+
+@pytest.mark.parametrize(
+    "leader", [*(pytest.param(k, marks=pytest.mark.sanitize) for k in (None, PADDOCK)), ZOOKEEPER]
+)
+def test_malformed_requests_are_answered_and_change_nothing(lab, leader):
+    settings = {"extendedTypesEnabled": True}
+    if leader:
+        ensemble = lab.ensemble([PADDOCK, PADDOCK, leader], settings)
+        ensemble.elect(leader)
+        client = ensemble.followers()[0].connect()
+    else:
+        client = lab.standalone(settings=settings).connect()
+    client.run_all([op.create("/a"), op.create("/a/old")])
+    before = dump_tree(client)
+    assert_disagreeing_creates_are_refused(client)
+    assert_truncations_are_refused(client)
+    assert_same_dump(assert_same_trees(lab.servers), before)
+
+
+@pytest.mark.sanitize
+def test_an_acl_must_be_text_and_of_bounded_length(client):
+    entries = [Acl(perms, "world", "anyone") for perms in range(4097)]
+    for acl in entries, [Acl(1, "digest", b"\xff:x")]:
+        assert client.error(op.create("/a", acl=acl)) == Err.INVALID_ACL
+    assert client.error(op.create("/a", acl=entries[:-1])) == Err.OK
 
 
 def mangle(rng, request):

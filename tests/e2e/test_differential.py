@@ -7,7 +7,7 @@ import random
 
 import pytest
 
-from harness import OPEN, ZOOKEEPER, Acl, Flag, Perm, Stat, WatchType, dump_tree, op
+from harness import OPEN, PADDOCK, ZOOKEEPER, Acl, Flag, Perm, Stat, WatchType, dump_tree, op
 
 SUPER = {"DigestAuthenticationProvider.superDigest": "super:D/InIHSb7yEEbrWz8b9l71RjZJU="}
 SETTINGS = {
@@ -17,9 +17,10 @@ SETTINGS = {
     "forceSync": "no",
 }
 NO_REAPING = {"znode.container.checkIntervalMs": 3_600_000}
-ODD_PATHS = ["", "/", "a", "/a/", "/a//b", "/a/.", "/a/\0", "/a/\x7f", "/zookeeper/config"]
+ODD_PATHS = ["", "/", "a", "/a/", "/a//b", "/a/.", "/a/\0", "/a/\x7f", "/zookeeper/quota"]
 QUOTA = "count=-1,bytes=-1=;byteHardLimit=12;countHardLimit=4"
 SESSIONS = 3
+LONG = pytest.mark.long
 
 
 class Script:
@@ -97,8 +98,12 @@ class Script:
         return self.read()
 
 
+def counter(zxid):
+    return zxid % 2**32
+
+
 class Side:
-    """One server, and its answers with clocks and session ids taken out."""
+    """One server, and its answers with clocks, epochs and session ids taken out."""
 
     def __init__(self, server, modern):
         self.server = server
@@ -118,17 +123,20 @@ class Side:
     def plain(self, value):
         if isinstance(value, Stat):
             owner = self.names[value.ephemeral_owner]
-            return value._replace(ctime=0, mtime=0, ephemeral_owner=owner)
+            zxids = {name: counter(getattr(value, name)) for name in ("czxid", "mzxid", "pzxid")}
+            return value._replace(ctime=0, mtime=0, ephemeral_owner=owner, **zxids)
         return [self.plain(item) for item in value] if isinstance(value, (list, tuple)) else value
 
     def events(self, client, ordered=True):
         client.run(op.ping())
-        events, client.events = [e if self.modern else e[:2] for e in client.events], []
+        events = [(e.type, e.path, self.modern and counter(e.zxid)) for e in client.events]
+        client.events.clear()
         return events if ordered else sorted(events)
 
     def ask(self, number, request):
-        reply = self.plain(self.clients[number].call(request))
-        return reply, [self.events(client) for client in self.clients]
+        reply = self.clients[number].call(request)
+        events = [self.events(client) for client in self.clients]
+        return counter(reply.zxid), reply.err, self.plain(reply.value), events
 
     def replace_session(self, number):
         self.clients[number].close()
@@ -139,16 +147,31 @@ class Side:
         return {path: self.plain(node) for path, node in dump_tree(self.clients[0]).items()}
 
 
+def server_in(lab, kinds):
+    """A standalone server, or the first member of an ensemble whose last kind leads."""
+    if len(kinds) == 1:
+        return lab.standalone(kinds[0], SETTINGS, NO_REAPING)
+    ensemble = lab.ensemble(kinds, SETTINGS, NO_REAPING)
+    ensemble.elect(kinds[-1])
+    return ensemble.followers()[0]
+
+
 @pytest.mark.parametrize(
-    "seed", [0, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(1, 9))]
+    "kinds, seed, steps",
+    [
+        pytest.param([PADDOCK], 0, 3000, id="standalone"),
+        pytest.param([PADDOCK, PADDOCK, ZOOKEEPER], 1, 1000, id="following zookeeper"),
+        pytest.param([ZOOKEEPER, ZOOKEEPER, PADDOCK], 2, 3000, id="leading zookeeper", marks=LONG),
+        pytest.param([PADDOCK] * 3, 3, 3000, id="follower", marks=LONG),
+        *(pytest.param([PADDOCK], n, 5000, id=f"seed {n}", marks=LONG) for n in range(4, 8)),
+    ],
 )
-def test_random_requests_get_zookeepers_answers(lab, seed):
-    reference = lab.standalone(ZOOKEEPER, SETTINGS, NO_REAPING)
+def test_random_requests_get_zookeepers_answers(lab, kinds, seed, steps):
+    reference = server_in(lab, [ZOOKEEPER])
     modern = not reference.word("srvr").startswith("Zookeeper version: 3.8")
-    ours = Side(lab.standalone(settings=SETTINGS, properties=NO_REAPING), modern)
-    theirs = Side(reference, modern)
+    ours, theirs = Side(server_in(lab, kinds), modern), Side(reference, modern)
     script = Script(seed, modern)
-    for step in range(4000):
+    for step in range(steps):
         number, request = script.rng.randrange(SESSIONS), script.request()
         assert ours.ask(number, request) == theirs.ask(number, request), (step, number, request)
         if script.rng.random() < 0.01:

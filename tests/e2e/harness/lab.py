@@ -43,6 +43,16 @@ class Ensemble:
 
         return wait_until(settled, "one leader with all running members serving")
 
+    def elect(self, kind: str) -> Server:
+        """Restarts leaders until one of that kind leads. Give that kind the highest id."""
+        for _ in range(10):
+            if (leader := self.leader()).kind == kind:
+                return leader
+            leader.kill()
+            self.leader()
+            self.start()
+        raise AssertionError(f"no {kind} was elected")
+
     def followers(self) -> list[Server]:
         self.leader()
         return [server for server in self.running() if server.mode() == "follower"]
