@@ -91,7 +91,8 @@ static struct request *draw_request(struct world *w, struct client *client)
     static const enum create_mode modes[] = {CREATE_PERSISTENT, CREATE_EPHEMERAL, CREATE_CONTAINER};
     const char *path = paths[random_below(w, ARRAY_COUNT(paths))];
     uint64_t choice = random_below(w, 100);
-    if (choice < 20)
+    /* One client only reads, so that its syncs do not wait behind writes of its own. */
+    if (choice < 10 || client == &w->clients[0])
         return new_request(w, client, SUBMIT_SYNC, OP_SYNC);
     if (choice < 30)
         return new_create(w, client, NULL, CREATE_PERSISTENT);

@@ -89,6 +89,20 @@ static void strand_leader(struct world *w)
     w->coverage->partitions++;
 }
 
+/* The others know at once that the leader is gone, and it does not. */
+static void depose_leader(struct world *w)
+{
+    struct server *leader = draw_victim(w);
+    int64_t until_us = w->now_us + 2 * MS * TICK_MS + draw_duration_us(w);
+    TRACE(w, "member %" PRId64 " is cut off until %" PRId64, leader->id, until_us / MS);
+    for (size_t i = 0; i < w->server_count; i++) {
+        w->blocked_until_us[server_index(leader)][i] = until_us;
+        w->blocked_until_us[i][server_index(leader)] = until_us;
+        network_break_links(&w->servers[i], leader);
+    }
+    w->coverage->partitions++;
+}
+
 static void pause_one(struct world *w)
 {
     struct server *s = draw_victim(w);
@@ -104,7 +118,7 @@ static void slow_disk(struct world *w)
 
 static void break_links(struct world *w)
 {
-    network_break_links(draw_victim(w));
+    network_break_links(draw_victim(w), random_server(w));
 }
 
 static void stop_one(struct world *w)
@@ -128,7 +142,7 @@ static void on_fault(struct world *w, void *subject, uint64_t unused)
     (void)unused;
     static void (*const faults[])(struct world *) = {
         crash_one, crash_one, crash_one,   crash_many,  partition, partition,     partition,
-        pause_one, slow_disk, break_links, break_links, stop_one,  strand_leader, strand_leader,
+        pause_one, slow_disk, break_links, break_links, stop_one,  depose_leader, strand_leader,
     };
     if (w->calm)
         return;

@@ -229,19 +229,23 @@ void network_crash(struct server *s, enum crash how)
     }
 }
 
-void network_break_links(struct server *s)
+static struct end *find_end_towards(struct server *s, const struct server *peer)
+{
+    LIST_EACH (each, &s->process.ends) {
+        struct end *end = CONTAINER_OF(each, struct end, in_process);
+        if (end->other->server == peer)
+            return end;
+    }
+    return NULL;
+}
+
+void network_break_links(struct server *s, const struct server *peer)
 {
     if (!server_is_up(s) || !server_enter(s, NULL, NULL, 0))
         return;
-    struct list *ends = &s->process.ends;
-    for (uint64_t count = 1 + random_below(s->world, 4); count > 0 && !list_is_empty(ends);
-         count--) {
-        struct list *chosen = ends;
-        for (uint64_t steps = 1 + random_below(s->world, 16); steps > 0 || chosen == ends;
-             steps -= steps > 0)
-            chosen = chosen->next;
-        struct end *end = CONTAINER_OF(chosen, struct end, in_process);
-        TRACE(s->world, "has its link with %" PRId64 " broken", end->other->server->id);
+    for (struct end *end;
+         (end = find_end_towards(s, peer)) != NULL && random_percent(s->world, 85);) {
+        TRACE(s->world, "has a link with %" PRId64 " broken", peer->id);
         close_abruptly(end);
         consensus_link_closed(s->process.consensus, end->link);
         s->world->coverage->links_broken++;

@@ -211,7 +211,8 @@ void disk_crash(struct server *s, enum crash how);
 
 void network_fill_host(struct consensus_host *host);
 void network_crash(struct server *s, enum crash how);
-void network_break_links(struct server *s);
+/* Breaks most links between the two. The peer hears of it through the network. */
+void network_break_links(struct server *s, const struct server *peer);
 void network_free(struct world *w);
 
 /* clients.c */

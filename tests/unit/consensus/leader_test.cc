@@ -1,0 +1,553 @@
+// The member under test is 3, and leads epoch 2.
+#include "tests/unit/consensus/rig.h"
+
+namespace
+{
+
+std::vector<Bytes> first_epoch(int count)
+{
+    std::vector<Bytes> txns;
+    for (int counter = 1; counter <= count; counter++)
+        txns.push_back(txn(Z(1, counter)));
+    return txns;
+}
+
+struct Leading : testing::Test, Rig {
+    Leading()
+    {
+        history = first_epoch(3);
+    }
+
+    // A session from the first epoch, which is nobody's yet.
+    static constexpr int64_t SESSION = Z(1, 1);
+
+    Request &create(const Bytes &path, int64_t session = SESSION, int32_t timeout_ms = 30 * TICK)
+    {
+        return submit(SUBMIT_WRITE, session, OP_CREATE, create_body(path), timeout_ms);
+    }
+
+    Request &reconfig(const Bytes &joining, const Bytes &leaving)
+    {
+        return submit(SUBMIT_WRITE, SESSION, OP_RECONFIG,
+                      (joining.empty() ? i32(-1) : str(joining)) +
+                          (leaving.empty() ? i32(-1) : str(leaving)) + i32(-1) + i64(-1));
+    }
+};
+
+using ZooKeeperLearner = Leading;
+using Reconfig = Leading;
+using HandOver = Leading;
+
+TEST_F(ZooKeeperLearner, GetsNothingBetweenNewLeaderAndUpToDate)
+{
+    Link &first = lead();
+    Link &late = greet(2, Z(1, 3));
+    EXPECT_EQ(late.lines(true), (Lines{"DIFF 1:3", "NEWLEADER 2:0"}));
+    open_session(7);
+    first.send(ACK, Z(2, 1));
+    pass(TICK);
+    EXPECT_EQ(late.lines(true), Lines{});
+    late.send(ACK, Z(2, 0));
+    EXPECT_EQ(late.lines(), (Lines{"UPTODATE", "PROPOSAL 2:1", "COMMIT 2:1"}));
+}
+
+TEST_F(ZooKeeperLearner, GetsOpenProposalsOnlyAfterUpToDate)
+{
+    lead();
+    Request &open = open_session(7);
+    Link &late = greet(2, Z(1, 2));
+    late.send(ACK, Z(2, 0));
+    EXPECT_EQ(late.lines(), (Lines{"DIFF 1:3", "PROPOSAL 1:3", "COMMIT 1:3", "NEWLEADER 2:0",
+                                   "UPTODATE", "PROPOSAL 2:1"}));
+    EXPECT_FALSE(open.error);
+    late.send(ACK, Z(2, 1));
+    EXPECT_EQ(open.error, ZK_OK);
+}
+
+TEST_F(ZooKeeperLearner, MayAcknowledgeTheDiffAheadOfNewLeader)
+{
+    start();
+    win_election();
+    Link &learner = greet(1, Z(1, 1));
+    learner.send(ACK, Z(1, 2));
+    learner.send(ACK, Z(1, 3));
+    EXPECT_EQ(serving, SERVING_NOTHING);
+    learner.send(ACK, Z(2, 0));
+    learner.send(ACK, Z(2, 0));
+    EXPECT_EQ(serving, SERVING_LEADER);
+    EXPECT_FALSE(learner.closed);
+    EXPECT_EQ(tree_zxid(the_tree()), Z(2, 0));
+}
+
+TEST_F(ZooKeeperLearner, IsNeverTruncatedWhereItMayHaveNoRecord)
+{
+    Link &first = lead();
+    open_session(7);
+    first.send(ACK, Z(2, 1));
+    EXPECT_EQ(greet(2, Z(1, 5)).lines(), (Lines{"SNAP 2:1 of 2:1", "NEWLEADER 2:0"}));
+    EXPECT_EQ(greet(2, Z(1, 5), PADDOCK).lines(),
+              (Lines{"TRUNC 1:3", "PROPOSAL 2:1", "COMMIT 2:1", "NEWLEADER 2:0"}));
+}
+
+TEST_F(ZooKeeperLearner, GetsASnapLabelledAboveItsLastZxid)
+{
+    lead();
+    EXPECT_EQ(greet(2, Z(1, 5)).lines().front(), "SNAP 2:0 of 2:0");
+}
+
+TEST_F(ZooKeeperLearner, KeepsAnOpenProposalAndServesOnlyOnceItIsCommitted)
+{
+    Link &first = lead();
+    hold_log = true;
+    open_session(7);
+    Link &back = greet(2, Z(2, 1));
+    back.send(ACK, Z(2, 0));
+    EXPECT_EQ(back.lines(), (Lines{"DIFF 1:3", "NEWLEADER 2:0"}));
+    first.send(ACK, Z(2, 1));
+    EXPECT_EQ(back.lines(), Lines{"UPTODATE"});
+}
+
+TEST_F(ZooKeeperLearner, GetsEveryTransactionAndEveryCommitWithNoGap)
+{
+    Link &zookeeper = lead();
+    Link &paddock = join(2, PADDOCK);
+    open_session(7);
+    open_session(8);
+    paddock.send(ACK, Z(2, 2));
+    EXPECT_EQ(zookeeper.lines(),
+              (Lines{"PROPOSAL 2:1", "PROPOSAL 2:2", "COMMIT 2:1", "COMMIT 2:2"}));
+    EXPECT_EQ(paddock.lines(), (Lines{"PROPOSAL 2:1", "PROPOSAL 2:2", "COMMIT 2:2"}));
+}
+
+TEST_F(ZooKeeperLearner, GetsATransactionForEachWriteEvenARefusedOne)
+{
+    Link &learner = lead();
+    learner.request(SESSION, 1, OP_CREATE, "cut");
+    learner.request(99, 2, OP_CREATE, create_body("/a"));
+    learner.request(SESSION, 3, OP_CREATE, create_body("/a"));
+    std::vector<Packet> sent = learner.packets();
+    ASSERT_EQ(sent.size(), 3U);
+    EXPECT_EQ(sent[0].data.substr(28), i32(OP_ERROR) + i32(ZK_MARSHALLING_ERROR));
+    EXPECT_EQ(sent[1].data.substr(28), i32(OP_ERROR) + i32(ZK_SESSION_EXPIRED));
+    EXPECT_EQ(sent[2].data.substr(8, 12), i32(3) + i64(Z(2, 3)));
+}
+
+TEST_F(ZooKeeperLearner, NeverGetsACreate2InsideAMulti)
+{
+    Link &learner = lead();
+    Bytes more = Bytes(1, 0) + i32(-1);
+    learner.request(SESSION, 1, OP_MULTI,
+                    i32(OP_CREATE2) + more + create_body("/a") + i32(-1) + "\1" + i32(-1));
+    EXPECT_EQ(learner.packets().at(0).data.substr(28, 12), i32(OP_MULTI) + i32(1) + i32(OP_CREATE));
+}
+
+TEST_F(Leading, QueuesNewLeaderAfterAllThatItsSnapShows)
+{
+    Link &first = lead();
+    open_session(7);
+    open_session(8);
+    first.send(ACK, Z(2, 1));
+    Link &empty = greet(2, 0);
+    first.send(ACK, Z(2, 2));
+    EXPECT_EQ(empty.lines(), (Lines{"SNAP 2:1 of 2:1", "NEWLEADER 2:0"}));
+    empty.send(ACK, Z(2, 0));
+    EXPECT_EQ(empty.lines(), (Lines{"UPTODATE", "PROPOSAL 2:2", "COMMIT 2:2"}));
+}
+
+TEST_F(Leading, SendsASnapWhereContinuityIsNotProven)
+{
+    history = {txn(Z(1, 1)), txn(Z(1, 2)), txn(Z(3, 1))};
+    epoch = 3;
+    lead();
+    EXPECT_EQ(greet(2, 0, PADDOCK).lines().front(), "SNAP 3:1 of 4:0");
+    EXPECT_EQ(greet(2, Z(2, 0), PADDOCK).lines().front(), "SNAP 3:1 of 4:0");
+    EXPECT_EQ(greet(2, Z(3, 0), PADDOCK).lines().front(), "DIFF 3:1");
+}
+
+TEST_F(Leading, SendsADiffOfThousandsAsTheLinkDrains)
+{
+    history = first_epoch(50000);
+    lead();
+    Link &behind = accept(PEER_PORT_QUORUM);
+    behind.unsent = 64 << 20;
+    behind.send(FOLLOWERINFO, Z(1, 0), i64(2) + i32(0x10000) + i64(0));
+    behind.send(ACKEPOCH, Z(1, 1), i32(1));
+    EXPECT_EQ(behind.lines(), (Lines{"LEADERINFO 2:0", "DIFF 1:50000"}));
+    behind.unsent = 0;
+    turn();
+    EXPECT_EQ(behind.packets().size(), 2 * 49999 + 1U);
+}
+
+TEST_F(Leading, ServesAsADiffWhatItReceivedInASync)
+{
+    start();
+    Link &leader = approach(1, 2);
+    leader.send(DIFF, Z(1, 4));
+    leader.commit(Z(1, 4));
+    leader.feed(packet(NEWLEADER, Z(2, 0)) + packet(UPTODATE, -1));
+    leader.commit(Z(2, 1));
+    leader.drop();
+    win_election();
+    EXPECT_EQ(greet(2, Z(1, 3)).lines(), (Lines{"DIFF 2:1", "PROPOSAL 1:4", "COMMIT 1:4",
+                                                "PROPOSAL 2:1", "COMMIT 2:1", "NEWLEADER 3:0"}));
+}
+
+TEST_F(Leading, StoresEachEpochBeforeItTellsAnyone)
+{
+    start();
+    win_election();
+    hold_jobs = true;
+    Link &learner = accept(PEER_PORT_QUORUM);
+    learner.send(FOLLOWERINFO, Z(6, 0), i64(1) + i32(0x10000) + i64(0));
+    EXPECT_EQ(learner.lines(), Lines{});
+    release_disk();
+    hold_jobs = true;
+    learner.send(ACKEPOCH, Z(1, 3), i32(1));
+    EXPECT_EQ(learner.lines(), Lines{"LEADERINFO 7:0"});
+    EXPECT_EQ(disk, (Lines{"accepted 7", "current 7"}));
+}
+
+TEST_F(Leading, YieldsToALaterHistory)
+{
+    start();
+    win_election();
+    EXPECT_TRUE(greet(1, Z(1, 4)).closed);
+    EXPECT_EQ(status().role, PEER_LOOKING);
+    EXPECT_EQ(status().current_epoch, 1);
+}
+
+TEST_F(Leading, CountsNeitherAnObserverNorABlankMemberTowardsItsEpoch)
+{
+    start();
+    win_election();
+    EXPECT_EQ(greet(1, -1).lines(), Lines{});
+    EXPECT_EQ(greet(2, Z(1, 3), ZOOKEEPER, OBSERVERINFO).lines(), Lines{});
+    EXPECT_EQ(status().current_epoch, 1);
+}
+
+TEST_F(Leading, CountsItsOwnLogOnlyOnceThatIsDurable)
+{
+    Link &learner = lead();
+    hold_log = true;
+    Request &write = create("/a");
+    learner.send(ACK, Z(2, 1));
+    EXPECT_FALSE(write.error);
+    EXPECT_FALSE(has_node("/a"));
+    release_disk();
+    EXPECT_EQ(write.error, ZK_OK);
+}
+
+TEST_F(Leading, StepsDownWhenItsLogStopsWriting)
+{
+    Link &learner = lead();
+    hold_log = true;
+    Request &write = create("/a");
+    for (int tick = 0; tick < 5; tick++) {
+        learner.send(ACK, Z(2, 1));
+        pass(TICK);
+    }
+    EXPECT_EQ(write.error, ZK_CONNECTION_LOSS);
+    EXPECT_FALSE(has_node("/a"));
+}
+
+TEST_F(Leading, StepsDownSoonAfterLosingItsQuorum)
+{
+    lead().drop();
+    Request &write = create("/a");
+    pass(250);
+    EXPECT_EQ(serving, SERVING_NOTHING);
+    EXPECT_EQ(write.error, ZK_CONNECTION_LOSS);
+}
+
+TEST_F(Leading, AnswersASyncOnlyAfterHearingFromAQuorum)
+{
+    Link &learner = lead();
+    pass(TICK / 2);
+    Request &sync = submit(SUBMIT_SYNC, SESSION);
+    EXPECT_EQ(learner.lines(true), (Lines{"PING", "PING"}));
+    learner.send(PING, 0, "");
+    EXPECT_FALSE(sync.error) << "that answered a ping from before the sync";
+    learner.send(PING, 0, "");
+    EXPECT_EQ(sync.error, ZK_OK);
+}
+
+TEST_F(Leading, KeepsASyncInItsPlaceAmongALearnersWrites)
+{
+    Link &learner = lead(PADDOCK);
+    learner.request(SESSION, 1, OP_CREATE, create_body("/a"));
+    learner.request(SESSION, 2, OP_SYNC, str("/"));
+    learner.request(SESSION, 3, OP_CREATE, create_body("/b"));
+    learner.send(ACK, Z(2, 2));
+    EXPECT_EQ(learner.lines(),
+              (Lines{"PROPOSAL 2:1", "PROPOSAL 2:2", "COMMIT 2:1", "SYNC", "COMMIT 2:2"}));
+}
+
+TEST_F(Leading, InformsAnObserverOfCommitsOnly)
+{
+    Link &follower = lead();
+    Link &observer = join(2, ZOOKEEPER, OBSERVERINFO);
+    create("/a");
+    EXPECT_EQ(observer.lines(), Lines{});
+    follower.send(ACK, Z(2, 1));
+    EXPECT_EQ(observer.lines(), Lines{"INFORM 2:1"});
+}
+
+TEST_F(Leading, RefusesAWriteFromWhereASessionNoLongerIs)
+{
+    Link &learner = lead();
+    create("/a");
+    learner.out.clear();
+    learner.send(REVALIDATE, -1, i64(SESSION) + i32(TICK));
+    learner.send(REVALIDATE, -1, i64(99) + i32(TICK));
+    std::vector<Packet> verdicts = learner.packets();
+    EXPECT_EQ(verdicts.at(0).data, i64(SESSION) + "\1");
+    EXPECT_EQ(verdicts.at(1).data, i64(99) + Bytes(1, 0));
+    EXPECT_EQ(moved, std::vector<int64_t>{SESSION});
+    Request &stale = create("/b");
+    learner.send(ACK, Z(2, 2));
+    EXPECT_EQ(stale.error, ZK_SESSION_MOVED);
+}
+
+TEST_F(Leading, TakesTheWritesOfLocalSessions)
+{
+    config.prepare.local_sessions = true;
+    Link &learner = lead();
+    learner.request(1LL << 56 | 5, 1, OP_CREATE, create_body("/theirs"));
+    learner.request(3LL << 56 | 5, 2, OP_CREATE, create_body("/claims-to-be-ours"));
+    Request &local = create("/ours", 3LL << 56 | 6, -1);
+    Request &expired = create("/expired", 3LL << 56 | 7);
+    learner.send(ACK, Z(2, 4));
+    EXPECT_TRUE(has_node("/theirs"));
+    EXPECT_FALSE(has_node("/claims-to-be-ours"));
+    EXPECT_EQ(local.error, ZK_OK);
+    EXPECT_EQ(expired.error, ZK_SESSION_EXPIRED);
+}
+
+TEST_F(Leading, MayServeNoClients)
+{
+    config.quorum.leader_serves = false;
+    Link &learner = lead();
+    learner.request(SESSION, 1, OP_CREATE, create_body("/a"));
+    learner.send(ACK, Z(2, 1));
+    EXPECT_TRUE(has_node("/a"));
+    EXPECT_EQ(serving, SERVING_NOTHING);
+    EXPECT_TRUE(consensus_is_broadcasting(c));
+}
+
+TEST_F(Leading, CommitsWhatIsOpenAndStepsDownBeforeItsCounterRunsOut)
+{
+    options.final_counter = 3;
+    Link &learner = lead();
+    create("/a");
+    Request &last = create("/b");
+    EXPECT_FALSE(consensus_has_room(c));
+    Request &too_many = create("/c");
+    learner.send(ACK, Z(2, 2));
+    EXPECT_EQ(last.zxid, Z(2, 2));
+    EXPECT_EQ(too_many.error, ZK_CONNECTION_LOSS);
+    EXPECT_EQ(learner.lines().back(), "COMMIT 2:2");
+    EXPECT_EQ(status().role, PEER_LOOKING);
+}
+
+TEST_F(Leading, DropsALearnerThatFallsTooFarBehind)
+{
+    options.backlog_bytes = 500;
+    Link &quick = lead();
+    Link &stuck = join(2);
+    stuck.unsent = 64 << 20;
+    for (int counter = 1; counter <= 20; counter++) {
+        open_session(counter);
+        quick.send(ACK, Z(2, counter));
+    }
+    EXPECT_TRUE(stuck.closed);
+    EXPECT_EQ(answered.size(), 20U);
+}
+
+TEST_F(Leading, DropsOnlyTheLinkThatSendsBadBytes)
+{
+    Link &good = lead();
+    const Bytes greetings[] = {
+        "GET / HTTP/1.1\r\n\r\n",
+        i32(FOLLOWERINFO) + i64(0) + i32(INT32_MAX),
+        i32(FOLLOWERINFO) + i64(0) + i32(-2),
+        packet(ACK, Z(2, 0)),
+        packet(FOLLOWERINFO, 0, "short"),
+        packet(FOLLOWERINFO, 0, i64(9) + i32(0x10000) + i64(0)),
+        packet(FOLLOWERINFO, 0, i64(3) + i32(0x10000) + i64(0)),
+    };
+    for (const Bytes &bytes : greetings) {
+        Link &bad = accept(PEER_PORT_QUORUM);
+        bad.feed(bytes);
+        EXPECT_TRUE(bad.closed) << bytes;
+    }
+    const Bytes later[] = {packet(ACK, Z(2, 9)),         packet(PING, 0, "odd"),
+                           packet(REQUEST, -1, "short"), packet(NEWLEADER, 0),
+                           packet(TRANSFER, -1, i64(2)), i32(REQUEST) + i64(-1) + i32(1 << 30)};
+    for (const Bytes &bytes : later) {
+        Link &bad = join(2);
+        bad.feed(bytes);
+        EXPECT_TRUE(bad.closed) << bytes;
+    }
+    for (int idle = 0; idle < 2000; idle++)
+        ASSERT_NE(accept(PEER_PORT_QUORUM).id, link_id(LINK_NONE));
+    Request &write = create("/a");
+    good.send(ACK, Z(2, 1));
+    EXPECT_EQ(write.error, ZK_OK);
+}
+
+TEST_F(Reconfig, NeedsQuorumsOfBothMemberships)
+{
+    config.quorum.reconfig_enabled = true;
+    Link &old_voter = lead();
+    EXPECT_EQ(status().membership->version, Z(2, 0));
+    Link &joiner = join(4);
+    Request &change = reconfig("server.4=h4:2888:3888;2181", "");
+    Request &second = reconfig("", "2");
+    EXPECT_EQ(disk, (Lines{"membership same next 2:1", "append 2:1", "append 2:2"}));
+    old_voter.send(ACK, Z(2, 2));
+    EXPECT_FALSE(change.error);
+    joiner.send(ACK, Z(2, 2));
+    EXPECT_EQ(change.error, ZK_OK);
+    EXPECT_EQ(second.error, ZK_RECONFIG_IN_PROGRESS);
+    EXPECT_EQ(disk.back(), "membership 2:1 next none");
+    EXPECT_EQ(joiner.lines(),
+              (Lines{"PROPOSAL 2:1", "PROPOSAL 2:2", "COMMITANDACTIVATE 2:1", "COMMIT 2:2"}));
+}
+
+TEST_F(Reconfig, IsRefusedWithoutASyncedQuorumOfTheNewMembers)
+{
+    config.quorum.reconfig_enabled = true;
+    Link &learner = lead();
+    Request &change = reconfig("", "1");
+    learner.send(ACK, Z(2, 1));
+    EXPECT_EQ(change.error, ZK_NEW_CONFIG_NO_QUORUM);
+}
+
+TEST_F(Reconfig, ThatRemovesTheLeaderNamesItsSuccessor)
+{
+    config.quorum.reconfig_enabled = true;
+    Link &first = lead();
+    Link &second = join(2);
+    Request &change = reconfig("", "3");
+    first.send(ACK, Z(2, 1));
+    second.send(ACK, Z(2, 1));
+    EXPECT_EQ(change.error, ZK_OK);
+    Packet last = second.packets().back();
+    EXPECT_EQ(last.type, COMMITANDACTIVATE);
+    EXPECT_EQ(last.data, i64(1));
+    EXPECT_EQ(status().role, PEER_FOLLOWING);
+    EXPECT_NE(dialled(PEER_PORT_QUORUM, 1), nullptr);
+}
+
+TEST_F(HandOver, WaitsUntilTheSuccessorHasEverything)
+{
+    Link &successor = lead(PADDOCK);
+    Link &zookeeper = join(2);
+    Request &write = create("/a");
+    EXPECT_EQ(transfer(1).error, ZK_OK);
+    zookeeper.send(ACK, Z(2, 1));
+    EXPECT_EQ(write.error, ZK_OK);
+    EXPECT_EQ(status().role, PEER_LEADING);
+    successor.send(ACK, Z(2, 1));
+    EXPECT_EQ(successor.lines(), (Lines{"PROPOSAL 2:1", "COMMIT 2:1", "HANDOVER"}));
+    EXPECT_EQ(zookeeper.lines(), (Lines{"PROPOSAL 2:1", "COMMIT 2:1"}));
+    EXPECT_EQ(status().leader_id, 1);
+}
+
+TEST_F(HandOver, RefusesATargetThatCannotLead)
+{
+    lead(PADDOCK);
+    EXPECT_EQ(transfer(2).error, ZK_BAD_ARGUMENTS);
+    join(2);
+    EXPECT_EQ(transfer(2).error, ZK_BAD_ARGUMENTS);
+    EXPECT_EQ(transfer(9).error, ZK_BAD_ARGUMENTS);
+    EXPECT_EQ(transfer(3).error, ZK_OK);
+    EXPECT_TRUE(consensus_has_room(c));
+}
+
+TEST_F(HandOver, ComesBeforeAStopAndPicksTheFurthestFollower)
+{
+    Link &behind = lead(PADDOCK);
+    Link &ahead = join(2, PADDOCK);
+    create("/a");
+    ahead.send(ACK, Z(2, 1));
+    consensus_stop(c);
+    turn();
+    EXPECT_EQ(behind.packets().back().data, i64(2));
+    EXPECT_EQ(stopped, "");
+}
+
+TEST_F(HandOver, DelaysAStopByOneTickAtMost)
+{
+    lead(PADDOCK);
+    create("/a");
+    consensus_stop(c);
+    turn();
+    pass(TICK - 1);
+    EXPECT_FALSE(stopped);
+    pass(1);
+    EXPECT_EQ(stopped, "");
+}
+
+struct Standalone : testing::Test, Rig {
+    Standalone() : Rig(0)
+    {
+    }
+};
+
+TEST_F(Standalone, ContinuesItsZxidsAndStoresNoEpoch)
+{
+    history = {txn(Z(5, 0xfffffffe))};
+    start();
+    EXPECT_EQ(serving, SERVING_STANDALONE);
+    open_session(7);
+    open_session(8);
+    EXPECT_EQ(disk, (Lines{"append 5:4294967295", "append 6:1"}));
+    EXPECT_EQ(submit(SUBMIT_SYNC, 7).error, ZK_OK);
+    EXPECT_EQ(transfer(1).error, ZK_UNIMPLEMENTED);
+}
+
+TEST_F(Standalone, AnswersInOrderAndOnlyWhatIsDurable)
+{
+    options.open_txns = 3;
+    start();
+    hold_log = true;
+    std::vector<const Request *> sent = {&open_session(7), &submit(SUBMIT_RESUME, 8),
+                                         &submit(SUBMIT_WRITE, 7, OP_CREATE, create_body("/a"))};
+    EXPECT_TRUE(answered.empty());
+    EXPECT_FALSE(consensus_has_room(c));
+    release_disk();
+    EXPECT_EQ(answered, sent);
+    EXPECT_EQ(sent[1]->error, ZK_SESSION_EXPIRED);
+    EXPECT_TRUE(consensus_has_room(c));
+}
+
+TEST_F(Standalone, ExpiresManySessionsABatchAtATime)
+{
+    history = first_epoch(10000);
+    start();
+    pass(500 * TICK);
+    session_touch alive{Z(1, 5), 1000 * TICK};
+    consensus_touch(c, &alive, 1);
+    hold_log = true;
+    pass(502 * TICK);
+    EXPECT_GT(disk.size(), 0U);
+    EXPECT_LT(disk.size(), 1000U);
+    release_disk();
+    EXPECT_EQ(sessions(), 1);
+}
+
+TEST_F(Standalone, ReapsAContainerThatHasBeenEmptied)
+{
+    start();
+    open_session(7, 1000 * TICK);
+    submit(SUBMIT_WRITE, 7, OP_CREATE_CONTAINER, create_body("/c", CREATE_CONTAINER));
+    submit(SUBMIT_WRITE, 7, OP_CREATE, create_body("/c/x"));
+    submit(SUBMIT_WRITE, 7, OP_DELETE, str("/c/x") + i32(-1));
+    pass(config.containers.check_interval_ms - 1);
+    EXPECT_TRUE(has_node("/c"));
+    pass(1);
+    EXPECT_FALSE(has_node("/c"));
+}
+
+} // namespace
