@@ -28,7 +28,8 @@ static struct cached_list cache[CACHE_SLOTS];
 
 static int download(const char *uri, struct buffer *out, struct error *error)
 {
-    BIO *body = OSSL_HTTP_get(uri, NULL, NULL, NULL, NULL, NULL, NULL, 0, NULL, NULL, 1,
+    /* Direct, as in Java, whatever $http_proxy says. */
+    BIO *body = OSSL_HTTP_get(uri, "", NULL, NULL, NULL, NULL, NULL, 0, NULL, NULL, 1,
                               MOST_LIST_BYTES, FETCH_TIMEOUT_S);
     if (body == NULL)
         return error_set(error, "revocation list %s: it cannot be downloaded", uri);
