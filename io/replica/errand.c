@@ -5,14 +5,14 @@ static void come_back(struct task *task)
 {
     struct errand *errand = CONTAINER_OF(task, struct errand, task);
     errand->replica->errands_out--;
-    if (errand->finish != NULL)
-        errand->finish(errand);
+    errand->finish(errand);
 }
 
 static void go_out(struct task *task)
 {
     struct errand *errand = CONTAINER_OF(task, struct errand, task);
-    errand->work(errand);
+    if (errand->work != NULL)
+        errand->work(errand);
     task->run = come_back;
     loop_post(errand->replica->loop, task);
 }

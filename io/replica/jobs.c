@@ -65,13 +65,21 @@ void job_store_membership(void *context, const struct membership *active,
     errand_send(r, r->disk, &job->errand, write_membership, end_job);
 }
 
+static void on_drafter_idle(struct errand *errand)
+{
+    struct replica *r = errand->replica;
+    errand_send(r, r->history, errand, r->job.rewrite, r->job.rewritten);
+}
+
 static void rewrite_history(struct replica *r, void (*work)(struct errand *errand),
                             void (*finish)(struct errand *errand))
 {
     snapshots_abandon(r);
     log_driver_reset(r, txnlog_appended_zxid(r->driver.log));
     r->digest_count = 0;
-    errand_send(r, r->history, &r->job.errand, work, finish);
+    r->job.rewrite = work;
+    r->job.rewritten = finish;
+    errand_send(r, r->drafter, &r->job.errand, NULL, on_drafter_idle);
 }
 
 static void cut_history(struct errand *errand)

@@ -46,7 +46,8 @@ int replica_open(const struct replica_options *options, struct replica **out, st
     }
     r->disk = worker_start("disk", 1);
     r->images = worker_start("images", 1);
-    r->history = start_background_worker("snapshots");
+    r->history = worker_start("history", 1);
+    r->drafter = start_background_worker("snapshots");
     r->janitor = start_background_worker("janitor");
     *out = r;
     return 0;
@@ -57,6 +58,7 @@ void replica_close(struct replica *r)
     if (r == NULL)
         return;
     worker_stop(r->disk);
+    worker_stop(r->drafter);
     worker_stop(r->history);
     /* A successor may take the folders while this process frees its memory. */
     txnlog_close(r->driver.log);

@@ -92,6 +92,7 @@ static void on_draft_written(struct errand *errand)
         end_snapshot(errand);
     else
         r->snapshots.phase = SNAPSHOT_AWAITING_LOG;
+    close_when_logged(r);
 }
 
 static void begin_snapshot(struct replica *r)
@@ -108,7 +109,7 @@ static void begin_snapshot(struct replica *r)
     timer_cancel(&s->due);
     pacing_restart(&s->pacing, arc4random());
     txnlog_roll(r->driver.log);
-    errand_send(r, r->history, &s->errand, write_draft, on_draft_written);
+    errand_send(r, r->drafter, &s->errand, write_draft, on_draft_written);
 }
 
 void snapshots_turn(struct replica *r)

@@ -15,7 +15,7 @@
 struct errand {
     struct task task;
     struct replica *replica;
-    void (*work)(struct errand *errand);   /* on the worker */
+    void (*work)(struct errand *errand);   /* on the worker; may be NULL */
     void (*finish)(struct errand *errand); /* back on the consensus thread */
 };
 
@@ -43,6 +43,8 @@ struct log_driver {
 struct disk_job {
     struct errand errand;
     void (*done)(struct replica *replica, struct tree *tree);
+    void (*rewrite)(struct errand *errand);
+    void (*rewritten)(struct errand *errand);
     enum epoch_file epoch_file;
     int64_t epoch;
     struct membership *active;
@@ -102,7 +104,8 @@ struct replica {
     struct peers *peers;     /* NULL when standalone */
 
     struct worker *disk;    /* short jobs that writes or elections wait for */
-    struct worker *history; /* snapshots, and all that removes files, in order */
+    struct worker *history; /* all that names or removes snapshots, in order */
+    struct worker *drafter; /* writes snapshots, at low priority */
     struct worker *images;
     struct worker *janitor;
     size_t errands_out;
@@ -172,7 +175,7 @@ void incoming_image_drop(struct replica *r);
 /* snapshots.c */
 void snapshots_start(struct replica *r);
 void snapshots_turn(struct replica *r);
-/* What is given to the history worker after this finds no snapshot under way. */
+/* No snapshot gets its name after this, and one that is being written gives up soon. */
 void snapshots_abandon(struct replica *r);
 /* For a history that has been replaced by this snapshot. */
 void snapshots_rebase(struct replica *r, int64_t zxid, int64_t bytes);
