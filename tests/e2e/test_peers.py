@@ -123,6 +123,17 @@ def test_a_port_that_comes_free_is_taken_up(lab):
     write_through_each(ensemble.start().servers, "bound")
 
 
+def test_listening_on_all_addresses_needs_no_address_of_its_own(lab):
+    settings = {"quorumListenOnAllIPs": True, "clientPortAddress": None}
+    server = lab.ensemble(3, settings, start=False).servers[0]
+    server.settings["server.1"] = f"{HOST}:{server.quorum_port}:{server.election_port}"
+    # A network of its own, in which not even loopback is up.
+    server.wrapper = ("unshare", "--map-root-user", "--net")
+    server.launch()
+    for port in server.election_port, server.quorum_port:
+        wait_until(lambda: f"port [0:0:0:0:0:0:0:0]:{port}\n" in server.output(), "a wildcard")
+
+
 @pytest.mark.sanitize
 def test_members_meet_by_ipv6_and_by_name_beside_a_name_that_fails(lab):
     ensemble = lab.ensemble(5, start=False)
