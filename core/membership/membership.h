@@ -59,6 +59,9 @@ void membership_format(const struct membership *m, struct buffer *out);
 /* Appends what follows `server.N=`. */
 void member_format(const struct member *member, struct buffer *out);
 
+/* Whether a listener on this host is on all addresses. NULL is the wildcard too. */
+bool host_is_wildcard(const char *host);
+
 /* The same members, addresses, roles, groups and weights. Versions are not compared. */
 bool membership_equal(const struct membership *a, const struct membership *b);
 /* NULL for a stranger. */

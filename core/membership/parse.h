@@ -20,6 +20,5 @@ int32_t membership_from_members(const struct member *members, size_t count, stru
 /* Spells a name or an address, with or without brackets, as Java does. False if it is neither. */
 bool host_normalize(struct slice text, char out[HOST_NAME_BYTES]);
 /* These take normalized hosts. NULL is the wildcard. */
-bool host_is_wildcard(const char *host);
 bool host_is_loopback(const char *host);
 bool host_is_address(const char *host);

@@ -19,12 +19,17 @@ static int compare_names(const void *a, const void *b)
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
+void names_sort(struct names *names)
+{
+    if (names->count > 1)
+        qsort(names->items, names->count, sizeof(char *), compare_names);
+}
+
 void names_read(struct names *names, struct reader *r)
 {
     for (int32_t left = reader_i32(r); left > 0 && !r->failed; left--)
         names_add(names, reader_slice(r));
-    if (names->count > 1)
-        qsort(names->items, names->count, sizeof(char *), compare_names);
+    names_sort(names);
 }
 
 void names_free(struct names *names)

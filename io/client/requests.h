@@ -13,6 +13,7 @@ struct names {
 };
 
 void names_add(struct names *names, struct slice name);
+void names_sort(struct names *names);
 /* Reads a count and that many strings, and sorts them. */
 void names_read(struct names *names, struct reader *r);
 void names_free(struct names *names);

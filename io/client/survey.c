@@ -90,7 +90,7 @@ static struct member_report *find_member(struct survey *survey, int64_t id, cons
 
 struct endpoint member_client_endpoint(const struct member *member)
 {
-    bool is_wildcard = member->client_host[strspn(member->client_host, "0.:")] == 0;
+    bool is_wildcard = host_is_wildcard(member->client_host);
     return endpoint_of(is_wildcard ? member->host : member->client_host, member->client_port);
 }
 

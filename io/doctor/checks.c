@@ -41,8 +41,8 @@ static void check_leader(const struct doctor_facts *facts, struct evidence *evid
 static void check_voters(const struct doctor_facts *facts, struct evidence *evidence)
 {
     if (facts->voters > 0 && facts->voters % 2 == 0)
-        cite(evidence, "%ld voters outlast %ld failures, and so would %ld", facts->voters,
-             facts->voters / 2 - 1, facts->voters - 1);
+        cite(evidence, "%ld voters outlast no more failures than %ld would", facts->voters,
+             facts->voters - 1);
 }
 
 static void check_outage(const struct member_facts *member, struct evidence *evidence)

@@ -1,17 +1,16 @@
 """paddock lock, elect and register."""
 
-import contextlib
 import os
 import signal
 import socket
 import struct
-import threading
 from pathlib import Path
 
 import pytest
 
-from harness import HOST, PADDOCK, ZOOKEEPER, Code, op, wait_until
+from harness import PADDOCK, ZOOKEEPER, Code, op, wait_until
 from harness.cli import Cli
+from harness.relay import Relay
 from harness.terminal import Terminal
 
 TIMED_OUT, NOT_HELD = 124, 125
@@ -163,46 +162,29 @@ def test_program_is_stopped_if_its_guard_is_killed(cli):
     assert holder.wait() == NOT_HELD and not any_alive(pids)
 
 
-class Relay:
-    """Passes connections on to a server, and cuts the first one that creates an ephemeral node."""
-
-    def __init__(self, lab, server, deliver):
-        self.listener = lab.cleanup.enter_context(socket.create_server((HOST, lab.port())))
-        lab.cleanup.callback(self.listener.shutdown, socket.SHUT_RDWR)
-        self.address = f"{HOST}:{self.listener.getsockname()[1]}"
-        self.server, self.deliver, self.cuts = server, deliver, 0
-        threading.Thread(target=self.accept, daemon=True).start()
-
-    def accept(self):
-        with contextlib.suppress(OSError):
-            while near := self.listener.accept()[0]:
-                far = socket.create_connection((HOST, self.server.port))
-                for ends in ((near, far, True), (far, near, False)):
-                    threading.Thread(target=self.copy, args=ends, daemon=True).start()
-
-    def copy(self, source, sink, from_client):
-        with contextlib.suppress(OSError):
-            while chunk := source.recv(1 << 16):
-                if from_client and chunk[8:12] == struct.pack(">i", Code.CREATE2) and not self.cuts:
-                    self.cuts += 1
-                    source.shutdown(socket.SHUT_RDWR)
-                    if self.deliver:
-                        sink.sendall(chunk)
-                    return
-                sink.sendall(chunk)
-            sink.shutdown(socket.SHUT_WR)
-
-
 @pytest.mark.sanitize
 @pytest.mark.parametrize("verb", ["lock", "register"])
 @pytest.mark.parametrize("deliver", [True, False], ids=["answer lost", "request lost"])
 def test_connection_lost_during_create(lab, server, client, verb, deliver):
     folder = client.create(f"/lost-{verb}-{deliver}")
-    relay = Relay(lab, server, deliver)
+    cuts = []
+
+    def cut_first_create(chunk, near, far):
+        if cuts or chunk[8:12] != struct.pack(">i", Code.CREATE2):
+            return True
+        cuts.append(chunk)
+        near.shutdown(socket.SHUT_RDWR)
+        if deliver:
+            far.sendall(chunk)
+            wait_until(lambda: observer.children(folder), "the create to land")
+        return False
+
+    observer = server.connect()
+    relay = Relay(lab, server.port, cut_first_create)
     path = folder if verb == "lock" else f"{folder}/me"
     holder = Cli(lab, relay.address).spawn("holder", verb, path, *until_file("go"))
     wait_output(holder, "started")
-    assert (relay.cuts, len(client.children(folder))) == (1, 1)
+    assert (len(cuts), len(client.children(folder))) == (1, 1)
     (lab.root / "go").touch()
     assert holder.wait() == 0 and client.children(folder) == []
 

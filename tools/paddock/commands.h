@@ -11,7 +11,7 @@ extern const struct command quota_command, set_quota_command, list_quota_command
 extern const struct command watch_command, add_watch_command, remove_watches_command,
     print_watches_command;
 extern const struct command lock_command, elect_command, register_command;
-extern const struct command status_command, transfer_leader_command, config_command,
+extern const struct command status_command, doctor_command, transfer_leader_command, config_command,
     reconfig_command;
 extern const struct command backup_command, restore_command, inspect_command;
 extern const struct command sync_command, add_auth_command, whoami_command, ephemerals_command,

@@ -148,6 +148,14 @@ json_t *text_json(struct slice text)
     return value;
 }
 
+json_t *names_json(const struct names *names)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < names->count; i++)
+        json_array_append_new(list, text_json(slice_text(names->items[i])));
+    return list;
+}
+
 json_t *hex_json(int64_t number)
 {
     return json_sprintf("0x%lx", number);

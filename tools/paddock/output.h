@@ -2,8 +2,7 @@
  * UTF-8 as escapes; a pipe or a file gets the bytes as they are. */
 #pragma once
 
-#include "core/base/buffer.h"
-#include "core/wire/stat.h"
+#include "io/client/requests.h"
 
 #include <jansson.h>
 
@@ -35,6 +34,7 @@ PRINTF_LIKE(1) int complain(const char *format, ...);
 
 /* Malformed UTF-8 comes out escaped. */
 json_t *text_json(struct slice text);
+json_t *names_json(const struct names *names);
 /* Zxids and session ids are strings: they do not fit in the doubles of most JSON readers. */
 json_t *hex_json(int64_t number);
 json_t *stat_json(const struct zk_stat *stat);

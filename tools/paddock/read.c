@@ -16,11 +16,8 @@ static int run_ls(struct call *call)
     int32_t result =
         client_children(call->client, call->path, option_given(call, "watch"), &children, &stat);
     if (result == ZK_OK && call->json) {
-        json_t *names = json_array();
-        for (size_t i = 0; i < children.count; i++)
-            json_array_append_new(names, text_json(slice_text(children.items[i])));
         json_t *node = node_json(slice_text(call->path), &stat);
-        json_object_set_new(node, "children", names);
+        json_object_set_new(node, "children", names_json(&children));
         print_json(node);
     } else if (result == ZK_OK) {
         for (size_t i = 0; i < children.count; i++)
