@@ -87,15 +87,40 @@ static struct status acquire(struct sasl_exchange *x, gss_cred_usage_t usage)
     return s;
 }
 
+static krb5_error_code find_key(krb5_context kerberos, krb5_keytab keytab, const char *name)
+{
+    if (name == NULL)
+        return krb5_kt_have_content(kerberos, keytab);
+    krb5_principal principal;
+    krb5_error_code code = krb5_parse_name(kerberos, name, &principal);
+    if (code != 0)
+        return code;
+    krb5_keytab_entry entry;
+    code = krb5_kt_get_entry(kerberos, keytab, principal, 0, 0, &entry);
+    if (code == 0)
+        krb5_free_keytab_entry_contents(kerberos, &entry);
+    krb5_free_principal(kerberos, principal);
+    return code;
+}
+
 int gssapi_check_keytab(const struct sasl_login *login, struct error *error)
 {
-    struct sasl_exchange x = {.login = login};
-    struct status s = acquire(&x, GSS_C_ACCEPT);
-    gssapi_release(&x);
-    if (!GSS_ERROR(s.major))
-        return 0;
-    fail(&x, login->keytab, s);
-    return error_set(error, "keytab %s", x.failure.text);
+    krb5_context kerberos = NULL;
+    krb5_keytab keytab = NULL;
+    krb5_error_code code = krb5_init_context(&kerberos);
+    if (code == 0)
+        code = krb5_kt_resolve(kerberos, login->keytab, &keytab);
+    if (code == 0) {
+        code = find_key(kerberos, keytab, login->principal);
+        krb5_kt_close(kerberos, keytab);
+    }
+    if (code != 0) {
+        const char *cause = krb5_get_error_message(kerberos, code);
+        error_set(error, "keytab %s: %s", login->keytab, cause);
+        krb5_free_error_message(kerberos, cause);
+    }
+    krb5_free_context(kerberos);
+    return code == 0 ? 0 : -1;
 }
 
 void gssapi_release(struct sasl_exchange *x)
@@ -143,6 +168,9 @@ static enum sasl_status accept_context(struct sasl_exchange *x, struct slice tok
 {
     if (token.size == 0)
         return sasl_fail(x, "this server uses Kerberos, and the peer another mechanism");
+    /* GSS-API would find a missing key too, but leaks memory when it does. */
+    if (gssapi_check_keytab(x->login, &x->failure) != 0)
+        return SASL_FAILED;
     struct status s = {0};
     if (x->credential == GSS_C_NO_CREDENTIAL && GSS_ERROR((s = acquire(x, GSS_C_ACCEPT)).major))
         return fail(x, x->login->keytab, s);

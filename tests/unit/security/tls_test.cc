@@ -57,9 +57,10 @@ protected:
         write("extensions", extensions);
         write("subject", subject);
         run("n=" + name + " i=" + issuer + " && openssl req -new -newkey ec -pkeyopt " +
-            "ec_paramgen_curve:P-256 -nodes -utf8 -keyout $n.key -subj \"$(cat subject)\" | " +
-            "openssl x509 -req -extfile extensions -out $n.crt -days " + std::to_string(days) +
-            (issuer.empty() ? " -key $n.key" : " -CA $i.crt -CAkey $i.key") +
+            "ec_paramgen_curve:P-256 -nodes -utf8 -keyout $n.key -subj \"$(cat subject)\" >csr "
+            "&& " +
+            "openssl x509 -req -in csr -extfile extensions -out $n.crt -days " +
+            std::to_string(days) + (issuer.empty() ? " -key $n.key" : " -CA $i.crt -CAkey $i.key") +
             " && cat $n.key $n.crt >$n.new && mv $n.new $n.pem");
     }
 
