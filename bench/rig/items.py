@@ -4,7 +4,7 @@ import statistics
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .bench import Bench, Failure, descriptor_limit
 from .load import Figures, generate, holding
@@ -121,8 +121,13 @@ def connections(bench: Bench, findings: list[Finding]) -> None:
 def expiry(bench: Bench, findings: list[Finding]) -> None:
     count = bench.scaled(10_000)
     with running(bench, PADDOCK) as cluster:
-        with holding(cluster, f"abandon -c {count} {SHORTEST_SESSION}") as doomed:
-            with probed(cluster, f"while {count:,} sessions hang up and expire", findings):
+        with holding(cluster, f"abandon -c {count} --session-timeout 6000") as doomed:
+            with probed(cluster, f"while {count:,} clients ping and hang up at once", findings):
+                doomed.release()
+                time.sleep(bench.seconds(3))
+            # The probes queue behind that burst of input as behind any other, so it has no limit.
+            findings[-1] = replace(findings[-1], limit="", holds=None)
+            with probed(cluster, f"while their {count:,} sessions expire", findings):
                 doomed.finish()
 
 

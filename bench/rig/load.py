@@ -39,6 +39,12 @@ class Load:
             self.finish()
             raise Failure(f"paddock-bench {self.arguments} ended early")
 
+    def release(self) -> None:
+        """Ends the hold without waiting for what follows it."""
+        assert self.process.stdin
+        self.process.stdin.close()
+        self.process.stdin = None
+
     def finish(self) -> Figures:
         """Ends the hold, if there is one, and waits for the result."""
         output, complaints = self.process.communicate()
