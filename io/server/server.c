@@ -86,8 +86,7 @@ static int open_parts(struct server *server, struct error *error)
     if (server->front == NULL)
         return EXIT_UNEXPECTED;
     server->client_port = client_port_create(s, server->front);
-    status_start(server->status, server->front);
-    return 0;
+    return status_start(server->status, server->front, server->authenticator, error);
 }
 
 static void close_parts(struct server *server)

@@ -2,14 +2,13 @@
 
 #include "core/session/tracker.h"
 #include "core/tree/path.h"
-#include "core/tree/view.h"
+#include "io/status/reading.h"
 
 #include <sys/utsname.h>
 #include <unistd.h>
 
 enum {
     BLOCK_BYTES = 64 * 1024,
-    NODES_PER_SECTION = 1024,
 };
 
 /* Paths are gathered in blocks because growing one array would copy it all on a reactor. */
@@ -182,31 +181,22 @@ static void walk_sessions(const struct subject *subject, void *context,
                           void (*visit)(void *context, struct session_entry session,
                                         const struct node *owned))
 {
-    struct tree_pin *pin = replica_pin(subject->replica);
-    if (pin == NULL)
+    struct reading at;
+    if (!reading_begin(&at, subject))
         return;
-    const struct pinned_state *at = tree_pin_state(pin);
-    struct tree_reader *reader = tree_reader_open(at->tree);
-    size_t visits = 0;
-    tree_reader_enter(reader);
-    for (const struct node *session = view_first_session(at->tree, at->view); session != NULL;
-         session = view_next_sibling(session, at->view)) {
-        struct session_entry entry = {session_id(session), session_timeout_ms(session, at->view),
-                                      0};
-        const struct node *owned = NULL;
-        do {
+    for (const struct node *session = view_first_session(at.tree, at.view); session != NULL;
+         session = view_next_sibling(session, at.view)) {
+        struct session_entry entry = {.id = session_id(session),
+                                      .timeout_ms = session_timeout_ms(session, at.view)};
+        visit(context, entry, NULL);
+        reading_step(&at);
+        for (const struct node *owned = view_first_owned(session, at.view); owned != NULL;
+             owned = view_next_owned(owned, at.view)) {
             visit(context, entry, owned);
-            if (++visits % NODES_PER_SECTION == 0) {
-                tree_reader_leave(reader);
-                tree_reader_enter(reader);
-            }
-            owned = owned == NULL ? view_first_owned(session, at->view)
-                                  : view_next_owned(owned, at->view);
-        } while (owned != NULL);
+            reading_step(&at);
+        }
     }
-    tree_reader_leave(reader);
-    tree_reader_close(reader);
-    replica_unpin(subject->replica, pin);
+    reading_end(&at);
 }
 
 static void copy_ephemeral(void *context, struct session_entry session, const struct node *owned)

@@ -1,5 +1,6 @@
 #include "io/status/status.h"
 
+#include "io/admin/admin.h"
 #include "io/loop/clock.h"
 #include "io/loop/worker.h"
 #include "io/status/words.h"
@@ -10,6 +11,7 @@ enum {
 
 struct status {
     struct subject subject;
+    struct admin *admin;
     struct worker *workers[WORD_COSTS];
     /* Shared while a word is answered. Exclusive until the start, and to wait for answers. */
     pthread_rwlock_t gate;
@@ -49,15 +51,21 @@ struct status *status_create(const struct settings *settings, struct replica *re
     return status;
 }
 
-void status_start(struct status *status, struct front *front)
+int status_start(struct status *status, struct front *front,
+                 const struct authenticator *authenticator, struct error *error)
 {
     status->subject.front = front;
+    int code = admin_start(&status->subject, authenticator, &status->admin, error);
+    /* After a failure the consensus thread never runs, and a word would wait for it for ever. */
+    STORE_RELEASE(status->retired, code != 0);
     pthread_rwlock_unlock(&status->gate);
+    return code;
 }
 
 void status_retire(struct status *status)
 {
     STORE_RELEASE(status->retired, true);
+    admin_stop(status->admin);
     pthread_rwlock_wrlock(&status->gate);
     pthread_rwlock_unlock(&status->gate);
 }

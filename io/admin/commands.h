@@ -1,0 +1,53 @@
+/* commands.h: ZooKeeper's admin commands.
+ *
+ * Thread: the lane that command_lane names, unless a function says otherwise. */
+#pragma once
+
+#include "io/admin/json.h"
+#include "io/status/report.h"
+
+struct authenticator;
+
+/* What the commands work on. */
+struct console {
+    struct subject *subject;
+    const struct authenticator *authenticator;
+    int64_t next_snapshot_ms; /* the earliest that each is allowed again */
+    int64_t next_restore_ms;
+};
+
+struct command_call {
+    struct console *console;
+    struct subject *subject;
+    struct http_exchange *exchange;
+    struct server_report *report;
+    json_t *answer; /* a command that has streamed its answer frees this and leaves NULL */
+};
+
+/* Any thread. `name` is what follows the command URL and its slash; empty for the index. */
+enum http_lane command_lane(const char *name);
+void command_run(struct console *console, const char *name, struct http_exchange *exchange);
+void command_fail(struct command_call *call, enum http_status status, const char *why);
+
+/* command_lists.c */
+void command_put_connections(struct command_call *call, bool brief);
+void command_connections(struct command_call *call);
+void command_dump(struct command_call *call);
+void command_hash(struct command_call *call);
+void command_watch_summary(struct command_call *call);
+void command_watches(struct command_call *call);
+void command_watches_by_path(struct command_call *call);
+
+/* command_ensemble.c */
+void command_leader(struct command_call *call);
+void command_observers(struct command_call *call);
+void command_voting_view(struct command_call *call);
+void command_zabstate(struct command_call *call);
+/* "host:port", with an IPv6 address in brackets; empty for no port. */
+json_t *json_address(const char *host, int32_t port);
+
+/* command_backup.c */
+void command_snapshot(struct command_call *call);
+void command_restore(struct command_call *call);
+/* Any thread that has no loop of ours. Whether this client could restore. */
+bool console_may_restore(const struct console *console, const struct http_client *client);

@@ -1,0 +1,336 @@
+/* http.c: carries each request to a lane's thread, and its answer back. */
+#include "io/admin/http.h"
+
+#include "core/base/list.h"
+#include "core/base/log.h"
+#include "io/admin/door.h"
+#include "io/loop/worker.h"
+
+#include <event2/buffer.h>
+#include <event2/event.h>
+#include <event2/http.h>
+#include <event2/keyvalq_struct.h>
+#include <event2/thread.h>
+
+enum {
+    MOST_SITES = 2
+};
+
+struct http_server {
+    struct event_base *base;
+    struct event *stop;
+    pthread_t thread;
+    struct door *doors[MOST_SITES];
+    size_t door_count;
+    struct worker *lanes[LANE_COUNT];
+    struct list jobs;
+
+    pthread_mutex_t lock; /* for the fields that a job marks as shared */
+    pthread_cond_t changed;
+};
+
+struct job {
+    struct http_exchange exchange;
+    struct list link;
+    struct task task;
+    struct http_server *server;
+    struct http_route route;
+    void *context;
+    struct evkeyvalq parameters;
+    struct evkeyvalq headers;
+    struct evbuffer *upload;
+    struct event *wake;
+
+    /* The HTTP thread's. */
+    struct evhttp_request *request;
+    struct guest *guest; /* NULL once it has gone */
+    bool streaming;
+
+    /* Shared. */
+    struct buffer part; /* waits to be sent */
+    bool part_in_flight;
+    bool abandoned;
+    bool handled;
+};
+
+static struct job *job_of(struct http_exchange *exchange)
+{
+    return CONTAINER_OF(exchange, struct job, exchange);
+}
+
+const char *http_parameter(struct http_exchange *exchange, const char *name)
+{
+    return evhttp_find_header(&job_of(exchange)->parameters, name);
+}
+
+struct slice http_request_body(struct http_exchange *exchange)
+{
+    struct evbuffer *upload = job_of(exchange)->upload;
+    const uint8_t *bytes = evbuffer_pullup(upload, -1);
+    return bytes != NULL ? slice_of(bytes, evbuffer_get_length(upload)) : slice_text("");
+}
+
+void http_add_header(struct http_exchange *exchange, const char *name, const char *value)
+{
+    evhttp_add_header(&job_of(exchange)->headers, name, value);
+}
+
+bool http_stream(struct http_exchange *exchange, struct slice bytes)
+{
+    struct job *job = job_of(exchange);
+    struct http_server *server = job->server;
+    pthread_mutex_lock(&server->lock);
+    if (bytes.size > 0 && !job->abandoned) {
+        buffer_append(&job->part, bytes);
+        job->part_in_flight = true;
+        event_active(job->wake, 0, 0);
+    }
+    while (job->part_in_flight && !job->abandoned)
+        pthread_cond_wait(&server->changed, &server->lock);
+    bool sent = !job->abandoned;
+    pthread_mutex_unlock(&server->lock);
+    return sent;
+}
+
+static void run_job(struct task *task)
+{
+    struct job *job = CONTAINER_OF(task, struct job, task);
+    struct http_server *server = job->server;
+    pthread_mutex_lock(&server->lock);
+    bool wanted = !job->abandoned;
+    pthread_mutex_unlock(&server->lock);
+    if (wanted)
+        job->route.handle(job->context, &job->exchange);
+    pthread_mutex_lock(&server->lock);
+    job->handled = true;
+    event_active(job->wake, 0, 0);
+    pthread_mutex_unlock(&server->lock);
+}
+
+static void set_shared(struct job *job, bool *field, bool value)
+{
+    pthread_mutex_lock(&job->server->lock);
+    *field = value;
+    pthread_cond_broadcast(&job->server->changed);
+    pthread_mutex_unlock(&job->server->lock);
+}
+
+static void on_gone(void *context)
+{
+    struct job *job = context;
+    job->guest = NULL;
+    set_shared(job, &job->abandoned, true);
+}
+
+static void on_part_taken(struct evhttp_connection *connection, void *context)
+{
+    (void)connection;
+    struct job *job = context;
+    set_shared(job, &job->part_in_flight, false);
+}
+
+static void begin_answer(struct job *job)
+{
+    static const char *const always[][2] = {
+        {"Cache-Control", "no-store"},
+        {"X-Content-Type-Options", "nosniff"},
+        {"Referrer-Policy", "no-referrer"},
+        {"Content-Security-Policy",
+         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+         "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+         "require-trusted-types-for 'script'"},
+    };
+    struct evkeyvalq *headers = evhttp_request_get_output_headers(job->request);
+    evhttp_add_header(headers, "Content-Type", job->exchange.content_type);
+    for (size_t i = 0; i < ARRAY_COUNT(always); i++)
+        evhttp_add_header(headers, always[i][0], always[i][1]);
+    for (struct evkeyval *h = job->headers.tqh_first; h != NULL; h = h->next.tqe_next)
+        evhttp_add_header(headers, h->key, h->value);
+    guest_begin_answer(job->guest, job->streaming);
+}
+
+static void free_sent(const void *bytes, size_t size, void *context)
+{
+    (void)size, (void)context;
+    free((void *)bytes);
+}
+
+/* Takes the bytes over, and leaves the buffer empty. */
+static struct evbuffer *as_output(struct job *job, struct buffer *bytes)
+{
+    struct evbuffer *output = evhttp_request_get_output_buffer(job->request);
+    if (bytes->size > 0 && !job->exchange.is_head)
+        evbuffer_add_reference(output, bytes->data, bytes->size, free_sent, NULL);
+    else
+        buffer_free(bytes);
+    *bytes = (struct buffer){0};
+    return output;
+}
+
+static void send_part(struct job *job, struct buffer *part)
+{
+    if (!job->streaming) {
+        job->streaming = true;
+        begin_answer(job);
+        evhttp_send_reply_start(job->request, job->exchange.status, NULL);
+    }
+    evhttp_send_reply_chunk_with_cb(job->request, as_output(job, part), on_part_taken, job);
+}
+
+static void free_job(struct job *job)
+{
+    if (job->guest != NULL)
+        guest_attach(job->guest, NULL);
+    else
+        evhttp_request_free(job->request);
+    list_remove(&job->link);
+    event_free(job->wake);
+    evbuffer_free(job->upload);
+    evhttp_clear_headers(&job->parameters);
+    evhttp_clear_headers(&job->headers);
+    buffer_free(&job->part);
+    buffer_free(&job->exchange.body);
+    free((char *)job->exchange.path);
+    free((char *)job->exchange.client.subject);
+    free((char *)job->exchange.client.authorization);
+    free(job);
+}
+
+static void conclude(struct job *job)
+{
+    struct evhttp_request *request = job->guest != NULL ? job->request : NULL;
+    int status = job->exchange.status;
+    bool streaming = job->streaming;
+    if (request != NULL && !streaming) {
+        begin_answer(job);
+        as_output(job, &job->exchange.body);
+    }
+    /* First, since sending the end may close the connection at once. */
+    free_job(job);
+    if (request != NULL && streaming)
+        evhttp_send_reply_end(request);
+    else if (request != NULL)
+        evhttp_send_reply(request, status, status == STATUS_TOO_OFTEN ? "Too Many Requests" : NULL,
+                          NULL);
+}
+
+static void on_wake(evutil_socket_t fd, short events, void *context)
+{
+    (void)fd, (void)events;
+    struct job *job = context;
+    pthread_mutex_lock(&job->server->lock);
+    struct buffer part = job->part;
+    job->part = (struct buffer){0};
+    bool handled = job->handled;
+    pthread_mutex_unlock(&job->server->lock);
+    if (part.size > 0 && job->guest != NULL)
+        send_part(job, &part);
+    buffer_free(&part);
+    if (handled)
+        conclude(job);
+}
+
+static const char *copy_of(const char *text)
+{
+    return text != NULL ? must_strdup(text) : NULL;
+}
+
+static void on_request(void *context, const struct http_site *site, struct guest *guest,
+                       struct evhttp_request *request)
+{
+    struct http_server *server = context;
+    const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(request);
+    const char *path = evhttp_uri_get_path(uri), *query = evhttp_uri_get_query(uri);
+    struct http_client client = guest_client(guest);
+    client.subject = copy_of(client.subject);
+    client.authorization =
+        copy_of(evhttp_find_header(evhttp_request_get_input_headers(request), "Authorization"));
+
+    struct job *job = must_alloc(sizeof *job);
+    *job = (struct job){
+        .exchange = {.client = client,
+                     .path = must_strdup(path != NULL ? path : ""),
+                     .is_post = evhttp_request_get_command(request) == EVHTTP_REQ_POST,
+                     .is_head = evhttp_request_get_command(request) == EVHTTP_REQ_HEAD,
+                     .status = STATUS_OK,
+                     .content_type = "text/plain; charset=utf-8"},
+        .task.run = run_job,
+        .server = server,
+        .context = site->context,
+        .headers = {NULL, &job->headers.tqh_first},
+        .upload = evbuffer_new(),
+        .wake = event_new(server->base, -1, 0, on_wake, job),
+        .request = request,
+        .guest = guest,
+    };
+    ASSERT(job->upload != NULL && job->wake != NULL);
+    evhttp_parse_query_str(query != NULL ? query : "", &job->parameters);
+    evbuffer_add_buffer(job->upload, evhttp_request_get_input_buffer(request));
+    list_append(&server->jobs, &job->link);
+    guest_attach(guest, job);
+    job->route = site->route(site->context, &job->exchange);
+    worker_submit(server->lanes[job->route.lane], &job->task);
+}
+
+static void on_stop(evutil_socket_t fd, short events, void *base)
+{
+    (void)fd, (void)events;
+    event_base_loopexit(base, NULL);
+}
+
+static void *serve(void *context)
+{
+    event_base_loop(((struct http_server *)context)->base, EVLOOP_NO_EXIT_ON_EMPTY);
+    return NULL;
+}
+
+static void log_libevent(int severity, const char *message)
+{
+    log_write(severity == EVENT_LOG_ERR ? LOG_LEVEL_ERROR : LOG_LEVEL_DEBUG, "HTTP: %s", message);
+}
+
+struct http_server *http_start(const struct http_site *sites, size_t count, int32_t patience_ms)
+{
+    static const char *const lane_names[LANE_COUNT] = {"http-quick", "http-monitors", "http-lists",
+                                                       "http-members", "http-transfers"};
+    ASSERT(count <= MOST_SITES && evthread_use_pthreads() == 0);
+    event_set_log_callback(log_libevent);
+    struct http_server *server = must_zalloc(sizeof *server);
+    server->base = event_base_new();
+    if (server->base == NULL)
+        fatal(EXIT_UNEXPECTED, "cannot start the HTTP server's event loop");
+    server->stop = event_new(server->base, -1, 0, on_stop, server->base);
+    list_init(&server->jobs);
+    pthread_mutex_init(&server->lock, NULL);
+    pthread_cond_init(&server->changed, NULL);
+    for (size_t i = 0; i < LANE_COUNT; i++)
+        server->lanes[i] = worker_start(lane_names[i], 1);
+    const struct door_owner owner = {on_request, on_gone, server};
+    for (; server->door_count < count; server->door_count++) {
+        server->doors[server->door_count] =
+            door_open(server->base, &sites[server->door_count], patience_ms, owner);
+    }
+    server->thread = thread_start("http", serve, server);
+    return server;
+}
+
+void http_stop(struct http_server *server)
+{
+    event_active(server->stop, 0, 0);
+    pthread_join(server->thread, NULL);
+    LIST_EACH (each, &server->jobs) {
+        struct job *job = CONTAINER_OF(each, struct job, link);
+        set_shared(job, &job->abandoned, true);
+    }
+    for (size_t i = 0; i < LANE_COUNT; i++)
+        worker_stop(server->lanes[i]);
+    while (!list_is_empty(&server->jobs))
+        free_job(CONTAINER_OF(server->jobs.next, struct job, link));
+    for (size_t i = 0; i < server->door_count; i++)
+        door_close(server->doors[i]);
+    event_free(server->stop);
+    event_base_free(server->base);
+    pthread_cond_destroy(&server->changed);
+    pthread_mutex_destroy(&server->lock);
+    free(server);
+}

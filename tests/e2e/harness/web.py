@@ -1,0 +1,50 @@
+"""Requests to a server's admin port."""
+
+import http.client
+import json
+import ssl
+from contextlib import closing
+from typing import Any, NamedTuple
+
+from .process import HOST, PATIENCE_S
+from .server import Server
+
+WITH_ADMIN = {"admin.enableServer": True}
+
+
+class Answer(NamedTuple):
+    status: int
+    headers: http.client.HTTPMessage
+    body: bytes
+
+    def json(self) -> Any:
+        return json.loads(self.body)
+
+
+def fetch(
+    where: Server | int,
+    path: str,
+    auth: str | None = None,
+    body: bytes | None = None,
+    tls: ssl.SSLContext | None = None,
+    source: str = HOST,
+) -> Answer:
+    """A GET, or with a body a POST, to a server's admin port or to another port."""
+    port = where if isinstance(where, int) else where.admin_port
+    options: dict[str, Any] = {"timeout": PATIENCE_S, "source_address": (source, 0)}
+    link = (
+        http.client.HTTPSConnection(HOST, port, context=tls, **options)
+        if tls
+        else http.client.HTTPConnection(HOST, port, **options)
+    )
+    with closing(link):
+        headers = {"Authorization": auth} if auth else {}
+        link.request("GET" if body is None else "POST", path, body, headers)
+        response = link.getresponse()
+        return Answer(response.status, response.headers, response.read())
+
+
+def command(server: Server, name: str) -> Any:
+    answer = fetch(server, f"/commands/{name}")
+    assert answer.status == 200
+    return answer.json()
