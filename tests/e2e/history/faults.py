@@ -1,0 +1,127 @@
+"""What is done to the members. Each fault lasts for a `with` block, and is undone after it."""
+
+import random
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+
+from harness import Client, Err, Server, op, wait_until
+from harness.protocol import i64
+
+from .network import Direction, Network, member_line
+from .record import History
+
+TRANSFER_LEADER = 0x5001
+ANSWER_WAIT_S = 2.0
+
+
+class Faults:
+    def __init__(
+        self, history: History, servers: Sequence[Server], network: Network, seed: int
+    ) -> None:
+        self.history = history
+        self.servers = servers
+        self.network = network
+        self.random = random.Random(seed)
+        self.kinds = [
+            self.kill, self.kill_all, self.pause, self.restart, self.hand_over, self.demote,
+            self.remove, self.isolate, self.mute, self.deafen, self.split,
+        ]  # fmt: skip
+
+    def inflict(self, kinds: Sequence, seconds: float) -> None:
+        """These faults together, each on another member, the first most often on the leader."""
+        victims = self.random.sample(self.servers, len(self.servers))
+        if self.random.random() < 0.7:
+            victims.sort(key=lambda server: server.mode() != "leader")
+        with ExitStack() as lasting:
+            for kind, victim in zip(kinds, victims):
+                self.history.faults.append((time.monotonic(), f"{kind.__name__} {victim.myid}"))
+                lasting.enter_context(contextmanager(kind)(victim))
+                time.sleep(seconds * self.random.uniform(0.2, 1.8) / len(kinds))
+
+    def pick(self) -> list:
+        """One fault, or two. The second hits one member and asks nothing of the others."""
+        first = self.random.choice(self.kinds)
+        second = self.random.choice([self.kill, self.pause, self.isolate, self.mute, self.deafen])
+        return [first] if first == self.kill_all or self.random.random() < 0.5 else [first, second]
+
+    def kill(self, victim: Server) -> Iterator[None]:
+        victim.kill()
+        yield
+        victim.launch()
+
+    def kill_all(self, _: Server) -> Iterator[None]:
+        for server in self.servers:
+            server.kill()
+        for server in self.random.sample(self.servers, len(self.servers)):
+            server.launch()
+        yield
+
+    def pause(self, victim: Server) -> Iterator[None]:
+        victim.pause()
+        yield
+        victim.resume()
+
+    def restart(self, victim: Server) -> Iterator[None]:
+        victim.wait_serving()
+        victim.stop()
+        yield
+        victim.launch()
+
+    def ask(self, request: op.Request, wait: bool = True) -> int | None:
+        """Through any member that knows the request. None if there is no answer."""
+        known = [s for s in self.servers if request.code != TRANSFER_LEADER or not s.is_java()]
+        with suppress(OSError), Client(self.random.choice(known).port) as client:
+            client.socket.settimeout(ANSWER_WAIT_S)
+            client.handshake(timeout_ms=10_000).send(request)
+            return client.receive().err if wait else None
+        return None
+
+    def hand_over(self, _: Server) -> Iterator[None]:
+        followers = [server for server in self.servers if server.mode() == "follower"]
+        heir = self.random.choice(followers or self.servers)
+        self.ask(op.Request(TRANSFER_LEADER, i64(heir.myid)))
+        yield
+
+    def reconfigure(self, victim: Server, request: op.Request) -> Iterator[None]:
+        self.ask(request, wait=self.random.random() < 0.5)
+        yield
+        line = f"server.{victim.myid}={member_line(victim)}"
+        wait_until(lambda: self.ask(op.reconfig(joining=line)) == Err.OK, f"{victim} to rejoin")
+
+        def has_stored_it() -> bool:
+            """Like ZooKeeper, a member does not start from files that leave it out."""
+            named = victim.config.read_text().partition("dynamicConfigFile=")[2].partition("\n")[0]
+            files = victim.home.glob("zoo.cfg.dynamic.*")
+            return any(str(path) == named and line in path.read_text() for path in files)
+
+        wait_until(lambda: victim.mode() and has_stored_it(), f"{victim} to store its return")
+
+    def demote(self, victim: Server) -> Iterator[None]:
+        line = f"server.{victim.myid}={member_line(victim, 'observer')}"
+        yield from self.reconfigure(victim, op.reconfig(joining=line))
+
+    def remove(self, victim: Server) -> Iterator[None]:
+        yield from self.reconfigure(victim, op.reconfig(leaving=str(victim.myid)))
+
+    def cut(self, directions: list[Direction]) -> Iterator[None]:
+        self.network.cut(directions)
+        yield
+        self.network.mend(directions, reset=self.random.random() < 0.5)
+
+    def ways_from(self, victim: Server) -> list[Direction]:
+        return [(victim.myid, server.myid) for server in self.servers if server is not victim]
+
+    def mute(self, victim: Server) -> Iterator[None]:
+        yield from self.cut(self.ways_from(victim))
+
+    def deafen(self, victim: Server) -> Iterator[None]:
+        yield from self.cut([(b, a) for a, b in self.ways_from(victim)])
+
+    def isolate(self, victim: Server) -> Iterator[None]:
+        yield from self.cut([way for a, b in self.ways_from(victim) for way in ((a, b), (b, a))])
+
+    def split(self, _: Server) -> Iterator[None]:
+        """Any half of all directions, so that members disagree about who is there."""
+        ways = [way for server in self.servers for way in self.ways_from(server)]
+        yield from self.cut(self.random.sample(ways, len(ways) // 2))
