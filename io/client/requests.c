@@ -82,14 +82,14 @@ static int32_t read_node(struct client *client, int32_t op, const char *path, bo
 
 int32_t client_exists(struct client *client, const char *path, bool watch, struct zk_stat *stat)
 {
-    struct reader reply;
+    struct reader reply = {0};
     return finish(read_node(client, OP_EXISTS, path, watch, &reply), &reply, stat);
 }
 
 int32_t client_get(struct client *client, const char *path, bool watch, struct slice *data,
                    struct zk_stat *stat)
 {
-    struct reader reply;
+    struct reader reply = {0};
     int32_t result = read_node(client, OP_GET_DATA, path, watch, &reply);
     struct slice read = result == ZK_OK ? reader_slice(&reply) : SLICE_NULL;
     if (data != NULL)
@@ -100,7 +100,7 @@ int32_t client_get(struct client *client, const char *path, bool watch, struct s
 int32_t client_children(struct client *client, const char *path, bool watch, struct names *children,
                         struct zk_stat *stat)
 {
-    struct reader reply;
+    struct reader reply = {0};
     int32_t result = read_node(client, OP_GET_CHILDREN2, path, watch, &reply);
     struct names unwanted = {0};
     if (result == ZK_OK)
@@ -112,7 +112,7 @@ int32_t client_children(struct client *client, const char *path, bool watch, str
 int32_t client_get_acl(struct client *client, const char *path, struct slice *acl,
                        struct zk_stat *stat)
 {
-    struct reader reply;
+    struct reader reply = {0};
     int32_t result = read_node(client, OP_GET_ACL, path, false, &reply);
     struct slice read = result == ZK_OK ? reader_acl(&reply) : SLICE_NULL;
     if (acl != NULL)
@@ -122,7 +122,7 @@ int32_t client_get_acl(struct client *client, const char *path, struct slice *ac
 
 int32_t client_sync(struct client *client, const char *path)
 {
-    struct reader reply;
+    struct reader reply = {0};
     return read_node(client, OP_SYNC, path, false, &reply);
 }
 
@@ -130,7 +130,7 @@ static int32_t change_watches(struct client *client, int32_t op, const char *pat
 {
     uint8_t rest[sizeof argument];
     store_i32(rest, argument);
-    struct reader reply;
+    struct reader reply = {0};
     return client_query(
         client, (struct client_request){op, path, false, slice_of(rest, sizeof rest)}, &reply);
 }
@@ -159,7 +159,7 @@ int32_t client_create_node(struct client *client, const struct new_node *node,
     if (has_ttl)
         put_i64(&rest, node->ttl_ms);
 
-    struct reader reply;
+    struct reader reply = {0};
     int32_t result = write_once(client, op, node->path, &rest, &reply);
     struct slice path = result == ZK_OK ? reader_slice(&reply) : SLICE_NULL;
     if (created_path != NULL)
@@ -195,7 +195,7 @@ int32_t client_set(struct client *client, const char *path, struct slice data, i
     struct buffer rest = {0};
     put_slice(&rest, data);
     put_i32(&rest, version);
-    struct reader reply;
+    struct reader reply = {0};
     return finish(write_once(client, OP_SET_DATA, path, &rest, &reply), &reply, stat);
 }
 
@@ -205,7 +205,7 @@ int32_t client_set_acl(struct client *client, const char *path, struct slice acl
     struct buffer rest = {0};
     buffer_append(&rest, acl);
     put_i32(&rest, version);
-    struct reader reply;
+    struct reader reply = {0};
     return finish(write_once(client, OP_SET_ACL, path, &rest, &reply), &reply, stat);
 }
 
@@ -213,7 +213,7 @@ int32_t client_delete(struct client *client, const char *path, int32_t version)
 {
     struct buffer rest = {0};
     put_i32(&rest, version);
-    struct reader reply;
+    struct reader reply = {0};
     return write_once(client, OP_DELETE, path, &rest, &reply);
 }
 
@@ -234,7 +234,7 @@ int32_t client_check(struct client *client, const char *path)
     put_part_header(&rest, OP_ERROR);
     free(server_path);
 
-    struct reader reply;
+    struct reader reply = {0};
     int32_t result = write_once(client, OP_MULTI, NULL, &rest, &reply);
     if (result != ZK_OK)
         return result;

@@ -156,6 +156,8 @@ int32_t session_connect(struct client *client, int64_t until_ms)
 {
     if (client->state.connected_to != NULL)
         return ZK_OK;
+    if (clock_now_ms() >= until_ms)
+        return ZK_OPERATION_TIMEOUT;
     for (int pause_ms = FIRST_PAUSE_MS;; pause_ms = LESSER(2 * pause_ms, LONGEST_PAUSE_MS)) {
         bool all_refused = true;
         for (size_t i = 0; i < client->state.server_count; i++) {

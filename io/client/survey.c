@@ -157,6 +157,9 @@ int survey_take(const struct client_options *options, struct survey *out, struct
         survey_ask(member, options->tls);
         if (member->serving && strcmp(member->mode, "standalone") != 0)
             identify(options, member, &membership);
+        /* One member may be listed under two names. */
+        if (member->id >= 0 && find_member(out, member->id, NULL) != member)
+            out->count--;
     }
     client_destroy(listing);
 

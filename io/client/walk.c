@@ -42,7 +42,7 @@ static bool lists_children(const struct walk *walk, const struct entry *entry)
 
 static int32_t receive_acl(struct client *client, struct entry *entry)
 {
-    struct reader reply;
+    struct reader reply = {0};
     int32_t result = client_receive(client, &reply);
     if (result != ZK_OK)
         return result;
@@ -56,7 +56,7 @@ static int32_t receive_acl(struct client *client, struct entry *entry)
 /* Returns ZK_OK if the server said what there is to say about the node. */
 static int32_t receive_node(struct client *client, const struct walk *walk, struct entry *entry)
 {
-    struct reader reply;
+    struct reader reply = {0};
     int32_t result = walk->with_acls ? receive_acl(client, entry) : ZK_OK;
     if (client_was_answered(result))
         result = client_receive(client, &reply);

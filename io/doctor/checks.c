@@ -153,8 +153,8 @@ struct check {
 };
 
 #define URGENT(name, what, remedy)                                                                 \
-    .finding = {.id = name, .title = what, .fix = remedy, .urgent = true}
-#define ADVICE(name, what, remedy) .finding = {.id = name, .title = what, .fix = remedy}
+    .finding = {.id = (name), .title = (what), .fix = (remedy), .urgent = true}
+#define ADVICE(name, what, remedy) .finding = {.id = (name), .title = (what), .fix = (remedy)}
 
 static const struct check checks[] = {
     {URGENT("no-leader", "The ensemble has no leader",

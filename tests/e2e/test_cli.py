@@ -23,7 +23,8 @@ folder_numbers = itertools.count()
     scope="module", params=[pytest.param(PADDOCK, marks=pytest.mark.sanitize), ZOOKEEPER]
 )
 def server(module_lab, request):
-    return module_lab.standalone(request.param, {"extendedTypesEnabled": True, "enforceQuota": True})
+    settings = {"extendedTypesEnabled": True, "enforceQuota": True}
+    return module_lab.standalone(request.param, settings)
 
 
 @pytest.fixture

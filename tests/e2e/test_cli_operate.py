@@ -34,6 +34,7 @@ def test_status_finds_every_member_from_one(lab):
     assert [row["address"] for row in rows] == ensemble.hosts.split(",")
     assert all(row["connections"] > 0 and row["lag"] >= 0 and row["version"] for row in rows)
     assert f"Zxid: {rows[leader.myid - 1]['zxid']}\n" in leader.word("srvr")
+    assert len(cli.json("status", "--server", f"{leader.address},localhost:{leader.port}")) == 4
     table = [line.split() for line in cli.lines("status")]
     assert table[0][:7] == "ID ADDRESS ROLE VERSION ZXID LAG CONNECTIONS".split()
     assert table[leader.myid][:3] == [str(leader.myid), leader.address, "leader"]
@@ -233,7 +234,8 @@ def test_inspect_prints_logs_and_snapshots(lab, stopped, saved):
     assert (verdict["sound"], verdict["transactions"]) == (True, len(records))
     (multi,) = [record for record in records if record["type"] == "multi"]
     assert [part["path"] for part in multi["parts"]] == ["/bulk", "/null", "/bulk"]
-    assert r'create "/private" data="\x00\xff\x1b" acl=digest:alice:' in cli("inspect", stopped.log_dir)
+    text = cli("inspect", stopped.log_dir)
+    assert r'create "/private" data="\x00\xff\x1b" acl=digest:alice:' in text
 
     items = cli.json_lines("inspect", saved)
     nodes = {item["path"]: item for item in items if item["type"] == "node"}

@@ -30,7 +30,8 @@ def examine(lab, servers, *words):
     report = json.loads(done.stdout)
     assert done.returncode == bool(report["findings"])
     assert all(finding["evidence"] and finding["fix"] for finding in report["findings"])
-    return {finding["id"]: finding["evidence"] for finding in report["findings"]}, report["unchecked"]
+    found = {finding["id"]: finding["evidence"] for finding in report["findings"]}
+    return found, report["unchecked"]
 
 
 def findings(lab, servers, *words):
@@ -226,4 +227,6 @@ def test_unstable_leader_then_lost_members(lab):
 def test_says_what_the_whitelist_hides(lab):
     server = lab.standalone(settings={"4lw.commands.whitelist": None})
     _, unchecked = examine(lab, server.address)
-    assert [line.split(": ")[1].split()[0] for line in unchecked] == ["mntr", "conf", "cons", "wtop"]
+    hidden = [line.partition(": ")[2] for line in unchecked]
+    words = ("mntr", "conf", "cons", "wtop")
+    assert hidden == [f"{word} is not in 4lw.commands.whitelist" for word in words]

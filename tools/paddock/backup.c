@@ -272,8 +272,8 @@ static int run_backup(struct call *call)
         return complain("%s: the file exists; --force replaces it", path);
 
     struct error error;
-    struct route route;
-    if (parse_route(call, &route, &error) < 0)
+    struct route route = {0};
+    if (parse_route(call, &route, &error) != 0)
         return call_misused(call, "%s", error.text);
     struct draft_file draft;
     int result = draft_open(&draft, call, path, &error);

@@ -70,7 +70,7 @@ int call_failed(const struct call *call, const char *path, int32_t result)
 
 int call_write_failed(const struct call *call, const char *path, int32_t result)
 {
-    if (result != ZK_CONNECTION_LOSS)
+    if (result != ZK_CONNECTION_LOSS && result != CLIENT_INTERRUPTED)
         return call_failed(call, path, result);
     return complain("%s: %s; the change may or may not have been made", path,
                     client_explain(call->client, result));

@@ -158,7 +158,10 @@ static int32_t keep_holding(struct hold *hold, bool overdue)
     struct client *client = hold->call->client;
     struct client_event event;
     client_set_deadline(client, INT64_MAX);
-    int32_t result = client_next_event(client, overdue ? 0 : hold->renew_ms, &event);
+    /* A server that refused the last renewal gets a pause; a lost one is replaced at once. */
+    int64_t retry_ms =
+        client_state(client)->connected_to != NULL ? clock_now_ms() + RETRY_PAUSE_MS : 0;
+    int32_t result = client_next_event(client, overdue ? retry_ms : hold->renew_ms, &event);
     if (result != ZK_OK && result != ZK_OPERATION_TIMEOUT)
         return result;
 
