@@ -165,7 +165,10 @@ def test_backup_authenticates_over_https(lab):
 
 
 def test_backup_says_when_there_is_no_route(lab):
-    server = lab.standalone(ZOOKEEPER, ADMIN)
+    server = lab.server(ZOOKEEPER, ADMIN)
+    # Debian's jar does not name the one library that its admin server lacks.
+    server.env["JAVA_TOOL_OPTIONS"] = "-Xbootclasspath/a:/usr/share/java/servlet-api.jar"
+    server.start()
     assert "no snapshot route" in Cli(lab, admin_port=server.admin_port).fails("backup", "saved")
     assert "no admin server" in Cli(lab).fails("backup", "saved")
     assert not list(lab.root.glob("saved")) + list(lab.root.glob(".*"))

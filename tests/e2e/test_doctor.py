@@ -117,9 +117,9 @@ def test_sessions_connections_and_herds(lab, server):
     clients = [server.connect(**GOOD_TIMEOUT) for _ in range(33)]
     clients += [server.connect(timeout_ms=timeout_ms) for timeout_ms in (9000, 45_000)]
     clients[0].run_all([op.create("/mutex"), op.create("/plain"), op.create("/plain/child")])
+    clients[0].create("/mutex/lock-", flags=Flag.EPHEMERAL_SEQUENTIAL)
+    watch = op.get_children if server.kind == PADDOCK else op.get_data
     for client in clients[:25]:
-        client.create("/mutex/lock-", flags=Flag.EPHEMERAL_SEQUENTIAL)
-        watch = op.get_children if server.kind == PADDOCK else op.get_data
         client.run_all([watch("/mutex", True), watch("/plain", True)])
 
     found = findings(lab, server.address)
@@ -208,12 +208,14 @@ def test_lagging_member(lab):
 
 
 def test_unstable_leader_then_lost_members(lab):
-    ensemble = lab.ensemble(4)
+    ensemble = lab.ensemble(5, observers=1)
     assert "even-voters" in (found := findings(lab, ensemble.hosts))
     assert not {"unstable-leader", "member-down", "no-leader"} & set(found)
-    for turn in range(8):
-        Cli(lab, ensemble.hosts)("transfer-leader", 1 + turn % 2)
+    for _ in range(4):
+        leader = ensemble.leader()
+        leader.kill()
         ensemble.leader()
+        ensemble.start()
     assert "elections since it started" in findings(lab, ensemble.hosts)["unstable-leader"][0]
 
     ensemble.servers[3].kill()
