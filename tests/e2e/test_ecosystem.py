@@ -39,9 +39,15 @@ def test_the_kazoo_suite_passes_whole(lab):
     ]
     env = {"PYTHONPATH": f"{HERE}:{HERE / 'clients'}", "TMPDIR": str(lab.root)}
     status = lab.spawn("kazoo", command, env).wait(1800)
-    totals = ElementTree.parse(report).getroot()[0].attrib
-    counts = {name: int(totals[name]) for name in ("tests", "failures", "errors", "skipped")}
-    assert (status, counts) == (0, {"tests": 467, "failures": 0, "errors": 0, "skipped": 0})
+    cases = ElementTree.parse(report).findall(".//testcase")
+    troubles = [
+        f"{case.get('classname')}.{case.get('name')}: {outcome.tag}\n{outcome.text}"
+        for case in cases
+        for outcome in case
+        if outcome.tag in ("failure", "error", "skipped")
+    ]
+    assert not troubles, "\n".join(troubles)
+    assert (status, len(cases)) == (0, 467)
 
 
 @pytest.mark.parametrize("kills", [0, 4], ids=["calm", "leader killed"])

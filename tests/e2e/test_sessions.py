@@ -182,8 +182,10 @@ def test_a_member_without_a_quorum_serves_reads_to_those_who_ask(lab):
     ensemble = lab.ensemble(3, settings=upgrading, properties=READ_ONLY)
     earlier = ensemble.servers[0].connect()
     earlier.create("/a", b"kept", flags=Flag.EPHEMERAL)
+    local = ensemble.servers[0].connect()
     lone = isolate_first_member(ensemble)
     earlier.expect_closed()
+    assert is_expired(lone.dial().handshake(9000, local.session_id, local.password, read_only=True))
     assert lone.word("isro") == "ro"
     resume = {"session_id": earlier.session_id, "password": earlier.password, "read_only": True}
     for options in {"read_only": False}, {"read_only": None}, resume:

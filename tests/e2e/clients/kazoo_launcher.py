@@ -48,6 +48,9 @@ class Member:
 class Cluster(list[Member]):
     """Takes the place of kazoo.testing.common.ZookeeperCluster."""
 
+    # One for the whole run: clients that tests leave behind keep dialling old ports, so those must
+    # stay ours.
+    lab: Lab
     extra_settings: dict[str, bool] = {}
 
     def __init__(
@@ -58,7 +61,6 @@ class Cluster(list[Member]):
         jaas_config: str | None,
         **_: object,
     ) -> None:
-        self.lab = Lab()
         settings = dict(entry.split("=", 1) for entry in configuration_entries)
         properties = dict(flag.removeprefix("-D").split("=", 1) for flag in java_system_properties)
         properties["readonlymode.enabled"] = "true"
@@ -74,7 +76,8 @@ class Cluster(list[Member]):
         self.ensemble.start()
 
     def terminate(self) -> None:
-        self.lab.cleanup.close()
+        for member in self:
+            member.stop()
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
@@ -83,27 +86,22 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     items[:] = [item for item in items if item not in left_out]
 
 
-def _drop_cluster(kazoo: Any) -> None:
-    if kazoo.CLUSTER is not None:
-        kazoo.CLUSTER.terminate()
-        kazoo.CLUSTER = None
-
-
 @pytest.fixture(scope="session", autouse=True)
 def kazoo_harness() -> Iterator[Any]:
     os.environ["ZOOKEEPER_VERSION"] = "3.9.5"
     kazoo: Any = importlib.import_module("kazoo.testing.harness")
     kazoo.ZookeeperCluster = Cluster
-    yield kazoo
-    _drop_cluster(kazoo)
+    with Lab() as Cluster.lab:
+        yield kazoo
 
 
 @pytest.fixture(autouse=True)
 def fitting_cluster(request: pytest.FixtureRequest, kazoo_harness: Any) -> None:
     """Read-only mode needs local sessions, which would change what other tests see."""
     wanted = LOCAL_SESSIONS if "::TestReadOnlyMode::" in request.node.nodeid else {}
-    if wanted != Cluster.extra_settings:
-        _drop_cluster(kazoo_harness)
-        Cluster.extra_settings = wanted
-    elif kazoo_harness.CLUSTER is not None:
+    if kazoo_harness.CLUSTER and wanted != Cluster.extra_settings:
+        kazoo_harness.CLUSTER.terminate()
+        kazoo_harness.CLUSTER = None
+    Cluster.extra_settings = wanted
+    if kazoo_harness.CLUSTER:
         kazoo_harness.CLUSTER.start()
