@@ -7,3 +7,6 @@ string(TIMESTAMP now "%Y-%m-%d %H:%M UTC" UTC)
 set(PADDOCK_BUILD_DATE ${now} CACHE INTERNAL "")
 set_source_files_properties(status/report.c PROPERTIES
                             COMPILE_DEFINITIONS PADDOCK_BUILD_DATE="${PADDOCK_BUILD_DATE}")
+
+file(GLOB page CONFIGURE_DEPENDS admin/dashboard/page/*)
+set_source_files_properties(admin/dashboard/dashboard.c PROPERTIES OBJECT_DEPENDS "${page}")

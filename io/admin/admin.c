@@ -2,6 +2,7 @@
 
 #include "core/settings/settings.h"
 #include "io/admin/commands.h"
+#include "io/admin/dashboard/dashboard.h"
 #include "io/net/listen.h"
 #include "io/status/metrics.h"
 #include "io/tls/context.h"
@@ -10,6 +11,7 @@
 
 struct admin {
     struct console console;
+    struct dashboard *dashboard;
     struct tls_settings tls_settings;
     struct tls_context *tls;
     struct http_server *server;
@@ -29,6 +31,11 @@ static void serve_command(void *context, struct http_exchange *exchange)
 {
     struct admin *admin = context;
     command_run(&admin->console, command_name(admin, exchange->path), exchange);
+}
+
+static void serve_dashboard(void *context, struct http_exchange *exchange)
+{
+    dashboard_answer(((struct admin *)context)->dashboard, exchange);
 }
 
 static void serve_metrics(void *context, struct http_exchange *exchange)
@@ -84,6 +91,9 @@ static struct http_route route_admin(void *context, const struct http_exchange *
         return (struct http_route){LANE_QUICK, serve_health};
     if (is_get_of(exchange, "/readyz"))
         return (struct http_route){LANE_QUICK, serve_readiness};
+    enum http_lane lane = LANE_QUICK;
+    if (!exchange->is_post && dashboard_serves(exchange->path, &lane))
+        return (struct http_route){lane, serve_dashboard};
     const char *name = command_name(context, exchange->path);
     if (name != NULL && !is_get_of(exchange, "/metrics"))
         return (struct http_route){command_lane(name), serve_command};
@@ -163,6 +173,7 @@ int admin_start(struct subject *subject, const struct authenticator *authenticat
         *out = NULL;
         return code;
     }
+    admin->dashboard = dashboard_create(subject);
     admin->server = http_start(sites.list, sites.count, subject->settings->admin.idle_timeout_ms);
     *out = admin;
     return 0;
@@ -174,6 +185,7 @@ void admin_stop(struct admin *admin)
         return;
     if (admin->server != NULL)
         http_stop(admin->server);
+    dashboard_free(admin->dashboard);
     tls_context_free(admin->tls);
     free(admin);
 }

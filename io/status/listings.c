@@ -79,7 +79,7 @@ static void path_list_add(struct path_list *list, struct session_path item)
     list->count++;
 }
 
-static int compare_paths(struct slice a, struct slice b)
+int compare_paths(struct slice a, struct slice b)
 {
     int order = memcmp(a.data, b.data, LESSER(a.size, b.size));
     return order != 0 ? order : COMPARE(a.size, b.size);

@@ -10,6 +10,9 @@ struct connection_figures *list_connections(const struct subject *subject, size_
 /* As cons has it: "CREA", "GETD", "NA". */
 const char *last_operation_name(const struct connection_figures *connection);
 
+/* Byte by byte, as strcmp does. Neither may be null. */
+int compare_paths(struct slice a, struct slice b);
+
 struct session_path {
     int64_t session;
     struct slice path;

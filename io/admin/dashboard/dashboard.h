@@ -1,0 +1,18 @@
+/* dashboard.h: the read-only page at /, and the JSON that it draws.
+ *
+ * Thread: dashboard_answer runs on the lane that dashboard_serves names. Each route has state of
+ * its own and one lane, so nothing is locked. */
+#pragma once
+
+#include "io/admin/http.h"
+
+struct dashboard;
+struct subject;
+
+struct dashboard *dashboard_create(const struct subject *subject);
+/* Accepts NULL. */
+void dashboard_free(struct dashboard *dashboard);
+
+/* Any thread. */
+bool dashboard_serves(const char *path, enum http_lane *lane);
+void dashboard_answer(struct dashboard *dashboard, struct http_exchange *exchange);
