@@ -228,8 +228,10 @@ static void examine_member(struct gathering *gathering, const struct member_repo
     free(name);
     struct member_facts *member = interview.member;
     if (!report->serving) {
+        /* The problem starts with the address, which may be the name already. */
+        size_t said_bytes = report->id >= 0 ? 0 : strlen(member->name) + strlen(": ");
         snprintf(member->outage, sizeof member->outage, "%.*s", (int)sizeof member->outage - 1,
-                 report->problem.text);
+                 report->problem.text + said_bytes);
         return;
     }
     member->lag_txns = report->lag;

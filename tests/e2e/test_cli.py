@@ -263,7 +263,8 @@ def test_shell_on_a_terminal(cli, server, client, top):
         enter(f"watch {top}\n", "watching")
         shell.type("\x03")
         enter("\x04", "\n")
-        assert shell.finish()[0] == 0
+        status, output = shell.finish()
+        assert status == 0, output.decode()
     assert len(client.children(top)) == 2
     assert "s3cret" not in (cli.lab.root / ".paddock_history").read_text()
 

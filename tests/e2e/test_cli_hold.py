@@ -155,6 +155,20 @@ def test_program_is_stopped_if_its_node_is_deleted(cli, client):
     assert "/broken: stopped sh: its node was deleted" in holder.output()
 
 
+def test_waiter_whose_session_expires_queues_again(cli, client):
+    holder = cli.spawn("holder", "lock", "/again", *until_file("go"))
+    wait_output(holder, "started")
+    waiter = cli.spawn("waiter", "--session-timeout", 2, "lock", "/again", "--", "echo", "ran")
+    wait_until(lambda: len(queue(client, "/again")) == 2, "the waiter")
+    waiter.signal(signal.SIGSTOP)
+    wait_until(lambda: len(queue(client, "/again")) == 1, "its session to expire")
+    waiter.signal(signal.SIGCONT)
+    wait_until(lambda: len(queue(client, "/again")) == 2, "the waiter to come back")
+    assert waiter.output() == ""
+    (cli.lab.root / "go").touch()
+    assert (waiter.wait(), waiter.output()) == (0, "ran\n")
+
+
 def test_program_is_stopped_if_its_guard_is_killed(cli):
     holder, pids = start_stubborn(cli, "lock", "/unguarded")
     guard = Path(f"/proc/{pids[0]}/stat").read_text().rpartition(")")[2].split()[1]
@@ -198,6 +212,20 @@ def test_program_is_stopped_while_a_member_cut_off_from_the_leader_still_answers
     assert follower.mode() == "follower"
     leader.resume()
     assert holder.wait() == NOT_HELD
+
+
+@pytest.mark.long
+def test_program_outlasts_a_frozen_member_and_its_session_timeout(lab):
+    ensemble = lab.ensemble(3)
+    leader, followers = ensemble.leader(), ensemble.followers()
+    cli = Cli(lab, ",".join(follower.address for follower in followers))
+    holder = cli.spawn("holder", "--session-timeout", 12, "lock", "/kept", *until_file("go"))
+    wait_output(holder, "started")
+    (member,) = [follower for follower in followers if "sid=" in follower.word("cons")]
+    member.pause()
+    Cli(lab, leader.address).fails("lock", "-t", 20, "/kept", "--", "true", status=TIMED_OUT)
+    (lab.root / "go").touch()
+    assert holder.wait() == 0
 
 
 @pytest.mark.parametrize("kind", [PADDOCK, pytest.param(ZOOKEEPER, marks=pytest.mark.long)])

@@ -7,12 +7,14 @@ import http.server
 import json
 import shutil
 import threading
+import zlib
 
 import pytest
 
 from harness import HOST, PADDOCK, ZOOKEEPER, Acl, Flag, Perm, assert_same_dump, dump_tree, op
 from harness.certificates import Authority
 from harness.cli import Cli
+from harness.protocol import blob, i64
 
 ADMIN = {"admin.enableServer": True, "admin.rateLimiterIntervalInMS": 0}
 ROOT = "root:s3cret"
@@ -228,6 +230,15 @@ def test_restore_never_overwrites_and_refuses_damage(lab, stopped, saved):
     (lab.root / "packed").write_bytes(gzip.compress(saved.read_bytes()))
     assert cli.json("restore", "packed", "--data-dir", "fresh")["file"].endswith(".gz")
     assert cli.json("inspect", "--replay", "--verify", "fresh")["nodes"] == 509
+
+
+def test_restore_takes_a_fuzzy_snapshot_only_when_told(lab, saved):
+    # Up to the digest, which the last zxid and two seals follow. Then another tree's digest.
+    content = saved.read_bytes()[: -(8 + 13 + 8 + 13)] + i64(12345)
+    (lab.root / "fuzzy").write_bytes(content + i64(zlib.adler32(content)) + blob("/"))
+    restore = ["restore", "fuzzy", "--data-dir", "fresh"]
+    assert "--allow-fuzzy" in Cli(lab).fails(*restore)
+    assert Cli(lab).json(*restore, "--allow-fuzzy")["fuzzy"]
 
 
 @pytest.mark.sanitize

@@ -219,6 +219,7 @@ def test_unstable_leader_then_lost_members(lab):
     assert "elections since it started" in findings(lab, ensemble.hosts)["unstable-leader"][0]
 
     ensemble.servers[3].kill()
+    ensemble.leader()
     (evidence,) = findings(lab, ensemble.servers[0].address)["member-down"]
     assert evidence == f"member 4: {ensemble.servers[3].address}: Connection refused"
     ensemble.servers[2].kill()

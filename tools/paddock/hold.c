@@ -274,7 +274,7 @@ static int hold_node(struct call *call, const char *queue_tag)
     return status;
 }
 
-/* The names are those of Curator's mutex and leader latch, which can share the queue. */
+/* The nodes are named as those of Curator's mutex and leader latch are. */
 static int run_lock(struct call *call)
 {
     return hold_node(call, "lock");

@@ -209,10 +209,9 @@ void prompt_open(struct tool *tool)
 
 void prompt_close(void)
 {
-    if (prompt.editor != NULL) {
-        el_end(prompt.editor);
-        history_end(prompt.history);
-    }
+    /* The program is about to exit, and el_end would lose the names that EL_ADDFN copied. */
+    if (prompt.editor != NULL)
+        el_reset(prompt.editor);
     free(prompt.history_path);
     buffer_free(&prompt.line);
     buffer_free(&prompt.text);
