@@ -10,7 +10,7 @@ static bool membership_is_stored(const struct consensus *c)
 bool disk_is_settled(const struct consensus *c)
 {
     return c->disk.job == JOB_NONE && c->disk.durable == c->journal.last &&
-           membership_is_stored(c) && !c->incoming.abandoned;
+           membership_is_stored(c) && !c->incoming.abandoned && !c->disk.behind;
 }
 
 static void begin_job(struct consensus *c, enum job job, int64_t argument)
@@ -101,6 +101,10 @@ void consensus_job_done(struct consensus *c, struct tree *tree)
     case JOB_INSTALL:
         finish_install(c);
         break;
+    case JOB_STORE_TREE:
+        c->disk.behind = false;
+        c->disk.appended = c->disk.durable = c->applied;
+        break;
     case JOB_NONE:
         UNREACHABLE();
     }
@@ -137,6 +141,28 @@ static void append_new(struct consensus *c)
     }
 }
 
+/* With syncEnabled=false. Nothing rests on a serving observer's disk. */
+static bool skips_log(const struct consensus *c)
+{
+    return c->role == PEER_OBSERVING && !c->settings->quorum.observers_log &&
+           c->following.stage == FOLLOWING_LIVE;
+}
+
+static void skip_new(struct consensus *c)
+{
+    if (c->disk.durable == c->disk.appended && c->disk.appended < c->journal.last) {
+        c->disk.appended = c->disk.durable = c->journal.last;
+        c->disk.behind = true;
+    }
+}
+
+/* The log cannot go on from where it stopped, and our next role may be a voter's. */
+static void store_tree(struct consensus *c)
+{
+    begin_job(c, JOB_STORE_TREE, 0);
+    c->host.install(c->host.context, tree_pin(c->tree));
+}
+
 void disk_advance(struct consensus *c)
 {
     if (c->disk.job == JOB_NONE && c->incoming.stage == INCOMING_ENDED) {
@@ -146,7 +172,12 @@ void disk_advance(struct consensus *c)
     }
     if (c->disk.job == JOB_NONE && !membership_is_stored(c))
         store_membership(c);
-    append_new(c);
+    if (skips_log(c))
+        skip_new(c);
+    else if (!c->disk.behind)
+        append_new(c);
+    else if (c->disk.job == JOB_NONE)
+        store_tree(c);
 }
 
 void incoming_begin(struct consensus *c, int64_t zxid)

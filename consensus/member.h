@@ -80,7 +80,7 @@ struct consensus_host {
      * the files do not reach back that far. */
     void (*truncate)(void *context, int64_t zxid, bool reload);
     /* Makes `pin` the whole stored state: a snapshot named for its zxid, with no later snapshot or
-     * record beside it. The pin is of a tree that replaces consensus_tree when the job is done. The
+     * record beside it. The pin is of the tree that consensus_tree gives when the job is done. The
      * host unpins. */
     void (*install)(void *context, struct tree_pin *pin);
 
@@ -152,11 +152,11 @@ int64_t consensus_deadline_ms(const struct consensus *c);
 
 /* Listen on both ports all the time, in any role. LINK_NONE means too many: close the socket. */
 link_id consensus_link_accepted(struct consensus *c, enum peer_port port);
-void consensus_link_up(struct consensus *c, link_id link);
+void consensus_link_up(struct consensus *c, link_id id);
 /* Takes bytes, cut anywhere, and returns how many. That is all of them unless `authenticate` was
  * called, in which case the rest is the start of SASL. Never pause a peer's socket. */
-size_t consensus_link_bytes(struct consensus *c, link_id link, struct slice bytes);
-void consensus_link_closed(struct consensus *c, link_id link);
+size_t consensus_link_bytes(struct consensus *c, link_id id, struct slice bytes);
+void consensus_link_closed(struct consensus *c, link_id id);
 
 /* Every appended transaction up to and including `zxid` is on disk. */
 void consensus_log_durable(struct consensus *c, int64_t zxid);

@@ -26,6 +26,7 @@ enum job {
     JOB_RELOAD,
     JOB_LOAD_IMAGE,
     JOB_INSTALL,
+    JOB_STORE_TREE,
 };
 
 struct disk {
@@ -34,6 +35,7 @@ struct disk {
     bool truncation_failed;
     bool active_unstored;
     bool proposed_unstored;
+    bool behind; /* an observer has skipped the log, and only counts that part as durable */
     /* Journal positions. */
     uint64_t appended;
     uint64_t durable;

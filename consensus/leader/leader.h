@@ -163,7 +163,7 @@ void sessions_touch(struct consensus *c, struct session_touch touch);
 bool sessions_resume(struct consensus *c, struct session_touch touch, uint64_t owner);
 /* Notes a request that is about to be proposed, and returns its session error. */
 int32_t sessions_check(struct consensus *c, const struct write_request *request, uint64_t owner);
-void sessions_applied(struct consensus *c, struct slice txn);
+void sessions_applied(struct consensus *c, struct slice bytes);
 void sessions_advance(struct consensus *c);
 
 /* reconfig.c */

@@ -193,7 +193,10 @@ static void dial_when_due(struct consensus *c)
     struct following *f = &c->following;
     int64_t leader_id = c->election.vote.leader;
     const struct member *leader = peers_locate(c, leader_id);
-    if (leader == NULL || is_due(c, f->began_ms + patience_ms(c))) {
+    int64_t limit_ms =
+        (int64_t)c->settings->tick_ms * c->settings->quorum.connect_to_leader_limit_ticks;
+    limit_ms = limit_ms > 0 ? LESSER(limit_ms, patience_ms(c)) : patience_ms(c);
+    if (leader == NULL || is_due(c, f->began_ms + limit_ms)) {
         become_looking(c, "member %" PRId64 " cannot be reached to follow it", leader_id);
     } else if (disk_is_settled(c) && is_due(c, f->dial_ms)) {
         struct dial_target target = {PEER_PORT_QUORUM, leader_id, leader->host,

@@ -76,7 +76,8 @@ enum parse_result signature_parse(struct slice *bytes)
 {
     struct item_reader in = {.r = reader_of(*bytes), .budget_bytes = sizeof SNAP_SIGNATURE};
     struct slice signature = take_field(&in);
-    in.bad |= !in.r.failed && !slice_is(signature, SNAP_SIGNATURE);
+    if (!in.r.failed && !slice_is(signature, SNAP_SIGNATURE))
+        return PARSE_BAD;
     return finish_item(&in, bytes);
 }
 

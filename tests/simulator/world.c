@@ -155,6 +155,7 @@ static void draw_settings(struct world *w, const struct settings *defaults)
     s->quorum.connect_timeout_ms = 2 * TICK_MS;
     s->quorum.reconfig_enabled = random_percent(w, 50);
     s->quorum.standalone_enabled = random_percent(w, 50);
+    s->quorum.observers_log = random_percent(w, 60);
     s->quorum.read_only_mode = random_percent(w, 30);
     s->containers.check_interval_ms = 3 * TICK_MS;
     s->access.skip_acl = s->prepare.access.skip_acl = true;

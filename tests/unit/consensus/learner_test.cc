@@ -377,6 +377,33 @@ TEST_F(Following, LeavesALeaderThatSendsBadBytes)
     EXPECT_FALSE(leader.closed);
 }
 
+TEST(DamagedStream, FromTheLeaderNeverCrashesALearner)
+{
+    Bytes reconfig = str("/zookeeper/config") + str(members(4) + "version=200000002") + i32(-1);
+    const Bytes whole =
+        packet(SNAP, Z(1, 5)) + image_of({create_txn(Z(1, 4), "/a", 1), txn(Z(1, 5))}) +
+        packet(PROPOSAL, Z(1, 6), create_txn(Z(1, 6), "/b", 2)) + packet(COMMIT, Z(1, 6)) +
+        packet(NEWLEADER, Z(2, 0), members(3)) + packet(UPTODATE, -1) + packet(PING, 0) +
+        packet(INFORM, Z(2, 1), txn(Z(2, 1))) +
+        packet(PROPOSAL, Z(2, 2), txn(Z(2, 2), OP_RECONFIG, reconfig)) +
+        packet(COMMITANDACTIVATE, Z(2, 2), i64(1));
+    std::map<bool, size_t> closed;
+    for (size_t at = 0; at < whole.size(); at++) {
+        Rig rig;
+        rig.config.quorum.reconfig_enabled = true;
+        rig.start();
+        Link &leader = rig.approach(1, 2, PADDOCK);
+        Bytes damaged = whole;
+        damaged[at] ^= at % 2 == 0 ? '\x01' : '\x80';
+        leader.feed(damaged);
+        closed[leader.closed]++;
+        rig.pass(11 * TICK);
+        EXPECT_TRUE(leader.closed) << "it hangs on after damage at " << at;
+    }
+    EXPECT_GT(closed[true], 100U);
+    EXPECT_GT(closed[false], 100U);
+}
+
 TEST_F(Following, ActivatesAMembershipOnlyOnceItIsCommitted)
 {
     config.quorum.reconfig_enabled = true;
@@ -527,6 +554,19 @@ TEST_F(Observing, AppliesWhatItIsToldAndAcknowledgesNothing)
     leader.send(INFORM, Z(2, 1), txn(Z(2, 1)));
     EXPECT_EQ(sessions(), 3);
     EXPECT_EQ(leader.lines(), Lines{});
+}
+
+TEST_F(Observing, MaySkipTheLogAndThenStoresItsTreeBeforeAnyOtherRole)
+{
+    config.quorum.observers_log = false;
+    Link &leader = serve();
+    leader.send(INFORM, Z(2, 1), txn(Z(2, 1)));
+    leader.send(INFORM, Z(2, 2), txn(Z(2, 2)));
+    EXPECT_EQ(sessions(), 4);
+    EXPECT_EQ(disk, Lines{});
+    leader.drop();
+    EXPECT_EQ(next_claim(), "ACKEPOCH 2:2");
+    EXPECT_EQ(disk, (Lines{"install 2:2", "accepted 3"}));
 }
 
 } // namespace
