@@ -76,8 +76,8 @@ class Cluster(list[Member]):
         self.ensemble.start()
 
     def terminate(self) -> None:
-        for member in self:
-            member.stop()
+        for server in self.ensemble.running():
+            server.kill()
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
