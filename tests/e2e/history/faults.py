@@ -80,11 +80,13 @@ class Faults:
     def hand_over(self, _: Server) -> Iterator[None]:
         followers = [server for server in self.servers if server.mode() == "follower"]
         heir = self.random.choice(followers or self.servers)
-        self.ask(op.Request(TRANSFER_LEADER, i64(heir.myid)))
+        answer = self.ask(op.Request(TRANSFER_LEADER, i64(heir.myid)))
+        self.history.granted["hand-overs"] += answer == Err.OK
         yield
 
     def reconfigure(self, victim: Server, request: op.Request) -> Iterator[None]:
-        self.ask(request, wait=self.random.random() < 0.5)
+        answer = self.ask(request, wait=self.random.random() < 0.7)
+        self.history.granted["reconfigs"] += answer == Err.OK
         yield
         line = f"server.{victim.myid}={member_line(victim)}"
         wait_until(lambda: self.ask(op.reconfig(joining=line)) == Err.OK, f"{victim} to rejoin")

@@ -54,6 +54,9 @@ class Network:
         for source, target in permutations(servers, 2):
             self._run(self._listen(source, target))
 
+    def members_carried(self) -> set[int]:
+        return {member for ends in list(self._links.values()) for member in ends}
+
     def cut(self, directions: Iterable[Direction]) -> None:
         """Bytes and closes wait, as they do in TCP when packets are lost."""
         for direction in directions:

@@ -82,12 +82,15 @@ class History:
     mixed: bool
     sessions: list[Session] = field(default_factory=list)
     faults: list[tuple[float, str]] = field(default_factory=list)
+    granted: Counter[str] = field(default_factory=Counter)  # of what the faults asked for
 
     def calls(self) -> Iterator[Call]:
         return (call for session in list(self.sessions) for call in session.calls)
 
     def tally(self) -> Counter[str]:
         counts = Counter(sessions=len(self.sessions), faults=len(self.faults))
+        counts["epochs"] = len({call.zxid >> 32 for call in self.calls() if call.sight})
+        counts.update(self.granted)
         for session in list(self.sessions):
             counts["connections"] += len(session.members)
             counts["expiries"] += session.expired_s is not None

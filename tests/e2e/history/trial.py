@@ -72,6 +72,7 @@ def run_trial(lab: Lab, kinds: Sequence[str], seed: int, seconds: float, share=s
     lab.cleanup.callback(network.close)
     history = History(mixed=ZOOKEEPER in kinds)
     ensemble.start()
+    wait_until(lambda: len(network.members_carried()) == len(kinds), "links through the proxy")
 
     def found() -> bool:
         try:
