@@ -104,9 +104,14 @@ static struct submission *screen_new_session(struct gateway *gateway, struct req
 
 static struct submission *screen_resume(struct gateway *gateway, struct request *request)
 {
-    bool local = is_local(gateway, request->submission.request.session);
-    if (gateway->mode == SERVING_READ_ONLY && !local)
-        return answer_here(gateway, request, ZK_CONNECTION_LOSS);
+    int64_t session = request->submission.request.session;
+    bool local = is_local(gateway, session);
+    if (gateway->mode == SERVING_READ_ONLY && !local) {
+        /* A local session ended with the quorum, and its client must know to start another. */
+        bool was_local = gateway->local_sessions != NULL &&
+                         !view_find_session(gateway->tree, tree_view(gateway->tree), session);
+        return answer_here(gateway, request, was_local ? ZK_SESSION_EXPIRED : ZK_CONNECTION_LOSS);
+    }
     give_session(gateway, request);
     if (!request->password_matches)
         return answer_here(gateway, request, ZK_SESSION_EXPIRED);
