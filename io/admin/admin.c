@@ -12,6 +12,7 @@
 struct admin {
     struct console console;
     struct dashboard *dashboard;
+    struct quantile_window window; /* LANE_MONITORS' */
     struct tls_settings tls_settings;
     struct tls_context *tls;
     struct http_server *server;
@@ -40,11 +41,12 @@ static void serve_dashboard(void *context, struct http_exchange *exchange)
 
 static void serve_metrics(void *context, struct http_exchange *exchange)
 {
-    const struct subject *subject = ((struct admin *)context)->console.subject;
+    struct admin *admin = context;
+    const struct subject *subject = admin->console.subject;
     struct server_report *report = report_collect(subject);
     report_add_host(report, subject);
     exchange->content_type = "text/plain; version=0.0.4; charset=utf-8";
-    metrics_put_prometheus(report, &exchange->body);
+    metrics_put_prometheus(report, &admin->window, &exchange->body);
     report_free(report);
 }
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "consensus/member.h"
+#include "core/base/histogram.h"
 #include "io/net/address.h"
 
 struct replica;
@@ -27,7 +28,7 @@ struct snapshot_info {
 };
 
 struct disk_statistics {
-    struct consensus_summary fsync_us; /* each synced write of the log */
+    struct histogram fsync_us; /* each synced write of the log */
     struct consensus_summary batch_txns;
     struct consensus_summary batch_bytes;
     struct consensus_summary snapshot_ms;

@@ -40,7 +40,7 @@ static void on_written(struct completion *completion, int32_t result, uint32_t f
     (void)flags;
     struct replica *r = CONTAINER_OF(completion, struct replica, driver.write);
     int64_t took_us = GREATER(loop_now_us(r->loop) - r->driver.write_began_us, 0);
-    statistic_add(&r->statistics.fsync_us, took_us);
+    histogram_add(&r->statistics.fsync_us, took_us, 1);
     if (took_us / 1000 > r->options.settings->storage.fsync_warning_ms) {
         r->statistics.slow_fsyncs++;
         log_warn("syncing the log took %ld ms, and every write waited for it", took_us / 1000);

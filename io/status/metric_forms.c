@@ -7,6 +7,10 @@
 #include <math.h>
 #include <stdio.h>
 
+enum {
+    WINDOW_TURN_MS = 5 * 60 * 1000
+};
+
 struct number_text {
     char text[40];
 };
@@ -74,6 +78,11 @@ static void flatten(void *context, const struct metric *metric)
     }
 }
 
+static void flat_extra(const struct flattening *f, const char *name, int64_t value)
+{
+    f->visit(f->context, name, number_text((double)value, false).text, true);
+}
+
 void metrics_each_flat(const struct server_report *report, flat_visitor *visit, void *context)
 {
     const struct consensus_status *c = &report->consensus;
@@ -86,9 +95,13 @@ void metrics_each_flat(const struct server_report *report, flat_visitor *visit, 
         visit(context, "peer_state", state, false);
         free(state);
     }
-    if (c->serving == SERVING_OBSERVER)
-        visit(context, "observer_master_id", number_text((double)c->leader_id, false).text, true);
     struct flattening flattening = {visit, context, {0}};
+    if (c->serving == SERVING_OBSERVER)
+        flat_extra(&flattening, "observer_master_id", c->leader_id);
+    /* For the doctor. */
+    flat_extra(&flattening, "paddock_process_uptime_ms", report->uptime_ms);
+    flat_extra(&flattening, "paddock_purge_interval_hours",
+               report->settings->storage.purge_interval_hours);
     metrics_each(report, flatten, &flattening);
     buffer_free(&flattening.name);
 }
@@ -96,6 +109,9 @@ void metrics_each_flat(const struct server_report *report, flat_visitor *visit, 
 struct exposition {
     struct buffer *out;
     const char *family; /* the last that was announced */
+    struct quantile_window *window;
+    bool window_turns;
+    size_t histograms_seen;
 };
 
 static void put_label_value(struct buffer *out, struct slice value)
@@ -120,11 +136,27 @@ static void put_sample(struct buffer *out, const struct metric *metric, const ch
     buffer_printf(out, " %s\n", number_text(value, false).text);
 }
 
+static void put_quantiles(struct exposition *e, const struct metric *metric)
+{
+    static const double fractions[] = {0.5, 0.9, 0.99};
+    size_t slot = e->histograms_seen++;
+    ASSERT(slot < MOST_HISTOGRAMS);
+    if (e->window_turns) {
+        e->window->older[slot] = e->window->newer[slot];
+        e->window->newer[slot] = *metric->histogram;
+    }
+    struct histogram recent = histogram_since(metric->histogram, &e->window->older[slot]);
+    for (size_t i = 0; i < ARRAY_COUNT(fractions); i++) {
+        double value = (double)histogram_quantile(&recent, fractions[i]) / (double)metric->per_unit;
+        buffer_printf(e->out, "%s{quantile=\"%g\"} %s\n", metric->name, fractions[i],
+                      recent.summary.count > 0 ? number_text(value, false).text : "NaN");
+    }
+}
+
 static void expose(void *context, const struct metric *metric)
 {
     static const char *const types[] = {
         [METRIC_GAUGE] = "gauge", [METRIC_COUNTER] = "counter", [METRIC_SUMMARY] = "summary"};
-    static const double fractions[] = {0.5, 0.9, 0.99};
     struct exposition *e = context;
     if (strcmp(e->family, metric->name) != 0) {
         e->family = metric->name;
@@ -135,19 +167,19 @@ static void expose(void *context, const struct metric *metric)
         put_sample(e->out, metric, "", metric->value);
         return;
     }
-    double per_unit = (double)metric->per_unit;
-    for (size_t i = 0; metric->histogram != NULL && i < ARRAY_COUNT(fractions); i++) {
-        double value = (double)histogram_quantile(metric->histogram, fractions[i]) / per_unit;
-        buffer_printf(e->out, "%s{quantile=\"%g\"} %s\n", metric->name, fractions[i],
-                      metric->summary.count > 0 ? number_text(value, false).text : "NaN");
-    }
+    if (metric->histogram != NULL)
+        put_quantiles(e, metric);
     put_sample(e->out, metric, "_count", (double)metric->summary.count);
-    put_sample(e->out, metric, "_sum", (double)metric->summary.sum / per_unit);
+    put_sample(e->out, metric, "_sum", (double)metric->summary.sum / (double)metric->per_unit);
 }
 
-void metrics_put_prometheus(const struct server_report *report, struct buffer *out)
+void metrics_put_prometheus(const struct server_report *report, struct quantile_window *window,
+                            struct buffer *out)
 {
-    metrics_each(report, expose, &(struct exposition){out, ""});
+    bool turns = report->uptime_ms - window->turned_ms >= WINDOW_TURN_MS;
+    if (turns)
+        window->turned_ms = report->uptime_ms;
+    metrics_each(report, expose, &(struct exposition){out, "", window, turns, 0});
     buffer_printf(out, "# HELP paddock_build_info The version, as a label.\n"
                        "# TYPE paddock_build_info gauge\n"
                        "paddock_build_info{version=\"" PADDOCK_VERSION "\"} 1\n");

@@ -30,13 +30,13 @@ static void counter(const struct listing *l, const char *name, int64_t value, co
 }
 
 static void summary(const struct listing *l, const char *name, struct consensus_summary s,
-                    int64_t per_unit, const char *help)
+                    const char *help)
 {
     l->visit(l->context, &(struct metric){.kind = METRIC_SUMMARY,
                                           .name = name,
                                           .help = help,
                                           .summary = {s.count, s.sum, s.least, s.most},
-                                          .per_unit = per_unit});
+                                          .per_unit = 1});
 }
 
 static void timing(const struct listing *l, const char *name, const struct histogram *us,
@@ -92,7 +92,8 @@ static void list_tree(const struct listing *l, const struct server_report *r)
 {
     gauge(l, "znode_count", report_node_count(r), "Nodes, with the root counted twice.");
     gauge(l, "ephemerals_count", r->totals.ephemerals, "Ephemeral nodes.");
-    gauge(l, "approximate_data_size", r->totals.data_bytes, "Bytes of paths and data.");
+    gauge(l, "approximate_data_size", r->totals.data_bytes + 1,
+          "Bytes of paths and data, with the root as /.");
     gauge(l, "global_sessions", r->totals.sessions, "Sessions in the ensemble.");
     gauge(l, "paddock_retained_versions", r->totals.retained_versions,
           "Replaced node versions that a reader or a snapshot may still see.");
@@ -132,8 +133,8 @@ static void list_consensus(const struct listing *l, const struct server_report *
     counter(l, "stale_sessions_expired", n->sessions_expired, "Sessions expired as leader.");
     counter(l, "digest_mismatches_count", n->digest_mismatches + r->disk.replay_digest_mismatches,
             "Times the tree's digest differed from a transaction's.");
-    summary(l, "election_time", n->election_ms, 1, "From losing a leader to serving, ms.");
-    summary(l, "quorum_ack_latency", n->quorum_ack_ms, 1, "From proposal to quorum, sampled, ms.");
+    summary(l, "election_time", n->election_ms, "From losing a leader to serving, ms.");
+    summary(l, "quorum_ack_latency", n->quorum_ack_ms, "From proposal to quorum, sampled, ms.");
     gauge(l, "paddock_serving", c->serving != SERVING_NOTHING && c->serving != SERVING_READ_ONLY,
           "1 while this member serves with a quorum.");
     gauge(l, "paddock_is_leader", c->role == PEER_LEADING, "1 on a leader or a standalone server.");
@@ -176,10 +177,10 @@ static void list_disk(const struct listing *l, const struct server_report *r)
 {
     const struct disk_statistics *d = &r->disk;
     const struct host_figures *h = &r->host;
-    summary(l, "fsynctime", d->fsync_us, 1000, "Each synced write of the log, ms.");
-    summary(l, "snapshottime", d->snapshot_ms, 1, "Writing a snapshot, ms.");
-    summary(l, "paddock_batch_transactions", d->batch_txns, 1, "Transactions in a log write.");
-    summary(l, "paddock_batch_bytes", d->batch_bytes, 1, "Bytes in a log write.");
+    timing(l, "fsynctime", &d->fsync_us, "Each synced write of the log, ms.");
+    summary(l, "snapshottime", d->snapshot_ms, "Writing a snapshot, ms.");
+    summary(l, "paddock_batch_transactions", d->batch_txns, "Transactions in a log write.");
+    summary(l, "paddock_batch_bytes", d->batch_bytes, "Bytes in a log write.");
     counter(l, "snapshot_error_count", d->failed_snapshots, "Snapshots that failed.");
     counter(l, "paddock_slow_fsyncs_total", d->slow_fsyncs, "Past fsync.warningthresholdms.");
     gauge(l, "paddock_log_backlog_bytes", r->log_backlog_bytes, "Appended and not yet durable.");
@@ -196,8 +197,6 @@ static void list_disk(const struct listing *l, const struct server_report *r)
     gauge(l, "paddock_log_disk_free_bytes", h->log.free_bytes, "Free under dataLogDir.");
     gauge(l, "paddock_log_disk_total_bytes", h->log.total_bytes, "Size of dataLogDir's disk.");
     gauge(l, "paddock_shared_disk", h->one_device, "1 if log and snapshots share a device.");
-    gauge(l, "paddock_purge_interval_hours", r->settings->storage.purge_interval_hours,
-          "autopurge.purgeInterval; 0 is off.");
 }
 
 static void list_process(const struct listing *l, const struct server_report *r)
@@ -220,7 +219,7 @@ static void list_process(const struct listing *l, const struct server_report *r)
          "CPU time of the process.");
     gauge(l, "process_resident_memory_bytes", r->host.resident_bytes, "Resident memory.");
     gauge(l, "uptime", r->consensus.broadcasting_ms, "Time under the present leader, ms.");
-    gauge(l, "paddock_process_uptime_ms", r->uptime_ms, "Time since the start, ms.");
+    gauge(l, "paddock_uptime_seconds", r->uptime_ms / 1000, "Time since the start.");
     gauge(l, "open_file_descriptor_count", r->host.open_descriptors, "Open descriptors.");
     gauge(l, "max_file_descriptor_count", r->host.most_descriptors, "The descriptor limit.");
     gauge(l, "paddock_max_connections", r->settings->client.max_connections,

@@ -31,4 +31,16 @@ void metrics_each(const struct server_report *report, metric_visitor *visit, voi
 typedef void flat_visitor(void *context, const char *name, const char *value, bool is_number);
 void metrics_each_flat(const struct server_report *report, flat_visitor *visit, void *context);
 
-void metrics_put_prometheus(const struct server_report *report, struct buffer *out);
+enum {
+    MOST_HISTOGRAMS = 3
+};
+
+/* Makes scraped quantiles cover the last five to ten minutes. Start with it zeroed. */
+struct quantile_window {
+    int64_t turned_ms; /* the uptime at which `newer` was taken */
+    struct histogram older[MOST_HISTOGRAMS];
+    struct histogram newer[MOST_HISTOGRAMS];
+};
+
+void metrics_put_prometheus(const struct server_report *report, struct quantile_window *window,
+                            struct buffer *out);

@@ -52,6 +52,19 @@ double mean_ms(const struct summary *microseconds)
     return round((double)microseconds->sum * 10 / (double)GREATER(microseconds->count, 1)) / 1e4;
 }
 
+struct histogram histogram_since(const struct histogram *now, const struct histogram *before)
+{
+    struct histogram recent = *now;
+    recent.summary.count -= before->summary.count;
+    recent.summary.sum -= before->summary.sum;
+    for (size_t i = 0; i < HISTOGRAM_BUCKETS; i++) {
+        recent.buckets[i] -= before->buckets[i];
+        if (recent.buckets[i] < 0)
+            return *now;
+    }
+    return recent;
+}
+
 struct consensus_summary report_proposal_sizes(const struct server_report *report)
 {
     struct consensus_summary sizes = report->consensus.counters.proposal_bytes;

@@ -95,5 +95,7 @@ static inline int64_t report_node_count(const struct server_report *report)
 bool report_is_leader(const struct server_report *report);
 /* The mean in milliseconds, to four places. */
 double mean_ms(const struct summary *microseconds);
+/* What was added since `before`; everything, if there has been a reset. Keeps the extremes. */
+struct histogram histogram_since(const struct histogram *now, const struct histogram *before);
 /* The last, least and largest size of a proposal; each is -1 before the first. */
 struct consensus_summary report_proposal_sizes(const struct server_report *report);

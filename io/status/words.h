@@ -13,7 +13,12 @@ enum word_cost {
     WORD_COSTS,
 };
 
-struct word_call;
+struct word_call {
+    struct subject *subject;
+    struct server_report *report; /* only for a word that needs service */
+    int64_t argument;
+    struct buffer *out;
+};
 
 struct word {
     const char *letters;

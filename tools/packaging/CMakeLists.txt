@@ -1,7 +1,7 @@
 install(TARGETS paddock paddockd RUNTIME DESTINATION bin)
 install(FILES paddock.bash DESTINATION share/bash-completion/completions RENAME paddock)
 install(FILES paddock.sysusers DESTINATION lib/sysusers.d RENAME paddock.conf)
-install(FILES zoo.cfg DESTINATION share/paddock)
+install(FILES zoo.cfg alerts.yml DESTINATION share/paddock)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION share/doc/paddock)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md DESTINATION share/doc/paddock OPTIONAL)
 install(CODE "set(staging [[${CMAKE_CURRENT_BINARY_DIR}/staging]])")

@@ -9,16 +9,10 @@ enum {
     LONGEST_INTERVAL_MS = 10 * 1000 /* a rate over more is not "now" */
 };
 
-/* Null if there were no requests meanwhile, or the statistics were reset. */
+/* Null if there were no requests meanwhile. */
 static json_t *recent_p99_ms(const struct histogram *now, const struct histogram *before)
 {
-    struct histogram recent = *now;
-    recent.summary.count -= before->summary.count;
-    for (size_t i = 0; i < HISTOGRAM_BUCKETS; i++) {
-        recent.buckets[i] -= before->buckets[i];
-        if (recent.buckets[i] < 0)
-            return json_null();
-    }
+    struct histogram recent = histogram_since(now, before);
     if (recent.summary.count == 0)
         return json_null();
     return json_real((double)histogram_quantile(&recent, 0.99) / 1e3);
@@ -34,8 +28,7 @@ static void put_rates(json_t *out, const struct server_report *now,
     json_put(out, "read_p99_ms", recent_p99_ms(&b->read_latency_us, &a->read_latency_us));
     json_put(out, "write_p99_ms", recent_p99_ms(&b->write_latency_us, &a->write_latency_us));
 
-    const struct summary fsyncs = {.count = now->disk.fsync_us.count - before->disk.fsync_us.count,
-                                   .sum = now->disk.fsync_us.sum - before->disk.fsync_us.sum};
+    struct summary fsyncs = histogram_since(&now->disk.fsync_us, &before->disk.fsync_us).summary;
     if (fsyncs.count > 0)
         json_put(out, "fsync_ms", json_real(mean_ms(&fsyncs)));
     int64_t busiest_us = 0;

@@ -81,11 +81,21 @@ json_t *panel_members(const struct subject *subject)
     if (leading != NULL)
         leader = ask(subject, leading);
 
-    json_t *members = json_array();
+    json_t *members = json_array(), *leader_entry = NULL;
     for (size_t i = 0; i < membership->count; i++) {
         const struct member *member = &membership->members[i];
-        struct member_report answer = member == leading ? leader : ask(subject, member);
-        put_member(json_add_object(members), report, member, &answer, &leader);
+        json_t *entry = json_add_object(members);
+        if (member == leading) {
+            leader_entry = entry;
+            continue;
+        }
+        struct member_report answer = ask(subject, member);
+        put_member(entry, report, member, &answer, &leader);
+    }
+    /* And last, so that it does not seem to be behind them. */
+    if (leading != NULL) {
+        struct member_report answer = leader.serving ? ask(subject, leading) : leader;
+        put_member(leader_entry, report, leading, &answer, &leader);
     }
     report_free(report);
     return members;
@@ -160,9 +170,9 @@ void gather_server_facts(const struct subject *subject, struct doctor_facts *fac
     self->elections = r->consensus.counters.lookings;
     self->serving_ms = r->consensus.broadcasting_ms;
     self->process_ms = r->uptime_ms;
-    self->fsync_count = r->disk.fsync_us.count;
-    self->fsync_total_ms = r->disk.fsync_us.sum / 1000;
-    self->fsync_longest_ms = r->disk.fsync_us.most / 1000;
+    self->fsync_count = r->disk.fsync_us.summary.count;
+    self->fsync_total_ms = r->disk.fsync_us.summary.sum / 1000;
+    self->fsync_longest_ms = r->disk.fsync_us.summary.most / 1000;
     self->descriptors = r->host.open_descriptors;
     self->most_descriptors = r->host.most_descriptors;
     if (report_is_leader(r))

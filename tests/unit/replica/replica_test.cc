@@ -137,7 +137,7 @@ TEST_F(Replica, KeepsTheDigestOfEvery128thZxid)
         EXPECT_EQ(report.digests[1].zxid, report.zxid);
         EXPECT_EQ(report.digests[1].digest, report.digest);
         EXPECT_EQ(report.durable_zxid, report.zxid);
-        EXPECT_GT(report.disk.fsync_us.count, 0);
+        EXPECT_GT(report.disk.fsync_us.summary.count, 0);
     });
 }
 

@@ -1,0 +1,30 @@
+"""Headless Chromium, driven through Selenium."""
+
+import os
+import shutil
+from typing import Any
+
+from selenium import webdriver
+from selenium.webdriver.chrome.service import Service
+
+from .lab import Lab
+
+FLAGS = (
+    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+    "--disable-component-update --disable-sync --window-size=1440,1000"
+).split()
+
+
+def open_browser(lab: Lab, *flags: str) -> Any:
+    """It closes with the lab."""
+    chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
+    assert chromium and driver, "chromium and chromedriver must be on PATH"
+    options = webdriver.ChromeOptions()
+    options.binary_location = chromium
+    as_root = ["--no-sandbox"] if os.geteuid() == 0 else []
+    for flag in (*FLAGS, f"--user-data-dir={lab.root / 'chromium'}", *as_root, *flags):
+        options.add_argument(flag)
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    browser = webdriver.Chrome(service=Service(driver, port=lab.port()), options=options)
+    lab.cleanup.callback(browser.quit)
+    return browser
