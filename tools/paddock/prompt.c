@@ -227,6 +227,8 @@ static bool edit_line(void)
     int size;
     prompt.editing = true;
     prompt.cancelled = false;
+    /* Left alone, the editor shows the prompt first, and a control key typed at once is lost. */
+    el_set(prompt.editor, EL_PREP_TERM, 1);
     const char *line = el_gets(prompt.editor, &size);
     prompt.editing = false;
     if (line == NULL || prompt.cancelled) {
