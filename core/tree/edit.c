@@ -149,6 +149,8 @@ static void enter_in_index(struct tree *tree, struct index *index, struct node *
     /* Only a shared tree keeps dead nodes, which readers must find from the first moment. */
     if (tree->totals.retained_versions > 0)
         node->predecessor = index_find(index, node_path(node), hash);
+    if (node->predecessor != NULL)
+        node->predecessor->newest->next_life = node;
     ASSERT(index_set(index, node, hash) == node->predecessor);
 }
 

@@ -56,8 +56,14 @@ struct node_version {
     struct node_version *older;
     struct acl *acl;
     struct stored_stat stat;
-    uint32_t content_crc; /* of path and data, so that a new Stat is cheap to digest */
-    uint32_t digest_share;
+    /* The writer's alone. */
+    union {
+        __extension__ struct {
+            uint32_t content_crc; /* of path and data, so that a new Stat is cheap to digest */
+            uint32_t digest_share;
+        };
+        struct node *next_life; /* in the last version of a node that is another's predecessor */
+    };
     int32_t data_bytes; /* -1 for null */
     uint8_t data[];     /* the bytes, or a pointer to shared_data */
 };

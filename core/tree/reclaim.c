@@ -76,11 +76,12 @@ static void unlink_version(struct tree *tree, struct garbage garbage)
 static void unlink_from_index(struct index *index, struct node *node)
 {
     uint64_t hash = hash_bytes(node_path(node));
-    struct node *life = index_find(index, node_path(node), hash);
-    if (life != node) {
-        while (life->predecessor != node)
-            life = life->predecessor;
-        STORE_RELEASE(life->predecessor, node->predecessor);
+    if (index_find(index, node_path(node), hash) != node) {
+        struct node *next_life = node->newest->next_life;
+        ASSERT(next_life->predecessor == node);
+        if (node->predecessor != NULL)
+            node->predecessor->newest->next_life = next_life;
+        STORE_RELEASE(next_life->predecessor, node->predecessor);
     } else if (node->predecessor != NULL) {
         index_set(index, node->predecessor, hash);
     } else {

@@ -375,3 +375,26 @@ TEST(Tree, FindsEveryNodeThroughGrowthAndChurn)
             leader.collect(tree_view(leader.tree));
     }
 }
+
+TEST(Tree, FreesManyLivesOfOnePathAroundAPinnedOne)
+{
+    Leader leader;
+    auto churn = [&] {
+        for (int life = 0; life < 5000; life++)
+            ASSERT_EQ(leader.write(multi_op({delete_op("/n"), create_op("/n", "later")})), ZK_OK);
+    };
+    ASSERT_EQ(leader.write(create_op("/n")), ZK_OK);
+    churn();
+    ASSERT_EQ(leader.write(set_op("/n", "pinned")), ZK_OK);
+    struct tree_pin *pin = tree_pin(leader.tree);
+    uint64_t view = tree_view(leader.tree);
+    churn();
+    leader.collect(tree_view(leader.tree));
+    const node *pinned = view_find(leader.tree, view, slice_text("/n"));
+    ASSERT_NE(pinned, nullptr);
+    EXPECT_EQ(text_of(version_data(view_version(pinned, view))), "pinned");
+    tree_unpin(pin);
+    leader.collect(tree_view(leader.tree));
+    EXPECT_EQ(tree_totals(leader.tree).retained_versions, 0);
+    EXPECT_EQ(leader.write(delete_op("/n")), ZK_OK);
+}
