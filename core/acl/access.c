@@ -136,6 +136,65 @@ static bool entry_matches(const struct access_policy *policy, struct acl_entry e
     return false;
 }
 
+/* Spares a long ACL from comparing each of its entries with each of many identities. */
+struct shortlist {
+    uint64_t *hashes; /* of the identities that match only an equal entry, sorted */
+    size_t count;
+    struct buffer others;
+};
+
+enum {
+    FEWEST_PAIRS_TO_SHORTLIST = 1024
+};
+
+static uint64_t hash_identity(struct slice scheme, struct slice id)
+{
+    return hash_number(hash_bytes(scheme)) ^ hash_bytes(id);
+}
+
+static int compare_hashes(const void *left, const void *right)
+{
+    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+    return (a > b) - (a < b);
+}
+
+static struct shortlist shortlist_of(struct slice identities)
+{
+    struct buffer hashes = {0}, others = {0};
+    buffer_reserve(&hashes, sizeof(uint64_t));
+    struct reader r = reader_of(identities);
+    for (int32_t left = reader_i32(&r); left > 0; left--) {
+        struct identity held = reader_identity(&r);
+        if (r.failed)
+            break;
+        uint64_t hash = hash_identity(held.scheme, held.id);
+        if (slice_is(held.scheme, "ip") || slice_is(held.id, "super"))
+            identities_add(&others, held);
+        else
+            buffer_append(&hashes, slice_of(&hash, sizeof hash));
+    }
+    struct shortlist list = {(uint64_t *)hashes.data, hashes.size / sizeof(uint64_t), others};
+    qsort(list.hashes, list.count, sizeof *list.hashes, compare_hashes);
+    return list;
+}
+
+/* Those of `identities` that the entry could match, or more. */
+static struct slice candidates_for(const struct shortlist *list, struct acl_entry entry,
+                                   struct slice identities)
+{
+    if (list->hashes == NULL)
+        return identities;
+    uint64_t hash = hash_identity(entry.scheme, entry.id);
+    bool listed = bsearch(&hash, list->hashes, list->count, sizeof hash, compare_hashes) != NULL;
+    return listed ? identities : buffer_slice(&list->others);
+}
+
+size_t access_cost_bytes(const struct access_policy *policy, struct slice acl,
+                         struct slice identities)
+{
+    return slice_equal(acl, acl_open()) || policy->skip_acl ? 0 : acl.size + identities.size;
+}
+
 bool access_granted(const struct access_policy *policy, struct slice acl, int32_t perms,
                     struct slice identities)
 {
@@ -143,12 +202,21 @@ bool access_granted(const struct access_policy *policy, struct slice acl, int32_
         return true;
     struct reader r = reader_of(acl);
     int32_t count = reader_i32(&r);
-    for (int32_t i = 0; i < count && !r.failed; i++) {
+    struct reader held = reader_of(identities);
+    int64_t identity_count = reader_i32(&held);
+    struct shortlist list = {0};
+    if (identity_count > 2 && count > 2 && count * identity_count >= FEWEST_PAIRS_TO_SHORTLIST)
+        list = shortlist_of(identities);
+
+    bool granted = count <= 0;
+    for (int32_t i = 0; i < count && !r.failed && !granted; i++) {
         struct acl_entry entry = reader_acl_entry(&r);
-        if ((entry.perms & perms) != 0 && entry_matches(policy, entry, identities))
-            return true;
+        granted = (entry.perms & perms) != 0 &&
+                  entry_matches(policy, entry, candidates_for(&list, entry, identities));
     }
-    return count <= 0 || identities_have_scheme(identities, slice_text("super"));
+    free(list.hashes);
+    buffer_free(&list.others);
+    return granted || identities_have_scheme(identities, slice_text("super"));
 }
 
 /* Other bytes would change, and grow, on their way through a ZooKeeper member. */

@@ -37,6 +37,10 @@ void put_world_acl(struct buffer *b, int32_t perms);
 bool access_granted(const struct access_policy *policy, struct slice acl, int32_t perms,
                     struct slice identities);
 
+/* About how many bytes access_granted has to go through. */
+size_t access_cost_bytes(const struct access_policy *policy, struct slice acl,
+                         struct slice identities);
+
 /* Appends the list as it is stored: no exact duplicates, `auth` expanded. Returns a zk_error.
  * Gives up once the list passes `most_bytes`. */
 int32_t acl_fix_up(const struct access_policy *policy, struct slice acl, struct slice identities,

@@ -35,6 +35,7 @@ struct read {
     struct caller *caller;
     struct slice identities;
     struct reader body;
+    size_t access_cost_bytes;
 };
 
 enum route {

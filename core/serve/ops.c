@@ -45,7 +45,7 @@ struct op_route op_route_of(int32_t opcode)
 void serve_read(struct caller *caller, int32_t xid, int32_t opcode, struct slice body,
                 struct slice identities)
 {
-    struct read read = {caller, identities, reader_of(body)};
+    struct read read = {caller, identities, reader_of(body), 0};
     read_handler *handle = routes[SLOT(opcode)].handle;
     int64_t zxid = caller->desk->zxid;
     count_reply(caller, opcode, xid);

@@ -4,7 +4,8 @@
 #include "core/txn/write_op.h"
 
 enum {
-    GUESSED_NAME_BYTES = 64
+    GUESSED_NAME_BYTES = 64,
+    ACCESS_BYTES_PER_VISIT = 64,
 };
 
 struct found {
@@ -17,17 +18,23 @@ static struct buffer *body_of_reply(const struct read *read)
     return &read->caller->output.own;
 }
 
-static bool may(const struct read *read, struct found found, int32_t perms)
+static bool may(struct read *read, struct found found, int32_t perms)
 {
-    return access_granted(&read->caller->desk->settings->access, version_acl(found.version), perms,
-                          read->identities);
+    struct desk *desk = read->caller->desk;
+    struct slice acl = version_acl(found.version);
+    size_t cost_bytes = access_cost_bytes(&desk->settings->access, acl, read->identities);
+    read->access_cost_bytes += cost_bytes;
+    desk->work += cost_bytes / ACCESS_BYTES_PER_VISIT;
+    return access_granted(&desk->settings->access, acl, perms, read->identities);
 }
 
-static int32_t find(const struct read *read, struct slice path, int32_t perms, struct found *found)
+static int32_t find(struct read *read, struct slice path, int32_t perms, struct found *found)
 {
     const struct desk *desk = read->caller->desk;
     if (read->body.failed || slice_is_null(path))
         return ZK_MARSHALLING_ERROR;
+    if (read->access_cost_bytes > LIMIT_ACCESS_COST_BYTES)
+        return ZK_BAD_ARGUMENTS;
     found->node = view_find(desk->tree, desk->view, path);
     if (found->node == NULL)
         return ZK_NO_NODE;

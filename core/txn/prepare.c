@@ -48,6 +48,7 @@ void prepare_refusal(const struct write_request *request, const struct prepare_c
 static size_t begin(const struct preparation *job, int32_t type)
 {
     size_t start = job->txn->size;
+    job->preparer->access_cost_bytes = 0;
     overlay_begin(&job->preparer->overlay, job->context->zxid);
     put_header(job->request, job->context, type, job->txn);
     return start;

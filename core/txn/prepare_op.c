@@ -5,6 +5,7 @@
 #include "core/tree/digest.h"
 #include "core/tree/edit.h"
 #include "core/tree/quota.h"
+#include "core/wire/limits.h"
 
 #include <inttypes.h>
 
@@ -46,9 +47,11 @@ static int32_t check_access(const struct preparation *job, const struct pending_
                             int32_t perms)
 {
     REQUIRE(node->facts.exists, ZK_NO_NODE);
-    REQUIRE(access_granted(&job->preparer->options.access, acl_bytes(node->facts.acl), perms,
-                           job->request->identities),
-            ZK_NO_AUTH);
+    struct preparer *p = job->preparer;
+    struct slice acl = acl_bytes(node->facts.acl), identities = job->request->identities;
+    REQUIRE(p->access_cost_bytes <= LIMIT_ACCESS_COST_BYTES, ZK_BAD_ARGUMENTS);
+    p->access_cost_bytes += access_cost_bytes(&p->options.access, acl, identities);
+    REQUIRE(access_granted(&p->options.access, acl, perms, identities), ZK_NO_AUTH);
     return ZK_OK;
 }
 

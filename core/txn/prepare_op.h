@@ -11,6 +11,7 @@ struct preparer {
     struct overlay overlay;
     struct buffer scratch_acl;
     struct buffer scratch_path;
+    size_t access_cost_bytes; /* of the transaction being prepared */
     int64_t quota_warned_ms;
 };
 

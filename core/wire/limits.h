@@ -3,6 +3,7 @@
 
 enum {
     LIMIT_ACL_ENTRIES = 4096,
+    LIMIT_ACCESS_COST_BYTES = 64 << 20, /* of all the operations in a multi or a multiRead */
     /* Each of these is for one connection. */
     LIMIT_WATCH_BYTES = 256 << 20,
     LIMIT_OUTPUT_BYTES = 64 << 20,

@@ -124,6 +124,29 @@ TEST(Access, MatchesAddressRanges)
         EXPECT_FALSE(address_range_is_valid(slice_text(range))) << range;
 }
 
+TEST(Access, ManyIdentitiesMatchAsFewDo)
+{
+    access_policy policy{false, true, true, true};
+    auto grants = [&](const std::string &scheme, const std::string &id, const std::string &held) {
+        constexpr int MANY = 100;
+        std::string acl = i32(MANY + 1), identities = i32(MANY + 1);
+        for (int i = 0; i < MANY; i++) {
+            acl += i32(PERM_READ) + str("digest") + str("entry:" + std::to_string(i));
+            identities += str("digest") + str("held:" + std::to_string(i));
+        }
+        return access_granted(&policy, bytes_of(acl + i32(PERM_READ) + str(scheme) + str(id)),
+                              PERM_READ, bytes_of(identities + held));
+    };
+    EXPECT_TRUE(grants("digest", "held:7", str("ip") + str("10.0.0.1")));
+    EXPECT_TRUE(grants("ip", "10.0.0.0/8", str("ip") + str("10.0.0.1")));
+    EXPECT_TRUE(grants("world", "anyone", str("ip") + str("10.0.0.1")));
+    EXPECT_TRUE(grants("sasl", "alice", str("sasl") + str("super")));
+    EXPECT_TRUE(grants("digest", "a:b", str("super") + str("")));
+    EXPECT_FALSE(grants("digest", "held:100", str("ip") + str("10.0.0.1")));
+    EXPECT_FALSE(grants("x509", "held:7", str("ip") + str("10.0.0.1")));
+    EXPECT_FALSE(grants("ip", "10.0.0.0/8", str("ip") + str("11.0.0.1")));
+}
+
 TEST(Access, RefusesAListPastTheLimit)
 {
     access_policy policy{false, true};

@@ -217,3 +217,34 @@ TEST(ChildLists, AreEncodedOncePerChange)
     stage.settle();
     EXPECT_EQ(children_listed(19), 19);
 }
+
+TEST(Limits, LongAclsEndATurnAndBoundAMulti)
+{
+    Stage stage;
+    Client &client = stage.open_session(0);
+    constexpr int ENTRIES = 60, OPERATIONS = 1200;
+    std::string acl = i32(ENTRIES + 1) + i32(PERM_ALL) + str("world") + str("anyone");
+    for (int i = 0; i < ENTRIES; i++)
+        acl +=
+            i32(PERM_ALL) + str("digest") + str(std::to_string(i) + ":" + std::string(1000, 'h'));
+    client.send(create_op("/n", "", CREATE_PERSISTENT, acl));
+    stage.settle();
+    ASSERT_EQ(Message(client.take_frame()).error, ZK_OK);
+
+    std::vector<Op> checks(OPERATIONS, {OP_CHECK, str("/n") + i32(ANY_VERSION)});
+    std::vector<Op> reads(OPERATIONS, read_op(OP_GET_DATA, "/n"));
+    std::string refusal = i32(OP_ERROR) + flag(false) + i32(ZK_BAD_ARGUMENTS);
+    for (const Op &op : {multi_op(checks), multi_op(reads, OP_MULTI_READ)}) {
+        client.send(op);
+        stage.settle();
+        size_t refused_at = Message(client.take_frame()).body.find(refusal);
+        EXPECT_NE(refused_at, std::string::npos);
+        EXPECT_GT(refused_at, 1000 * refusal.size());
+    }
+
+    for (const Op &read : reads)
+        client.send(read);
+    stage.turn(0);
+    EXPECT_EQ(client.caller.wait, CALLER_WANTS_TURN);
+    EXPECT_EQ(Message(client.take_frame()).error, ZK_OK);
+}
