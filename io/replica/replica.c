@@ -1,5 +1,6 @@
 #include "io/replica/state.h"
 
+#include "io/loop/clock.h"
 #include "io/peer/peers.h"
 #include "io/stream/gateway.h"
 #include "storage/txnlog.h"
@@ -10,6 +11,9 @@
 enum {
     /* Then the ring is looked at again, so a finished write waits no longer than this many take. */
     SUBMISSIONS_PER_TURN = 512,
+    /* Large requests can be slow to check, so after each of them the clock has a say too. */
+    HEAVY_REQUEST_BYTES = 2048,
+    ADMISSION_US = 20000,
     /* Below the threads that answer clients, yet not so low that a busy server starves it. */
     BACKGROUND_NICENESS = 5,
 };
@@ -86,7 +90,11 @@ static void admit(struct replica *r, struct consensus *c)
         struct submission *submission = gateway_next(r->gateway);
         if (submission == NULL)
             break;
+        const struct write_request *request = &submission->request;
+        bool is_heavy = request->body.size + request->identities.size > HEAVY_REQUEST_BYTES;
         consensus_submit(c, submission);
+        if (is_heavy && clock_now_us() - loop_now_us(r->loop) > ADMISSION_US)
+            break;
     }
     const struct session_touch *touches;
     size_t count = gateway_take_touches(r->gateway, &touches);
