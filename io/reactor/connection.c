@@ -1,3 +1,4 @@
+#include "core/wire/limits.h"
 #include "io/loop/clock.h"
 #include "io/reactor/internal.h"
 
@@ -106,8 +107,16 @@ static void send_output(struct connection *connection)
         output_free(&caller->output);
 }
 
+static void stop_counting(struct connection *connection)
+{
+    connection->counted = false;
+    acceptor_release(connection->reactor->front->acceptor, &connection->peer);
+}
+
 static void destroy(struct connection *connection)
 {
+    if (connection->counted)
+        stop_counting(connection);
     close(connection->fd);
     table_remove(&connection->reactor->connections, &connection->by_generation);
     list_remove(&connection->by_deadline);
@@ -126,12 +135,15 @@ static void advance_closing(struct connection *connection)
 {
     struct reactor *reactor = connection->reactor;
     struct caller *caller = &connection->caller;
-    if (connection->counted) {
-        connection->counted = false;
+    if (!connection->began_closing) {
+        connection->began_closing = true;
         reactor->open_connections--;
-        acceptor_release(reactor->front->acceptor, &connection->peer);
         set_deadline(connection, &reactor->closing, CLOSING_TIME_MS);
     }
+    /* A backlog keeps its place, or one address could leave any number of them behind. */
+    if (connection->counted &&
+        (caller->stage == CALLER_DROPPED || caller_backlog_bytes(caller) < PAUSE_AT_OUTPUT_BYTES))
+        stop_counting(connection);
     bool all_sent = !connection->sending && !connection->on_worker;
     if (caller->stage == CALLER_CLOSING && all_sent &&
         (connection->peer_finished || reactor->draining))

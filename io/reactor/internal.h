@@ -83,6 +83,7 @@ struct connection {
     bool wants_buffer; /* of its own, as the pool ran dry */
     bool peer_finished;
     bool counted; /* against the limits */
+    bool began_closing;
     bool shut_down;
 
     /* What arrived in this turn; `pool_index` is -1 unless that is in the pool. */

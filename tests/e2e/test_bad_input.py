@@ -188,6 +188,18 @@ def test_connections_per_address_are_limited(lab):
     assert all(client.exists("/") for client in held)
 
 
+def test_a_closing_connection_keeps_its_place_while_it_holds_a_backlog(lab):
+    server = lab.standalone(settings={"maxClientCnxns": 1})
+    hoarder = server.dial(source="127.0.0.2").handshake()
+    hoarder.create("/big", bytes(1_000_000))
+    hoarder.send(op.multi_read(*[op.get_data("/big")] * 50))
+    assert select.select([hoarder.socket], [], [], 60)[0]
+    server.dial(source="127.0.0.3").handshake(120_000, hoarder.session_id, hoarder.password)
+    assert not admitted(server, source="127.0.0.2")
+    hoarder.drop()
+    wait_until(lambda: admitted(server, source="127.0.0.2"), "the freed place")
+
+
 def test_connections_in_all_are_limited(lab):
     server = lab.standalone(settings={"maxCnxns": 4})
     held = [wait_until(lambda: admitted(server), "a place") for _ in range(4)]
