@@ -16,6 +16,7 @@ struct pass {
     /* Zxids cannot show that the end of an epoch is missing, but the next digest can. */
     bool at_unproven_seam;
     int64_t repeated_records;
+    int64_t unsettled_zxid; /* the last whose digest differed, over a snapshot of unknown reach */
 };
 
 const char *storage_remedy(const struct storage *storage)
@@ -58,6 +59,20 @@ static void compare_at_snapshot(struct pass *pass, struct slice bytes)
     struct txn txn;
     if (pass->replay->is_exact && txn_decode(bytes, &txn) && txn.has_digest)
         pass->digests_agreed = txn.digest == tree_digest(pass->out->tree);
+}
+
+/* A snapshot that does not say how far it reaches is exact from the first digest that agrees. */
+static void look_for_reach(struct pass *pass, const struct log_record *record)
+{
+    struct replay *replay = pass->replay;
+    const struct tree *tree = pass->out->tree;
+    struct txn txn;
+    if (replay->is_exact || replay->snapshot.reach_zxid >= 0 ||
+        !replay->storage->options.format.digest || !txn_decode(record->txn, &txn) ||
+        !txn.has_digest)
+        return;
+    replay->is_exact = txn.digest == tree_digest(tree);
+    pass->unsettled_zxid = !replay->is_exact && tree_digest_is_portable(tree) ? record->zxid : 0;
 }
 
 static bool has_digest(struct slice bytes)
@@ -140,6 +155,8 @@ static bool apply_record(struct pass *pass, const struct log_record *record)
         replay->is_exact = true;
         compare_snapshot_digest(pass);
         compare_at_snapshot(pass, record->txn);
+    } else {
+        look_for_reach(pass, record);
     }
 
     pass->file_is_new = false;
@@ -163,10 +180,12 @@ static bool visit_record(void *context, const struct log_record *record)
     }
     if (record->zxid > pass->out->last_zxid)
         return apply_record(pass, record);
-    if (pass->out->replayed_txns > 0)
+    if (pass->out->replayed_txns > 0) {
         pass->repeated_records++;
-    else if (record->zxid == pass->out->snapshot_zxid)
+    } else if (record->zxid == pass->out->snapshot_zxid) {
+        look_for_reach(pass, record);
         compare_at_snapshot(pass, record->txn);
+    }
     return true;
 }
 
@@ -219,6 +238,8 @@ int replay_logs(struct replay *replay, struct error *error)
     if (pass.repeated_records > 0)
         log_warn("Passed over %" PRId64 " log records whose zxids came before",
                  pass.repeated_records);
+    if (pass.unsettled_zxid != 0)
+        note_mismatch(&pass, pass.unsettled_zxid);
     out->diverged = out->digest_mismatches > 0 && !pass.digests_agreed;
     return 0;
 }

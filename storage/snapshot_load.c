@@ -159,6 +159,7 @@ static bool read_ending(struct load *l)
     if (report->verdict != SNAPSHOT_WHOLE || !read_seal(l))
         return false;
 
+    bool has_blocks = l->left.size >= LAST_ZXID_BLOCK_BYTES;
     if (l->left.size >= DIGEST_BLOCK_BYTES) {
         struct reader block = reader_of(take(l, DIGEST_BLOCK_BYTES - SEAL_BYTES));
         int64_t zxid = reader_i64(&block);
@@ -166,7 +167,9 @@ static bool read_ending(struct load *l)
         report->digest = reader_i64(&block);
         /* An older zxid means that nothing was applied since the tree took its label. */
         report->has_digest = known_version && zxid > 0 && zxid >= report->name_zxid;
-        report->reach_zxid = GREATER(zxid, report->name_zxid);
+        /* An empty block says nothing: the snapshot may be fuzzy all the same. */
+        if (zxid != 0 || report->name_zxid <= 0)
+            report->reach_zxid = GREATER(zxid, report->name_zxid);
         if (!read_seal(l))
             return false;
     }
@@ -179,7 +182,7 @@ static bool read_ending(struct load *l)
     }
     if (l->left.size == 0)
         return true;
-    if (report->reach_zxid < 0 || l->left.size < LAST_ZXID_BLOCK_BYTES)
+    if (!has_blocks || l->left.size < LAST_ZXID_BLOCK_BYTES)
         return fail(l, SNAPSHOT_UNFINISHED, "its last block is incomplete");
     return fail(l, SNAPSHOT_DAMAGED, "bytes follow its end");
 }

@@ -266,6 +266,26 @@ TEST_F(Recovery, ReplaysOverAFuzzySnapshot)
     EXPECT_EQ(recovered.digest_mismatches, 0);
 }
 
+TEST_F(Recovery, FindsByDigestHowFarASnapshotWithAnEmptyDigestBlockReaches)
+{
+    Bytes content = records(4);
+    Bytes snapshot = snapshot_of(line.state.get(), {COMPRESSION_NONE, false, false});
+    snapshot += i64(0) + i32(TXN_DIGEST_VERSION) + i64(0);
+    snapshot += i64(checksum_adler32(ADLER32_START, view(snapshot))) + str("/");
+    write(kSnapshots + "snapshot.1", snapshot);
+    content += records(1);
+    put_log("log.1", content);
+    EXPECT_TRUE(starts_at(5));
+    EXPECT_EQ(recovered.snapshot_zxid, 1);
+    EXPECT_EQ(recovered.digest_mismatches, 0);
+
+    Bytes wrong = line.create();
+    wrong.back() ^= 1;
+    put_log("log.1", content + framed(wrong) + records(1));
+    EXPECT_TRUE(starts_at(7));
+    EXPECT_EQ(recovered.digest_mismatches, 1);
+}
+
 TEST_F(Recovery, DoesNotUseAFuzzySnapshotThatOutranTheLog)
 {
     put_log("log.1", records(2));
