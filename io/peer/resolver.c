@@ -5,7 +5,10 @@
 #include <pthread.h>
 
 enum {
-    MOST_LOOKUPS = 256
+    MOST_LOOKUPS = 256,
+    /* A dial may give up before so slow an answer comes. Its next attempt then finds it waiting. */
+    SLOW_LOOKUP_MS = 500,
+    KEPT_ANSWER_MS = 20000,
 };
 
 struct resolver {
@@ -19,6 +22,8 @@ struct lookup {
     struct list queries;
     struct task finished;
     char *host;
+    int64_t began_ms;
+    int64_t kept_until_ms; /* 0 while it runs */
     bool found;
     union address address;
     struct error error;
@@ -53,36 +58,57 @@ static void *look_up(void *context)
     return NULL;
 }
 
+static void unlist(struct lookup *lookup)
+{
+    lookup->resolver->lookup_count--;
+    list_remove(&lookup->link);
+}
+
+static void answer(const struct lookup *lookup, struct name_query *query)
+{
+    union address address = lookup->address;
+    /* The port lies at the same place in both families. */
+    address.v4.sin_port = htons(query->port);
+    query->done(query, lookup->found ? &address : NULL, lookup->error.text);
+}
+
 static void on_finished(struct task *task)
 {
     struct lookup *lookup = CONTAINER_OF(task, struct lookup, finished);
     /* Waits for the thread to let go. */
     pthread_mutex_lock(&lookup->lock);
-    lookup->resolver->lookup_count--;
+    int64_t now_ms = loop_now_ms(lookup->resolver->loop);
     pthread_mutex_unlock(&lookup->lock);
-    list_remove(&lookup->link);
+    bool keeps = lookup->found && now_ms - lookup->began_ms >= SLOW_LOOKUP_MS;
+    if (keeps)
+        lookup->kept_until_ms = now_ms + KEPT_ANSWER_MS;
+    else
+        unlist(lookup);
 
-    for (struct list *link; (link = list_take_first(&lookup->queries)) != NULL;) {
-        struct name_query *query = CONTAINER_OF(link, struct name_query, link);
-        /* The port lies at the same place in both families. */
-        lookup->address.v4.sin_port = htons(query->port);
-        query->done(query, lookup->found ? &lookup->address : NULL, lookup->error.text);
-    }
-    free_lookup(lookup);
+    for (struct list *link; (link = list_take_first(&lookup->queries)) != NULL;)
+        answer(lookup, CONTAINER_OF(link, struct name_query, link));
+    if (!keeps)
+        free_lookup(lookup);
 }
 
 static struct lookup *find_or_start(struct resolver *resolver, const char *host)
 {
+    int64_t now_ms = loop_now_ms(resolver->loop);
     LIST_EACH (link, &resolver->lookups) {
         struct lookup *lookup = CONTAINER_OF(link, struct lookup, link);
-        if (strcmp(lookup->host, host) == 0)
+        if (lookup->kept_until_ms != 0 && lookup->kept_until_ms <= now_ms) {
+            unlist(lookup);
+            free_lookup(lookup);
+        } else if (strcmp(lookup->host, host) == 0) {
             return lookup;
+        }
     }
     if (resolver->lookup_count == MOST_LOOKUPS)
         return NULL;
 
     struct lookup *lookup = must_zalloc(sizeof *lookup);
     lookup->host = must_strdup(host);
+    lookup->began_ms = now_ms;
     lookup->resolver = resolver;
     lookup->finished.run = on_finished;
     list_init(&lookup->queries);
@@ -112,7 +138,10 @@ void resolver_ask(struct resolver *resolver, struct name_query *query, const cha
         return;
     }
     query->port = port;
-    list_append(&lookup->queries, &query->link);
+    if (lookup->kept_until_ms != 0)
+        answer(lookup, query);
+    else
+        list_append(&lookup->queries, &query->link);
 }
 
 void name_query_cancel(struct name_query *query)

@@ -20,7 +20,8 @@ struct resolver *resolver_create(struct loop *loop);
 /* No query may be waiting, and the loop must not turn again. */
 void resolver_destroy(struct resolver *resolver);
 
-/* `done` runs before this returns if `host` is a numeric address. */
+/* `done` runs before this returns if `host` is a numeric address, or was slow to look up a moment
+ * ago. */
 void resolver_ask(struct resolver *resolver, struct name_query *query, const char *host,
                   uint16_t port);
 /* Does nothing to a query that is not waiting. */
