@@ -189,3 +189,4 @@ def test_the_run_script_builds_and_serves(lab):
     server.process = lab.spawn("run", [REPOSITORY / "tools" / "run", server.config])
     wait_until(server.mode, "the build and the start", 600)
     assert server.connect().create("/a") == "/a"
+    server.stop()

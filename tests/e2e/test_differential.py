@@ -54,7 +54,7 @@ class Script:
     def part(self, in_multi):
         path, data, acl = self.path(), self.data(), self.acl()
         flags = self.rng.choices(range(4), [12, 3, 1, 1])[0]
-        ttl_ms = 3_600_000 if in_multi else self.rng.choice([0, 3_600_000])
+        ttl_ms = self.rng.choice([0, 3_600_000, 3_600_000])
         choices = [
             op.create(path, data, acl, flags),
             op.create(path, data, acl, flags),
