@@ -13,6 +13,7 @@ from .record import History
 
 TRANSFER_LEADER = 0x5001
 ANSWER_WAIT_S = 2.0
+LULL_S = 0.2
 
 
 class Faults:
@@ -25,7 +26,7 @@ class Faults:
         self.random = random.Random(seed)
         self.kinds = [
             self.kill, self.kill_all, self.pause, self.restart, self.hand_over, self.demote,
-            self.remove, self.isolate, self.mute, self.deafen, self.split,
+            self.remove, self.isolate, self.mute, self.deafen, self.split, self.depose,
         ]  # fmt: skip
 
     def inflict(self, kinds: Sequence, seconds: float) -> None:
@@ -122,6 +123,16 @@ class Faults:
 
     def isolate(self, victim: Server) -> Iterator[None]:
         yield from self.cut([way for a, b in self.ways_from(victim) for way in ((a, b), (b, a))])
+
+    def depose(self, victim: Server) -> Iterator[None]:
+        """The others elect anew while it still thinks that it leads. No write is sent to it, since
+        a sync would wait behind that and never show what it knows."""
+        self.history.spared.add(victim.myid)
+        time.sleep(LULL_S)
+        with contextmanager(self.isolate)(victim):
+            self.network.hang_up_on_peers_of(victim.myid)
+            yield
+        self.history.spared.clear()
 
     def split(self, _: Server) -> Iterator[None]:
         """Any half of all directions, so that members disagree about who is there."""

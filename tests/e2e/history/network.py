@@ -46,7 +46,8 @@ class Network:
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
         self._open: dict[Direction, asyncio.Event] = {}
-        self._links: dict[asyncio.Task, Direction] = {}
+        # For each link, the socket that faces each of its two members.
+        self._links: dict[asyncio.Task, dict[int, asyncio.StreamWriter]] = {}
         self._listeners: list[asyncio.Server] = []
         for server in servers:
             _give_hosts_file(server, servers)
@@ -61,6 +62,13 @@ class Network:
         """Bytes and closes wait, as they do in TCP when packets are lost."""
         for direction in directions:
             self._loop.call_soon_threadsafe(self._open[direction].clear)
+
+    def hang_up_on_peers_of(self, member: int) -> None:
+        """The others see their links to it close. While those are cut, it does not."""
+        for ends in list(self._links.values()):
+            for other, end in list(ends.items()):
+                if member in ends and other != member:
+                    self._loop.call_soon_threadsafe(end.close)
 
     def mend(self, directions: Sequence[Direction], reset: bool) -> None:
         """What waited is delivered, or with `reset` is lost together with its connection."""
@@ -79,7 +87,7 @@ class Network:
 
     async def _mend(self, directions: Sequence[Direction], reset: bool) -> None:
         pairs = [set(direction) for direction in directions] if reset else []
-        broken = [link for link, ends in self._links.items() if set(ends) in pairs]
+        broken = [link for link, ends in self._links.items() if any(set(ends) <= p for p in pairs)]
         for link in broken:
             link.cancel()
         await asyncio.gather(*broken, return_exceptions=True)
@@ -97,13 +105,14 @@ class Network:
     async def _link(self, direction: Direction, port: int, near_in, near_out) -> None:
         task = asyncio.current_task()
         assert task
-        self._links[task] = direction
+        self._links[task] = {direction[0]: near_out}
         with contextlib.ExitStack() as ends, contextlib.suppress(OSError, asyncio.CancelledError):
             ends.callback(self._links.pop, task)
             ends.callback(near_out.close)
             await self._open[direction].wait()
             far_in, far_out = await asyncio.open_connection(HOST, port)
             ends.callback(far_out.close)
+            self._links[task][direction[1]] = far_out
             await asyncio.gather(
                 self._carry(direction, near_in, far_out),
                 self._carry(direction[::-1], far_in, near_out),

@@ -83,6 +83,7 @@ class History:
     sessions: list[Session] = field(default_factory=list)
     faults: list[tuple[float, str]] = field(default_factory=list)
     granted: Counter[str] = field(default_factory=Counter)  # of what the faults asked for
+    spared: set[int] = field(default_factory=set)  # members that users just now only read from
 
     def calls(self) -> Iterator[Call]:
         return (call for session in list(self.sessions) for call in session.calls)

@@ -83,12 +83,16 @@ class User:
         actions = {self.mix: 200, self.contend: 40, self.drop: 3, self.close: 1}
         actions |= {self.abandon: 0.3, self.doze: 0.4}
         while not stop.wait(self.random.uniform(0, 2 * pause_s)):
-            self.attempt(self.random.choices(list(actions), list(actions.values()))[0])
+            if self.client and self.session and self.session.members[-1] in self.history.spared:
+                self.attempt(lambda: self.exchange(*synced_reads(*REGISTERS)))
+            else:
+                self.attempt(self.random.choices(list(actions), list(actions.values()))[0])
 
-    def attempt(self, action, server: Server | None = None) -> bool:
+    def attempt(self, action) -> bool:
         """Connects first if need be. False if the connection failed or the session had expired."""
+        open_to_all = [each for each in self.servers if each.myid not in self.history.spared]
         try:
-            if self.client or self.connect(server or self.random.choice(self.servers)):
+            if self.client or self.connect(self.random.choice(open_to_all)):
                 action()
                 return True
         except (ConnectionError, TimeoutError):
