@@ -31,10 +31,12 @@ static bool may_lead_in(const struct membership *m, int64_t id)
 
 /* A joiner may alone hold the newest transactions, so a membership that is only proposed, even to
  * someone else, can supply the leader. */
-static bool may_lead(const struct consensus *c, const struct peer *sender, int64_t id)
+static bool may_lead(const struct consensus *c, int64_t id)
 {
-    return may_lead_in(c->active, id) || may_lead_in(c->proposed, id) ||
-           may_lead_in(sender->proposed, id);
+    bool may = may_lead_in(c->active, id) || may_lead_in(c->proposed, id);
+    LIST_EACH (each, &c->election.peers)
+        may = may || may_lead_in(peer_of(each)->proposed, id);
+    return may;
 }
 
 static bool abstains(const struct consensus *c)
@@ -140,7 +142,7 @@ static bool weigh(struct consensus *c, struct peer *peer)
     struct election *e = &c->election;
     bool was_counted = peer->counted;
     bool is_voter = roster_is_voter(c, peer->id);
-    bool valid = is_voter && peer->vote.zxid != -1 && may_lead(c, peer, peer->vote.leader);
+    bool valid = is_voter && peer->vote.zxid != -1 && may_lead(c, peer->vote.leader);
     peer->counted = valid && peer->round == e->round;
     if (peer->role != PEER_LOOKING || abstains(c))
         return false;
@@ -193,7 +195,7 @@ static const struct peer *find_standing_leader(const struct consensus *c)
     LIST_EACH (candidate, &c->election.peers) {
         const struct peer *leader = peer_of(candidate);
         if (!leader->heard || leader->role != PEER_LEADING || leader->vote.leader != leader->id ||
-            !may_lead(c, leader, leader->id))
+            !may_lead(c, leader->id))
             continue;
         struct tally tally = {0};
         if (!abstains(c))
