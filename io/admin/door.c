@@ -332,8 +332,8 @@ struct door *door_open(struct event_base *base, const struct http_site *site, in
 
 void door_close(struct door *door)
 {
-    while (door->guest_count > 0)
-        expel(CONTAINER_OF(door->guests.next, struct guest, link));
+    LIST_EACH (each, &door->guests)
+        expel(CONTAINER_OF(each, struct guest, link));
     evhttp_free(door->http);
     free(door);
 }

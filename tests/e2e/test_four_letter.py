@@ -137,7 +137,8 @@ def test_an_ensemble_is_shown_truly(lab):
 
     def counts():
         metrics = leader.metrics()
-        return [metrics[n] for n in "learners synced_followers synced_observers quorum_size".split()]
+        names = ("learners", "synced_followers", "synced_observers", "quorum_size")
+        return [metrics[name] for name in names]
 
     wait_until(lambda: counts() == ["3", "2", "1", "3"], "the leader to count its learners")
     config = client.get("/zookeeper/config")[0].decode()

@@ -7,7 +7,7 @@
 #define EMBED(symbol, file)                                                                        \
     __asm__(".pushsection .rodata\n" #symbol ":\n.incbin \"io/admin/dashboard/page/" file "\"\n"   \
             ".byte 0\n.popsection");                                                               \
-    extern const char symbol[] __attribute__((visibility("hidden")))
+    extern const char(symbol)[] __attribute__((visibility("hidden")))
 
 EMBED(page_index, "index.html");
 EMBED(page_style, "style.css");

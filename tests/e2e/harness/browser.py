@@ -8,11 +8,15 @@ from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 
 from .lab import Lab
+from .process import HOST
 
 FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
     "--disable-component-update --disable-sync --window-size=1440,1000"
 ).split()
+NO_OTHER_HOSTS = f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE {HOST}"
+# The new tab page would wait for a search engine's.
+BLANK_AT_START = {"session.restore_on_startup": 4, "session.startup_urls": ["about:blank"]}
 
 
 def open_browser(lab: Lab, *flags: str) -> Any:
@@ -22,8 +26,10 @@ def open_browser(lab: Lab, *flags: str) -> Any:
     options = webdriver.ChromeOptions()
     options.binary_location = chromium
     as_root = ["--no-sandbox"] if os.geteuid() == 0 else []
-    for flag in (*FLAGS, f"--user-data-dir={lab.root / 'chromium'}", *as_root, *flags):
+    profile = f"--user-data-dir={lab.root / 'chromium'}"
+    for flag in (*FLAGS, NO_OTHER_HOSTS, profile, *as_root, *flags):
         options.add_argument(flag)
+    options.add_experimental_option("prefs", BLANK_AT_START)
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
     browser = webdriver.Chrome(service=Service(driver, port=lab.port()), options=options)
     lab.cleanup.callback(browser.quit)
