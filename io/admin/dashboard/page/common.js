@@ -36,8 +36,8 @@ export const short = (n) => compact.format(n < 10 ? Math.round(n * 10) / 10 : Ma
 
 export function milliseconds(ms) {
   if (ms === 0) return "0";
-  if (ms < 1) return rounded.format(ms * 1000) + " µs";
-  return ms < 1000 ? rounded.format(ms) + " ms" : rounded.format(ms / 1000) + " s";
+  if (ms < 0.9995) return rounded.format(ms * 1000) + " µs";
+  return ms < 999.5 ? rounded.format(ms) + " ms" : rounded.format(ms / 1000) + " s";
 }
 
 export function bytes(n) {
