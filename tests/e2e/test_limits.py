@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 
 from harness import (
+    OPEN,
     Acl,
     Closed,
     Code,
@@ -141,6 +142,14 @@ def test_the_limit_on_acl_entries_is_exact(client):
     client.login("one:password").login("two:password")
     doubled = [*digests(ACL_ENTRIES - 1), Acl(Perm.ALL, "auth", "")]
     assert client.error(op.create("/more", acl=doubled)) == Err.INVALID_ACL
+
+
+def test_the_access_checks_of_one_request_are_limited(client):
+    client.create("/a", acl=[*digests(ACL_ENTRIES - 1), *OPEN])
+    client.run_all(op.auth("digest", f"other{number}:password") for number in range(1000))
+    for many, part in (op.multi, op.check("/a")), (op.multi_read, op.get_data("/a")):
+        assert {result.code for result in client.run(many(*[part] * 100))} == {part.code}
+        assert (Code.ERROR, Err.BAD_ARGUMENTS) in client.run(many(*[part] * 50_000))
 
 
 def test_identities_are_limited_in_bytes(server, client):

@@ -12,5 +12,5 @@ if(PADDOCK_LIBFUZZER)
 endif()
 
 foreach(target client election quorum log snapshot config jaas jks digest-md5)
-    add_test(NAME fuzz-${target} COMMAND paddock-fuzz ${target} mutate 3000)
+    add_test(NAME fuzz-${target} COMMAND paddock-fuzz ${target} mutate $<IF:$<BOOL:${PADDOCK_SANITIZE}>,300,5000>)
 endforeach()

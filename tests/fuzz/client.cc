@@ -11,6 +11,7 @@ enum {
     STRANGER = 3,
     UNFRAMED = 4,
     PIPELINED = 8,
+    EAGER_ACL_CHECK = 16,
 };
 
 static const desk_host *authenticating_host()
@@ -29,6 +30,7 @@ static const desk_host *authenticating_host()
 static bool run(const std::string &input)
 {
     Stage stage;
+    stage.settings->standalone = false;
     for (desk &each : stage.desks)
         each.host = authenticating_host();
     Client &bystander = stage.open_session(0);
@@ -36,6 +38,7 @@ static bool run(const std::string &input)
                          &stage.connect(2)};
     for (Piece &piece : split(input)) {
         uint8_t flags = piece.take_byte();
+        stage.settings->client.eager_acl_check = flags & EAGER_ACL_CHECK;
         clients[flags & WHICH_CLIENT]->input += flags & UNFRAMED ? piece.text() : str(piece.text());
         if (!(flags & PIPELINED))
             stage.settle();
@@ -91,7 +94,7 @@ static Inputs seeds()
     std::vector<Op> writes = sample_writes();
     writes.erase(writes.begin());
     Inputs all;
-    for (int pace : {0, (int)PIPELINED}) {
+    for (int pace : std::vector<int>{0, PIPELINED, EAGER_ACL_CHECK}) {
         Inputs pieces;
         for (const Op &write : writes) {
             if (write.opcode == OP_SET_DATA) {
@@ -119,6 +122,11 @@ static Inputs seeds()
                                 str(std::string(PASSWORD_BYTES, 0)) + flag(true);
         all.push_back(join({byte(STRANGER) + handshake, request(STRANGER, writes[0])}));
     }
+    // Enough children for their list to be cached.
+    std::string grow =
+        request(0, multi_op(std::vector(9, create_op("/a/", "", CREATE_SEQUENTIAL))));
+    std::string list = request(1, read_op(OP_GET_CHILDREN, "/a", true));
+    all.push_back(join({first, grow, list, list, grow, list}));
     all.push_back(join({first, byte(STRANGER | UNFRAMED) + "stmk" + i64(1)}));
     return all;
 }

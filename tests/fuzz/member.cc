@@ -13,7 +13,7 @@ static const std::vector<Op> &samples()
         std::vector<Op> ops = sample_writes();
         ops.insert(ops.end() - 1, {{OP_SYNC, ""}, {OP_PING, ""}});
         ops.push_back({OP_CREATE_SESSION, i32(10000)});
-        ops.push_back({OP_RECONFIG, str("server.4=m4:1:2") + i32(-1) + i32(-1) + i64(-1)});
+        ops.push_back({OP_RECONFIG, str("server.4=m4:1:2;3") + i32(-1) + i32(-1) + i64(-1)});
         ops.push_back({OP_TRANSFER_LEADER, ""});
         return ops;
     }();

@@ -132,6 +132,7 @@ static Inputs quorum_seeds()
         c.submit(3, 0, 1);
         c.submit(1, 3, Member::sample_count() - 1);
         c.add_to(seeds);
+        c.pass_time(5);
         c.submit(1, Member::sample_count() - 1, Member::sample_count());
         c.pass_time(5);
         c.add_to(seeds);

@@ -32,7 +32,7 @@ class Faults:
     def inflict(self, kinds: Sequence, seconds: float) -> None:
         """These faults together, each on another member, the first most often on the leader."""
         victims = self.random.sample(self.servers, len(self.servers))
-        if self.random.random() < 0.7:
+        if self.random.random() < 0.7 or self.depose in kinds:
             victims.sort(key=lambda server: server.mode() != "leader")
         with ExitStack() as lasting:
             for kind, victim in zip(kinds, victims):
