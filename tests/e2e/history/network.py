@@ -31,12 +31,16 @@ def _give_hosts_file(server: Server, servers: Sequence[Server]) -> None:
     if server.is_java():
         server.properties["jdk.net.hosts.file"] = hosts
         return
+    # The library unlocks a mutex of its own that it has not locked.
+    excuses = server.home / "suppressions"
+    excuses.write_text("mutex:libnss_wrapper.so\n")
     server.env.update(
         LD_PRELOAD="libnss_wrapper.so",
         NSS_WRAPPER_HOSTS=str(hosts),
-        # These two let it load beside a sanitizer.
+        # These let it load beside a sanitizer.
         NSS_WRAPPER_DISABLE_DEEPBIND="1",
         ASAN_OPTIONS=os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
+        TSAN_OPTIONS=os.environ.get("TSAN_OPTIONS", "") + f":suppressions={excuses}",
     )
 
 
