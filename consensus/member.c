@@ -165,7 +165,7 @@ void become_stopped(struct consensus *c, const char *failure)
 
 int64_t patience_ms(const struct consensus *c)
 {
-    return LESSER((int64_t)FIRST_PATIENCE_MS << LESSER(c->failed_attempts, 2), c->init_timeout_ms);
+    return LESSER((int64_t)FIRST_PATIENCE_MS << LESSER(c->failed_attempts, 6), c->init_timeout_ms);
 }
 
 void consensus_set_time(struct consensus *c, int64_t now_ms, int64_t wall_ms)

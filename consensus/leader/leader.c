@@ -259,9 +259,13 @@ static const char *reason_to_step_down(struct consensus *c)
         has_lacked(c, has_our_history, &t->unsynced_ms, c->sync_timeout_ms))
         return "we have lost our quorum";
     /* A sole voter has nobody to make way for. */
-    if (c->disk.durable < c->disk.appended && c->active->voter_count > 1 &&
-        is_due(c, c->disk.progress_ms + c->sync_timeout_ms))
+    if (c->disk.durable == c->disk.appended || c->active->voter_count == 1)
+        return NULL;
+    if (is_due(c, c->disk.progress_ms + c->sync_timeout_ms))
         return "our log has written nothing for syncLimit";
+    /* The followers commit without our log, so nothing else bounds what waits for it. */
+    if (journal_bytes_after(&c->journal, c->disk.durable) > c->options.backlog_bytes)
+        return "our log cannot keep up with the followers";
     return NULL;
 }
 

@@ -363,6 +363,24 @@ TEST_F(Leading, DropsALearnerThatFallsTooFarBehind)
     EXPECT_EQ(answered.size(), 20U);
 }
 
+TEST_F(Leading, StepsDownWhenItsOwnLogFallsTooFarBehind)
+{
+    options.backlog_bytes = 500;
+    Link &first = lead();
+    Link &second = join(2);
+    hold_log = true;
+    int counter = 0;
+    while (status().role == PEER_LEADING && ++counter <= 20) {
+        open_session(counter);
+        for (Link *follower : {&first, &second}) {
+            if (!follower->closed)
+                follower->send(ACK, Z(2, counter));
+        }
+    }
+    EXPECT_GT(counter, 5);
+    EXPECT_EQ(status().role, PEER_LOOKING);
+}
+
 TEST_F(Leading, DropsOnlyTheLinkThatSendsBadBytes)
 {
     Link &good = lead();
