@@ -38,9 +38,7 @@ static bool refuse(struct pass *pass, const char *path, int64_t offset, const ch
 static void note_mismatch(struct pass *pass, int64_t zxid)
 {
     if (pass->out->digest_mismatches++ == 0)
-        log_warn("At zxid 0x%" PRIx64 " the tree differs from the one that was logged; going on, "
-                 "as ZooKeeper would. Compare this server's data with its peers'",
-                 zxid);
+        log_warn("At zxid 0x%" PRIx64 " the tree differs from the one that was logged", zxid);
     pass->digests_agreed = false;
 }
 

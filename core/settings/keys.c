@@ -165,6 +165,7 @@ const struct key keys[] = {
 
     {"paddock.reactors",            KEY_BARE_FLAG, RANGE(reactors, "0", 0, 64)},
     {"paddock.logLevel",            KEY_BARE_FLAG, CHOICE(log_level, "info", log_levels)},
+    {"paddock.startDiverged",       KEY_BARE_FLAG, BOOL(storage.start_diverged, false)},
     {"paddock.audit.file",          KEY_BARE_FLAG, TEXT(auth.audit_file, NULL)},
 };
 

@@ -81,6 +81,7 @@ struct storage_settings {
     bool create_directories; /* datadir.autocreate */
     bool create_database;    /* db.autocreate */
     bool trust_empty_snapshot;
+    bool start_diverged;
     bool serialize_last_zxid; /* serializeLastProcessedZxid.enabled */
     int32_t snap_count;
     bool snap_count_is_set;        /* by the operator, not by default */

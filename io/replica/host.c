@@ -4,6 +4,7 @@
 #include "io/loop/clock.h"
 #include "io/peer/peers.h"
 #include "io/stream/gateway.h"
+#include "storage/divergence.h"
 
 static struct peers *peers_of(void *context)
 {
@@ -94,9 +95,15 @@ static void session_moved(void *context, int64_t session)
 
 static void stopped(void *context, const char *failure)
 {
-    if (failure != NULL)
-        fatal(EXIT_UNEXPECTED, "stopping: %s", failure);
-    ((struct replica *)context)->halted = true;
+    struct replica *r = context;
+    r->halted = true;
+    if (failure == NULL)
+        return;
+    /* Restarted on the same tree, a member could be elected and hand it to the others. */
+    struct error error;
+    if (!r->options.settings->standalone && divergence_record(r->storage, failure, &error) < 0)
+        log_error("%s", error.text);
+    fatal(EXIT_UNEXPECTED, "stopping: %s", failure);
 }
 
 void host_start_consensus(struct replica *r, const struct consensus_start *start)

@@ -3,7 +3,7 @@
 
 #include "core/wire/writer.h"
 #include "io/loop/clock.h"
-#include "storage/history.h"
+#include "storage/divergence.h"
 #include "storage/txnlog.h"
 
 enum {
@@ -112,7 +112,9 @@ int recover_replica(struct replica *r, struct error *error)
 
     struct consensus_start start = {.tree = recovery.tree, .blank = recovery.last_zxid < 0};
     struct storage_sizes sizes;
-    if (read_epochs(r, &recovery, &start, error) < 0 ||
+    bool accept_divergence = r->options.settings->storage.start_diverged;
+    if (divergence_check(r->storage, &recovery, accept_divergence, error) < 0 ||
+        read_epochs(r, &recovery, &start, error) < 0 ||
         storage_measure(r->storage, &sizes, error) < 0) {
         tree_destroy(recovery.tree);
         goto free_recent;

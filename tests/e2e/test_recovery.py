@@ -242,6 +242,19 @@ def test_damage_before_the_tail_stops_the_start(crashed, at):
     assert surviving_nodes(crashed) == names(50)
 
 
+def test_a_tree_that_is_not_the_logged_one_is_served_only_on_request(server, client):
+    client.run_all([op.create("/fact", b"true"), op.create("/later")])
+    server.kill()
+    disk.forge(server.files("log.*")[-1], b"true", b"fake")
+    assert_refuses_to_start(server, "diverged", "paddock.startDiverged")
+
+    server.settings["paddock.startDiverged"] = True
+    server.start().connect().create("/accepted")
+    server.settings["paddock.startDiverged"] = None
+    server.restart()
+    assert dump_tree(server.connect()).keys() >= {"/fact", "/later", "/accepted"}
+
+
 def test_a_missing_record_stops_the_start(crashed):
     log = crashed.files("log.*")[-1]
     record, raw = disk.log_records(log)[20], log.read_bytes()

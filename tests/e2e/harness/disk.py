@@ -53,6 +53,14 @@ def flip_byte(path: Path, offset: int) -> None:
     overwrite(path, offset, bytes([path.read_bytes()[offset] ^ 0x55]))
 
 
+def forge(log: Path, old: bytes, new: bytes) -> None:
+    """Changes the first record that holds `old`, and gives it a right checksum."""
+    raw = log.read_bytes()
+    record = next(r for r in log_records(log) if old in raw[r.start : r.end])
+    txn = raw[record.start + RECORD_HEADER_BYTES : record.end - 1].replace(old, new)
+    overwrite(log, record.start, i64(zlib.adler32(txn)) + blob(txn))
+
+
 def looks_whole(snapshot: Path) -> bool:
     """A plain snapshot ends in a seal."""
     return snapshot.read_bytes().endswith(blob("/"))
