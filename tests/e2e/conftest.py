@@ -1,6 +1,7 @@
 """Fixtures that start servers, stop them after the test and show their logs when it fails."""
 
 import os
+import signal
 from collections.abc import Generator, Iterator
 from typing import Any
 
@@ -9,6 +10,14 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import Client, Ensemble, Lab, Server  # noqa: E402
+
+
+def pytest_configure() -> None:
+    # A run in the background ignores these, and its programs would inherit that; a handler they
+    # do not inherit.
+    for number in signal.SIGINT, signal.SIGQUIT, signal.SIGHUP:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
