@@ -105,7 +105,9 @@ void extension_put(struct buffer *out)
 
 bool extension_follows(struct reader *r)
 {
-    return reader_i32(r) == EXTENSION_MAGIC && reader_i32(r) >= EXTENSION_VERSION;
+    if (reader_i32(r) != EXTENSION_MAGIC)
+        return false;
+    return reader_i32(r) >= EXTENSION_VERSION;
 }
 
 /* Returns the scanner as it stands after the next item. */
