@@ -28,6 +28,12 @@ if(PADDOCK_SANITIZE)
     add_link_options(-fsanitize=${PADDOCK_SANITIZE})
 else()
     target_link_libraries(paddock_allocator INTERFACE jemalloc)
+    # The server and the load generator are optimised whole. The objects are fat, so that the
+    # other programs link quickly.
+    add_compile_options("$<$<COMPILE_LANG_AND_ID:C,GNU>:-flto;-ffat-lto-objects>")
+    # gcc pairs up the fields of small structures, and each such load then waits for two stores.
+    add_compile_options($<$<COMPILE_LANG_AND_ID:C,GNU>:-fno-tree-slp-vectorize>)
+    add_link_options($<IF:$<BOOL:$<TARGET_PROPERTY:OPTIMISE_WHOLE>>,-flto=auto,-fno-lto>)
 endif()
 
 # Makes the library paddock_<name> from every C file below the current folder.

@@ -1,6 +1,8 @@
 /* replica.c: applies the history to the tree, and reports to this member's own clients. */
 #include "consensus/state.h"
 
+#include "core/txn/lookahead.h"
+
 /* A config node that shows an uncommitted membership is our only record of it in a snapshot. */
 static void fill_config_node(struct consensus *c)
 {
@@ -61,8 +63,19 @@ static const char *judge(struct consensus *c, enum apply_status status, int64_t 
     return NULL;
 }
 
+static void look_ahead(const struct consensus *c)
+{
+    struct lookahead group = {.count = 0};
+    uint64_t last = LESSER(c->applied + LOOKAHEAD_WRITES, c->journal.last);
+    for (uint64_t position = c->applied + 1; position <= last; position++)
+        lookahead_add_txn(&group, c->tree, journal_txn(journal_at(&c->journal, position)));
+    lookahead_fetch(&group, c->tree);
+}
+
 bool replica_apply_next(struct consensus *c, struct submission *own, bool trusted)
 {
+    if (c->applied % LOOKAHEAD_WRITES == 0)
+        look_ahead(c);
     const struct journal_entry *entry = journal_at(&c->journal, c->applied + 1);
     struct txn_outcome *outcome = c->serving != SERVING_NOTHING ? &c->outcome : NULL;
     enum apply_status status = tree_apply(c->tree, journal_txn(entry), APPLY_EXACT, outcome);

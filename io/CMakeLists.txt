@@ -9,4 +9,6 @@ set_source_files_properties(status/report.c PROPERTIES
                             COMPILE_DEFINITIONS PADDOCK_BUILD_DATE="${PADDOCK_BUILD_DATE}")
 
 file(GLOB page CONFIGURE_DEPENDS admin/dashboard/page/*)
-set_source_files_properties(admin/dashboard/dashboard.c PROPERTIES OBJECT_DEPENDS "${page}")
+# Its assembly includes the page by a path that the linker would not find.
+set_source_files_properties(admin/dashboard/dashboard.c PROPERTIES OBJECT_DEPENDS "${page}"
+                            COMPILE_OPTIONS -fno-lto)

@@ -2,6 +2,7 @@
 
 #include <isa-l/crc.h>
 #include <isa-l/igzip_lib.h>
+#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 static uint64_t hash_seed;

@@ -65,10 +65,14 @@ static slot *after(struct slots slots, slot *at)
     return at + 1 < slots.first + slots.count ? at + 1 : slots.first;
 }
 
+static bool has_tag(slot held, uint64_t tagged)
+{
+    return (held ^ tagged) >> TAG_SHIFT == 0 && held > REMOVED;
+}
+
 static bool holds(slot held, struct slice path, uint64_t tagged)
 {
-    return (held ^ tagged) >> TAG_SHIFT == 0 && held > REMOVED &&
-           slice_equal(node_path(address_in(held)), path);
+    return has_tag(held, tagged) && slice_equal(node_path(address_in(held)), path);
 }
 
 struct index *index_create(struct grace *grace, unsigned shard_bits)
@@ -108,6 +112,24 @@ struct node *index_find(const struct index *index, struct slice path, uint64_t h
     }
 }
 
+void index_prefetch(const struct index *index, uint64_t hash)
+{
+    struct slots slots = slots_of(index, hash & index->shard_mask);
+    if (slots.count > 0)
+        __builtin_prefetch(home_of(slots, hash));
+}
+
+const struct node *index_guess(const struct index *index, uint64_t hash)
+{
+    struct slots slots = slots_of(index, hash & index->shard_mask);
+    if (slots.count == 0)
+        return NULL;
+    slot *at = home_of(slots, hash);
+    while (*at != EMPTY && !has_tag(*at, hash))
+        at = after(slots, at);
+    return address_in(*at);
+}
+
 /* Keeps a quarter of the slots empty, which bounds the probes and ends every miss. */
 static struct slots make_room(struct index *index, size_t shard, size_t more_nodes)
 {
@@ -142,7 +164,7 @@ static struct node *put(struct index *index, size_t shard, slot added)
         if (*at == REMOVED && vacant == NULL)
             vacant = at;
         /* The tags first: most often the new node's own path is not needed. */
-        if ((*at ^ added) >> TAG_SHIFT == 0 && holds(*at, node_path(address_in(added)), added))
+        if (has_tag(*at, added) && holds(*at, node_path(address_in(added)), added))
             return address_in(__atomic_exchange_n(at, added, __ATOMIC_RELEASE));
     }
     index->use[shard].nodes++;

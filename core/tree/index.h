@@ -15,6 +15,10 @@ void index_destroy(struct index *index, void (*visit)(struct node *node));
 
 /* `hash` is hash_bytes of the path. */
 struct node *index_find(const struct index *index, struct slice path, uint64_t hash);
+/* For the writer's lookahead: where a lookup would start, and its likely answer. Neither waits for
+ * a node. */
+void index_prefetch(const struct index *index, uint64_t hash);
+const struct node *index_guess(const struct index *index, uint64_t hash);
 /* Returns the node that it replaces, or NULL. */
 struct node *index_set(struct index *index, struct node *node, uint64_t hash);
 void index_remove(struct index *index, const struct node *node, uint64_t hash);

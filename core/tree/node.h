@@ -179,6 +179,13 @@ static inline struct shared_data *version_shared_data(const struct node_version 
     return shared;
 }
 
+/* All but the data. */
+static inline void version_prefetch(const struct node_version *version)
+{
+    __builtin_prefetch(version);
+    __builtin_prefetch(&version->data_bytes);
+}
+
 static inline struct slice acl_bytes(const struct acl *acl)
 {
     return slice_of(acl->bytes, acl->size);

@@ -8,6 +8,7 @@
 
 enum {
     GARBAGE_PER_COLLECT = 8192,
+    PREFETCH_DISTANCE = 12,
     KEPT_QUEUE_BYTES = 1 << 20
 };
 
@@ -27,6 +28,13 @@ static struct garbage queue_take(struct garbage_queue *queue)
 {
     struct garbage garbage = *queue_first(queue);
     queue->taken_bytes += sizeof garbage;
+    size_t ahead = queue->taken_bytes + PREFETCH_DISTANCE * sizeof garbage;
+    if (ahead < queue->items.size) {
+        const struct garbage *coming = (const struct garbage *)(queue->items.data + ahead);
+        if (coming->version != NULL)
+            version_prefetch(coming->version);
+        __builtin_prefetch(coming->successor != NULL ? (void *)coming->successor : coming->node);
+    }
     return garbage;
 }
 

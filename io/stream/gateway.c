@@ -1,3 +1,4 @@
+#include "core/txn/lookahead.h"
 #include "io/auth/audit.h"
 #include "io/loop/clock.h"
 #include "io/loop/loop.h"
@@ -84,17 +85,30 @@ int64_t gateway_next_deadline_ms(const struct gateway *gateway)
     return LESSER(gateway->lag_check_ms, session_tracker_next_deadline_ms(gateway->local_sessions));
 }
 
+_Static_assert((int)REQUESTS_PER_VISIT <= LOOKAHEAD_WRITES, "a visit must fit a lookahead");
+
+static void look_ahead(const struct gateway *gateway)
+{
+    struct lookahead group = {.count = 0};
+    for (size_t i = 0; i < gateway->batch_count; i++) {
+        const struct write_request *request = &gateway->batch[i]->submission.request;
+        lookahead_add_request(&group, gateway->tree, request->opcode, request->body);
+    }
+    lookahead_fetch(&group, gateway->tree);
+}
+
 static void visit_next_lane(struct gateway *gateway)
 {
     struct channel *requests = gateway->lanes[gateway->next_lane].requests;
     gateway->next_lane = (gateway->next_lane + 1) % gateway->lane_count;
     gateway->batch_count = gateway->batch_taken = 0;
-    for (char *request;
+    for (struct request *request;
          gateway->batch_count < REQUESTS_PER_VISIT && (request = channel_take(requests)) != NULL;) {
-        for (size_t at = 0; at < PREFETCHED_BYTES; at += CACHE_LINE_BYTES)
-            __builtin_prefetch(request + at);
-        gateway->batch[gateway->batch_count++] = (struct request *)request;
+        request_prefetch(request, PREFETCHED_BYTES);
+        gateway->batch[gateway->batch_count++] = request;
     }
+    if (gateway->batch_count > 1 && gateway->tree != NULL)
+        look_ahead(gateway);
 }
 
 static struct request *take_request(struct gateway *gateway)

@@ -19,8 +19,18 @@ void lane_send_touches(struct lane *lane, struct desk *desk)
 
 void lane_catch_up(struct lane *lane, struct desk *desk)
 {
-    for (uint64_t end = stream_published(&lane->gateway->stream); lane->cursor.taken < end;)
-        desk_report(desk, stream_take(&lane->cursor));
+    for (uint64_t end = stream_published(&lane->gateway->stream); lane->cursor.taken < end;) {
+        /* In groups, so that the requests come back from the other core's cache together. */
+        const struct report *reports[REQUESTS_PER_VISIT];
+        size_t count = LESSER(end - lane->cursor.taken, (uint64_t)REQUESTS_PER_VISIT);
+        for (size_t i = 0; i < count; i++) {
+            reports[i] = stream_take(&lane->cursor);
+            if (reports[i]->own != NULL && reports[i]->desk == desk->index)
+                request_prefetch(reports[i]->own, sizeof(struct request));
+        }
+        for (size_t i = 0; i < count; i++)
+            desk_report(desk, reports[i]);
+    }
 }
 
 void lane_end_turn(struct lane *lane, const struct desk *desk)
