@@ -38,6 +38,8 @@ struct fs {
     /* Skips what is known to be zeros. Returns -ENXIO if nothing else follows `offset`. */
     int64_t (*skip_hole)(struct fs *fs, int fd, int64_t offset);
     int (*resize)(struct fs *fs, int fd, int64_t bytes);
+    /* A hint that these bytes will be written. Changes neither content nor size. */
+    void (*reserve)(struct fs *fs, int fd, int64_t offset, int64_t bytes);
     /* Makes the content and the size durable, but not the name. */
     int (*sync)(struct fs *fs, int fd);
 

@@ -97,6 +97,13 @@ static int real_resize(struct fs *fs, int fd, int64_t bytes)
     return or_errno(TEMP_FAILURE_RETRY(ftruncate(fd, bytes)));
 }
 
+static void real_reserve(struct fs *fs, int fd, int64_t offset, int64_t bytes)
+{
+    (void)fs;
+    /* If room is lacking, the write will say so. */
+    (void)fallocate(fd, FALLOC_FL_KEEP_SIZE, offset, bytes);
+}
+
 static int real_sync(struct fs *fs, int fd)
 {
     (void)fs;
@@ -181,6 +188,7 @@ struct fs *fs_real(void)
         .write = real_write,
         .skip_hole = real_skip_hole,
         .resize = real_resize,
+        .reserve = real_reserve,
         .sync = real_sync,
         .status = real_status,
         .rename = real_rename,

@@ -9,10 +9,14 @@
 #include <errno.h>
 
 /* Syncing a write to new blocks costs a metadata update as well. Small batches avoid that by
- * carrying zeros ahead now and then; for large ones the extra bytes would cost more. */
+ * carrying zeros ahead now and then; for large ones the extra bytes would cost more.
+ * A write to blocks that are not even reserved cannot start from the ring: it waits for a kernel
+ * thread, which waits for a CPU. */
 enum {
     SMALL_BATCH_BYTES = 32 << 10,
     ZERO_AHEAD_BYTES = 256 << 10,
+    LEAST_RESERVE_BYTES = 1 << 20,
+    MOST_RESERVE_BYTES = 16 << 20,
     QUEUE_KEPT_BYTES = 16 << 20,
 };
 
@@ -21,9 +25,11 @@ struct log_file {
     int fd;
     int64_t first_zxid;
     int64_t length; /* with the preallocated zeros */
+    int64_t reserved;
     struct txnlog_step step;
     bool starts; /* the step makes a new file */
     bool grows;
+    bool reserves;
     struct error failure;
 };
 
@@ -186,7 +192,7 @@ bool txnlog_next(struct txnlog *log, struct txnlog_step *step)
         log->position = FILE_HEADER_BYTES;
         log->zeroed = 0;
         file->first_zxid = record_zxid(first);
-        file->length = 0;
+        file->length = file->reserved = 0;
     }
     log->step_start = file->starts ? FILE_HEADER_BYTES : log->position % log->alignment;
     log->step_bytes = next_batch_bytes(log);
@@ -203,8 +209,13 @@ bool txnlog_next(struct txnlog *log, struct txnlog_step *step)
     file->grows = options->preallocate_bytes > 0 && end > file->length;
     if (file->grows)
         file->length = round_up(end, options->preallocate_bytes);
+    file->reserves = options->force_sync && end > file->reserved && end <= file->length;
+    if (file->reserves) {
+        int64_t ahead = LESSER(GREATER(end, LEAST_RESERVE_BYTES), MOST_RESERVE_BYTES);
+        file->reserved = LESSER(end + ahead, file->length);
+    }
     file->step = (struct txnlog_step){
-        .kind = file->starts || file->grows ? TXNLOG_BLOCKING : TXNLOG_WRITE,
+        .kind = file->starts || file->grows || file->reserves ? TXNLOG_BLOCKING : TXNLOG_WRITE,
         .fd = file->fd,
         .offset = offset,
         .bytes = slice_of(log->staging, end - offset),
@@ -223,6 +234,8 @@ static struct path log_path(const struct txnlog *log)
 static int64_t write_step(struct fs *fs, const struct log_file *file)
 {
     int64_t result = file->grows ? fs->resize(fs, file->fd, file->length) : 0;
+    if (result == 0 && file->reserves)
+        fs->reserve(fs, file->fd, file->step.offset, file->reserved - file->step.offset);
     if (result == 0)
         result = fs->write(fs, file->fd, file->step.bytes, file->step.offset);
     int synced = result > 0 && (file->step.sync || file->starts) ? fs->sync(fs, file->fd) : 0;

@@ -134,6 +134,12 @@ static int64_t disk_skip_hole(struct fs *fs, int fd, int64_t offset)
     return (size_t)offset < file_of(fs, fd)->content.size ? offset : -ENXIO;
 }
 
+static void disk_reserve(struct fs *fs, int fd, int64_t offset, int64_t bytes)
+{
+    (void)fs, (void)fd;
+    ASSERT(offset >= 0 && bytes > 0);
+}
+
 static int disk_resize(struct fs *fs, int fd, int64_t bytes)
 {
     struct verdict verdict = begin_call(disk_of(fs));
@@ -219,10 +225,10 @@ static int disk_lock(struct fs *fs, const char *directory)
 struct faulty_disk *faulty_disk_create(uint64_t seed)
 {
     struct faulty_disk *disk = must_zalloc(sizeof *disk);
-    disk->fs = (struct fs){disk_open,           disk_close,  disk_read,           disk_write,
-                           disk_skip_hole,      disk_resize, disk_sync,           disk_status,
-                           disk_rename,         disk_unlink, disk_make_directory, disk_list,
-                           disk_sync_directory, disk_lock};
+    disk->fs = (struct fs){disk_open,      disk_close,          disk_read,    disk_write,
+                           disk_skip_hole, disk_resize,         disk_reserve, disk_sync,
+                           disk_status,    disk_rename,         disk_unlink,  disk_make_directory,
+                           disk_list,      disk_sync_directory, disk_lock};
     disk->dice.state = hash_number(seed);
     disk->names.root = (struct inode){.is_directory = true, .references = 1};
     return disk;
