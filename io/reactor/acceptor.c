@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 enum {
-    ACCEPTS_PER_TURN = 64,
+    ACCEPTS_PER_TURN = 1024,
     RETRY_MS = 50,
     WARNING_INTERVAL_MS = 1000,
     /* Kept from clients, so that the log, snapshots and peers never lack one. */
