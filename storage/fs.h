@@ -13,6 +13,7 @@ enum {
 
 enum fs_mode {
     FS_READ,
+    FS_READ_DIRECT,   /* whole, aligned blocks, which may bypass the page cache */
     FS_READ_SETTLED,  /* first waits out writes that a killed process left in flight */
     FS_UPDATE,        /* reads and writes a file that exists */
     FS_CREATE,        /* makes a file, or empties it */

@@ -23,14 +23,18 @@ static int open_plain(const char *path, int flags)
     return or_errno(TEMP_FAILURE_RETRY(open(path, flags | O_CLOEXEC, 0666)));
 }
 
+static int open_direct(const char *path, int flags, int direct)
+{
+    int fd = open_plain(path, flags | direct);
+    /* Some have no direct access: tmpfs before Linux 6.6, among others. */
+    return fd == -EINVAL ? open_plain(path, flags) : fd;
+}
+
 /* A write in a ring can outlive its process. It keeps the open file alive, and with it this lock,
  * which open_settled waits for. */
 static int open_new(const char *path, int direct)
 {
-    int flags = O_RDWR | O_CREAT | O_TRUNC;
-    int fd = open_plain(path, flags | direct);
-    if (fd == -EINVAL) /* no direct writes here: tmpfs before Linux 6.6, among others */
-        fd = open_plain(path, flags);
+    int fd = open_direct(path, O_RDWR | O_CREAT | O_TRUNC, direct);
     if (fd >= 0)
         flock(fd, LOCK_EX | LOCK_NB);
     return fd;
@@ -55,6 +59,8 @@ static int real_open(struct fs *fs, const char *path, enum fs_mode mode)
     switch (mode) {
     case FS_READ:
         return open_plain(path, O_RDONLY);
+    case FS_READ_DIRECT:
+        return open_direct(path, O_RDONLY, O_DIRECT);
     case FS_READ_SETTLED:
         return open_settled(path);
     case FS_UPDATE:

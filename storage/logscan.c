@@ -8,31 +8,44 @@
 #include <errno.h>
 
 enum {
-    CHUNK_BYTES = 256 << 10,
+    CHUNK_BYTES = 1 << 20,
     SMALLEST_RECORD_BYTES = RECORD_FRAME_BYTES + TXN_HEADER_BYTES,
 };
 
-/* A window that moves over the file. A failed read sticks, and looks like the end of the file. */
+/* A window that moves over the file. A failed read sticks, and looks like the end of the file.
+ * A log is written past the page cache and read once, so it is read past the cache too. */
 struct window {
     struct fs *fs;
     int fd;
     int64_t file_bytes;
     int64_t start;
-    struct buffer bytes;
+    struct slice bytes;
+    uint8_t *room;
+    int64_t room_bytes;
     int failure;
 };
 
 static void slide(struct window *w, int64_t offset, int64_t bytes)
 {
-    int64_t wanted = LESSER(GREATER(bytes, CHUNK_BYTES), w->file_bytes - offset);
-    w->start = offset;
-    w->bytes.size = 0;
-    int64_t count = read_fully(w->fs, w->fd, buffer_reserve(&w->bytes, wanted), wanted, offset);
+    w->start = offset / FS_BLOCK_BYTES * FS_BLOCK_BYTES;
+    int64_t wanted = LESSER(offset + GREATER(bytes, CHUNK_BYTES), w->file_bytes) - w->start;
+    int64_t whole_blocks = (wanted + FS_BLOCK_BYTES - 1) / FS_BLOCK_BYTES * FS_BLOCK_BYTES;
+    if (whole_blocks > w->room_bytes) {
+        free(w->room);
+        w->room_bytes = whole_blocks + FS_BLOCK_BYTES;
+        w->room = aligned_alloc(FS_BLOCK_BYTES, w->room_bytes);
+        ASSERT(w->room != NULL);
+    }
+    int64_t got = 0, count = 0;
+    do {
+        count = w->fs->read(w->fs, w->fd, w->room + got, whole_blocks - got, w->start + got);
+        got += GREATER(count, 0);
+    } while (count > 0 && got < wanted);
     if (count < 0)
         w->failure = count;
-    w->bytes.size = GREATER(count, 0);
-    if (count < wanted)
-        w->file_bytes = offset + w->bytes.size;
+    if (got < wanted)
+        w->file_bytes = GREATER(w->start + got, offset);
+    w->bytes = slice_of(w->room, LESSER(got, wanted));
 }
 
 /* Fewer than `bytes` only at the end of the file. They last until the next call. */
@@ -205,6 +218,7 @@ static void scan_records(struct window *w, int64_t limit_bytes, log_visitor *vis
             .zxid = load_i64(bytes.data + RECORD_PREFIX_BYTES + TXN_ZXID_AT),
             .txn = slice_of(bytes.data + RECORD_PREFIX_BYTES, bytes.size - RECORD_FRAME_BYTES),
         };
+        record.ahead = slice_from(w->bytes, bytes.data + bytes.size - w->bytes.data);
         if (visit != NULL && !visit(context, &record)) {
             report->ending = LOG_STOPPED;
             return;
@@ -224,7 +238,8 @@ int log_scan(struct fs *fs, const char *path, int64_t unsynced_limit_bytes, log_
     struct fs_status status;
     if (check_call(fs->status(fs, path, &status), "read", path, error) < 0)
         return -1;
-    struct window w = {.fs = fs, .fd = fs->open(fs, path, FS_READ), .file_bytes = status.bytes};
+    struct window w = {
+        .fs = fs, .fd = fs->open(fs, path, FS_READ_DIRECT), .file_bytes = status.bytes};
     if (check_call(w.fd, "open", path, error) < 0)
         return -1;
 
@@ -236,6 +251,6 @@ int log_scan(struct fs *fs, const char *path, int64_t unsynced_limit_bytes, log_
         judge_header(&w, report);
     }
     fs->close(fs, w.fd);
-    buffer_free(&w.bytes);
+    free(w.room);
     return check_call(w.failure, "read", path, error);
 }

@@ -9,7 +9,8 @@
 struct log_record {
     int64_t offset; /* of its checksum */
     int64_t zxid;
-    struct slice txn; /* checksummed, at least a header long; lasts for the call */
+    struct slice txn;   /* checksummed, at least a header long; lasts for the call */
+    struct slice ahead; /* what is at hand of the file behind it, unchecked */
 };
 
 /* Returns false to stop. */

@@ -2,6 +2,7 @@
 
 #include "core/base/log.h"
 #include "core/txn/apply.h"
+#include "core/txn/lookahead.h"
 #include "storage/format.h"
 
 /* The state of one pass over the logs. */
@@ -126,6 +127,18 @@ static bool pass_torn_log(struct pass *pass, int64_t next_zxid)
     return true;
 }
 
+static void look_ahead(const struct tree *tree, struct slice records)
+{
+    struct lookahead group = {.count = 0};
+    struct reader r = reader_of(records);
+    for (int i = 0; i < LOOKAHEAD_WRITES && !r.failed; i++) {
+        reader_take(&r, RECORD_LENGTH_AT);
+        lookahead_add_txn(&group, tree, reader_slice(&r));
+        reader_take(&r, RECORD_FRAME_BYTES - RECORD_PREFIX_BYTES);
+    }
+    lookahead_fetch(&group, tree);
+}
+
 static bool apply_record(struct pass *pass, const struct log_record *record)
 {
     struct replay *replay = pass->replay;
@@ -141,6 +154,8 @@ static bool apply_record(struct pass *pass, const struct log_record *record)
         pass->at_unproven_seam |= pass->file_is_new || replay->fell_back;
     }
 
+    if (out->replayed_txns % LOOKAHEAD_WRITES == 0)
+        look_ahead(out->tree, record->ahead);
     enum apply_mode mode = replay->is_exact ? APPLY_EXACT : APPLY_FUZZY;
     enum apply_status status = tree_apply(out->tree, record->txn, mode, NULL);
     if (status == APPLY_MALFORMED)

@@ -108,8 +108,20 @@ static void begin_snapshot(struct replica *r)
     list_append_all(&s->petitions, &s->next_petitions);
     timer_cancel(&s->due);
     pacing_restart(&s->pacing, arc4random());
-    txnlog_roll(r->driver.log);
     errand_send(r, r->drafter, &s->errand, write_draft, on_draft_written);
+}
+
+/* The tree trails the log. Letting it pass the roll first spares a restart the whole older file. */
+static void roll_and_begin(struct replica *r)
+{
+    struct snapshots *s = &r->snapshots;
+    if (!s->has_rolled) {
+        txnlog_roll(r->driver.log);
+        s->rolled_zxid = txnlog_appended_zxid(r->driver.log);
+    }
+    s->has_rolled = tree_zxid(consensus_tree(r->consensus)) < s->rolled_zxid;
+    if (!s->has_rolled)
+        begin_snapshot(r);
 }
 
 void snapshots_turn(struct replica *r)
@@ -117,6 +129,7 @@ void snapshots_turn(struct replica *r)
     struct snapshots *s = &r->snapshots;
     close_when_logged(r);
     if (!may_snapshot(r)) {
+        s->has_rolled = false;
         settle_all(r, &s->next_petitions, "this member is not serving");
         return;
     }
@@ -124,7 +137,7 @@ void snapshots_turn(struct replica *r)
         return;
     int64_t due_ms = pacing_due_ms(&s->pacing, tree_totals(consensus_tree(r->consensus)));
     if (due_ms <= loop_now_ms(r->loop) || !list_is_empty(&s->next_petitions))
-        begin_snapshot(r);
+        roll_and_begin(r);
     else if (due_ms != INT64_MAX && !timer_is_armed(&s->due))
         loop_set_timer(r->loop, &s->due, due_ms);
 }

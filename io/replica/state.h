@@ -74,6 +74,8 @@ struct snapshots {
     } phase;
     struct errand errand;
     struct tree_pin *pin;
+    bool has_rolled;     /* for the next snapshot, */
+    int64_t rolled_zxid; /* with this much appended */
     int64_t needed_zxid; /* the log must be durable this far */
     int64_t began_ms;
     bool cancelled; /* read by the worker */

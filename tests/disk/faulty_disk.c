@@ -105,6 +105,8 @@ static void disk_close(struct fs *fs, int fd)
 
 static int64_t disk_read(struct fs *fs, int fd, void *into, size_t bytes, int64_t offset)
 {
+    if (descriptor_of(disk_of(fs), fd)->mode == FS_READ_DIRECT)
+        ASSERT((offset | bytes | (uintptr_t)into) % FS_BLOCK_BYTES == 0);
     int result = begin_call(disk_of(fs)).result;
     return result < 0 ? result : (int64_t)disk_file_read(file_of(fs, fd), into, bytes, offset);
 }
@@ -113,7 +115,7 @@ static int64_t disk_write(struct fs *fs, int fd, struct slice bytes, int64_t off
 {
     struct faulty_disk *disk = disk_of(fs);
     enum fs_mode mode = descriptor_of(disk, fd)->mode;
-    ASSERT(mode != FS_READ && mode != FS_READ_SETTLED);
+    ASSERT(mode != FS_READ && mode != FS_READ_DIRECT && mode != FS_READ_SETTLED);
     if (mode == FS_CREATE_DIRECT)
         ASSERT((offset | bytes.size | (uintptr_t)bytes.data) % FS_BLOCK_BYTES == 0);
 

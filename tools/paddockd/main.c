@@ -5,8 +5,10 @@
 
 #include <stdio.h>
 
-/* jemalloc reads this. Its own thread hands freed pages back, also when the server falls idle. */
-const char *malloc_conf = "background_thread:true,max_background_threads:1,dirty_decay_ms:5000";
+/* jemalloc reads this. Its own thread hands freed pages back, also when the server falls idle.
+ * Huge pages are allowed only while the tree is loaded. */
+const char *malloc_conf =
+    "background_thread:true,max_background_threads:1,dirty_decay_ms:5000,thp:always";
 
 static const char usage[] =
     "Usage: paddockd FILE\n"
