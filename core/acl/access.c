@@ -120,6 +120,12 @@ static bool is_everyone(struct acl_entry entry)
     return slice_is(entry.scheme, "world") && slice_is(entry.id, "anyone");
 }
 
+static bool is_any_sasl_user(const struct access_policy *policy, struct acl_entry entry)
+{
+    return policy->any_sasl_user != NULL && slice_is(entry.scheme, "sasl") &&
+           slice_is(entry.id, policy->any_sasl_user);
+}
+
 static bool entry_matches(const struct access_policy *policy, struct acl_entry entry,
                           struct slice identities)
 {
@@ -211,8 +217,11 @@ bool access_granted(const struct access_policy *policy, struct slice acl, int32_
     bool granted = count <= 0;
     for (int32_t i = 0; i < count && !r.failed && !granted; i++) {
         struct acl_entry entry = reader_acl_entry(&r);
-        granted = (entry.perms & perms) != 0 &&
-                  entry_matches(policy, entry, candidates_for(&list, entry, identities));
+        if ((entry.perms & perms) == 0)
+            continue;
+        granted = is_any_sasl_user(policy, entry)
+                      ? identities_have_scheme(identities, entry.scheme)
+                      : entry_matches(policy, entry, candidates_for(&list, entry, identities));
     }
     free(list.hashes);
     buffer_free(&list.others);

@@ -10,6 +10,7 @@ struct access_policy {
     bool digest_scheme; /* DigestAuthenticationProvider.enabled */
     bool sasl_scheme;   /* an authProvider key names the SASL provider */
     bool x509_scheme;   /* there is a TLS port, or an authProvider key names the x509 provider */
+    const char *any_sasl_user; /* letAnySaslUserDoX: this id stands for each of them; or NULL */
 };
 
 struct acl_entry {

@@ -130,6 +130,7 @@ const struct key keys[] = {
     {"SASLAuthenticationProvider.superPassword", KEY_PROPERTY, TEXT(sasl.super_password, NULL)},
     {"sessionRequireClientSASLAuth",             KEY_PROPERTY, BOOL(sasl.required, false)},
     {"allowSaslFailedClients",                   KEY_PROPERTY, BOOL(sasl.allow_failed_clients, false)},
+    {"letAnySaslUserDoX",                        KEY_PROPERTY, TEXT(access.any_sasl_user, NULL)},
     {"security.auth_to_local",                   KEY_PROPERTY, TEXT(sasl.auth_to_local, "DEFAULT")},
     {"kerberos.removeHostFromPrincipal",         KEY_PROPERTY, BOOL(sasl.remove_host_from_principal, false)},
     {"kerberos.removeRealmFromPrincipal",        KEY_PROPERTY, BOOL(sasl.remove_realm_from_principal, false)},

@@ -99,6 +99,17 @@ def test_a_server_without_jaas_gives_no_identity(client):
     assert sasl_ids(client) == []
 
 
+@pytest.mark.parametrize("name, expected", [("anybody", Err.OK), (None, Err.NO_AUTH)])
+def test_one_name_can_stand_for_every_sasl_user(lab, name, expected):
+    server = digest_server(lab, letAnySaslUserDoX=name)
+    bob, stranger = server.connect(), server.connect()
+    log_in(bob, "bob")
+    stranger.create("/staff", b"", [Acl(Perm.READ, "sasl", "anybody")])
+    assert bob.error(op.get_data("/staff")) == expected
+    assert bob.error(op.set_data("/staff", b"")) == Err.NO_AUTH
+    assert stranger.error(op.get_data("/staff")) == Err.NO_AUTH
+
+
 def test_required_sasl(lab):
     server = digest_server(lab, sessionRequireClientSASLAuth=True, allowSaslFailedClients=True)
     admitted, guessing, silent = (server.connect() for _ in range(3))
