@@ -71,11 +71,12 @@ def costs_at(bench: Bench, nodes: int) -> Figures:
         restart_us = server.time_restart("/fill") * 1e6
         server.wait_idle()
         read_us = generate(cluster, "verify --root /fill --keep")["server_cpu_us"]
-        sets = generate(cluster, f"set --warmup {bench.seconds(1)} --duration {bench.seconds(3)}")
+        times = f"--warmup {bench.seconds(1)} --duration {bench.seconds(3)}"
+        sets = statistics.median(generate(cluster, f"set {times}")["per_second"] for _ in range(3))
     return {
         "memory per node": memory,
         "server CPU per scattered get": read_us,
-        "time per set, snapshots included": 1e6 / sets["per_second"],
+        "time per set, snapshots included": 1e6 / sets,
         "restart time per node": restart_us / nodes,
     }
 
