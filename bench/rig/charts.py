@@ -57,7 +57,7 @@ set key below
 plot $ratios using 2:1:(1):2:($1-0.32):($1+0.32):ytic(4) with boxxyerror \\
         fill solid noborder lc rgb '{COLOURS[PADDOCK]}' title 'measured', \\
     '' using ($3 > 0 ? $3 : NaN):1 with points pt 13 ps 0.9 lc rgb '#f2b134' title 'target', \\
-    '' using ($3 > $2 ? $3 : $2):1:5 with labels left offset 0.6,0 notitle
+    '' using ({highest}):1:5 with labels right notitle
 """
     draw(path, 900, 120 + 28 * len(ratios), block("ratios", lines) + script)
 
