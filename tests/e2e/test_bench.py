@@ -255,6 +255,8 @@ def turn_back_time(reply):
 GET = "get -c 1 -p 8 --keys 10"
 STORM = "storm -c 4 --providers 8 --services 2 --restarts 4"
 LOW_BYTE_OF_VERSION = -33
+# Of the last name. A low digit could turn it into the name that another provider takes next.
+FIRST_DIGIT = -10
 
 
 @pytest.mark.sanitize
@@ -273,7 +275,7 @@ LOW_BYTE_OF_VERSION = -33
         ("create -c 1", Code.CREATE, lambda: flip(-1), "the path is not"),
         ("list -c 1", Code.GET_CHILDREN, lambda: flip(-1), "the wrong names"),
         ("fanout -c 3", "event", lambda: flip(-1), "no watch calls for"),
-        (STORM, Code.GET_CHILDREN, lambda: flip(-2), "a name that cannot be there"),
+        (STORM, Code.GET_CHILDREN, lambda: flip(FIRST_DIGIT), "a name that cannot be there"),
     ],
 )
 def test_one_wrong_reply_fails_the_run(lab, shared, watcher, arguments, opcode, lie, expected):
