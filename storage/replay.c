@@ -202,6 +202,13 @@ static bool visit_record(void *context, const struct log_record *record)
     return true;
 }
 
+/* A log that starts right after an exact snapshot makes the older ones needless. */
+static size_t first_needed_log(const struct replay *replay)
+{
+    int64_t zxid = replay->out->snapshot_zxid;
+    return listing_find(replay->logs, replay->is_exact && zxid < INT64_MAX ? zxid + 1 : zxid);
+}
+
 int replay_logs(struct replay *replay, struct error *error)
 {
     const struct storage *storage = replay->storage;
@@ -216,7 +223,7 @@ int replay_logs(struct replay *replay, struct error *error)
     if (replay->observer != NULL && replay->observer->begin != NULL)
         replay->observer->begin(replay->observer->context, out->snapshot_zxid);
 
-    size_t first = listing_find(replay->logs, out->snapshot_zxid);
+    size_t first = first_needed_log(replay);
     replay->first_empty_log = first;
     for (size_t i = first; i < replay->logs->count; i++) {
         const struct listed_file *file = &replay->logs->files[i];

@@ -18,6 +18,7 @@ enum {
     LEAST_RESERVE_BYTES = 1 << 20,
     MOST_RESERVE_BYTES = 16 << 20,
     QUEUE_KEPT_BYTES = 16 << 20,
+    UNKNOWN_ZXID = -1,
 };
 
 /* Everything that txnlog_perform touches. The owner leaves it alone while a step is out. */
@@ -50,6 +51,7 @@ struct txnlog {
     int64_t zeroed;    /* the end of what was ever written */
     size_t step_start; /* where in the staging the step's part of the queue is, */
     size_t step_bytes; /* and its size */
+    int64_t step_zxid; /* of its last record, if it takes all that was waiting */
 
     bool wants_roll;
     bool step_is_out;
@@ -196,6 +198,8 @@ bool txnlog_next(struct txnlog *log, struct txnlog_step *step)
     }
     log->step_start = file->starts ? FILE_HEADER_BYTES : log->position % log->alignment;
     log->step_bytes = next_batch_bytes(log);
+    bool takes_all = log->head + log->head_written + log->step_bytes == log->queue.size;
+    log->step_zxid = takes_all ? log->appended_zxid : UNKNOWN_ZXID;
     int64_t offset = log->position - log->step_start;
     int64_t end = padded_end(log, log->position + log->step_bytes);
 
@@ -273,6 +277,12 @@ int64_t txnlog_perform(struct txnlog *log)
 static void retire_records(struct txnlog *log, size_t written_bytes)
 {
     log->head_written += written_bytes;
+    /* Most often the whole batch is written, and its records need not be walked. */
+    if (written_bytes == log->step_bytes && log->step_zxid != UNKNOWN_ZXID) {
+        log->durable_zxid = log->step_zxid;
+        log->head += log->head_written;
+        log->head_written = 0;
+    }
     while (log->head_written > 0) {
         const uint8_t *record = log->queue.data + log->head;
         size_t bytes = record_bytes(record);

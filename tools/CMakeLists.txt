@@ -1,6 +1,10 @@
 add_executable(paddockd paddockd/main.c)
 target_link_libraries(paddockd PRIVATE paddock_io paddock_allocator)
 set_target_properties(paddockd PROPERTIES OPTIMISE_WHOLE ON)
+if(NOT PADDOCK_SANITIZE)
+    target_sources(paddockd PRIVATE paddockd/heap.c)
+    target_compile_definitions(paddockd PRIVATE PADDOCK_JEMALLOC)
+endif()
 
 foreach(folder paddock packaging)
     if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)

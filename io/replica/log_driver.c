@@ -13,6 +13,7 @@ void log_driver_append(void *context, int64_t zxid, struct slice txn)
     txnlog_append(r->driver.log, txn);
     r->driver.unwritten_txns++;
     r->snapshots.pacing.txns++;
+    r->snapshots.pacing.logged_ms = loop_now_ms(r->loop);
     r->snapshots.pacing.bytes += (int64_t)txn.size;
 }
 

@@ -5,6 +5,7 @@ enum {
     REST_PER_WORK = 10,
     LEAST_REST_MS = 5000,
     LONG_REPLAY_TXNS = 2000000,
+    LULL_MS = 200,
 };
 
 static int64_t half_to_whole(int64_t limit, uint32_t random)
@@ -38,5 +39,8 @@ int64_t pacing_due_ms(const struct pacing *pacing, struct tree_totals tree)
     int64_t snapshot_bytes = tree.data_bytes + tree.nodes * NODE_OVERHEAD_BYTES;
     if (pacing->txns >= LONG_REPLAY_TXNS && pacing->txns >= 2 * tree.nodes)
         return 0;
-    return pacing->bytes >= snapshot_bytes / 2 ? pacing->rested_ms : INT64_MAX;
+    int64_t rested_ms = pacing->bytes >= snapshot_bytes / 2 ? pacing->rested_ms : INT64_MAX;
+    /* In a lull a snapshot takes nothing from writes, and it shortens the next start. */
+    int64_t lull_ms = pacing->bytes >= snapshot_bytes / 8 ? pacing->logged_ms + LULL_MS : INT64_MAX;
+    return LESSER(rested_ms, lull_ms);
 }

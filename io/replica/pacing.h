@@ -10,6 +10,7 @@ struct pacing {
     const struct storage_settings *settings;
     int64_t txns; /* logged since the last snapshot began */
     int64_t bytes;
+    int64_t logged_ms; /* when the last of them was */
     int64_t txn_limit;
     int64_t byte_limit;
     int64_t rested_ms; /* when the last snapshot has been paid for in idle time */

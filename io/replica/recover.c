@@ -83,6 +83,7 @@ static void record(struct replica *r, const struct recovery *recovery, int64_t s
     snapshots_rebase(r, recovery->snapshot_zxid, snapshot_bytes);
     r->snapshots.pacing.txns = recovery->replayed_txns;
     r->snapshots.pacing.bytes = recovery->replayed_bytes;
+    r->snapshots.pacing.logged_ms = clock_now_ms();
     r->statistics.recovery_ms = took_ms;
     r->statistics.replayed_txns = recovery->replayed_txns;
     r->statistics.replay_digest_mismatches = recovery->digest_mismatches;

@@ -138,7 +138,7 @@ void snapshots_turn(struct replica *r)
     int64_t due_ms = pacing_due_ms(&s->pacing, tree_totals(consensus_tree(r->consensus)));
     if (due_ms <= loop_now_ms(r->loop) || !list_is_empty(&s->next_petitions))
         roll_and_begin(r);
-    else if (due_ms != INT64_MAX && !timer_is_armed(&s->due))
+    else if (due_ms < (timer_is_armed(&s->due) ? s->due.deadline_ms : INT64_MAX))
         loop_set_timer(r->loop, &s->due, due_ms);
 }
 

@@ -6,7 +6,6 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/uio.h>
 #include <time.h>
@@ -60,14 +59,8 @@ static void fill_standard_descriptors(void)
         close(fd);
 }
 
-void process_allow_huge_pages(bool allowed)
-{
-    prctl(PR_SET_THP_DISABLE, (unsigned long)!allowed, 0UL, 0UL, 0UL);
-}
-
 void process_prepare(void)
 {
-    process_allow_huge_pages(false);
     fill_standard_descriptors();
 
     uint64_t seed;

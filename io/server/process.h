@@ -11,8 +11,5 @@ void process_log_to_stderr(enum log_level lowest);
 /* Seeds the hashes, raises the descriptor limit, ignores the signals that a failed write raises,
  * and holds back SIGTERM and SIGINT for process_await_stop. */
 void process_prepare(void);
-/* They spare a load most of its page faults. Later they would only waste memory, and stall the
- * thread that first touches one. Off after process_prepare. */
-void process_allow_huge_pages(bool allowed);
 /* Sleeps until SIGTERM or SIGINT comes, and returns its name. Any one thread. */
 const char *process_await_stop(void);

@@ -71,9 +71,7 @@ static int open_parts(struct server *server, struct error *error)
         .membership_changed = on_membership,
         .context = server,
     };
-    process_allow_huge_pages(true);
     int code = replica_open(&options, &server->replica, error);
-    process_allow_huge_pages(false);
     if (code != 0)
         return code;
     if (config_back_up(s, error) < 0)

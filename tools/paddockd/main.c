@@ -2,13 +2,9 @@
 #include "io/config/config.h"
 #include "io/server/process.h"
 #include "io/server/server.h"
+#include "tools/paddockd/heap.h"
 
 #include <stdio.h>
-
-/* jemalloc reads this. Its own thread hands freed pages back, also when the server falls idle.
- * Huge pages are allowed only while the tree is loaded. */
-const char *malloc_conf =
-    "background_thread:true,max_background_threads:1,dirty_decay_ms:5000,thp:always";
 
 static const char usage[] =
     "Usage: paddockd FILE\n"
@@ -44,6 +40,9 @@ static int check(const char *path)
 static int serve(int count, char *const *arguments)
 {
     process_prepare();
+#ifdef PADDOCK_JEMALLOC
+    heap_open();
+#endif
     struct settings *settings;
     struct error error;
     int code = config_load_arguments(count, arguments, &settings, &error);

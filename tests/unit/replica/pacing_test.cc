@@ -13,7 +13,7 @@ constexpr struct tree_totals LARGE_TREE = {.nodes = 5'000'000, .data_bytes = 600
 
 struct Pacing : testing::Test {
     storage_settings settings = {.snap_count = 100'000, .snap_size_limit_bytes = 4LL << 30};
-    pacing state = {.settings = &settings};
+    pacing state = {.settings = &settings, .logged_ms = 1'000'000};
 
     int64_t due_after(int64_t txns, int64_t bytes_each, struct tree_totals tree,
                       uint32_t random = 0)
@@ -50,6 +50,16 @@ TEST_F(Pacing, ByDefaultASnapshotWaitsForEnoughLogAndForItsRest)
     EXPECT_EQ(due_after(4'000'000, 150, LARGE_TREE), 31'000);
     pacing_rest(&state, 1000, 1);
     EXPECT_EQ(due_after(200'000, 150, SMALL_TREE), 6000);
+}
+
+TEST_F(Pacing, ALullInWritesNeedsNoRestAndLessLog)
+{
+    pacing_rest(&state, 1000, 3000);
+    state.logged_ms = 2000;
+    EXPECT_EQ(due_after(50'000, 150, SMALL_TREE), NEVER);
+    EXPECT_EQ(due_after(800'000, 150, LARGE_TREE), NEVER);
+    EXPECT_EQ(due_after(900'000, 150, LARGE_TREE), 2200);
+    EXPECT_EQ(due_after(4'000'000, 150, LARGE_TREE), 2200);
 }
 
 TEST_F(Pacing, ALongReplayCutsTheRestShort)

@@ -1,0 +1,137 @@
+#include "tools/paddockd/heap.h"
+
+#include "core/base/log.h"
+#include "core/base/memory.h"
+#include "io/loop/worker.h"
+
+#include <jemalloc/jemalloc.h>
+#include <semaphore.h>
+#include <sys/mman.h>
+
+enum {
+    PAGE_BYTES = 4 << 10,
+    HUGE_PAGE_BYTES = 2 << 20,
+    /* Address space only: it counts against no memory limit until it is handed out. */
+    RANGE_BYTES = 512 << 20,
+    LEAD_BYTES = 2 * HUGE_PAGE_BYTES,
+    /* A server that needs less stays as small as it can be. */
+    UNAIDED_BYTES = 16 << 20,
+};
+
+/* jemalloc reads this. Its own thread hands freed pages back, also when the server falls idle. */
+const char *malloc_conf =
+    "background_thread:true,max_background_threads:1,dirty_decay_ms:5000,thp:never";
+
+static extent_hooks_t *usual_hooks;
+
+/* jemalloc's extents are cut from one range in rising order, so the next ones are predictable. */
+static struct {
+    pthread_mutex_t lock;
+    char *start;
+    char *fresh; /* the first huge page that jemalloc has not touched */
+    char *cut;
+    char *end;
+    char *mapped; /* how far the helper has got */
+    sem_t grown;
+} range = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static char *next_huge_page(char *at)
+{
+    return at + -(uintptr_t)at % HUGE_PAGE_BYTES;
+}
+
+static bool open_range(size_t least_bytes)
+{
+    size_t bytes = GREATER(least_bytes + LEAD_BYTES + 2 * HUGE_PAGE_BYTES, (size_t)RANGE_BYTES);
+    char *start = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (start == MAP_FAILED)
+        return false;
+    madvise(start, bytes, MADV_NOHUGEPAGE);
+    range.mapped = next_huge_page(start) + (range.start == NULL ? UNAIDED_BYTES : 0);
+    range.start = range.fresh = range.cut = next_huge_page(start);
+    range.end = start + bytes - LEAD_BYTES - HUGE_PAGE_BYTES;
+    return true;
+}
+
+static void *cut_extent(extent_hooks_t *hooks, void *wanted, size_t bytes, size_t alignment,
+                        bool *zeroed, bool *committed, unsigned arena)
+{
+    (void)hooks;
+    /* Only the arena's growth comes uncommitted; the rest is jemalloc's bookkeeping. */
+    if (*committed || wanted != NULL || alignment > PAGE_BYTES)
+        return usual_hooks->alloc(usual_hooks, wanted, bytes, alignment, zeroed, committed, arena);
+    char *extent = NULL;
+    pthread_mutex_lock(&range.lock);
+    if (((size_t)(range.end - range.cut) >= bytes || open_range(bytes)) &&
+        mprotect(range.cut, bytes + LEAD_BYTES + HUGE_PAGE_BYTES, PROT_READ | PROT_WRITE) == 0) {
+        extent = range.cut;
+        range.cut += bytes;
+    }
+    pthread_mutex_unlock(&range.lock);
+    *zeroed = true;
+    return extent;
+}
+
+/* jemalloc commits each part of an extent just before its first use. */
+static bool note_first_use(extent_hooks_t *hooks, void *extent, size_t extent_bytes, size_t offset,
+                           size_t bytes, unsigned arena)
+{
+    (void)hooks, (void)extent_bytes, (void)arena;
+    char *end = (char *)extent + offset + bytes;
+    pthread_mutex_lock(&range.lock);
+    if ((uintptr_t)end > (uintptr_t)range.fresh && (uintptr_t)end <= (uintptr_t)range.cut) {
+        range.fresh = next_huge_page(end);
+        sem_post(&range.grown);
+    }
+    pthread_mutex_unlock(&range.lock);
+    return false;
+}
+
+static char *take_page_to_map(void)
+{
+    pthread_mutex_lock(&range.lock);
+    char *page = GREATER(range.mapped, range.fresh);
+    if (page < range.fresh + LEAD_BYTES)
+        range.mapped = page + HUGE_PAGE_BYTES;
+    else
+        page = NULL;
+    pthread_mutex_unlock(&range.lock);
+    return page;
+}
+
+/* None of these calls changes a byte, and if one fails the main thread takes its own faults. */
+static void *map_ahead(void *context)
+{
+    (void)context;
+    for (;;) {
+        sem_wait(&range.grown);
+        for (char *page; (page = take_page_to_map()) != NULL;) {
+            madvise(page, HUGE_PAGE_BYTES, MADV_HUGEPAGE);
+            madvise(page, HUGE_PAGE_BYTES, MADV_POPULATE_WRITE);
+            /* Or the kernel would later fill in again whatever jemalloc has handed back. */
+            madvise(page, HUGE_PAGE_BYTES, MADV_NOHUGEPAGE);
+        }
+    }
+    return NULL;
+}
+
+void heap_open(void)
+{
+    static extent_hooks_t hooks;
+    size_t pointer_bytes = sizeof usual_hooks;
+    ASSERT(mallctl("arena.0.extent_hooks", &usual_hooks, &pointer_bytes, NULL, 0) == 0);
+    hooks = *usual_hooks;
+    hooks.alloc = cut_extent;
+    hooks.commit = note_first_use;
+    hooks.dalloc = NULL;
+    hooks.decommit = NULL;
+    sem_init(&range.grown, 0, 0);
+
+    extent_hooks_t *own_hooks = &hooks;
+    unsigned arena = 0;
+    size_t arena_bytes = sizeof arena;
+    if (mallctl("arenas.create", &arena, &arena_bytes, &own_hooks, sizeof own_hooks) != 0 ||
+        mallctl("thread.arena", NULL, NULL, &arena, sizeof arena) != 0)
+        fatal(EXIT_UNEXPECTED, "out of memory");
+    pthread_detach(thread_start("heap", map_ahead, NULL));
+}
