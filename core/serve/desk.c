@@ -11,6 +11,7 @@ void desk_init(struct desk *desk, const struct settings *settings, const struct 
     desk->touch_round = 1;
     desk->fair_share = limit > 0 ? (size_t)limit / desk_count : 0;
     list_init(&desk->attention);
+    list_init(&desk->audience);
     list_init(&desk->starved);
     list_init(&desk->held_up);
     list_init(&desk->children.by_use);

@@ -52,8 +52,10 @@ struct desk {
     int64_t now_us;
 
     struct list attention; /* callers with output, or that may go on, or that are closing */
+    struct list audience;  /* callers with an event to send, which is less urgent */
     struct list starved;   /* waiting for room among the submissions */
     struct list held_up;   /* paused through no fault of their own, and so kept alive */
+    int64_t audience_since_us;
     struct table sessions;
     int64_t local_sessions; /* of those, the ones that began as local */
     struct buffer touches;  /* struct session_touch, since desk_take_touches */
@@ -91,6 +93,7 @@ struct caller {
     enum caller_stage stage;
     enum caller_wait wait;
     struct list attention;
+    struct list audience;
 
     /* The host moves `output` away to send it, and counts here what it still has of it. */
     struct output output;
@@ -132,6 +135,8 @@ void desk_free(struct desk *desk);
 void desk_begin_turn(struct desk *desk, int64_t now_us);
 void desk_end_turn(struct desk *desk);
 void desk_report(struct desk *desk, const struct report *report);
+/* Moves this turn's share of `audience` to `attention`. Call after the turn's reports. */
+void desk_call_audience(struct desk *desk);
 /* Gives away the sessions heard from since the last call. */
 struct buffer desk_take_touches(struct desk *desk);
 /* Call several times within the shortest session timeout while `held_up` is not empty. */
@@ -143,8 +148,8 @@ void caller_init(struct caller *caller, struct desk *desk, struct buffer *identi
 void caller_free(struct caller *caller);
 /* Takes whole frames off the front, returns how many bytes that was, and sets `wait`. */
 size_t caller_receive(struct caller *caller, struct slice bytes);
-/* Takes the caller off `attention`, times the replies of this turn, and releases what a closing
- * caller holds. */
+/* Takes the caller off `attention` and `audience`, times the replies of this turn, and releases
+ * what a closing caller holds. */
 void caller_settle(struct caller *caller, int64_t now_us);
 void caller_attend(struct caller *caller);
 void caller_touch(struct caller *caller);

@@ -3,6 +3,11 @@
 #include "core/tree/path.h"
 #include "core/txn/write_op.h"
 
+enum {
+    AUDIENCE_PER_TURN = 16,
+    AUDIENCE_PATIENCE_US = 100000,
+};
+
 struct firing {
     enum watch_event event;
     struct slice path;
@@ -25,7 +30,11 @@ static void tell(void *context, struct watcher *watcher)
     }
     output_share(&caller->output, firing->encoded);
     count_event(caller);
-    caller_attend(caller);
+    struct desk *desk = caller->desk;
+    if (list_is_empty(&desk->audience))
+        desk->audience_since_us = desk->now_us;
+    if (!list_is_linked(&caller->audience))
+        list_append(&desk->audience, &caller->audience);
 }
 
 static void fire(struct desk *desk, enum watch_event event, struct slice path, struct slice acl)
@@ -56,4 +65,26 @@ void events_fire(struct desk *desk, const struct report *report)
         fire(desk, WATCH_EVENT_CHILDREN_CHANGED, path_as_shown(path_parent(op->path)),
              op->parent_acl);
     }
+}
+
+static size_t count_up_to(const struct list *list, size_t most)
+{
+    size_t count = 0;
+    for (const struct list *link = list->next; link != list && count < most; link = link->next)
+        count++;
+    return count;
+}
+
+/* A crowd of watchers gives way to requests for a while. Those are then not stuck behind thousands
+ * of sends, and a watcher that reads again later sees more of a burst of changes in one go. */
+void desk_call_audience(struct desk *desk)
+{
+    size_t share = AUDIENCE_PER_TURN;
+    if (!list_is_empty(&desk->attention) && count_up_to(&desk->audience, share + 1) > share) {
+        if (desk->now_us - desk->audience_since_us < AUDIENCE_PATIENCE_US)
+            return;
+        share += count_up_to(&desk->attention, SIZE_MAX);
+    }
+    for (struct list *link; share > 0 && (link = list_take_first(&desk->audience)) != NULL; share--)
+        caller_attend(CONTAINER_OF(link, struct caller, audience));
 }

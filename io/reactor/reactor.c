@@ -58,6 +58,7 @@ void reactor_serve(struct reactor *reactor)
     struct desk *desk = &reactor->desk;
     desk_begin_turn(desk, loop_now_us(reactor->loop));
     lane_catch_up(reactor->lane, desk);
+    desk_call_audience(desk);
 
     /* Set aside, so that a connection that wants more waits for the others. */
     struct list attention;
@@ -76,7 +77,8 @@ void reactor_serve(struct reactor *reactor)
 static bool has_work(void *context)
 {
     struct reactor *reactor = context;
-    return !list_is_empty(&reactor->desk.attention) || lane_has_reports(reactor->lane);
+    return !list_is_empty(&reactor->desk.attention) || !list_is_empty(&reactor->desk.audience) ||
+           lane_has_reports(reactor->lane);
 }
 
 static void *run(void *context)
