@@ -11,7 +11,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 # No build type defines NDEBUG's meaning for us: ASSERT is always on.
 if(NOT CMAKE_BUILD_TYPE)
-    add_compile_options(-O2 -g)
+    add_compile_options(-O3 -g -fno-plt)
 endif()
 add_compile_options(-Wall -Wextra $<$<COMPILE_LANGUAGE:C>:-Werror> -fstack-protector-strong)
 add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-missing-field-initializers>)

@@ -66,7 +66,7 @@ static const char *judge(struct consensus *c, enum apply_status status, int64_t 
 static void look_ahead(const struct consensus *c)
 {
     struct lookahead group = {.count = 0};
-    uint64_t last = LESSER(c->applied + LOOKAHEAD_WRITES, c->journal.last);
+    uint64_t last = LESSER(c->applied + LOOKAHEAD_REQUESTS, c->journal.last);
     for (uint64_t position = c->applied + 1; position <= last; position++)
         lookahead_add_txn(&group, c->tree, journal_txn(journal_at(&c->journal, position)));
     lookahead_fetch(&group, c->tree);
@@ -74,7 +74,7 @@ static void look_ahead(const struct consensus *c)
 
 bool replica_apply_next(struct consensus *c, struct submission *own, bool trusted)
 {
-    if (c->applied % LOOKAHEAD_WRITES == 0)
+    if (c->applied % LOOKAHEAD_REQUESTS == 0)
         look_ahead(c);
     const struct journal_entry *entry = journal_at(&c->journal, c->applied + 1);
     struct txn_outcome *outcome = c->serving != SERVING_NOTHING ? &c->outcome : NULL;

@@ -131,7 +131,7 @@ static void look_ahead(const struct tree *tree, struct slice records)
 {
     struct lookahead group = {.count = 0};
     struct reader r = reader_of(records);
-    for (int i = 0; i < LOOKAHEAD_WRITES && !r.failed; i++) {
+    for (int i = 0; i < LOOKAHEAD_REQUESTS && !r.failed; i++) {
         reader_take(&r, RECORD_LENGTH_AT);
         lookahead_add_txn(&group, tree, reader_slice(&r));
         reader_take(&r, RECORD_FRAME_BYTES - RECORD_PREFIX_BYTES);
@@ -154,7 +154,7 @@ static bool apply_record(struct pass *pass, const struct log_record *record)
         pass->at_unproven_seam |= pass->file_is_new || replay->fell_back;
     }
 
-    if (out->replayed_txns % LOOKAHEAD_WRITES == 0)
+    if (out->replayed_txns % LOOKAHEAD_REQUESTS == 0)
         look_ahead(out->tree, record->ahead);
     enum apply_mode mode = replay->is_exact ? APPLY_EXACT : APPLY_FUZZY;
     enum apply_status status = tree_apply(out->tree, record->txn, mode, NULL);

@@ -5,7 +5,7 @@
 enum {
     FEWEST_BUCKETS = 16,
     BUCKETS_PER_ENTRY_TO_SHRINK = 8,
-    SHRINK_FROM_BUCKETS = 4096
+    SHRINK_FROM_BUCKETS = 8192
 };
 
 static void resize(struct table *t, size_t capacity)
@@ -48,13 +48,23 @@ static void merge_bucket(struct table *t)
     }
 }
 
+static void start_with(struct table *t, size_t bucket_count)
+{
+    ASSERT(t->buckets == NULL);
+    t->buckets = must_zalloc(bucket_count * sizeof *t->buckets);
+    t->capacity = t->bucket_count = bucket_count;
+    t->mask = bucket_count - 1;
+}
+
+void table_spread(struct table *t)
+{
+    start_with(t, SHRINK_FROM_BUCKETS);
+}
+
 void table_insert(struct table *t, struct table_link *link, uint64_t hash)
 {
-    if (t->buckets == NULL) {
-        t->buckets = must_zalloc(FEWEST_BUCKETS * sizeof *t->buckets);
-        t->capacity = t->bucket_count = FEWEST_BUCKETS;
-        t->mask = FEWEST_BUCKETS - 1;
-    }
+    if (t->buckets == NULL)
+        start_with(t, FEWEST_BUCKETS);
     if (++t->count > t->bucket_count)
         split_bucket(t);
     struct table_link **bucket = table_bucket(t, hash);

@@ -19,6 +19,8 @@ struct table {
     size_t count;
 };
 
+/* For an empty table whose entries come and go quickly: with room to spare, chains stay short. */
+void table_spread(struct table *t);
 void table_insert(struct table *t, struct table_link *link, uint64_t hash);
 void table_remove(struct table *t, struct table_link *link);
 /* Frees the buckets, not the entries. */

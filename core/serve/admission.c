@@ -1,5 +1,7 @@
 #include "core/serve/internal.h"
 
+#include "core/txn/lookahead.h"
+
 /* Cuts a connection's bytes into frames and takes each in, or says why it has to wait. This is the
  * only place where a connection pauses: whatever is admitted runs at its place in the stream. */
 
@@ -223,11 +225,31 @@ static size_t admit_frame(struct caller *caller, struct slice bytes)
     return LENGTH_BYTES + frame.size;
 }
 
+static void look_ahead(const struct caller *caller, struct slice bytes)
+{
+    const struct tree *tree = caller->desk->tree;
+    struct lookahead group;
+    group.count = 0;
+    struct reader frames = reader_of(bytes);
+    for (int i = 0; i < LOOKAHEAD_REQUESTS && !frames.failed; i++) {
+        struct reader frame = reader_of(reader_slice(&frames));
+        reader_i32(&frame);
+        int32_t opcode = reader_i32(&frame);
+        lookahead_add_read(&group, tree, opcode, reader_rest(&frame));
+    }
+    lookahead_fetch(&group, tree);
+}
+
 size_t caller_receive(struct caller *caller, struct slice bytes)
 {
     size_t taken = 0;
     caller->desk->work = 0;
-    while ((caller->wait = what_it_waits_for(caller)) == CALLER_WANTS_INPUT) {
+    for (size_t count = 0; (caller->wait = what_it_waits_for(caller)) == CALLER_WANTS_INPUT;
+         count++) {
+        /* From the second frame on, so that a lone request pays nothing. */
+        if (count % LOOKAHEAD_REQUESTS == 1 && taken < bytes.size &&
+            caller->stage == CALLER_IN_SESSION)
+            look_ahead(caller, slice_from(bytes, taken));
         size_t frame_bytes = admit_frame(caller, slice_from(bytes, taken));
         if (frame_bytes == 0)
             break;

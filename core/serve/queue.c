@@ -1,5 +1,7 @@
 #include "core/serve/internal.h"
 
+#include "core/txn/lookahead.h"
+
 /* A session's order. Its writes go to consensus as they arrive, and its reads wait behind them
  * here. Each read runs when the report of the write before it has moved the view, and before the
  * next report moves it further. */
@@ -87,10 +89,23 @@ void request_submit(struct request *request, enum submission_kind kind)
     caller->desk->host->submit(caller, request);
 }
 
+static void look_ahead(const struct tree *tree, const struct request *request)
+{
+    struct lookahead group;
+    group.count = 0;
+    for (int i = 0; i < LOOKAHEAD_REQUESTS && request != NULL && !request->submitted;
+         i++, request = request->next)
+        lookahead_add_read(&group, tree, request->opcode, request_body(request));
+    lookahead_fetch(&group, tree);
+}
+
 void queue_serve_ready(struct caller *caller)
 {
     struct desk *desk = caller->desk;
-    while (caller->first != NULL && !caller->first->submitted && reply_has_room(caller)) {
+    for (size_t count = 0;
+         caller->first != NULL && !caller->first->submitted && reply_has_room(caller); count++) {
+        if (count % LOOKAHEAD_REQUESTS == 0)
+            look_ahead(desk->tree, caller->first);
         struct request *request = take_first(caller);
         if (request->refusal != ZK_OK)
             reply_bare(caller, request->xid, desk->zxid, request->refusal);

@@ -11,7 +11,8 @@ static int32_t check_eagerly(const struct caller *caller, int32_t opcode, struct
     if (!creates && opcode != OP_DELETE && opcode != OP_SET_DATA && opcode != OP_SET_ACL)
         return ZK_OK;
     struct reader r = reader_of(body);
-    struct write_op op = write_op_read(&r, opcode);
+    struct write_op op;
+    write_op_read(&r, opcode, &op);
     struct slice path = creates || opcode == OP_DELETE ? path_parent(op.path) : op.path;
     if (slice_is_null(path) || (path.size != op.path.size && path_is_special(op.path)))
         return ZK_OK;

@@ -124,10 +124,11 @@ const struct node *index_guess(const struct index *index, uint64_t hash)
     struct slots slots = slots_of(index, hash & index->shard_mask);
     if (slots.count == 0)
         return NULL;
-    slot *at = home_of(slots, hash);
-    while (*at != EMPTY && !has_tag(*at, hash))
-        at = after(slots, at);
-    return address_in(*at);
+    for (slot *at = home_of(slots, hash);; at = after(slots, at)) {
+        slot held = LOAD_ACQUIRE(*at);
+        if (held == EMPTY || has_tag(held, hash))
+            return address_in(held);
+    }
 }
 
 /* Keeps a quarter of the slots empty, which bounds the probes and ends every miss. */

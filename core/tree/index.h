@@ -15,7 +15,7 @@ void index_destroy(struct index *index, void (*visit)(struct node *node));
 
 /* `hash` is hash_bytes of the path. */
 struct node *index_find(const struct index *index, struct slice path, uint64_t hash);
-/* For the writer's lookahead: where a lookup would start, and its likely answer. Neither waits for
+/* For a lookahead: where a lookup would start, and its likely answer. Neither waits for
  * a node. */
 void index_prefetch(const struct index *index, uint64_t hash);
 const struct node *index_guess(const struct index *index, uint64_t hash);

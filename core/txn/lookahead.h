@@ -1,22 +1,24 @@
-/* lookahead.h: asks the cache for the nodes that the next few writes will touch. Finding one node
- * is three misses in a row; finding a group's together costs little more. Only ever a hint.
+/* lookahead.h: asks the cache for the nodes that the next few requests will touch. Finding one
+ * node is three misses in a row; finding a group's together costs little more. Only ever a hint.
  *
- * Thread: the tree's writer. */
+ * Thread: the tree's writer, or a reader inside a section. */
 #pragma once
 
 #include "core/tree/tree.h"
 
 enum {
-    LOOKAHEAD_WRITES = 16
+    LOOKAHEAD_REQUESTS = 16
 };
 
-/* Start with `count` at zero, and add at most LOOKAHEAD_WRITES. Unchecked bytes do no harm. */
+/* Start with `count` at zero, and add at most LOOKAHEAD_REQUESTS. Unchecked bytes do no harm. */
 struct lookahead {
     size_t count;
-    uint64_t hashes[LOOKAHEAD_WRITES];
+    uint64_t hashes[LOOKAHEAD_REQUESTS];
 };
 
-void lookahead_add_request(struct lookahead *group, const struct tree *tree, int32_t opcode,
-                           struct slice body);
+void lookahead_add_write(struct lookahead *group, const struct tree *tree, int32_t opcode,
+                         struct slice body);
+void lookahead_add_read(struct lookahead *group, const struct tree *tree, int32_t opcode,
+                        struct slice body);
 void lookahead_add_txn(struct lookahead *group, const struct tree *tree, struct slice txn);
 void lookahead_fetch(const struct lookahead *group, const struct tree *tree);

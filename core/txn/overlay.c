@@ -18,6 +18,7 @@ void overlay_init(struct overlay *overlay, struct tree *tree)
 {
     *overlay = (struct overlay){.tree = tree};
     list_init(&overlay->by_age);
+    table_spread(&overlay->nodes);
 }
 
 static struct pending_owner *find_owner(const struct overlay *overlay, int64_t session)

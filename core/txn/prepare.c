@@ -168,7 +168,8 @@ static int32_t prepare_single(const struct preparation *job, size_t start)
     if (!opcode_creates(opcode) && opcode != OP_DELETE && opcode != OP_SET_DATA &&
         opcode != OP_SET_ACL)
         return ZK_UNIMPLEMENTED;
-    struct write_op op = write_op_read(&r, opcode);
+    struct write_op op;
+    write_op_read(&r, opcode, &op);
     return r.failed ? ZK_MARSHALLING_ERROR : prepare_op(job, &op);
 }
 

@@ -3,25 +3,25 @@
 #include "core/acl/access.h"
 #include "core/tree/node.h"
 
-struct write_op write_op_read(struct reader *r, int32_t opcode)
+void write_op_read(struct reader *r, int32_t opcode, struct write_op *op)
 {
-    struct write_op op = {.type = opcode, .path = reader_slice(r), .ttl_ms = -1};
+    *op = (struct write_op){.type = opcode, .ttl_ms = -1};
+    op->path = reader_slice(r);
     if (opcode_creates(opcode)) {
-        op.data = reader_slice(r);
-        op.acl = reader_acl(r);
-        op.mode = reader_i32(r);
+        op->data = reader_slice(r);
+        op->acl = reader_acl(r);
+        op->mode = reader_i32(r);
         if (opcode == OP_CREATE_TTL)
-            op.ttl_ms = reader_i64(r);
-        return op;
+            op->ttl_ms = reader_i64(r);
+        return;
     }
     if (opcode == OP_SET_DATA)
-        op.data = reader_slice(r);
+        op->data = reader_slice(r);
     else if (opcode == OP_SET_ACL)
-        op.acl = reader_acl(r);
+        op->acl = reader_acl(r);
     else if (opcode != OP_DELETE && opcode != OP_CHECK)
         r->failed = true;
-    op.version = reader_i32(r);
-    return op;
+    op->version = reader_i32(r);
 }
 
 bool multi_read_header(struct reader *r, int32_t *opcode)
@@ -52,7 +52,7 @@ bool multi_read_op(struct reader *r, struct write_op *op)
     int32_t opcode;
     if (!multi_read_header(r, &opcode))
         return false;
-    *op = write_op_read(r, opcode);
+    write_op_read(r, opcode, op);
     r->failed |= opcode == OP_SET_ACL || !mode_is_known(op->mode);
     /* Inside a multi the flags may ask for a container whatever the opcode says. */
     if (op->mode == CREATE_CONTAINER && opcode != OP_CREATE_TTL)
@@ -112,7 +112,8 @@ struct write_screening write_screen(int32_t opcode, struct slice body, bool ttl_
             reader_slice(&r);
         reader_i64(&r);
     } else if (opcode != OP_CLOSE_SESSION) {
-        struct write_op op = write_op_read(&r, opcode);
+        struct write_op op;
+        write_op_read(&r, opcode, &op);
         if (opcode_creates(opcode)) {
             screening.error = create_check_form(&op, ttl_enabled);
             screening.creates_ephemeral = mode_is_ephemeral(op.mode);

@@ -17,7 +17,7 @@ struct write_op {
 };
 
 /* Any create, delete, setData, setACL or check. Any other opcode fails the reader. */
-struct write_op write_op_read(struct reader *r, int32_t opcode);
+void write_op_read(struct reader *r, int32_t opcode, struct write_op *op);
 
 /* Reads the header before an operation of a multi or multiRead. False at the end or on failure. */
 bool multi_read_header(struct reader *r, int32_t *opcode);

@@ -178,7 +178,7 @@ void audit_write(struct audit_log *audit, const struct write_request *request,
         return;
     }
     if (request->opcode != OP_MULTI && request->opcode != OP_RECONFIG)
-        event.op = write_op_read(&body, request->opcode);
+        write_op_read(&body, request->opcode, &event.op);
     record_op(audit, event, succeeded ? outcome : NULL, 0);
 }
 

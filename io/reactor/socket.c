@@ -97,9 +97,14 @@ void socket_send(struct connection *connection)
     size_t count = output_peek(&connection->wire, pieces, MOST_PIECES);
     struct io_uring_sqe *sqe = loop_sqe(connection->reactor->loop, &connection->sent);
     connection->sending = true;
+    /* The shutdown that follows the last send pushes it out, in one packet with the FIN. */
+    const struct caller *caller = &connection->caller;
+    bool is_last = caller->stage == CALLER_CLOSING && connection->transport == TRANSPORT_PLAIN &&
+                   !connection->on_worker && output_unsent_bytes(&caller->output) == 0;
     if (count == 1) {
         io_uring_prep_send(sqe, connection->fd, pieces[0].data,
-                           LESSER(pieces[0].size, (size_t)LARGEST_SEND_BYTES), MSG_NOSIGNAL);
+                           LESSER(pieces[0].size, (size_t)LARGEST_SEND_BYTES),
+                           MSG_NOSIGNAL | (is_last ? MSG_MORE : 0));
         return;
     }
     struct send_vector *vector = must_alloc(sizeof *vector + count * sizeof(struct iovec));

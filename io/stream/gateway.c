@@ -85,14 +85,14 @@ int64_t gateway_next_deadline_ms(const struct gateway *gateway)
     return LESSER(gateway->lag_check_ms, session_tracker_next_deadline_ms(gateway->local_sessions));
 }
 
-_Static_assert((int)REQUESTS_PER_VISIT <= LOOKAHEAD_WRITES, "a visit must fit a lookahead");
+_Static_assert((int)REQUESTS_PER_VISIT <= LOOKAHEAD_REQUESTS, "a visit must fit a lookahead");
 
 static void look_ahead(const struct gateway *gateway)
 {
     struct lookahead group = {.count = 0};
     for (size_t i = 0; i < gateway->batch_count; i++) {
         const struct write_request *request = &gateway->batch[i]->submission.request;
-        lookahead_add_request(&group, gateway->tree, request->opcode, request->body);
+        lookahead_add_write(&group, gateway->tree, request->opcode, request->body);
     }
     lookahead_fetch(&group, gateway->tree);
 }
@@ -107,7 +107,8 @@ static void visit_next_lane(struct gateway *gateway)
         request_prefetch(request, PREFETCHED_BYTES);
         gateway->batch[gateway->batch_count++] = request;
     }
-    if (gateway->batch_count > 1 && gateway->tree != NULL)
+    bool prepares = gateway->mode == SERVING_LEADER || gateway->mode == SERVING_STANDALONE;
+    if (gateway->batch_count > 1 && prepares)
         look_ahead(gateway);
 }
 
