@@ -65,7 +65,7 @@ void caller_close(struct caller *caller, enum caller_stage stage)
 void caller_settle(struct caller *caller, int64_t now_us)
 {
     list_remove(&caller->attention);
-    list_remove(&caller->audience);
+    audience_leave(&caller->desk->audience, &caller->in_audience);
     if (caller->untimed_replies > 0)
         count_latency(caller, false, now_us, caller->desk->now_us, caller->untimed_replies);
     caller->untimed_replies = 0;

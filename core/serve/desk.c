@@ -11,7 +11,7 @@ void desk_init(struct desk *desk, const struct settings *settings, const struct 
     desk->touch_round = 1;
     desk->fair_share = limit > 0 ? (size_t)limit / desk_count : 0;
     list_init(&desk->attention);
-    list_init(&desk->audience);
+    audience_init(&desk->audience);
     list_init(&desk->starved);
     list_init(&desk->held_up);
     list_init(&desk->children.by_use);
@@ -89,6 +89,7 @@ static void take_transaction(struct desk *desk, const struct report *report, str
             caller_close(caller, CALLER_CLOSING);
     }
     events_fire(desk, report);
+    desk->audience.written_us = desk->now_us;
 }
 
 void desk_report(struct desk *desk, const struct report *report)

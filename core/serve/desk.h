@@ -1,14 +1,15 @@
 /* desk.h: the client protocol for one reactor's connections, with no sockets: bytes and reports
  * in, replies and submissions out. A caller is one connection as the protocol sees it.
  *
- * Each turn: collect input; desk_begin_turn; desk_report for every report published by then; for
- * each caller on `attention`, caller_receive its input, caller_settle, and send its output;
- * desk_end_turn. Taking reports after the input is what lets a read see every write that was
- * acknowledged before it was sent.
+ * Each turn: collect input; desk_begin_turn; desk_report for every report published by then;
+ * desk_call_audience; for each caller on `attention`, caller_receive its input, caller_settle, and
+ * send its output; desk_end_turn. Taking reports after the input is what lets a read see every
+ * write that was acknowledged before it was sent.
  *
  * Thread: its reactor's. */
 #pragma once
 
+#include "core/serve/audience.h"
 #include "core/serve/child_cache.h"
 #include "core/serve/report.h"
 #include "core/serve/statistics.h"
@@ -52,10 +53,9 @@ struct desk {
     int64_t now_us;
 
     struct list attention; /* callers with output, or that may go on, or that are closing */
-    struct list audience;  /* callers with an event to send, which is less urgent */
     struct list starved;   /* waiting for room among the submissions */
     struct list held_up;   /* paused through no fault of their own, and so kept alive */
-    int64_t audience_since_us;
+    struct audience audience;
     struct table sessions;
     int64_t local_sessions; /* of those, the ones that began as local */
     struct buffer touches;  /* struct session_touch, since desk_take_touches */
@@ -93,7 +93,7 @@ struct caller {
     enum caller_stage stage;
     enum caller_wait wait;
     struct list attention;
-    struct list audience;
+    struct list in_audience;
 
     /* The host moves `output` away to send it, and counts here what it still has of it. */
     struct output output;

@@ -3,11 +3,6 @@
 #include "core/tree/path.h"
 #include "core/txn/write_op.h"
 
-enum {
-    AUDIENCE_PER_TURN = 16,
-    AUDIENCE_PATIENCE_US = 100000,
-};
-
 struct firing {
     enum watch_event event;
     struct slice path;
@@ -30,17 +25,17 @@ static void tell(void *context, struct watcher *watcher)
     }
     output_share(&caller->output, firing->encoded);
     count_event(caller);
-    struct desk *desk = caller->desk;
-    if (list_is_empty(&desk->audience))
-        desk->audience_since_us = desk->now_us;
-    if (!list_is_linked(&caller->audience))
-        list_append(&desk->audience, &caller->audience);
+    if (output_unsent_bytes(&caller->output) >= AUDIENCE_MOST_HELD_BYTES)
+        caller_attend(caller);
+    else
+        audience_join(&caller->desk->audience, &caller->in_audience, caller->desk->now_us);
 }
 
 static void fire(struct desk *desk, enum watch_event event, struct slice path, struct slice acl)
 {
     struct firing firing = {.event = event, .path = path, .acl = acl, .zxid = desk->zxid};
     watch_fire(&desk->watches, event, path, tell, &firing);
+    audience_note_event(&desk->audience, path, firing.encoded != NULL);
     shared_bytes_release(firing.encoded);
 }
 
@@ -55,7 +50,7 @@ void events_fire(struct desk *desk, const struct report *report)
         if (desk->index == 0)
             statistics_count_access(&desk->statistics, op->path,
                                     deletes ? 0 : (size_t)op->stat.data_bytes, true);
-        if (desk->watches.watches.count == 0)
+        if (desk->watches.watches.count == 0 && desk->audience.size == 0)
             continue;
         if (!creates && !deletes) {
             fire(desk, WATCH_EVENT_DATA_CHANGED, op->path, op->acl);
@@ -67,24 +62,17 @@ void events_fire(struct desk *desk, const struct report *report)
     }
 }
 
-static size_t count_up_to(const struct list *list, size_t most)
-{
-    size_t count = 0;
-    for (const struct list *link = list->next; link != list && count < most; link = link->next)
-        count++;
-    return count;
-}
-
-/* A crowd of watchers gives way to requests for a while. Those are then not stuck behind thousands
- * of sends, and a watcher that reads again later sees more of a burst of changes in one go. */
 void desk_call_audience(struct desk *desk)
 {
-    size_t share = AUDIENCE_PER_TURN;
-    if (!list_is_empty(&desk->attention) && count_up_to(&desk->audience, share + 1) > share) {
-        if (desk->now_us - desk->audience_since_us < AUDIENCE_PATIENCE_US)
-            return;
-        share += count_up_to(&desk->attention, SIZE_MAX);
+    struct audience *audience = &desk->audience;
+    if (audience->size == 0)
+        return;
+    size_t requesters = 0;
+    LIST_EACH (link, &desk->attention)
+        requesters++;
+    for (size_t left = audience_share(audience, desk->now_us, requesters); left > 0; left--) {
+        struct list *first = audience->callers.next;
+        audience_leave(audience, first);
+        caller_attend(CONTAINER_OF(first, struct caller, in_audience));
     }
-    for (struct list *link; share > 0 && (link = list_take_first(&desk->audience)) != NULL; share--)
-        caller_attend(CONTAINER_OF(link, struct caller, audience));
 }

@@ -56,6 +56,12 @@ void loop_set_timer(struct loop *loop, struct timer *timer, int64_t deadline_ms)
 void timer_cancel(struct timer *timer);
 bool timer_is_armed(const struct timer *timer);
 
+/* For a timer whose work the next turn finds by itself. */
+static inline void timer_only_wakes(struct timer *timer)
+{
+    (void)timer;
+}
+
 /* Costs a system call only if the loop sleeps. */
 void loop_wake(struct loop *loop);
 /* Runs the task on the loop's thread. One thread's tasks run in order. */

@@ -57,6 +57,7 @@ struct reactor {
     struct list closing;
     struct timer sweep_timer;
     struct timer touch_timer;
+    struct timer audience_timer;
 
     bool draining;
     bool ending;

@@ -48,6 +48,10 @@ static void set_timers(struct reactor *reactor)
         int32_t delay_ms = LESSER(desk->settings->session.min_timeout_ms / 8, TOUCH_DELAY_MS);
         loop_set_timer(reactor->loop, &reactor->touch_timer, now_ms + GREATER(delay_ms, 1));
     }
+    int64_t audience_us = audience_due_us(&desk->audience);
+    if (audience_us > desk->now_us && audience_us != INT64_MAX &&
+        !timer_is_armed(&reactor->audience_timer))
+        loop_set_timer(reactor->loop, &reactor->audience_timer, audience_us / 1000 + 1);
     if (!timer_is_armed(&reactor->sweep_timer) &&
         !(list_is_empty(&reactor->greeting) && list_is_empty(&reactor->closing)))
         loop_set_timer(reactor->loop, &reactor->sweep_timer, now_ms + SWEEP_MS);
@@ -77,7 +81,8 @@ void reactor_serve(struct reactor *reactor)
 static bool has_work(void *context)
 {
     struct reactor *reactor = context;
-    return !list_is_empty(&reactor->desk.attention) || !list_is_empty(&reactor->desk.audience) ||
+    return !list_is_empty(&reactor->desk.attention) ||
+           audience_due_us(&reactor->desk.audience) <= reactor->desk.now_us ||
            lane_has_reports(reactor->lane);
 }
 
@@ -117,6 +122,7 @@ struct reactor *reactor_create(struct front *front, unsigned index, int cpu, str
     reactor->lane = gateway_open_lane(front->gateway, index, reactor->loop);
     reactor->sweep_timer.fire = sweep;
     reactor->touch_timer.fire = send_touches;
+    reactor->audience_timer.fire = timer_only_wakes;
     list_init(&reactor->greeting);
     list_init(&reactor->closing);
     sem_init(&reactor->drained, 0, 0);

@@ -192,12 +192,6 @@ void sweeper_finish(struct replica *r);
 /* restore.c */
 void restore_turn(struct replica *r);
 
-/* For a timer whose work the next turn finds by itself. */
-static inline void timer_only_wakes(struct timer *timer)
-{
-    (void)timer;
-}
-
 static inline void statistic_add(struct consensus_summary *summary, int64_t value)
 {
     summary->least = summary->count == 0 ? value : LESSER(summary->least, value);
