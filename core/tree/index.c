@@ -115,8 +115,11 @@ struct node *index_find(const struct index *index, struct slice path, uint64_t h
 void index_prefetch(const struct index *index, uint64_t hash)
 {
     struct slots slots = slots_of(index, hash & index->shard_mask);
-    if (slots.count > 0)
-        __builtin_prefetch(home_of(slots, hash));
+    if (slots.count == 0)
+        return;
+    /* A probe often runs on into the next cache line. */
+    __builtin_prefetch(home_of(slots, hash));
+    __builtin_prefetch(home_of(slots, hash) + SLOTS_PER_LINE / 2);
 }
 
 const struct node *index_guess(const struct index *index, uint64_t hash)

@@ -4,19 +4,22 @@
 #include "core/txn/txn.h"
 #include "core/txn/write_op.h"
 
-static void add_leading_path(struct lookahead *group, const struct tree *tree, struct slice body)
+/* Returns the hash of the path that the body starts with. */
+static uint64_t fetch_slot(const struct tree *tree, struct slice body)
 {
     struct reader r = reader_of(body);
     uint64_t hash = hash_bytes(reader_slice(&r));
     index_prefetch(tree->nodes, hash);
-    group->hashes[group->count++] = hash;
+    return hash;
 }
 
 void lookahead_add_write(struct lookahead *group, const struct tree *tree, int32_t opcode,
                          struct slice body)
 {
-    if (opcode_creates(opcode) || opcode == OP_SET_DATA || opcode == OP_DELETE)
-        add_leading_path(group, tree, body);
+    if (opcode_creates(opcode))
+        fetch_slot(tree, body);
+    else if (opcode == OP_SET_DATA || opcode == OP_DELETE)
+        group->hashes[group->count++] = fetch_slot(tree, body);
 }
 
 void lookahead_add_read(struct lookahead *group, const struct tree *tree, int32_t opcode,
@@ -24,7 +27,7 @@ void lookahead_add_read(struct lookahead *group, const struct tree *tree, int32_
 {
     if (opcode == OP_GET_DATA || opcode == OP_EXISTS || opcode == OP_GET_CHILDREN ||
         opcode == OP_GET_CHILDREN2)
-        add_leading_path(group, tree, body);
+        group->hashes[group->count++] = fetch_slot(tree, body);
 }
 
 void lookahead_add_txn(struct lookahead *group, const struct tree *tree, struct slice txn)

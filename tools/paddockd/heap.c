@@ -20,7 +20,7 @@ enum {
 
 /* jemalloc reads this. Its own thread hands freed pages back, also when the server falls idle. */
 const char *malloc_conf =
-    "background_thread:true,max_background_threads:1,dirty_decay_ms:5000,thp:never";
+    "background_thread:true,max_background_threads:1,dirty_decay_ms:2000,thp:never";
 
 static extent_hooks_t *usual_hooks;
 
