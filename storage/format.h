@@ -1,6 +1,8 @@
 /* format.h: the constants of ZooKeeper's log and snapshot files. Private to storage/. */
 #pragma once
 
+#include <stdint.h>
+
 enum {
     FILE_HEADER_BYTES = 16, /* magic, version, database id */
     FILE_VERSION = 2,
@@ -21,3 +23,8 @@ enum {
 
 /* The string "/", which ends each seal and so a whole snapshot. */
 #define SEAL_MARK slice_of("\0\0\0\1/", SEAL_MARK_BYTES)
+
+static inline int64_t round_up(int64_t bytes, int64_t unit)
+{
+    return (bytes + unit - 1) / unit * unit;
+}

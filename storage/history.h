@@ -1,9 +1,8 @@
 /* history.h: the snapshots and logs taken together: loads them, cuts them, replaces them.
  * A crash at any point leaves files from which a server starts unaided.
  *
- * Every call blocks. Except for history_read, the log must be closed or reset, and no snapshot
- * may be under way.
- * Thread: any, one call at a time; history_read may run beside anything. */
+ * Every call blocks. The log must be closed or reset, and no snapshot may be under way.
+ * Thread: any, one call at a time. */
 #pragma once
 
 #include "storage/storage.h"
@@ -51,12 +50,3 @@ enum history_status history_truncate(struct storage *storage, int64_t zxid,
 /* Makes the pinned tree, which must be exact at its zxid, the only history. A crash leaves that,
  * or the old history with at least everything up to that zxid. Returns 0 or -1. */
 int history_install(struct storage *storage, struct tree_pin *pin, struct error *error);
-
-/* The bytes last for the call. Returns false to stop. */
-typedef bool history_visitor(void *context, int64_t zxid, struct slice txn);
-
-/* Visits the logged transactions above `after_zxid`, up to `through_zxid`, which must be durable.
- * OK only if `after_zxid` is itself in this history and nothing is missing between the two;
- * otherwise, or if the visitor stopped, discard what was visited. */
-enum history_status history_read(struct storage *storage, int64_t after_zxid, int64_t through_zxid,
-                                 history_visitor *visit, void *context, struct error *error);

@@ -29,7 +29,7 @@ static void slide(struct window *w, int64_t offset, int64_t bytes)
 {
     w->start = offset / FS_BLOCK_BYTES * FS_BLOCK_BYTES;
     int64_t wanted = LESSER(offset + GREATER(bytes, CHUNK_BYTES), w->file_bytes) - w->start;
-    int64_t whole_blocks = (wanted + FS_BLOCK_BYTES - 1) / FS_BLOCK_BYTES * FS_BLOCK_BYTES;
+    int64_t whole_blocks = round_up(wanted, FS_BLOCK_BYTES);
     if (w->room == NULL || whole_blocks > w->room_bytes) {
         free(w->room);
         w->room_bytes = whole_blocks + FS_BLOCK_BYTES;

@@ -59,11 +59,6 @@ struct txnlog {
     struct log_file file;
 };
 
-static int64_t round_up(int64_t bytes, int64_t unit)
-{
-    return (bytes + unit - 1) / unit * unit;
-}
-
 static size_t record_bytes(const uint8_t *record)
 {
     return RECORD_FRAME_BYTES + (size_t)load_i32(record + RECORD_LENGTH_AT);

@@ -78,8 +78,6 @@ static void use_history(struct storage *storage, const recovery &first)
     lead(again.tree);
     tree_destroy(again.tree);
 
-    auto visit = [](void *, int64_t, slice) { return true; };
-    history_read(storage, 0, first.last_zxid, visit, nullptr, &why);
     if (history_truncate(storage, first.last_zxid / 2, nullptr, &again, &why) == HISTORY_OK)
         tree_destroy(again.tree);
 }

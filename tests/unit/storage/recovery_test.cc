@@ -1,4 +1,4 @@
-// The rules of start-up, truncation, SNAP install and reading the log back.
+// The rules of start-up, truncation and SNAP install.
 #include "tests/unit/storage/rig.h"
 
 namespace
@@ -57,17 +57,6 @@ struct Recovery : testing::Test, Rig {
         restart();
         return holds(zxid);
     }
-
-    history_status read_back(int64_t after, int64_t through)
-    {
-        auto visit = [](void *context, int64_t zxid, slice txn) {
-            auto *rig = static_cast<Rig *>(context);
-            rig->replayed.push_back(zxid);
-            return slice_equal(txn, view(rig->line.txns[zxid]));
-        };
-        replayed.clear();
-        return history_read(storage, after, through, visit, static_cast<Rig *>(this), &why);
-    }
 };
 
 std::string offset_after(const Bytes &records)
@@ -85,6 +74,16 @@ TEST_F(Recovery, ReplaysOnlyWhatFollowsTheSnapshot)
     EXPECT_EQ(replayed, (std::vector<int64_t>{3, 4}));
     EXPECT_EQ(recovered.snapshot_zxid, 2);
     EXPECT_EQ(recovered.digest_mismatches, 0);
+}
+
+TEST_F(Recovery, NeedsNoLogThatEndsAtAnExactSnapshot)
+{
+    put_log("log.1", records(2));
+    put_snapshot("snapshot.2");
+    flip(kLogs + "log.1", 30);
+    EXPECT_TRUE(refuses({"log.1"}));
+    put_log("log.3", records(2));
+    EXPECT_TRUE(starts_at(4));
 }
 
 TEST_F(Recovery, MakesDurableWhatItFoundInThePageCache)
@@ -416,33 +415,14 @@ TEST_F(Recovery, InstallLeavesNothingOfTheOldHistory)
     EXPECT_TRUE(starts_at(4));
 }
 
-TEST_F(Recovery, ReadsBackOnlyFromAZxidOfThisHistory)
-{
-    ASSERT_TRUE(start() && append(2) && snapshot() && append(1));
-    line.start_epoch(2);
-    ASSERT_TRUE(append(3));
-    EXPECT_EQ(read_back(1, at(2, 2)), HISTORY_OK);
-    EXPECT_EQ(replayed, (std::vector<int64_t>{2, 3, at(2, 1), at(2, 2)}));
-    EXPECT_EQ(read_back(0, 1), HISTORY_OK);
-    EXPECT_EQ(read_back(3, 3), HISTORY_OK);
-    EXPECT_EQ(read_back(at(2, 0), at(2, 3)), HISTORY_OK);
-    EXPECT_EQ(read_back(4, at(2, 3)), HISTORY_UNAVAILABLE);
-    EXPECT_EQ(read_back(at(1, 0), at(2, 3)), HISTORY_UNAVAILABLE);
-    EXPECT_EQ(read_back(1, at(2, 4)), HISTORY_UNAVAILABLE);
-    flip(kLogs + "log.1", 30);
-    EXPECT_EQ(read_back(0, 3), HISTORY_FAILED);
-}
-
-TEST_F(Recovery, DoesNotReadBackAcrossTheHoleOfASnap)
+TEST_F(Recovery, StartsAcrossTheHoleOfASnap)
 {
     put_log("log.1", records(2));
     records(5);
     put_snapshot("snapshot.7");
     line.start_epoch(2);
     put_log("log.200000001", records(1));
-    ASSERT_TRUE(starts_at(at(2, 1)));
-    EXPECT_EQ(read_back(1, at(2, 1)), HISTORY_UNAVAILABLE);
-    EXPECT_EQ(read_back(7, at(2, 1)), HISTORY_OK);
+    EXPECT_TRUE(starts_at(at(2, 1)));
 }
 
 } // namespace
