@@ -87,6 +87,16 @@ static bool note_first_use(extent_hooks_t *hooks, void *extent, size_t extent_by
     return false;
 }
 
+/* The kernel keeps all of a huge page until it is split, which MADV_COLD does at both ends. */
+static bool hand_back(extent_hooks_t *hooks, void *extent, size_t extent_bytes, size_t offset,
+                      size_t bytes, unsigned arena)
+{
+    (void)hooks;
+    madvise((char *)extent + offset, PAGE_BYTES, MADV_COLD);
+    madvise((char *)extent + offset + bytes - PAGE_BYTES, PAGE_BYTES, MADV_COLD);
+    return usual_hooks->purge_forced(usual_hooks, extent, extent_bytes, offset, bytes, arena);
+}
+
 static char *take_page_to_map(void)
 {
     pthread_mutex_lock(&range.lock);
@@ -123,6 +133,7 @@ void heap_open(void)
     hooks = *usual_hooks;
     hooks.alloc = cut_extent;
     hooks.commit = note_first_use;
+    hooks.purge_forced = hand_back;
     hooks.dalloc = NULL;
     hooks.decommit = NULL;
     sem_init(&range.grown, 0, 0);
