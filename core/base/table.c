@@ -5,7 +5,7 @@
 enum {
     FEWEST_BUCKETS = 16,
     BUCKETS_PER_ENTRY_TO_SHRINK = 8,
-    SHRINK_FROM_BUCKETS = 8192
+    SHRINK_FROM_BUCKETS = 4096
 };
 
 static void resize(struct table *t, size_t capacity)

@@ -56,7 +56,11 @@ size_t audience_share(const struct audience *audience, int64_t now_us, size_t re
 {
     if (audience->size <= AUDIENCE_PER_TURN)
         return audience->size;
-    if (now_us >= patience_end_us(audience))
-        return LESSER(AUDIENCE_PER_TURN + requesters, audience->size);
+    int64_t late_us = now_us - patience_end_us(audience);
+    /* The share grows with the delay, so that long turns cannot stretch it without end. */
+    if (late_us >= 0)
+        return LESSER(AUDIENCE_PER_TURN + requesters +
+                          (size_t)late_us / AUDIENCE_PATIENCE_PER_CALLER_US,
+                      audience->size);
     return requesters == 0 && now_us >= audience_due_us(audience) ? AUDIENCE_PER_TURN : 0;
 }

@@ -145,13 +145,13 @@ static void advance_closing(struct connection *connection)
         (caller->stage == CALLER_DROPPED || caller_backlog_bytes(caller) < PAUSE_AT_OUTPUT_BYTES))
         stop_counting(connection);
     bool all_sent = !connection->sending && !connection->on_worker;
+    if (caller->stage == CALLER_CLOSING && all_sent && !connection->shut_down)
+        connection->shut_down = shutdown(connection->fd, SHUT_WR) == 0;
     if (caller->stage == CALLER_CLOSING && all_sent &&
         (connection->peer_finished || reactor->draining))
         caller->stage = CALLER_DROPPED;
 
     if (caller->stage == CALLER_CLOSING) {
-        if (all_sent && !connection->shut_down)
-            connection->shut_down = shutdown(connection->fd, SHUT_WR) == 0;
         if (!connection->receiving && !connection->peer_finished && !connection->on_worker)
             socket_receive(connection);
         return;

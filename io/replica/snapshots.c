@@ -136,7 +136,7 @@ void snapshots_turn(struct replica *r)
     if (s->phase != SNAPSHOT_IDLE)
         return;
     int64_t due_ms = pacing_due_ms(&s->pacing, tree_totals(consensus_tree(r->consensus)));
-    if (due_ms <= loop_now_ms(r->loop) || !list_is_empty(&s->next_petitions))
+    if (due_ms <= loop_now_ms(r->loop) || !list_is_empty(&s->next_petitions) || s->has_rolled)
         roll_and_begin(r);
     else if (due_ms < (timer_is_armed(&s->due) ? s->due.deadline_ms : INT64_MAX))
         loop_set_timer(r->loop, &s->due, due_ms);

@@ -3,6 +3,7 @@
 import os
 import pwd
 import shutil
+import signal
 import socket
 import subprocess
 from pathlib import Path
@@ -10,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness import HOST, REPOSITORY, binary, wait_until
-from harness.process import PATIENCE_S
+from harness.process import PATIENCE_S, PORTS
 
 BUILD = Path(binary("paddock")).parent
 PACKAGED = [
@@ -142,3 +143,24 @@ def test_build_from_a_clone_serves_a_client(lab):
     run("cmake", "--install", "build", "--prefix", prefix, cwd=clone)
     shutil.rmtree(clone)
     assert_serves_a_client(lab, prefix, prefix / "etc/paddock/zoo.cfg")
+
+
+@pytest.mark.long
+def test_the_run_script_starts_an_ensemble_from_a_clone(lab):
+    clone = lab.root / "clone"
+    run("git", "clone", f"file://{REPOSITORY}", clone)
+    # The script derives more ports from this one, so it lies above those of the other tests.
+    port = len(PORTS) + lab.port()
+    script = lab.spawn("run", [clone / "tools/run", "--members", "3", "--port", str(port)])
+
+    def has_formed():
+        assert script.running(), script.output()
+        return script.output().count("In broadcast") >= 3
+
+    wait_until(has_formed, "the build and the election", 600)
+    paddock = [clone / "build/paddock", "--server"]
+    run(*paddock, f"{HOST}:{port}", "create", "/a", "shared")
+    for member in (1, 2):
+        assert run(*paddock, f"{HOST}:{port + member}", "get", "/a").stdout.strip() == "shared"
+    script.signal(signal.SIGTERM)
+    assert script.wait() == 0

@@ -1,8 +1,12 @@
 """One-shot, persistent and recursive watches: what sets, fires, restores and removes them."""
 
+import select
+import time
+
 import pytest
 
 from harness import OPEN, Acl, Err, EventType, Flag, Perm, WatchType, op
+from harness.process import PATIENCE_S
 
 pytestmark = pytest.mark.sanitize
 
@@ -163,3 +167,37 @@ def test_subscribers_on_every_reactor_read_each_new_child_list(server, writer):
         writer.run(op.multi(*departures, op.create(f"/service/{members[-1]}")))
         for subscriber in subscribers:
             assert subscriber.next_event() == (CHILDREN, "/service", writer.last_zxid)
+
+
+def crowd_watching(server, path):
+    """On each of three reactors, more than are told in one turn."""
+    crowd = [server.connect() for _ in range(54)]
+    for subscriber in crowd:
+        subscriber.children(path, watch=True)
+    return crowd
+
+
+def test_a_crowd_hears_of_a_burst_once_the_server_is_idle(server, writer):
+    writer.create("/service")
+    crowd = crowd_watching(server, "/service")
+    writer.run(op.multi(op.create("/service/a"), op.create("/service/b")))
+    for subscriber in crowd:
+        assert subscriber.next_event() == (CHILDREN, "/service", writer.last_zxid)
+
+
+def test_a_crowd_hears_of_changes_that_never_pause(server, writer):
+    writer.create("/service")
+    crowd = crowd_watching(server, "/service")
+    changes = [op.create("/service/m", flags=Flag.SEQUENTIAL)] * 50
+
+    def all_have_heard():
+        writer.send(*changes)
+        for _ in changes:
+            writer.receive()
+        return len(select.select([each.socket for each in crowd], [], [], 0)[0]) == len(crowd)
+
+    writer.send(*changes)  # so that some are always in flight
+    deadline = time.monotonic() + PATIENCE_S
+    while not all_have_heard():  # wait_until would pause between the batches
+        assert time.monotonic() < deadline
+    assert {subscriber.next_event()[:2] for subscriber in crowd} == {(CHILDREN, "/service")}
