@@ -104,7 +104,7 @@ def wait_for_writes(client, count=20):
         ("storm -c 20 --providers 50 --services 7 --restarts 20 --rounds 4", "rounds", 4),
         ("fill -c 3 -n 1234 --children 100", "operations", 1234),
         ("watches -c 10 -n 500 --keys 70", "watches", 500),
-        ("abandon -c 5 --session-timeout 2000", "first_expiry_seconds", 2),
+        ("abandon -c 5 --session-timeout 5000", "first_expiry_seconds", 5),
     ],
 )
 def test_a_workload_runs_and_leaves_the_tree_as_it_was(shared, watcher, arguments, key, least):

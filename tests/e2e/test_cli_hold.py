@@ -137,7 +137,8 @@ def test_program_can_use_the_terminal(cli):
 
 @pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP])
 def test_program_is_gone_before_the_lock_if_paddock_dies_or_hangs(cli, client, fate):
-    holder, pids = start_stubborn(cli, *SHORT_SESSION, "lock", f"/{fate.name}")
+    # The margin is a twentieth of the session, and must outlast a stall of the machine.
+    holder, pids = start_stubborn(cli, "--session-timeout", "15s", "lock", f"/{fate.name}")
     holder.signal(fate)
     alive = f"kill -0 {pids[0]} || kill -0 {pids[1]}"
     cli.fails("lock", f"/{fate.name}", "--", "sh", "-c", alive, status=1)

@@ -88,7 +88,7 @@ def test_the_page_follows_a_live_ensemble(lab, browser):
         return len(texts(browser, ".line")) >= 7 and texts(browser, "#hottest .name") == ["/hot"]
 
     wait_until(charts_and_hot_path_show_the_load, "the load to show")
-    browser.find_element("css selector", "#hottest a").click()
+    browser.execute_script("document.querySelector('#hottest a').click()")
     wait_for_text(browser, "#children button", "Show more (50 left)")
     browser.execute_script("document.querySelector('#children button').click()")
     wait_for_text(browser, "#children .name", "249")

@@ -47,7 +47,8 @@ def test_healthy_ensemble_gets_no_findings(lab):
         lab.cleanup.callback(lambda server=server: server.process and server.stop())
     client = ensemble.start().leader().connect(**GOOD_TIMEOUT).login(OWNER)
     client.create("/app", bytes(1000), PRIVATE)
-    client.run_all(op.create("/app/n", b"", PRIVATE, Flag.EPHEMERAL_SEQUENTIAL) for _ in range(200))
+    for _ in range(200):  # a sync for each, so that one stall cannot make their mean slow
+        client.create("/app/n", b"", PRIVATE, Flag.EPHEMERAL_SEQUENTIAL)
     client.run_all(op.set_data("/app", b"") for _ in range(30))
     client.children("/app", watch=True)
 

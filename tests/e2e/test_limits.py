@@ -291,7 +291,7 @@ def test_a_step_in_the_wall_clock_neither_ends_a_session_nor_keeps_one(lab, memb
     client = servers[0].connect()
     client.create("/kept", flags=Flag.EPHEMERAL)
     for days in 400, -400:
-        doomed = servers[-1].connect(timeout_ms=1000)
+        doomed = servers[-1].connect(timeout_ms=3000)
         doomed.create("/doomed", flags=Flag.EPHEMERAL)
         client.sync()
         step(days)

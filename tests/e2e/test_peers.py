@@ -248,8 +248,11 @@ def test_a_member_that_has_diverged_stops_and_stays_out(ensemble):
     client, odd = ensemble.leader().connect(), ensemble.followers()[0]
     client.create("/fact", b"true")
     assert_same_trees(ensemble.servers)
-    odd.stop()
+    client.sync()
     log = odd.files("log.*")[-1]
+    # With a transaction left to fetch, it would find out before it has started.
+    wait_until(lambda: disk.log_records(log)[-1].zxid >= client.last_zxid, "a full log")
+    odd.stop()
     disk.forge(log, b"true", b"fake")
     status, output = odd.fail_to_start()
     assert status == 1 and "diverged" in output and "Refill" in output

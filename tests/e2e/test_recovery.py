@@ -85,9 +85,12 @@ def test_a_killed_zookeeper_and_a_killed_paddock_take_over_from_each_other(lab, 
     with churn.Churn([server], -seed) as load:
         load.wait_progress(3000)
         second_writer.wait_progress()
+        wait_until(
+            lambda: disk.named_zxid(server.files("snapshot.*")[-1]) > last_by_zookeeper,
+            "a snapshot by Paddock",
+        )
         server.kill()
     second_writer.halt()
-    assert disk.named_zxid(server.files("snapshot.*")[-1]) > last_by_zookeeper
     unrepaired = tree_by_zookeeper(lab, server)
     server.restart()
     assert_same_dump(assert_same_trees([server]), unrepaired)
@@ -274,7 +277,10 @@ def test_logs_without_a_snapshot_are_trusted_only_on_request(crashed):
 def long_lived(lab):
     """A stopped server with at least six snapshots, which hold most of its 600 nodes."""
     server = lab.standalone(settings={"snapCount": 40})
-    write_nodes(server, 0, 600)
+    for first in range(0, 600, 100):
+        before = len(server.files("snapshot.*"))
+        write_nodes(server, first, first + 100)
+        wait_until(lambda: len(server.files("snapshot.*")) > before, "another snapshot")
     server.stop()
     assert len(server.files("snapshot.*")) >= 6
     return server
