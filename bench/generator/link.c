@@ -282,6 +282,8 @@ struct link *link_open(struct link_pool *pool, const struct server *server, stru
     list_append(&pool->links, &link->in_pool);
     io_uring_prep_connect(loop_sqe(pool->loop, &link->connected), fd, address,
                           server->address_bytes);
+    /* Or the server would hear of no connection until a whole burst of them was made. */
+    loop_submit(pool->loop);
     return link;
 }
 

@@ -18,6 +18,7 @@ void audience_join(struct audience *audience, struct list *caller, int64_t now_u
     }
     list_append(&audience->callers, caller);
     audience->size++;
+    audience->largest_size = GREATER(audience->largest_size, audience->size);
 }
 
 void audience_leave(struct audience *audience, struct list *caller)
@@ -39,7 +40,7 @@ void audience_note_event(struct audience *audience, struct slice path, bool had_
 
 static int64_t patience_end_us(const struct audience *audience)
 {
-    int64_t patience_us = (int64_t)audience->size * AUDIENCE_PATIENCE_PER_CALLER_US;
+    int64_t patience_us = (int64_t)audience->largest_size * AUDIENCE_PATIENCE_PER_CALLER_US;
     return audience->since_us + LESSER(patience_us, AUDIENCE_MOST_PATIENCE_US);
 }
 

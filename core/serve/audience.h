@@ -24,6 +24,7 @@ enum {
 struct audience {
     struct list callers;
     size_t size;
+    size_t largest_size; /* since it was last empty */
     int64_t since_us;
     int64_t written_us;
     bool is_outdated;

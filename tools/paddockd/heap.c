@@ -13,7 +13,7 @@ enum {
     HUGE_PAGE_BYTES = 2 << 20,
     /* Address space only: it counts against no memory limit until it is handed out. */
     RANGE_BYTES = 512 << 20,
-    LEAD_BYTES = 2 * HUGE_PAGE_BYTES,
+    LEAD_BYTES = 3 * HUGE_PAGE_BYTES,
     /* A server that needs less stays as small as it can be. */
     UNAIDED_BYTES = 16 << 20,
 };
@@ -97,11 +97,13 @@ static bool hand_back(extent_hooks_t *hooks, void *extent, size_t extent_bytes, 
     return usual_hooks->purge_forced(usual_hooks, extent, extent_bytes, offset, bytes, arena);
 }
 
+/* Always the furthest. A nearer one that was missed is left to the main thread, which would else
+ * catch up with the helper and wait there. */
 static char *take_page_to_map(void)
 {
     pthread_mutex_lock(&range.lock);
-    char *page = GREATER(range.mapped, range.fresh);
-    if (page < range.fresh + LEAD_BYTES)
+    char *page = range.fresh + LEAD_BYTES - HUGE_PAGE_BYTES;
+    if (page >= range.mapped)
         range.mapped = page + HUGE_PAGE_BYTES;
     else
         page = NULL;
