@@ -115,6 +115,8 @@ static char *take_page_to_map(void)
 static void *map_ahead(void *context)
 {
     (void)context;
+    /* Or on waking it would often take the CPU from the very thread that it is to relieve. */
+    pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
     for (;;) {
         sem_wait(&range.grown);
         for (char *page; (page = take_page_to_map()) != NULL;) {
