@@ -207,8 +207,9 @@ int log_cut(const struct storage *storage, const char *path, int64_t offset, str
     if (fd < 0)
         return check_call(fd, "open", path, error);
     /* A cut inside a page zeroes the rest of it, which can reach the disk before the new size does.
-     * With the far end gone first, that looks like a torn tail and not like a hole. */
-    int result = resize_durably(fs, fd, (offset | (LARGEST_PAGE_BYTES - 1)) + 1);
+     * With the far end gone first, and no more than W left, that looks like a torn tail. */
+    int64_t unit = LESSER((int64_t)storage->options.unsynced_limit_bytes, LARGEST_PAGE_BYTES);
+    int result = resize_durably(fs, fd, (offset / unit + 1) * unit);
     if (result == 0)
         result = resize_durably(fs, fd, offset);
     fs->close(fs, fd);

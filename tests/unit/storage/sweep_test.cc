@@ -3,6 +3,10 @@
 
 #include <set>
 
+extern "C" {
+#include "storage/folder.h"
+}
+
 namespace
 {
 
@@ -158,6 +162,32 @@ TEST(Sweep, PowerLossAtEveryCallLosesNothingAcknowledged)
         faulty_disk_power_cut(life.disk);
         life.expect_nothing_lost();
     });
+}
+
+TEST(Sweep, PowerLossWhileAnUnfinishedLongRecordIsCutOff)
+{
+    for (uint64_t seed = 0; seed < 40; seed++) {
+        for (uint64_t call = 0, struck = true; struck; call++) {
+            Rig rig(seed);
+            ASSERT_TRUE(rig.start());
+            rig.stop();
+            Bytes whole = framed(rig.line.create(200));
+            Bytes unfinished = framed(rig.line.create(9000)).substr(0, 8000);
+            rig.write(kLogs + "log.1", log_header() + whole + unfinished);
+            ASSERT_EQ(
+                folder_sync(rig.options.fs, kLogs.substr(0, kLogs.size() - 1).c_str(), &rig.why),
+                0);
+            ASSERT_EQ(file_sync(rig.options.fs, (kLogs + "log.1").c_str(), &rig.why), 0);
+            faulty_disk_plan(rig.disk, DISK_STOPS, call);
+            rig.start();
+            rig.stop();
+            struck = faulty_disk_struck(rig.disk);
+            faulty_disk_power_cut(rig.disk);
+            ASSERT_TRUE(rig.start())
+                << "seed " << seed << ", call " << call << ": " << rig.why.text;
+            ASSERT_EQ(rig.recovered.last_zxid, 1);
+        }
+    }
 }
 
 TEST(Sweep, KillAtEveryCallThenPowerLossDuringRecovery)
