@@ -48,7 +48,8 @@ static const char *judge(struct consensus *c, enum apply_status status, int64_t 
         return "cannot be decoded";
     if (status == APPLY_DOES_NOT_FIT)
         return "does not fit the tree";
-    if (status == APPLY_DIGEST_NOT_PORTABLE)
+    /* Two Paddocks encode every path alike. */
+    if (status == APPLY_DIGEST_NOT_PORTABLE && !trusted)
         return NULL;
 
     int64_t count = ++c->counters.digest_mismatches;

@@ -23,7 +23,7 @@ def finish(ensemble, writer):
     ensemble.start()
     writer.wait_progress()
     writer.verify(ensemble.servers)
-    assert_same_trees(ensemble.servers)
+    assert_same_trees(ensemble.servers, replayed_own_files=True)
 
 
 def victims_of(ensemble, whom, rng):

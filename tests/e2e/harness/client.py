@@ -3,6 +3,7 @@
 It fails on a reply that is out of order, malformed or too long.
 """
 
+import select
 import socket
 import ssl
 from collections import deque
@@ -16,6 +17,7 @@ from .protocol import OPEN, Acl, Code, Decoder, Err, Stat, Text, blob, i32, i64
 EVENT_XID = -1
 PING_XID = -2
 PIPELINE_WINDOW = 128
+PING_AFTER_S = 3
 
 
 class Closed(ConnectionError):
@@ -238,3 +240,24 @@ class Client:
         """Adds the digest identity of `user:password`."""
         self.run(op.auth("digest", credential))
         return self
+
+
+class PingingClient(Client):
+    """Pings while a reply is long in coming, as real clients do, and drops the pings' replies."""
+
+    _OWN_PING = (PING_XID, Code.PING)
+
+    def _ping_if_silent(self) -> None:
+        if self._input or not self.awaited or self.awaited[0][1] in (Code.AUTH, Code.SASL):
+            return
+        if not select.select([self.socket], [], [], PING_AFTER_S)[0]:
+            self.send(op.ping())
+            self.awaited[-1] = self._OWN_PING
+
+    def next_message(self) -> Reply | Event:
+        while True:
+            self._ping_if_silent()
+            is_own = bool(self.awaited) and self.awaited[0] is self._OWN_PING
+            message = super().next_message()
+            if isinstance(message, Event) or not is_own:
+                return message

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from .client import Client
+from .client import Client, PingingClient
 from .process import HOST, PATIENCE_S, Process, binary, java, wait_until
 
 PADDOCK = "paddock"
@@ -16,6 +16,7 @@ JARS = Path("/usr/share/java")
 ZOOKEEPER_CLASSPATH = os.environ.get("ZOOKEEPER_CLASSPATH") or ":".join(
     f"{JARS}/{name}.jar" for name in ("zookeeper", "slf4j-simple", "snappy-java", "netty-codec")
 )
+HANDSHAKE_S = 20
 
 Settings = Mapping[str, object]
 
@@ -75,6 +76,9 @@ class Server:
 
     def is_java(self) -> bool:
         return self.kind == ZOOKEEPER or os.environ.get("PADDOCK_REFERENCE") == "1"
+
+    def is_java_member(self) -> bool:
+        return self.is_java() and f"server.{self.myid}" in self.settings
 
     def member_line(self, role: str = "participant") -> str:
         """The value of this server's server.N key."""
@@ -199,12 +203,21 @@ class Server:
     def dial(self, **options: Any) -> Client:
         """A connection with no handshake yet. The options are those of Client."""
         options = {"port": self.port, "host": self.host, **options}
-        self.clients.append(Client(**options))
+        self.clients.append((PingingClient if self.is_java_member() else Client)(**options))
         return self.clients[-1]
 
     def connect(self, **options: Any) -> Client:
         """A new session. The options are those of Client.handshake."""
-        client = self.dial().handshake(**options)
+        client = self.dial()
+        if self.is_java_member():
+            # A real client dials again if its handshake goes unanswered.
+            client.socket.settimeout(HANDSHAKE_S)
+            try:
+                client.handshake(**options).socket.settimeout(PATIENCE_S)
+            except TimeoutError:
+                client = self.dial().handshake(**options)
+        else:
+            client.handshake(**options)
         assert client.session_id, f"{self} gave no session"
         return client
 

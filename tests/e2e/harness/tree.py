@@ -38,13 +38,24 @@ def assert_same_dump(actual: dict[str, Node], expected: dict[str, Node]) -> None
     assert not differing, f"{len(differing)} nodes differ (actual, then expected):\n{shown}"
 
 
-def assert_same_trees(servers: Sequence[Server], login: str | None = None) -> dict[str, Node]:
-    """Also fails if a member has counted a digest mismatch. Returns the common tree."""
+def digest_mismatches(server: Server) -> float:
+    return float(server.metrics()["digest_mismatches_count"])
+
+
+def assert_same_trees(
+    servers: Sequence[Server], login: str | None = None, replayed_own_files: bool = False
+) -> dict[str, Node]:
+    """Also fails if a member has counted a digest mismatch. Returns the common tree.
+
+    What a ZooKeeper counted while it `replayed_own_files` says nothing about Paddock. It is then
+    judged by the digests of the sessions that are opened and closed here.
+    """
+    excused = {s: digest_mismatches(s) for s in servers if replayed_own_files and s.is_java()}
     dumps = []
     for server in servers:
         client = server.connect()
         dumps.append(dump_tree(client.login(login) if login else client))
         client.close()
         assert_same_dump(dumps[-1], dumps[0])
-        assert float(server.metrics()["digest_mismatches_count"]) == 0, server
+        assert digest_mismatches(server) == excused.get(server, 0), server
     return dumps[0]

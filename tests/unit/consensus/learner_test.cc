@@ -309,12 +309,17 @@ TEST_F(Following, StopsWhenItsDigestIsNotAPaddockLeaders)
     EXPECT_NE(stopped.value_or("").find("diverged: transaction 0x200000001"), Bytes::npos);
 }
 
+TEST_F(Following, ComparesAPaddockLeadersDigestWhateverThePaths)
+{
+    serve(PADDOCK).send(INFORM, Z(2, 1), create_txn(Z(2, 1), "/é", 1, i32(2) + i64(1)));
+    EXPECT_NE(stopped.value_or("").find("diverged: transaction 0x200000001"), Bytes::npos);
+}
+
 TEST_F(Following, GoesOnPastADigestThatMayDifferHarmlessly)
 {
     Link &zookeeper = serve();
     zookeeper.send(INFORM, Z(2, 1), create_txn(Z(2, 1), "/a", 1, i32(2) + i64(1)));
-    zookeeper.drop();
-    follow(2, 3, PADDOCK).send(INFORM, Z(3, 1), create_txn(Z(3, 1), "/é", 2, i32(2) + i64(1)));
+    zookeeper.send(INFORM, Z(2, 2), create_txn(Z(2, 2), "/é", 2, i32(2) + i64(1)));
     EXPECT_FALSE(stopped);
     EXPECT_TRUE(has_node("/é"));
     EXPECT_EQ(status().counters.digest_mismatches, 1);
