@@ -27,7 +27,6 @@ static extent_hooks_t *usual_hooks;
 /* jemalloc's extents are cut from one range in rising order, so the next ones are predictable. */
 static struct {
     pthread_mutex_t lock;
-    char *start;
     char *fresh; /* the first huge page that jemalloc has not touched */
     char *cut;
     char *end;
@@ -47,8 +46,9 @@ static bool open_range(size_t least_bytes)
     if (start == MAP_FAILED)
         return false;
     madvise(start, bytes, MADV_NOHUGEPAGE);
-    range.mapped = next_huge_page(start) + (range.start == NULL ? UNAIDED_BYTES : 0);
-    range.start = range.fresh = range.cut = next_huge_page(start);
+    bool is_first = range.end == NULL;
+    range.mapped = next_huge_page(start) + (is_first ? UNAIDED_BYTES : 0);
+    range.fresh = range.cut = next_huge_page(start);
     range.end = start + bytes - LEAD_BYTES - HUGE_PAGE_BYTES;
     return true;
 }
