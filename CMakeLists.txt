@@ -33,6 +33,10 @@ else()
     add_compile_options("$<$<COMPILE_LANG_AND_ID:C,GNU>:-flto;-ffat-lto-objects>")
     # gcc pairs up the fields of small structures, and each such load then waits for two stores.
     add_compile_options($<$<COMPILE_LANG_AND_ID:C,GNU>:-fno-tree-slp-vectorize>)
+    if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+        # Without it a prefetch for writing only reads, and the store still waits for the other core.
+        add_compile_options(-mprfchw)
+    endif()
     add_link_options($<IF:$<BOOL:$<TARGET_PROPERTY:OPTIMISE_WHOLE>>,-flto=auto,-fno-lto>)
 endif()
 

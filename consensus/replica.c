@@ -3,6 +3,10 @@
 
 #include "core/txn/lookahead.h"
 
+enum {
+    USUAL_TXN_BYTES = 256
+};
+
 /* A config node that shows an uncommitted membership is our only record of it in a snapshot. */
 static void fill_config_node(struct consensus *c)
 {
@@ -67,8 +71,10 @@ static const char *judge(struct consensus *c, enum apply_status status, int64_t 
 static void look_ahead(const struct consensus *c)
 {
     struct lookahead group = {.count = 0};
-    uint64_t last = LESSER(c->applied + LOOKAHEAD_REQUESTS, c->journal.last);
-    for (uint64_t position = c->applied + 1; position <= last; position++)
+    /* Not the very next ones, for which the answer would come too late. */
+    uint64_t first = c->applied + LOOKAHEAD_REQUESTS / 4;
+    uint64_t last = LESSER(first + LOOKAHEAD_REQUESTS - 1, c->journal.last);
+    for (uint64_t position = first; position <= last; position++)
         lookahead_add_txn(&group, c->tree, journal_txn(journal_at(&c->journal, position)));
     lookahead_fetch(&group, c->tree);
 }
@@ -78,6 +84,9 @@ bool replica_apply_next(struct consensus *c, struct submission *own, bool truste
     if (c->applied % LOOKAHEAD_REQUESTS == 0)
         look_ahead(c);
     const struct journal_entry *entry = journal_at(&c->journal, c->applied + 1);
+    if (c->applied + 2 * LOOKAHEAD_REQUESTS <= c->journal.last)
+        prefetch_to_read(journal_at(&c->journal, c->applied + 2 * LOOKAHEAD_REQUESTS)->bytes,
+                         USUAL_TXN_BYTES);
     struct txn_outcome *outcome = c->serving != SERVING_NOTHING ? &c->outcome : NULL;
     enum apply_status status = tree_apply(c->tree, journal_txn(entry), APPLY_EXACT, outcome);
     const char *fault = LIKELY(status == APPLY_OK) ? NULL : judge(c, status, entry->zxid, trusted);
@@ -125,5 +134,9 @@ struct submission *own_take_oldest(struct consensus *c)
     list_remove(&own->link);
     c->own.count--;
     c->own.bytes -= own->request.body.size;
+    /* The next has gone cold while the disk worked, and so have the host's fields behind it. */
+    const struct submission *next = own_oldest(c);
+    if (next != NULL)
+        prefetch_to_write(next, sizeof *next + 2 * CACHE_LINE_BYTES);
     return own;
 }

@@ -1,6 +1,12 @@
 /* broadcast.c: turns requests into proposals, and acknowledgements into commits. */
 #include "consensus/state.h"
 
+enum {
+    /* Reactors answer one slice of a synced batch while the next is applied. Taken whole, a batch
+     * would pass from thread to thread with all the others idle. */
+    COMMITS_PER_FLUSH = 256
+};
+
 static int64_t next_zxid(const struct consensus *c)
 {
     int64_t zxid = GREATER(journal_last_zxid(&c->journal), zxid_make(c->term.epoch, 0)) + 1;
@@ -146,7 +152,7 @@ static bool commit_next(struct consensus *c)
 
 void broadcast_commit(struct consensus *c)
 {
-    uint64_t budget_end = c->applied + APPLY_BUDGET_TXNS;
+    uint64_t budget_end = c->applied + COMMITS_PER_FLUSH;
     while (c->applied < c->journal.last) {
         uint64_t limit = commit_limit(c);
         if (limit <= c->applied)

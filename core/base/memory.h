@@ -16,3 +16,16 @@ ALLOCATOR void *must_zalloc_aligned(size_t bytes);
 ALLOCATOR void *must_realloc(void *memory, size_t bytes);
 ALLOCATOR char *must_strdup(const char *text);
 ALLOCATOR PRINTF_LIKE(1) char *must_format(const char *format, ...);
+
+/* Hints, for which any address will do. */
+static inline void prefetch_to_read(const void *start, size_t bytes)
+{
+    for (size_t at = 0; at < bytes; at += CACHE_LINE_BYTES)
+        __builtin_prefetch((const char *)start + at, 0);
+}
+
+static inline void prefetch_to_write(const void *start, size_t bytes)
+{
+    for (size_t at = 0; at < bytes; at += CACHE_LINE_BYTES)
+        __builtin_prefetch((const char *)start + at, 1);
+}

@@ -33,8 +33,11 @@ struct request *request_enqueue(struct caller *caller, int32_t xid, int32_t opco
                                 .body_bytes = body.size};
     slice_copy(request->body, body);
     request->submission.timeout_ms = caller->timeout_ms;
-    request->submission.request = (struct write_request){
-        caller->session, xid, opcode, request_body(request), caller_identities(caller)};
+    request->submission.request = (struct write_request){.session = caller->session,
+                                                         .cxid = xid,
+                                                         .opcode = opcode,
+                                                         .body = request_body(request),
+                                                         .identities = caller_identities(caller)};
     caller->identities->references++;
 
     *(caller->first != NULL ? &caller->last->next : &caller->first) = request;

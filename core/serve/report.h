@@ -36,12 +36,6 @@ struct request {
     uint8_t body[];
 };
 
-static inline void request_prefetch(const struct request *request, size_t bytes)
-{
-    for (size_t at = 0; at < bytes; at += CACHE_LINE_BYTES)
-        __builtin_prefetch((const char *)request + at);
-}
-
 enum report_kind {
     REPORT_APPLIED,       /* a transaction, with `own` if a client of this member asked for it */
     REPORT_ANSWER,        /* `error` answers `own` */

@@ -60,6 +60,8 @@ void write_admit(struct caller *caller, int32_t xid, int32_t opcode, struct slic
     if (screening.error != ZK_OK) {
         request->submission.request.opcode = OP_DELETE;
         request->submission.request.body = write_stand_in(screening.error);
+    } else if (mode_leads(caller->desk->mode)) {
+        request->submission.request.preview = write_preview(opcode, body);
     }
     if (opcode == OP_CLOSE_SESSION) {
         request->submission.request.body.size = 0;

@@ -7,12 +7,20 @@
 #include "core/base/list.h"
 #include "core/base/slice.h"
 
+/* What a reactor has worked out to spare the leader's thread, for a lone create or setData. */
+struct write_preview {
+    bool is_known; /* and then the path is valid, and is not the root */
+    uint32_t content_crc;
+    uint64_t path_hash;
+};
+
 struct write_request {
     int64_t session;
     int32_t cxid;
     int32_t opcode;
     struct slice body;       /* the client's, less xid and opcode */
     struct slice identities; /* in wire form; null for session requests */
+    struct write_preview preview;
 };
 
 enum submission_kind {
@@ -46,6 +54,11 @@ enum serving_mode {
     SERVING_OBSERVER,
     SERVING_READ_ONLY,
 };
+
+static inline bool mode_leads(enum serving_mode mode)
+{
+    return mode == SERVING_STANDALONE || mode == SERVING_LEADER;
+}
 
 struct session_touch {
     int64_t session;

@@ -17,7 +17,15 @@ enum owner_kind owner_kind_of(struct tree_options options, int64_t owner)
 
 struct node *edit_find(const struct tree *tree, struct slice path)
 {
-    return (struct node *)view_find(tree, tree->sequence, path);
+    path = path_as_stored(path);
+    return edit_find_hash(tree, path, index_hash(path));
+}
+
+/* The index holds the latest life of each path, which is the only one that can be living. */
+struct node *edit_find_hash(const struct tree *tree, struct slice path, uint64_t hash)
+{
+    struct node *node = path.size == 0 ? tree->root : index_find(tree->nodes, path, hash);
+    return node != NULL && node->died == STILL_ALIVE ? node : NULL;
 }
 
 static struct node_version *version_allocate(const struct tree *tree, int32_t data_bytes)
@@ -140,7 +148,7 @@ static void link_owned(struct node **first, struct node *node)
 
 static void enter_in_index(struct tree *tree, struct index *index, struct node *node)
 {
-    uint64_t hash = hash_bytes(node_path(node));
+    uint64_t hash = index_hash(node_path(node));
     count_node(tree, node, 1);
     if (tree->defers_indexing && !node->is_session) {
         index_defer(index, node, hash);

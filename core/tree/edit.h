@@ -15,6 +15,8 @@ struct node_content {
 
 /* The living node at a path, or NULL. */
 struct node *edit_find(const struct tree *tree, struct slice path);
+/* Likewise, for a path as it is stored and its index_hash. */
+struct node *edit_find_hash(const struct tree *tree, struct slice path, uint64_t hash);
 /* The path is free. Adds the root if `parent` is NULL. The parent's Stat is the caller's to update.
  */
 struct node *edit_insert(struct tree *tree, struct node *parent, struct slice path,

@@ -2,7 +2,7 @@
 
 #include "core/tree/node.h"
 
-/* A shard is an array of slots, probed linearly. A slot holds a node's address under 16 bits of
+/* A shard is an array of slots, probed linearly. A slot holds a node's address under 20 bits of
  * its hash. That tag also says where the slot belongs, so neither a probe nor growth touches the
  * nodes that it passes, and a lookup costs one cache line here.
  *
@@ -12,11 +12,14 @@
 typedef uint64_t slot;
 
 enum {
-    TAG_SHIFT = 48,
-    TAG_BITS = 16,
+    ADDRESS_BITS = 48,
+    ALIGNMENT_BITS = 4, /* zero in what malloc gives */
+    TAG_SHIFT = ADDRESS_BITS - ALIGNMENT_BITS,
+    TAG_BITS = 64 - TAG_SHIFT,
     EMPTY = 0,
     REMOVED = 1,
-    SLOTS_PER_LINE = 8
+    SLOTS_PER_LINE = 8,
+    TAIL_BYTES = 2
 };
 
 struct shard_use {
@@ -38,15 +41,16 @@ struct slots {
     size_t count;
 };
 
-static uint64_t packed(const void *address, uint64_t top)
-{
-    ASSERT((uintptr_t)address >> TAG_SHIFT == 0 && top >> TAG_BITS == 0);
-    return (uintptr_t)address | top << TAG_SHIFT;
-}
-
 static void *address_in(uint64_t word)
 {
-    return (void *)(uintptr_t)(word << TAG_BITS >> TAG_BITS);
+    return (void *)(uintptr_t)(word << TAG_BITS >> (TAG_BITS - ALIGNMENT_BITS));
+}
+
+static uint64_t packed(const void *address, uint64_t top)
+{
+    uint64_t word = (uintptr_t)address >> ALIGNMENT_BITS | top << TAG_SHIFT;
+    ASSERT(address_in(word) == address && word >> TAG_SHIFT == top);
+    return word;
 }
 
 static struct slots slots_of(const struct index *index, size_t shard)
@@ -75,8 +79,23 @@ static bool holds(slot held, struct slice path, uint64_t tagged)
     return has_tag(held, tagged) && slice_equal(node_path(address_in(held)), path);
 }
 
+/* Paths that differ only at their very end share a shard. Numbered siblings, which tend to be made
+ * and removed together, so stay within a few pages: in a large index it is the TLB that misses. */
+uint64_t index_hash(struct slice path)
+{
+    uint16_t tail = 0;
+    if (path.size >= TAIL_BYTES) {
+        path.size -= TAIL_BYTES;
+        memcpy(&tail, path.data + path.size, TAIL_BYTES);
+    }
+    uint64_t group = hash_bytes(path);
+    return hash_number(hash_number(group + tail)) >> INDEX_GROUP_BITS << INDEX_GROUP_BITS |
+           (uint16_t)group;
+}
+
 struct index *index_create(struct grace *grace, unsigned shard_bits)
 {
+    ASSERT(shard_bits <= INDEX_GROUP_BITS);
     size_t shard_count = (size_t)1 << shard_bits;
     struct index *index = must_zalloc_aligned(sizeof *index + shard_count * sizeof(uint64_t));
     index->grace = grace;

@@ -5,6 +5,10 @@
 
 #include "core/base/buffer.h"
 
+enum {
+    INDEX_GROUP_BITS = 16
+};
+
 struct grace;
 struct index;
 struct node;
@@ -13,7 +17,10 @@ struct index *index_create(struct grace *grace, unsigned shard_bits);
 /* Calls `visit` on each node, then frees the index. Nothing may be deferred. */
 void index_destroy(struct index *index, void (*visit)(struct node *node));
 
-/* `hash` is hash_bytes of the path. */
+/* The `hash` of the calls below. Its low INDEX_GROUP_BITS are shared by similar paths, so another
+ * table must leave them out. */
+uint64_t index_hash(struct slice path);
+
 struct node *index_find(const struct index *index, struct slice path, uint64_t hash);
 /* For a lookahead: where a lookup would start, and its likely answer. Neither waits for
  * a node. */

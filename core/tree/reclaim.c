@@ -83,7 +83,7 @@ static void unlink_version(struct tree *tree, struct garbage garbage)
 
 static void unlink_from_index(struct index *index, struct node *node)
 {
-    uint64_t hash = hash_bytes(node_path(node));
+    uint64_t hash = index_hash(node_path(node));
     if (index_find(index, node_path(node), hash) != node) {
         struct node *next_life = node->newest->next_life;
         ASSERT(next_life->predecessor == node);

@@ -30,7 +30,7 @@ static bool is_visible(const struct node *node, uint64_t view)
 
 static const struct node *find_life(const struct index *index, uint64_t view, struct slice key)
 {
-    const struct node *node = index_find(index, key, hash_bytes(key));
+    const struct node *node = index_find(index, key, index_hash(key));
     while (node != NULL && node->born > view)
         node = LOAD_ACQUIRE(node->predecessor);
     return node != NULL && is_visible(node, view) ? node : NULL;

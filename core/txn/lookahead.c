@@ -8,18 +8,30 @@
 static uint64_t fetch_slot(const struct tree *tree, struct slice body)
 {
     struct reader r = reader_of(body);
-    uint64_t hash = hash_bytes(reader_slice(&r));
+    uint64_t hash = index_hash(reader_slice(&r));
     index_prefetch(tree->nodes, hash);
     return hash;
 }
 
-void lookahead_add_write(struct lookahead *group, const struct tree *tree, int32_t opcode,
-                         struct slice body)
+static void add_change(struct lookahead *group, const struct tree *tree, int32_t opcode,
+                       struct slice body)
 {
     if (opcode_creates(opcode))
         fetch_slot(tree, body);
     else if (opcode == OP_SET_DATA || opcode == OP_DELETE)
         group->hashes[group->count++] = fetch_slot(tree, body);
+}
+
+void lookahead_add_write(struct lookahead *group, const struct tree *tree,
+                         const struct write_request *request)
+{
+    if (!request->preview.is_known) {
+        add_change(group, tree, request->opcode, request->body);
+        return;
+    }
+    index_prefetch(tree->nodes, request->preview.path_hash);
+    if (request->opcode == OP_SET_DATA)
+        group->hashes[group->count++] = request->preview.path_hash;
 }
 
 void lookahead_add_read(struct lookahead *group, const struct tree *tree, int32_t opcode,
@@ -34,7 +46,7 @@ void lookahead_add_txn(struct lookahead *group, const struct tree *tree, struct 
 {
     struct txn_header header;
     if (txn_decode_header(txn, &header))
-        lookahead_add_write(group, tree, header.type, slice_from(txn, TXN_HEADER_BYTES));
+        add_change(group, tree, header.type, slice_from(txn, TXN_HEADER_BYTES));
 }
 
 void lookahead_fetch(const struct lookahead *group, const struct tree *tree)

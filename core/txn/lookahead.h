@@ -4,6 +4,7 @@
  * Thread: the tree's writer, or a reader inside a section. */
 #pragma once
 
+#include "core/session/submission.h"
 #include "core/tree/tree.h"
 
 enum {
@@ -16,8 +17,8 @@ struct lookahead {
     uint64_t hashes[LOOKAHEAD_REQUESTS];
 };
 
-void lookahead_add_write(struct lookahead *group, const struct tree *tree, int32_t opcode,
-                         struct slice body);
+void lookahead_add_write(struct lookahead *group, const struct tree *tree,
+                         const struct write_request *request);
 void lookahead_add_read(struct lookahead *group, const struct tree *tree, int32_t opcode,
                         struct slice body);
 void lookahead_add_txn(struct lookahead *group, const struct tree *tree, struct slice txn);

@@ -55,8 +55,12 @@ void overlay_applied(struct overlay *overlay, int64_t zxid)
 {
     LIST_EACH (link, &overlay->by_age) {
         struct pending_node *node = CONTAINER_OF(link, struct pending_node, by_age);
-        if (node->zxid > zxid)
+        if (node->zxid > zxid) {
+            /* The next call needs these, and they have had a whole sync in which to go cold. */
+            prefetch_to_read(&node->facts.acl, sizeof(void *));
+            prefetch_to_read(link->next, CACHE_LINE_BYTES + 1);
             break;
+        }
         list_remove(link);
         leave_owner(overlay, node);
         table_remove(&overlay->nodes, &node->by_path);
@@ -80,10 +84,16 @@ void overlay_begin(struct overlay *overlay, int64_t zxid)
         overlay->digest = tree_digest(overlay->tree);
 }
 
+/* Numbered siblings get neighbouring buckets, which share cache lines and do not collide. */
+static uint64_t key_of(struct slice path, uint64_t hash)
+{
+    return path.size < 2 ? hash : hash + 10U * path.data[path.size - 2] + path.data[path.size - 1];
+}
+
 static struct pending_node *find_node(const struct overlay *overlay, struct slice path,
                                       uint64_t hash)
 {
-    for (struct table_link *link = table_find(&overlay->nodes, hash); link != NULL;
+    for (struct table_link *link = table_find(&overlay->nodes, key_of(path, hash)); link != NULL;
          link = table_find_next(link)) {
         struct pending_node *node = CONTAINER_OF(link, struct pending_node, by_path);
         if (slice_equal(pending_path(node), path))
@@ -94,65 +104,80 @@ static struct pending_node *find_node(const struct overlay *overlay, struct slic
 
 bool overlay_has(const struct overlay *overlay, struct slice path)
 {
-    return find_node(overlay, path, hash_bytes(path)) != NULL;
+    return find_node(overlay, path, index_hash(path)) != NULL;
 }
 
-static struct node_facts facts_of(const struct node *node)
+static void copy_facts(struct node_facts *facts, const struct node *node)
 {
-    if (node == NULL)
-        return (struct node_facts){.exists = false};
+    if (node == NULL) {
+        *facts = (struct node_facts){.exists = false};
+        return;
+    }
     const struct node_version *version = node->newest;
-    return (struct node_facts){.exists = true,
-                               .stat = version->stat,
-                               .next_suffix = version->stat.cversion,
-                               .data_bytes = GREATER(version->data_bytes, 0),
-                               .content_crc = version->content_crc,
-                               .digest_share = version->digest_share,
-                               .owner = node_owner(node),
-                               .acl = acl_retain(version->acl)};
+    facts->exists = true;
+    facts->stat = version->stat;
+    facts->next_suffix = version->stat.cversion;
+    facts->data_bytes = GREATER(version->data_bytes, 0);
+    facts->content_crc = version->content_crc;
+    facts->digest_share = version->digest_share;
+    facts->owner = node_owner(node);
+    facts->acl = acl_retain(version->acl);
 }
 
-struct pending_node *overlay_at(struct overlay *overlay, struct slice path)
+struct pending_node *overlay_at_hash(struct overlay *overlay, struct slice path, uint64_t hash)
 {
-    path = path_as_stored(path);
-    uint64_t hash = hash_bytes(path);
     struct pending_node *node = find_node(overlay, path, hash);
     if (node != NULL) {
         list_remove(&node->by_age);
     } else {
         node = must_alloc(sizeof *node + path.size);
         node->by_owner = (struct list){0};
-        node->facts = facts_of(edit_find(overlay->tree, path));
+        copy_facts(&node->facts, edit_find_hash(overlay->tree, path, hash));
         node->path_bytes = path.size;
         slice_copy(node->path, path);
-        table_insert(&overlay->nodes, &node->by_path, hash);
+        table_insert(&overlay->nodes, &node->by_path, key_of(path, hash));
     }
     node->zxid = overlay->zxid;
     list_append(&overlay->by_age, &node->by_age);
     return node;
 }
 
-/* Takes over the reference to the new facts' ACL, and leaves the old one's to the caller. */
-static void replace_facts(struct overlay *overlay, struct pending_node *node,
-                          const struct node_facts *facts)
+struct pending_node *overlay_at(struct overlay *overlay, struct slice path)
+{
+    path = path_as_stored(path);
+    return overlay_at_hash(overlay, path, index_hash(path));
+}
+
+static void uncount(struct overlay *overlay, struct pending_node *node)
 {
     leave_owner(overlay, node);
     overlay->digest -= node->facts.digest_share;
-    node->facts = *facts;
+}
+
+static void count(struct overlay *overlay, struct pending_node *node)
+{
     overlay->digest += node->facts.digest_share;
-    if (facts->exists && owner_kind_of(overlay->tree->options, facts->owner) == OWNER_SESSION)
+    if (owner_kind_of(overlay->tree->options, node->facts.owner) == OWNER_SESSION)
         join_owner(overlay, node);
 }
 
-void overlay_set(struct overlay *overlay, struct pending_node *node, struct node_facts facts)
+struct node_facts *overlay_open(struct overlay *overlay, struct pending_node *node)
 {
-    struct undo_step step = {node, node->facts};
-    buffer_append(&overlay->undo, slice_of(&step, sizeof step));
-    facts.digest_share =
-        facts.exists ? digest_share(pending_path(node), facts.content_crc, &facts.stat, facts.owner)
-                     : 0;
-    acl_retain(facts.acl);
-    replace_facts(overlay, node, &facts);
+    struct undo_step *step = (void *)buffer_extend(&overlay->undo, sizeof *step);
+    step->node = node;
+    step->facts = node->facts;
+    acl_retain(node->facts.acl);
+    uncount(overlay, node);
+    return &node->facts;
+}
+
+void overlay_close(struct overlay *overlay, struct pending_node *node)
+{
+    struct node_facts *facts = &node->facts;
+    facts->digest_share = facts->exists ? digest_share(pending_path(node), facts->content_crc,
+                                                       &facts->stat, facts->owner)
+                                        : 0;
+    count(overlay, node);
 }
 
 static const struct undo_step *take_last_step(struct overlay *overlay)
@@ -173,7 +198,9 @@ void overlay_undo(struct overlay *overlay)
 {
     for (const struct undo_step *step; (step = take_last_step(overlay)) != NULL;) {
         acl_release(overlay->tree, step->node->facts.acl);
-        replace_facts(overlay, step->node, &step->facts);
+        uncount(overlay, step->node);
+        step->node->facts = step->facts;
+        count(overlay, step->node);
     }
 }
 

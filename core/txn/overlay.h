@@ -12,7 +12,7 @@ struct node_facts {
     int32_t next_suffix; /* goes on past overflow, where stat.cversion sticks */
     int32_t data_bytes;
     uint32_t content_crc;
-    uint32_t digest_share; /* overlay_set fills it */
+    uint32_t digest_share; /* overlay_close fills it */
     int64_t owner;
     struct acl *acl;
 };
@@ -49,7 +49,12 @@ void overlay_undo(struct overlay *overlay);
 
 /* Never NULL, and valid through this transaction. */
 struct pending_node *overlay_at(struct overlay *overlay, struct slice path);
-void overlay_set(struct overlay *overlay, struct pending_node *node, struct node_facts facts);
+/* Likewise, for a path that is not the root and whose index_hash is known. */
+struct pending_node *overlay_at_hash(struct overlay *overlay, struct slice path, uint64_t hash);
+/* A node's facts may change between these two. They hold a reference to their ACL. Those of a node
+ * that does not exist are zero. */
+struct node_facts *overlay_open(struct overlay *overlay, struct pending_node *node);
+void overlay_close(struct overlay *overlay, struct pending_node *node);
 bool overlay_has(const struct overlay *overlay, struct slice path);
 /* One of the session's ephemeral nodes that the overlay has changed, or NULL. */
 struct pending_node *overlay_any_owned(const struct overlay *overlay, int64_t session);

@@ -85,13 +85,31 @@ static int32_t fix_up_acl(const struct preparation *job, struct slice acl)
                       &p->scratch_acl);
 }
 
-static void set_with_fixed_acl(const struct preparation *job, struct pending_node *node,
-                               struct node_facts facts)
+static void take_fixed_acl(const struct preparation *job, struct node_facts *facts)
 {
-    struct overlay *overlay = overlay_of(job);
-    facts.acl = acl_intern(overlay->tree, buffer_slice(&job->preparer->scratch_acl));
-    overlay_set(overlay, node, facts);
-    acl_release(overlay->tree, facts.acl);
+    struct tree *tree = overlay_of(job)->tree;
+    acl_release(tree, facts->acl);
+    facts->acl = acl_intern(tree, buffer_slice(&job->preparer->scratch_acl));
+}
+
+/* These three take the path and data of the operation itself, which a preview may have seen. */
+
+static bool own_path_is_valid(const struct preparation *job, struct slice path)
+{
+    return job->request->preview.is_known || path_is_valid(path);
+}
+
+static struct pending_node *own_node(const struct preparation *job, struct slice path)
+{
+    const struct write_preview *preview = &job->request->preview;
+    return preview->is_known ? overlay_at_hash(overlay_of(job), path, preview->path_hash)
+                             : overlay_at(overlay_of(job), path);
+}
+
+static uint32_t own_content_crc(const struct preparation *job, struct slice path, struct slice data)
+{
+    const struct write_preview *preview = &job->request->preview;
+    return preview->is_known ? preview->content_crc : digest_content(path, data);
 }
 
 static int32_t check_has_parent(struct slice path)
@@ -104,8 +122,7 @@ static int32_t check_has_parent(struct slice path)
 static struct slice path_to_create(const struct preparation *job, const struct write_op *op,
                                    const struct pending_node *parent)
 {
-    if (op->mode != CREATE_SEQUENTIAL && op->mode != CREATE_EPHEMERAL_SEQUENTIAL &&
-        op->mode != CREATE_TTL_SEQUENTIAL)
+    if (!mode_is_sequential(op->mode))
         return op->path;
     struct buffer *path = &job->preparer->scratch_path;
     path->size = 0;
@@ -128,37 +145,39 @@ static int32_t prepare_create(const struct preparation *job, const struct write_
     struct overlay *overlay = overlay_of(job);
     REQUIRE_OK(create_check_form(op, overlay->tree->options.extended_types));
     REQUIRE_OK(prepare_check_session(job, mode_is_ephemeral(op->mode)));
-    REQUIRE_OK(check_has_parent(op->path));
+    if (!job->request->preview.is_known)
+        REQUIRE_OK(check_has_parent(op->path));
     REQUIRE_OK(fix_up_acl(job, op->acl));
     struct pending_node *parent = overlay_at(overlay, path_parent(op->path));
     REQUIRE_OK(check_access(job, parent, PERM_CREATE));
     struct slice path = path_to_create(job, op, parent);
-    REQUIRE(path_is_valid(path), ZK_BAD_ARGUMENTS);
-    struct pending_node *node = overlay_at(overlay, path);
+    REQUIRE(own_path_is_valid(job, path), ZK_BAD_ARGUMENTS);
+    struct pending_node *node = own_node(job, path);
     REQUIRE(!node->facts.exists, ZK_NODE_EXISTS);
     REQUIRE(kind_of(job, parent) != OWNER_SESSION, ZK_NO_CHILDREN_FOR_EPHEMERALS);
     REQUIRE_OK(check_quota(job, path, 1, (int64_t)op->data.size));
 
-    struct node_facts above = parent->facts;
-    above.next_suffix = wrapping_next(above.next_suffix);
-    above.stat.child_count++;
-    stat_add_child(&above.stat, above.next_suffix, job->context->zxid);
-    overlay_set(overlay, parent, above);
-    set_with_fixed_acl(job, node,
-                       (struct node_facts){
-                           .exists = true,
-                           .stat = stat_of_new_node(job->context->zxid, job->context->time_ms),
-                           .data_bytes = (int32_t)op->data.size,
-                           .content_crc = digest_content(path, op->data),
-                           .owner = owner_to_create(job, op),
-                       });
+    struct node_facts *above = overlay_open(overlay, parent);
+    above->next_suffix = wrapping_next(above->next_suffix);
+    above->stat.child_count++;
+    stat_add_child(&above->stat, above->next_suffix, job->context->zxid);
+    overlay_close(overlay, parent);
+
+    struct node_facts *facts = overlay_open(overlay, node);
+    facts->exists = true;
+    facts->stat = stat_of_new_node(job->context->zxid, job->context->time_ms);
+    facts->data_bytes = (int32_t)op->data.size;
+    facts->content_crc = own_content_crc(job, path, op->data);
+    facts->owner = owner_to_create(job, op);
+    take_fixed_acl(job, facts);
+    overlay_close(overlay, node);
 
     put_slice(job->txn, path);
     put_slice(job->txn, op->data);
     buffer_append(job->txn, buffer_slice(&job->preparer->scratch_acl));
     if (op->type == OP_CREATE || op->type == OP_CREATE2)
         put_bool(job->txn, mode_is_ephemeral(op->mode));
-    put_i32(job->txn, above.next_suffix);
+    put_i32(job->txn, above->next_suffix);
     if (op->type == OP_CREATE_TTL)
         put_i64(job->txn, op->ttl_ms);
     return ZK_OK;
@@ -168,11 +187,15 @@ void prepare_removal(const struct preparation *job, struct pending_node *node)
 {
     struct overlay *overlay = overlay_of(job);
     struct pending_node *parent = overlay_at(overlay, path_parent(pending_path(node)));
-    struct node_facts above = parent->facts;
-    above.stat.child_count--;
-    above.stat.pzxid = GREATER(above.stat.pzxid, job->context->zxid);
-    overlay_set(overlay, parent, above);
-    overlay_set(overlay, node, (struct node_facts){.exists = false});
+    struct node_facts *above = overlay_open(overlay, parent);
+    above->stat.child_count--;
+    above->stat.pzxid = GREATER(above->stat.pzxid, job->context->zxid);
+    overlay_close(overlay, parent);
+
+    struct node_facts *facts = overlay_open(overlay, node);
+    acl_release(overlay->tree, facts->acl);
+    *facts = (struct node_facts){.exists = false};
+    overlay_close(overlay, node);
 }
 
 static int32_t remove_if_childless(const struct preparation *job, struct pending_node *node)
@@ -207,13 +230,13 @@ int32_t prepare_reaping(const struct preparation *job, struct slice path)
 static void replace_data(const struct preparation *job, struct pending_node *node,
                          struct slice data, int32_t version)
 {
-    struct node_facts facts = node->facts;
-    facts.stat.version = version;
-    facts.stat.mzxid = job->context->zxid;
-    facts.stat.mtime_ms = job->context->time_ms;
-    facts.data_bytes = (int32_t)data.size;
-    facts.content_crc = digest_content(pending_path(node), data);
-    overlay_set(overlay_of(job), node, facts);
+    struct node_facts *facts = overlay_open(overlay_of(job), node);
+    facts->stat.version = version;
+    facts->stat.mzxid = job->context->zxid;
+    facts->stat.mtime_ms = job->context->time_ms;
+    facts->data_bytes = (int32_t)data.size;
+    facts->content_crc = own_content_crc(job, pending_path(node), data);
+    overlay_close(overlay_of(job), node);
     put_slice(job->txn, path_as_shown(pending_path(node)));
     put_slice(job->txn, data);
     put_i32(job->txn, version);
@@ -221,7 +244,7 @@ static void replace_data(const struct preparation *job, struct pending_node *nod
 
 static int32_t prepare_set_data(const struct preparation *job, const struct write_op *op)
 {
-    struct pending_node *node = overlay_at(overlay_of(job), op->path);
+    struct pending_node *node = own_node(job, op->path);
     REQUIRE_OK(check_access(job, node, PERM_WRITE));
     REQUIRE_OK(check_quota(job, op->path, 0, (int64_t)op->data.size - node->facts.data_bytes));
     REQUIRE(version_matches(op->version, node->facts.stat.version), ZK_BAD_VERSION);
@@ -243,12 +266,13 @@ static int32_t prepare_set_acl(const struct preparation *job, const struct write
     struct pending_node *node = overlay_at(overlay_of(job), op->path);
     REQUIRE_OK(check_access(job, node, PERM_ADMIN));
     REQUIRE(version_matches(op->version, node->facts.stat.aversion), ZK_BAD_VERSION);
-    struct node_facts facts = node->facts;
-    facts.stat.aversion = wrapping_next(facts.stat.aversion);
-    set_with_fixed_acl(job, node, facts);
+    struct node_facts *facts = overlay_open(overlay_of(job), node);
+    facts->stat.aversion = wrapping_next(facts->stat.aversion);
+    take_fixed_acl(job, facts);
+    overlay_close(overlay_of(job), node);
     put_slice(job->txn, op->path);
     buffer_append(job->txn, buffer_slice(&job->preparer->scratch_acl));
-    put_i32(job->txn, facts.stat.aversion);
+    put_i32(job->txn, facts->stat.aversion);
     return ZK_OK;
 }
 
@@ -269,7 +293,7 @@ int32_t prepare_op(const struct preparation *job, const struct write_op *op)
     REQUIRE_OK(prepare_check_session(job, false));
     if (op->type == OP_DELETE)
         return prepare_delete(job, op);
-    REQUIRE(path_is_valid(op->path), ZK_BAD_ARGUMENTS);
+    REQUIRE(own_path_is_valid(job, op->path), ZK_BAD_ARGUMENTS);
     if (op->type == OP_SET_DATA)
         return prepare_set_data(job, op);
     return op->type == OP_SET_ACL ? prepare_set_acl(job, op) : prepare_check(job, op);

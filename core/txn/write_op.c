@@ -1,7 +1,7 @@
 #include "core/txn/write_op.h"
 
 #include "core/acl/access.h"
-#include "core/tree/node.h"
+#include "core/tree/digest.h"
 
 void write_op_read(struct reader *r, int32_t opcode, struct write_op *op)
 {
@@ -123,6 +123,21 @@ struct write_screening write_screen(int32_t opcode, struct slice body, bool ttl_
         screening.error = ZK_MARSHALLING_ERROR;
     screening.creates_ephemeral &= screening.error == ZK_OK;
     return screening;
+}
+
+struct write_preview write_preview(int32_t opcode, struct slice body)
+{
+    struct write_preview unknown = {.is_known = false};
+    if (!opcode_creates(opcode) && opcode != OP_SET_DATA)
+        return unknown;
+    struct reader r = reader_of(body);
+    struct write_op op;
+    write_op_read(&r, opcode, &op);
+    if (mode_is_sequential(op.mode) || op.path.size == 1 || !path_is_valid(op.path))
+        return unknown;
+    return (struct write_preview){.is_known = true,
+                                  .content_crc = digest_content(op.path, op.data),
+                                  .path_hash = index_hash(op.path)};
 }
 
 struct slice write_stand_in(int32_t error)

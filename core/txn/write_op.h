@@ -3,6 +3,7 @@
  * Memory: slices point into the request. */
 #pragma once
 
+#include "core/session/submission.h"
 #include "core/wire/protocol.h"
 #include "core/wire/reader.h"
 
@@ -38,6 +39,12 @@ static inline bool mode_is_ephemeral(int32_t mode)
 /* The checks of a create that need no tree. Returns a zk_error. */
 int32_t create_check_form(const struct write_op *op, bool ttl_enabled);
 
+static inline bool mode_is_sequential(int32_t mode)
+{
+    return mode == CREATE_SEQUENTIAL || mode == CREATE_EPHEMERAL_SEQUENTIAL ||
+           mode == CREATE_TTL_SEQUENTIAL;
+}
+
 struct write_screening {
     /* Not ZK_OK: the request must be refused with this code, and not be forwarded as it is. */
     int32_t error;
@@ -45,6 +52,8 @@ struct write_screening {
 };
 
 struct write_screening write_screen(int32_t opcode, struct slice body, bool ttl_enabled);
+/* For a write that has passed its screening. */
+struct write_preview write_preview(int32_t opcode, struct slice body);
 /* The body of a delete that every leader refuses. It takes a screened request's place, since a
  * refusal too has a zxid and a place in the order. */
 struct slice write_stand_in(int32_t error);

@@ -10,7 +10,7 @@
 
 enum {
     /* Then the ring is looked at again, so a finished write waits no longer than this many take. */
-    SUBMISSIONS_PER_TURN = 512,
+    SUBMISSIONS_PER_TURN = 256,
     /* Large requests can be slow to check, so after each of them the clock has a say too. */
     HEAVY_REQUEST_BYTES = 2048,
     ADMISSION_US = 20000,

@@ -7,7 +7,7 @@
 enum {
     REQUEST_SLOTS = 32768,
     TOUCH_SLOTS = 4,
-    PREFETCHED_BYTES = sizeof(struct request) + 3 * CACHE_LINE_BYTES,
+    PREFETCHED_BYTES = 5 * CACHE_LINE_BYTES,
     /* Past this no more writes are admitted, until the slowest reactor has caught up. */
     MOST_STREAM_BYTES = 64 << 20,
     /* A reactor with nothing to send is left asleep until it holds back this much garbage. */
@@ -90,10 +90,8 @@ _Static_assert((int)REQUESTS_PER_VISIT <= LOOKAHEAD_REQUESTS, "a visit must fit 
 static void look_ahead(const struct gateway *gateway)
 {
     struct lookahead group = {.count = 0};
-    for (size_t i = 0; i < gateway->batch_count; i++) {
-        const struct write_request *request = &gateway->batch[i]->submission.request;
-        lookahead_add_write(&group, gateway->tree, request->opcode, request->body);
-    }
+    for (size_t i = 0; i < gateway->batch_count; i++)
+        lookahead_add_write(&group, gateway->tree, &gateway->batch[i]->submission.request);
     lookahead_fetch(&group, gateway->tree);
 }
 
@@ -104,11 +102,11 @@ static void visit_next_lane(struct gateway *gateway)
     gateway->batch_count = gateway->batch_taken = 0;
     for (struct request *request;
          gateway->batch_count < REQUESTS_PER_VISIT && (request = channel_take(requests)) != NULL;) {
-        request_prefetch(request, PREFETCHED_BYTES);
+        prefetch_to_write(request, sizeof(struct submission));
+        prefetch_to_read(&request->caller, PREFETCHED_BYTES);
         gateway->batch[gateway->batch_count++] = request;
     }
-    bool prepares = gateway->mode == SERVING_LEADER || gateway->mode == SERVING_STANDALONE;
-    if (gateway->batch_count > 1 && prepares)
+    if (gateway->batch_count > 1 && mode_leads(gateway->mode))
         look_ahead(gateway);
 }
 

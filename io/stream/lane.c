@@ -26,7 +26,7 @@ void lane_catch_up(struct lane *lane, struct desk *desk)
         for (size_t i = 0; i < count; i++) {
             reports[i] = stream_take(&lane->cursor);
             if (reports[i]->own != NULL && reports[i]->desk == desk->index)
-                request_prefetch(reports[i]->own, sizeof(struct request));
+                prefetch_to_write(reports[i]->own, sizeof(struct request));
         }
         for (size_t i = 0; i < count; i++)
             desk_report(desk, reports[i]);

@@ -127,7 +127,9 @@ static struct submission *upgrade(struct gateway *gateway, struct request *write
     request->submission = (struct submission){
         .kind = SUBMIT_WRITE,
         .timeout_ms = write->submission.timeout_ms,
-        .request = {session, 0, OP_CREATE_SESSION, slice_of(request->body, sizeof(int32_t))},
+        .request = {.session = session,
+                    .opcode = OP_CREATE_SESSION,
+                    .body = slice_of(request->body, sizeof(int32_t))},
     };
     session_tracker_remove(gateway->local_sessions, session);
     gateway->after_upgrade = write;

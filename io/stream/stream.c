@@ -5,7 +5,7 @@ enum {
     NEXT_CHUNK = 0,
     /* The other side's core holds these lines, and each entry's place depends on the last. */
     PREFETCH_DISTANCE_BYTES = 1024,
-    PREFETCHED_LINES = 4,
+    PREFETCHED_BYTES = 5 * CACHE_LINE_BYTES,
 };
 
 struct stream_chunk {
@@ -20,12 +20,6 @@ struct stream_entry {
     size_t bytes;
     struct report report;
 };
-
-static void prefetch_beyond(const struct stream_entry *entry)
-{
-    for (int line = 0; line < PREFETCHED_LINES; line++)
-        __builtin_prefetch((const char *)entry + PREFETCH_DISTANCE_BYTES + line * CACHE_LINE_BYTES);
-}
 
 static struct stream_chunk *add_chunk(struct stream *stream, size_t least_bytes)
 {
@@ -66,7 +60,7 @@ static struct stream_entry *make_room(struct stream *stream, size_t bytes)
         chunk->next = add_chunk(stream, bytes + sizeof(size_t));
     }
     struct stream_entry *entry = (void *)(stream->newest->bytes + stream->newest_bytes);
-    prefetch_beyond(entry);
+    prefetch_to_write((const char *)entry + PREFETCH_DISTANCE_BYTES, PREFETCHED_BYTES);
     entry->bytes = bytes;
     stream->newest_bytes += bytes;
     stream->appended++;
@@ -126,7 +120,7 @@ const struct report *stream_take(struct stream_cursor *cursor)
         cursor->offset = 0;
     }
     const struct stream_entry *entry = (const void *)(cursor->chunk->bytes + cursor->offset);
-    prefetch_beyond(entry);
+    prefetch_to_read((const char *)entry + PREFETCH_DISTANCE_BYTES, PREFETCHED_BYTES);
     cursor->offset += entry->bytes;
     cursor->taken++;
     return &entry->report;

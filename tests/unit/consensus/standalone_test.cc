@@ -37,6 +37,23 @@ TEST_F(Standalone, AnswersInOrderAndOnlyWhatIsDurable)
     EXPECT_TRUE(consensus_has_room(c));
 }
 
+TEST_F(Standalone, AnswersALargeBatchInSlicesWithoutBeingWoken)
+{
+    start();
+    open_session(7);
+    answered.clear();
+    hold_log = true;
+    std::vector<const Request *> sent;
+    while (sent.size() < 1000)
+        sent.push_back(&submit(SUBMIT_WRITE, 7, OP_CREATE, create_body("/a")));
+    consensus_log_durable(c, durable = appended);
+    consensus_flush(c);
+    EXPECT_GT(answered.size(), 0U);
+    EXPECT_LT(answered.size(), sent.size());
+    turn();
+    EXPECT_EQ(answered, sent);
+}
+
 TEST_F(Standalone, ExpiresManySessionsABatchAtATime)
 {
     history = first_epoch(10000);

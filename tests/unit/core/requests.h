@@ -10,6 +10,7 @@ extern "C" {
 #include "core/tree/view.h"
 #include "core/txn/apply.h"
 #include "core/txn/prepare.h"
+#include "core/txn/write_op.h"
 }
 
 inline slice bytes_of(const std::string &text)
@@ -118,6 +119,7 @@ struct Leader {
     std::deque<std::string> open;
     txn_outcome outcome{};
     int64_t zxid = 0;
+    bool previews = true; // as for its own clients; a forwarded request has none
 
     Leader()
     {
@@ -146,7 +148,10 @@ struct Leader {
 
     int32_t prepare(const Op &op, int64_t session = 1)
     {
-        return prepare({session, 0, op.opcode, bytes_of(op.body), SLICE_NULL});
+        write_request request{session, 0, op.opcode, bytes_of(op.body), SLICE_NULL};
+        if (previews && write_screen(op.opcode, request.body, true).error == ZK_OK)
+            request.preview = write_preview(op.opcode, request.body);
+        return prepare(request);
     }
 
     // The outcome's paths are in the tree, so they outlast the transaction's bytes.

@@ -229,6 +229,26 @@ TEST(Tree, AgreesWithTheModelAtEveryViewAndPin)
     }
 }
 
+TEST(Tree, APreviewChangesNoTransaction)
+{
+    Leader own, forwarded;
+    forwarded.previews = false;
+    const std::string paths[] = {"/",     "",     "a",    "/a",   "/a/",     "/a/b",
+                                 "/a//b", "/a/.", "/a/é", "/b/c", "/a/\x7f", {"/a\0", 3}};
+    int accepted = 0;
+    for (const std::string &path : paths) {
+        for (const Op &op : {create_op(path, "one"), set_op(path, "two"), create_op(path, ""),
+                             create_op(path, "three", CREATE_SEQUENTIAL)}) {
+            accepted += own.prepare(op) == ZK_OK;
+            forwarded.prepare(op);
+            ASSERT_EQ(own.open.back(), forwarded.open.back()) << path;
+        }
+    }
+    EXPECT_GT(accepted, 10);
+    while (!own.open.empty())
+        ASSERT_EQ(own.commit(), APPLY_OK);
+}
+
 TEST(Tree, ReplayOverALaterImageEndsExact)
 {
     for (unsigned seed = 0; seed < 60 && !HasFailure(); seed++) {
