@@ -53,8 +53,15 @@ static const char *judge(struct consensus *c, enum apply_status status, int64_t 
     if (status == APPLY_DOES_NOT_FIT)
         return "does not fit the tree";
     /* Two Paddocks encode every path alike. */
-    if (status == APPLY_DIGEST_NOT_PORTABLE && !trusted)
+    if (status == APPLY_DIGEST_NOT_PORTABLE && !trusted) {
+        if (!c->warned_of_charset)
+            log_warn("The digest after 0x%" PRIx64 " is not the one that its leader gave; not "
+                     "counting it, since some path is not ASCII and that leader may be a ZooKeeper "
+                     "with another charset",
+                     zxid);
+        c->warned_of_charset = true;
         return NULL;
+    }
 
     int64_t count = ++c->counters.digest_mismatches;
     if (trusted)

@@ -88,6 +88,7 @@ struct consensus {
     int64_t outage_began_ms;
     int64_t broadcast_began_ms;
     int failed_attempts; /* to lead or to follow, since the last broadcast */
+    bool warned_of_charset;
 
     int64_t accepted_epoch; /* both as stored */
     int64_t current_epoch;

@@ -4,7 +4,9 @@
 enum {
     /* Reactors answer one slice of a synced batch while the next is applied. Taken whole, a batch
      * would pass from thread to thread with all the others idle. */
-    COMMITS_PER_FLUSH = 256
+    LEAST_COMMITS_PER_FLUSH = 256,
+    /* Under a backlog the slices grow, since learners' requests are taken as fast as they come. */
+    MOST_SLICES = 16,
 };
 
 static int64_t next_zxid(const struct consensus *c)
@@ -152,7 +154,8 @@ static bool commit_next(struct consensus *c)
 
 void broadcast_commit(struct consensus *c)
 {
-    uint64_t budget_end = c->applied + COMMITS_PER_FLUSH;
+    uint64_t slice = GREATER((c->journal.last - c->applied) / MOST_SLICES, LEAST_COMMITS_PER_FLUSH);
+    uint64_t budget_end = c->applied + LESSER(slice, APPLY_BUDGET_TXNS);
     while (c->applied < c->journal.last) {
         uint64_t limit = commit_limit(c);
         if (limit <= c->applied)
