@@ -165,8 +165,8 @@ def test_an_interrupted_run_cleans_up(shared, watcher, arguments):
 
 
 def test_idle_sessions_are_kept_alive(shared, watcher):
-    with held(shared.address, "watches -c 3 -n 3 --session-timeout 3000") as process:
-        bench(shared.address, "abandon -c 1 --session-timeout 3500")
+    with held(shared.address, "watches -c 3 -n 3 --session-timeout 6000") as process:
+        bench(shared.address, "abandon -c 1 --session-timeout 6500")
         assert result(process)["watches"] == 3
 
 

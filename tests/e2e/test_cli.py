@@ -23,7 +23,8 @@ folder_numbers = itertools.count()
     scope="module", params=[pytest.param(PADDOCK, marks=pytest.mark.sanitize), ZOOKEEPER]
 )
 def server(module_lab, request):
-    settings = {"extendedTypesEnabled": True, "enforceQuota": True}
+    # Completion gives up after two seconds, which one slow sync could use up.
+    settings = {"extendedTypesEnabled": True, "enforceQuota": True, "forceSync": "no"}
     return module_lab.standalone(request.param, settings)
 
 

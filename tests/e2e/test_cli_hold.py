@@ -159,7 +159,7 @@ def test_program_is_stopped_if_its_node_is_deleted(cli, client):
 def test_waiter_whose_session_expires_queues_again(cli, client):
     holder = cli.spawn("holder", "lock", "/again", *until_file("go"))
     wait_output(holder, "started")
-    waiter = cli.spawn("waiter", "--session-timeout", 2, "lock", "/again", "--", "echo", "ran")
+    waiter = cli.spawn("waiter", "--session-timeout", 6, "lock", "/again", "--", "echo", "ran")
     wait_until(lambda: len(queue(client, "/again")) == 2, "the waiter")
     waiter.signal(signal.SIGSTOP)
     wait_until(lambda: len(queue(client, "/again")) == 1, "its session to expire")

@@ -49,7 +49,7 @@ def test_status_finds_every_member_from_one(lab):
 
 @pytest.mark.sanitize
 def test_leadership_goes_to_the_member_named(lab):
-    ensemble = lab.ensemble(4, observers=1)
+    ensemble = lab.ensemble(4, {"tickTime": 4000}, observers=1)  # a hand-over has one tick
     writer = lab.writer(ensemble.servers)
     for asked, wanted in [(1, 1), (1, 2), (4, 3), (3, 1), (2, 1)]:
         cli = Cli(lab, ensemble.servers[asked - 1].address)

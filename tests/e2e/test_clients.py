@@ -33,9 +33,9 @@ def test_the_java_shell(lab):
         ("create -s -e /app/n-", "Created /app/n-0000000000"),
         ("create -c /box", "Created /box"),
         ("create -t 600000 /ttl", "Created /ttl"),
+        ("ls /app", "[n-0000000000]"),  # before any watch, whose event could split the line
         ("get -s -w /app", "numChildren = 1"),
         ("set /app world", "type:NodeDataChanged path:/app"),
-        ("ls /app", "[n-0000000000]"),
         ("getEphemerals /app", "[/app/n-0000000000]"),
         ("set -v 7 /app x", "version No is not valid : /app"),
         ("addWatch -m PERSISTENT_RECURSIVE /box", ""),

@@ -57,7 +57,7 @@ def test_markup_in_names_and_data_stays_text(browser, server, client):
         wait_for_text(browser, selector, path)
     assert any(path in evidence for evidence in texts(browser, ".evidence"))
     wait_for_text(browser, "#children .name", NAME)
-    browser.find_element("css selector", "#children a").click()
+    browser.execute_script("document.querySelector('#children a').click()")
     wait_for_text(browser, "#node pre", DATA)
     assert texts(browser, "#trail a") == ["root", NAME]
     assert texts(browser, "main img, main script, #planted") == []

@@ -1,8 +1,10 @@
 """paddock doctor: each finding is provoked on a live server, and a healthy ensemble gets none."""
 
+import errno
 import json
 import os
 import resource
+import socket
 import subprocess
 import tempfile
 import threading
@@ -142,7 +144,7 @@ def test_huge_child_list(lab):
 
 
 def test_node_rewritten_now_but_not_over_its_life(lab):
-    server = lab.standalone()
+    server = lab.standalone(settings={"forceSync": "no"})  # the disk must not set the rate
     client = server.connect()
     client.create("/beat")
     client.run_all([op.set_data("/beat", b"")] * 30)
@@ -208,6 +210,11 @@ def test_lagging_member(lab):
     assert evidence.startswith("member 4: 12")
 
 
+def refuses(port):
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == errno.ECONNREFUSED
+
+
 def test_unstable_leader_then_lost_members(lab):
     ensemble = lab.ensemble(5, observers=1)
     assert "even-voters" in (found := findings(lab, ensemble.hosts))
@@ -221,6 +228,7 @@ def test_unstable_leader_then_lost_members(lab):
 
     ensemble.servers[3].kill()
     ensemble.leader()
+    wait_until(lambda: refuses(ensemble.servers[3].port), "the kernel to close the dead port")
     (evidence,) = findings(lab, ensemble.servers[0].address)["member-down"]
     assert evidence == f"member 4: {ensemble.servers[3].address}: Connection refused"
     ensemble.servers[2].kill()

@@ -22,6 +22,7 @@ def assert_no_service(ensemble):
 def finish(ensemble, writer):
     ensemble.start()
     writer.wait_progress()
+    ensemble.leader()
     writer.verify(ensemble.servers)
     assert_same_trees(ensemble.servers, replayed_own_files=True)
 
@@ -151,7 +152,10 @@ def strand_a_write_on_the_leader(ensemble):
     for server in followers:
         server.pause()
     client.send(op.create("/stranded"))
-    wait_until(lambda: b"/stranded" in leader.files("log.*")[-1].read_bytes(), "the log write")
+    wait_until(
+        lambda: any(b"/stranded" in log.read_bytes() for log in leader.files("log.*")),
+        "the log write",
+    )
     for server in leader, *followers:
         server.kill()
     return leader, followers

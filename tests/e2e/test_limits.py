@@ -70,7 +70,7 @@ def modest_client(server):
 @pytest.fixture
 def server(lab):
     """Fails the test if the modest client suffers, or the memory does not come back."""
-    made = lab.server(properties={"zookeeper.nio.sessionlessCnxnTimeout": 1500})
+    made = lab.server(properties={"zookeeper.nio.sessionlessCnxnTimeout": 4000})
     made.wrapper = ["prlimit", f"--data={MEMORY_CAP_BYTES}"]
     made.env["MALLOC_CONF"] = "dirty_decay_ms:100"  # sooner than usual, to spare the wait
     made.start()
@@ -216,6 +216,7 @@ def test_senders_of_a_byte_at_a_time_are_served(server):
 def test_a_declared_length_reserves_nothing(server, client, many_files):
     for _ in range(MEMORY_CAP_BYTES // MIB + 200):
         server.connect().send_bytes(i32(MAX_FRAME) + b"start")
+        client.run(op.ping())
     huge = i32(2**31 - 1)
     for request in (
         op.Request(Code.CREATE, huge),

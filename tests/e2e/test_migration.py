@@ -40,6 +40,7 @@ def test_members_are_swapped_there_and_back_under_writes(lab, voters, observers)
             assert_same_trees(ensemble.servers)
         swap(leader, kind)
         write_through_all(seed=-len(kind))
+        ensemble.leader()
         with writer.held():
             assert_same_trees(ensemble.servers)
     writer.verify(ensemble.servers)

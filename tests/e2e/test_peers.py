@@ -167,7 +167,8 @@ def test_a_name_is_looked_up_again_when_its_member_moves(lab):
 
 
 @pytest.mark.sanitize
-def test_a_member_far_behind_is_sent_a_snapshot_while_writes_go_on(lab, ensemble):
+def test_a_member_far_behind_is_sent_a_snapshot_while_writes_go_on(lab):
+    ensemble = lab.ensemble(3, {"syncLimit": 60})  # 80 MB can keep a slow disk busy for long
     leader, (late, steady) = ensemble.leader(), ensemble.followers()
     late.kill()
     client = leader.connect()
@@ -249,7 +250,7 @@ def test_a_member_that_has_diverged_stops_and_stays_out(ensemble):
     client.create("/fact", b"true")
     assert_same_trees(ensemble.servers)
     client.sync()
-    log = odd.files("log.*")[-1]
+    log = wait_until(lambda: odd.files("log.*"), "a log")[-1]
     # With a transaction left to fetch, it would find out before it has started.
     wait_until(lambda: disk.log_records(log)[-1].zxid >= client.last_zxid, "a full log")
     odd.stop()

@@ -1,5 +1,6 @@
 """Restarts on files that were left by a crash, damaged, or written by the other kind of server."""
 
+import fcntl
 import shutil
 import signal
 
@@ -38,6 +39,10 @@ def plant_one_of_each(client):
 def tree_by_zookeeper(lab, crashed):
     """What ZooKeeper itself makes of a copy of the files."""
     oracle = lab.server(ZOOKEEPER, LASTING)
+    # A write in a ring can outlive its process, and holds the log's lock until it has landed.
+    for log in crashed.files("log.*"):
+        with log.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH)
     shutil.copytree(crashed.data_dir, oracle.data_dir, dirs_exist_ok=True)
     shutil.copytree(crashed.log_dir, oracle.log_dir)
     tree = dump_tree(oracle.start().connect())

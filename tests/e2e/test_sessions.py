@@ -83,12 +83,12 @@ def test_a_ping_is_answered_with_its_own_xid_and_in_its_turn(client):
 @pytest.mark.parametrize("members", [1, 3])
 def test_silence_expires_a_session_and_pings_keep_one(lab, members):
     server = lab.standalone() if members == 1 else lab.ensemble(members).followers()[0]
-    pinging, silent = server.connect(timeout_ms=3000), server.connect(timeout_ms=4000)
+    pinging, silent = server.connect(timeout_ms=6000), server.connect(timeout_ms=7000)
     last_heard = time.monotonic()
     silent.run_all(op.create(path, flags=Flag.EPHEMERAL) for path in ("/a", "/b"))
     pinging.run(op.add_watch("/", recursive=True))
     wait_until(lambda: pinging.run(op.ping()) or len(pinging.events) == 2, "expiry")
-    assert time.monotonic() - last_heard >= 4
+    assert time.monotonic() - last_heard >= 7
     assert {(e.type, e.zxid) for e in pinging.events} == {(EventType.DELETED, pinging.last_zxid)}
     silent.expect_closed()
     assert is_expired(server.adopt(silent))

@@ -1,5 +1,6 @@
 """ZooKeeper's own Java client, through its shell."""
 
+import re
 import subprocess
 
 from .process import HOST, PATIENCE_S, java
@@ -21,4 +22,5 @@ def java_identities(port: int, properties: Settings) -> set[tuple[str, str]]:
     done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=PATIENCE_S)
     table = done.stdout.partition("Auth scheme: User\n")[2]
     assert table, done.stdout + done.stderr
-    return {(scheme, id) for scheme, _, id in (row.partition(": ") for row in table.splitlines())}
+    # The shell's other thread may print its events among the rows.
+    return set(re.findall(r"^(\w+): (.*)$", table, re.MULTILINE))
