@@ -72,17 +72,15 @@ static void serve_input(struct connection *connection, struct slice arrived)
 static void take_input(struct connection *connection)
 {
     struct caller *caller = &connection->caller;
-    /* While a receive is armed all that was whole has been taken, and the kernel may be writing. */
-    if (connection->receiving)
+    /* While a single receive is armed all that was whole has been taken, and the kernel may be
+     * writing to our buffer. */
+    if (connection->receiving && !connection->standing)
         return;
     if (!caller_is_closing(caller))
         serve_input(connection, connection->arrived);
     if (caller_is_closing(caller))
         connection->input.size = connection->raw.size = 0;
-    if (connection->pool_index >= 0)
-        pool_return(&connection->reactor->pool, connection->pool_index);
-    connection->pool_index = -1;
-    connection->arrived = SLICE_NULL;
+    socket_release_arrived(connection);
 }
 
 static void send_output(struct connection *connection)
@@ -172,6 +170,7 @@ void connection_advance(struct connection *connection)
     take_input(connection);
     caller_settle(caller, caller->untimed_replies > 0 ? clock_now_us() : 0);
     send_output(connection);
+    socket_review_standing(connection);
     if (caller_is_closing(caller)) {
         /* Again, in case it was sending that failed. */
         caller_settle(caller, 0);

@@ -29,6 +29,8 @@ struct front {
 struct buffer_pool {
     struct io_uring_buf_ring *ring;
     uint8_t *memory;
+    uint16_t group;
+    unsigned buffer_bytes;
     int returned; /* since the kernel was last told */
 };
 
@@ -49,6 +51,7 @@ struct reactor {
     int cpu; /* -1 if it is not pinned */
 
     struct buffer_pool pool;
+    struct buffer_pool small_pool; /* for standing receives */
     struct buffer scratch;
     struct table connections;
     size_t open_connections; /* those that are not closing */
@@ -79,6 +82,8 @@ struct connection {
     int fd;
     enum transport transport;
     bool receiving;
+    bool standing;          /* the receive stays armed after each arrival */
+    uint8_t small_arrivals; /* in a row */
     bool sending;
     bool on_worker;    /* or with the word handler */
     bool wants_buffer; /* of its own, as the pool ran dry */
@@ -87,8 +92,9 @@ struct connection {
     bool began_closing;
     bool shut_down;
 
-    /* What arrived in this turn; `pool_index` is -1 unless that is in the pool. */
+    /* What arrived in this turn; `pool` is NULL unless that is in one. */
     struct slice arrived;
+    struct buffer_pool *pool;
     int pool_index;
     struct buffer input; /* plain text that the caller has not taken */
     struct buffer raw;   /* TLS records that are not yet decrypted */
@@ -121,10 +127,12 @@ void reactor_destroy(struct reactor *reactor);
 
 /* pool.c */
 enum {
-    POOL_GROUP = 0,
-    POOL_BUFFER_BYTES = 8192
+    POOL_BUFFER_BYTES = 8192,
+    SMALL_POOL_BUFFER_BYTES = 512
 };
-int pool_open(struct buffer_pool *pool, struct loop *loop, struct error *error);
+/* Each pool of a loop needs a `group` of its own. */
+int pool_open(struct buffer_pool *pool, struct loop *loop, uint16_t group, unsigned buffer_bytes,
+              struct error *error);
 void pool_close(struct buffer_pool *pool);
 uint8_t *pool_buffer(const struct buffer_pool *pool, int index);
 void pool_return(struct buffer_pool *pool, int index);
@@ -149,6 +157,10 @@ void connection_advance(struct connection *connection);
 /* socket.c */
 void socket_init(struct connection *connection);
 void socket_receive(struct connection *connection);
+/* Once the bytes of `arrived` are used or copied. */
+void socket_release_arrived(struct connection *connection);
+/* Ends a standing receive, if there is one and the connection no longer deserves it. */
+void socket_review_standing(struct connection *connection);
 void socket_send(struct connection *connection);
 
 /* tls.c */

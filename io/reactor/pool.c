@@ -6,18 +6,26 @@
 enum {
     POOL_BUFFERS = 512,
     RING_BYTES = POOL_BUFFERS * sizeof(struct io_uring_buf),
-    MAPPED_BYTES = RING_BYTES + POOL_BUFFERS * POOL_BUFFER_BYTES,
 };
 
-int pool_open(struct buffer_pool *pool, struct loop *loop, struct error *error)
+static size_t mapped_bytes(size_t buffer_bytes)
 {
-    void *mapped =
-        mmap(NULL, MAPPED_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return RING_BYTES + POOL_BUFFERS * buffer_bytes;
+}
+
+int pool_open(struct buffer_pool *pool, struct loop *loop, uint16_t group, unsigned buffer_bytes,
+              struct error *error)
+{
+    void *mapped = mmap(NULL, mapped_bytes(buffer_bytes), PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (mapped == MAP_FAILED)
         return error_set(error, "cannot map the receive buffers: %s", strerror(errno));
-    *pool = (struct buffer_pool){.ring = mapped, .memory = (uint8_t *)mapped + RING_BYTES};
+    *pool = (struct buffer_pool){.ring = mapped,
+                                 .memory = (uint8_t *)mapped + RING_BYTES,
+                                 .group = group,
+                                 .buffer_bytes = buffer_bytes};
     struct io_uring_buf_reg registration = {
-        .ring_addr = (uintptr_t)mapped, .ring_entries = POOL_BUFFERS, .bgid = POOL_GROUP};
+        .ring_addr = (uintptr_t)mapped, .ring_entries = POOL_BUFFERS, .bgid = group};
     int result = io_uring_register_buf_ring(loop_ring(loop), &registration, 0);
     if (result < 0) {
         pool_close(pool);
@@ -31,17 +39,17 @@ int pool_open(struct buffer_pool *pool, struct loop *loop, struct error *error)
 
 void pool_close(struct buffer_pool *pool)
 {
-    munmap(pool->ring, MAPPED_BYTES);
+    munmap(pool->ring, mapped_bytes(pool->buffer_bytes));
 }
 
 uint8_t *pool_buffer(const struct buffer_pool *pool, int index)
 {
-    return pool->memory + (size_t)index * POOL_BUFFER_BYTES;
+    return pool->memory + (size_t)index * pool->buffer_bytes;
 }
 
 void pool_return(struct buffer_pool *pool, int index)
 {
-    io_uring_buf_ring_add(pool->ring, pool_buffer(pool, index), POOL_BUFFER_BYTES,
+    io_uring_buf_ring_add(pool->ring, pool_buffer(pool, index), pool->buffer_bytes,
                           (unsigned short)index, POOL_BUFFERS - 1, pool->returned++);
 }
 

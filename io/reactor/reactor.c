@@ -73,6 +73,7 @@ void reactor_serve(struct reactor *reactor)
 
     desk_end_turn(desk);
     pool_publish(&reactor->pool);
+    pool_publish(&reactor->small_pool);
     lane_end_turn(reactor->lane, desk);
     set_timers(reactor);
     reactor->counters.turns++;
@@ -114,8 +115,10 @@ struct reactor *reactor_create(struct front *front, unsigned index, int cpu, str
     reactor->loop = loop_create(SUBMISSION_ENTRIES, error);
     if (reactor->loop == NULL)
         goto free_reactor;
-    if (pool_open(&reactor->pool, reactor->loop, error) < 0)
+    if (pool_open(&reactor->pool, reactor->loop, 0, POOL_BUFFER_BYTES, error) < 0)
         goto destroy_loop;
+    if (pool_open(&reactor->small_pool, reactor->loop, 1, SMALL_POOL_BUFFER_BYTES, error) < 0)
+        goto close_pool;
 
     reactor->front = front;
     reactor->cpu = cpu;
@@ -129,6 +132,8 @@ struct reactor *reactor_create(struct front *front, unsigned index, int cpu, str
     desk_init(&reactor->desk, front->settings, &reactor_desk_host, index, front->reactor_count);
     return reactor;
 
+close_pool:
+    pool_close(&reactor->pool);
 destroy_loop:
     loop_destroy(reactor->loop);
 free_reactor:
@@ -186,6 +191,7 @@ void reactor_destroy(struct reactor *reactor)
 {
     loop_destroy(reactor->loop);
     pool_close(&reactor->pool);
+    pool_close(&reactor->small_pool);
     desk_free(&reactor->desk);
     table_free(&reactor->connections);
     buffer_free(&reactor->scratch);

@@ -3,10 +3,15 @@
 #include <liburing.h>
 
 /* One receive and one send at the most are in flight on a connection. A receive is armed only once
- * the last one's bytes are dealt with, which is what bounds a sender's share of a turn. */
+ * the last one's bytes are dealt with, which is what bounds a sender's share of a turn.
+ *
+ * Arming is a tenth of a small request's cost, so a session that keeps to small requests gets a
+ * standing receive. That has a pool of its own, which is all that a sudden flood can take before
+ * the receive is ended. */
 
 enum {
     MOST_PIECES = 32,
+    SMALL_ARRIVALS_TO_STAND = 8,
     LARGEST_RECEIVE_BYTES = 256 << 10,
     LARGEST_SEND_BYTES = 1 << 30
 };
@@ -21,33 +26,79 @@ static struct buffer *own_receive_buffer(struct connection *connection)
     return connection->transport == TRANSPORT_PLAIN ? &connection->input : &connection->raw;
 }
 
-static void on_received(struct completion *completion, int32_t result, uint32_t flags)
+void socket_release_arrived(struct connection *connection)
 {
-    struct connection *connection = CONTAINER_OF(completion, struct connection, received);
-    struct reactor *reactor = connection->reactor;
-    size_t bytes = (size_t)GREATER(result, 0);
-    connection->receiving = false;
-    connection->wants_buffer = result == -ENOBUFS;
-    reactor->counters.bytes_received += (int64_t)bytes;
-    if (flags & IORING_CQE_F_BUFFER) {
-        connection->pool_index = (int)(flags >> IORING_CQE_BUFFER_SHIFT);
-        connection->arrived = slice_of(pool_buffer(&reactor->pool, connection->pool_index), bytes);
-    } else {
-        own_receive_buffer(connection)->size += bytes;
-    }
+    if (connection->pool != NULL)
+        pool_return(connection->pool, connection->pool_index);
+    connection->pool = NULL;
+    connection->arrived = SLICE_NULL;
+}
 
+static void take_pooled(struct connection *connection, int index, size_t bytes)
+{
+    /* Only a standing receive can bring more before the last has been looked at. */
+    if (connection->arrived.size > 0)
+        buffer_append(&connection->input, connection->arrived);
+    socket_release_arrived(connection);
+    struct reactor *reactor = connection->reactor;
+    connection->pool = connection->standing ? &reactor->small_pool : &reactor->pool;
+    connection->pool_index = index;
+    connection->arrived = slice_of(pool_buffer(connection->pool, index), bytes);
+}
+
+static void note_why_receive_ended(struct connection *connection, int32_t result)
+{
+    connection->wants_buffer = result == -ENOBUFS;
     if (result == 0) {
         connection->peer_finished = true;
         caller_close(&connection->caller, CALLER_CLOSING);
     } else if (result < 0 && result != -ENOBUFS && result != -EINTR && result != -EAGAIN) {
         caller_close(&connection->caller, CALLER_DROPPED);
     }
+}
+
+static void on_received(struct completion *completion, int32_t result, uint32_t flags)
+{
+    struct connection *connection = CONTAINER_OF(completion, struct connection, received);
+    size_t bytes = (size_t)GREATER(result, 0);
+    connection->reactor->counters.bytes_received += (int64_t)bytes;
+    if (flags & IORING_CQE_F_BUFFER)
+        take_pooled(connection, (int)(flags >> IORING_CQE_BUFFER_SHIFT), bytes);
+    else
+        own_receive_buffer(connection)->size += bytes;
+
+    if (bytes == 0 || bytes >= SMALL_POOL_BUFFER_BYTES)
+        connection->small_arrivals = 0;
+    else if (!connection->standing && connection->small_arrivals < SMALL_ARRIVALS_TO_STAND)
+        connection->small_arrivals++;
+    /* Whatever ended a standing receive, the bytes before it come first. If it was the end of the
+     * input, the single receive that follows will meet that again. */
+    if (!connection->standing)
+        note_why_receive_ended(connection, result);
+    connection->receiving = connection->standing = (flags & IORING_CQE_F_MORE) != 0;
     caller_attend(&connection->caller);
+}
+
+static bool deserves_standing(const struct connection *connection)
+{
+    const struct caller *caller = &connection->caller;
+    return connection->small_arrivals == SMALL_ARRIVALS_TO_STAND &&
+           connection->transport == TRANSPORT_PLAIN && caller->stage == CALLER_IN_SESSION &&
+           caller->wait == CALLER_WANTS_INPUT;
+}
+
+void socket_review_standing(struct connection *connection)
+{
+    if (!connection->standing || deserves_standing(connection))
+        return;
+    connection->small_arrivals = 0;
+    io_uring_prep_cancel(loop_sqe(connection->reactor->loop, NULL), &connection->received, 0);
 }
 
 void socket_receive(struct connection *connection)
 {
-    struct io_uring_sqe *sqe = loop_sqe(connection->reactor->loop, &connection->received);
+    struct reactor *reactor = connection->reactor;
+    struct io_uring_sqe *sqe = loop_sqe(reactor->loop, &connection->received);
     connection->receiving = true;
     /* The rest of a large frame goes straight to its place. The room follows what has really come,
      * not what was announced. */
@@ -58,9 +109,13 @@ void socket_receive(struct connection *connection)
                            buffer_reserve(own_receive_buffer(connection), room), room, 0);
         return;
     }
-    io_uring_prep_recv(sqe, connection->fd, NULL, POOL_BUFFER_BYTES, 0);
+    connection->standing = deserves_standing(connection);
+    if (connection->standing)
+        io_uring_prep_recv_multishot(sqe, connection->fd, NULL, 0, 0);
+    else
+        io_uring_prep_recv(sqe, connection->fd, NULL, POOL_BUFFER_BYTES, 0);
     sqe->flags |= IOSQE_BUFFER_SELECT;
-    sqe->buf_group = POOL_GROUP;
+    sqe->buf_group = connection->standing ? reactor->small_pool.group : reactor->pool.group;
     sqe->ioprio |= IORING_RECVSEND_POLL_FIRST;
 }
 
@@ -117,7 +172,6 @@ void socket_send(struct connection *connection)
 
 void socket_init(struct connection *connection)
 {
-    connection->pool_index = -1;
     connection->received.done = on_received;
     connection->sent.done = on_sent;
 }

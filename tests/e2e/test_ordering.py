@@ -5,12 +5,13 @@ version counts its writes, so every reply can be judged against what its reader 
 """
 
 import random
+import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import Closed, Err, Event, op
+from harness import Closed, Err, Event, op, wait_until
 
 pytestmark = pytest.mark.sanitize
 
@@ -153,3 +154,55 @@ def test_replies_to_an_old_connection_never_reach_the_new_one(server, client):
             while True:
                 client.receive()
         client = resumed
+
+
+def converse(client):
+    """Enough small requests, one at a time, to earn a standing receive."""
+    for _ in range(12):
+        client.run(op.ping())
+    return client
+
+
+def test_a_calm_session_that_floods_and_calms_again_loses_no_byte(server):
+    clients = [server.connect() for _ in range(SESSIONS)]
+
+    def swing(number):
+        client, rng = clients[number], random.Random(number)
+        path = client.create(f"/{number}")
+        for count, size in [(3, 150), (1, 900_000), (5000, 10), (40, 400), (300, 3000)]:
+            converse(client)
+            values = [rng.randbytes(size) for _ in range(count)]
+            requests = [r for v in values for r in (op.set_data(path, v), op.get_data(path))]
+            sending = senders.submit(client.send_bytes, b"".join(map(client.encode, requests)))
+            replies = [client.receive() for _ in requests]
+            sending.result()
+            assert [reply.value[0] for reply in replies[1::2]] == values
+
+    with ThreadPoolExecutor(SESSIONS) as senders, ThreadPoolExecutor(SESSIONS) as threads:
+        list(threads.map(swing, range(SESSIONS)))
+
+
+def test_a_calm_sessions_last_requests_are_served_before_its_hang_up(server, client):
+    leaver = converse(server.connect())
+    # Paused, the server finds the requests and the end of the input in one turn.
+    server.pause()
+    leaver.send(op.exists("/"), op.create("/last-words", bytes(2000)))
+    leaver.socket.shutdown(socket.SHUT_WR)
+    server.resume()
+    assert leaver.receive().err == Err.OK
+    wait_until(lambda: client.exists("/last-words"), "the last write")
+    with pytest.raises(Closed):
+        while True:
+            assert leaver.receive().value == "/last-words"
+
+
+def test_more_calm_sessions_than_their_pool_has_buffers_may_speak_at_once(lab):
+    server = lab.standalone(settings={"paddock.reactors": 1, "forceSync": "no"})
+    clients = [converse(server.connect()) for _ in range(150)]
+    server.pause()
+    for number, client in enumerate(clients):
+        client.send(op.create(f"/{number}", bytes([number]) * 4000), op.get_data(f"/{number}"))
+    server.resume()
+    for number, client in enumerate(clients):
+        assert client.receive().value == f"/{number}"
+        assert client.receive().value[0] == bytes([number]) * 4000
