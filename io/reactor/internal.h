@@ -130,8 +130,8 @@ enum {
     POOL_BUFFER_BYTES = 8192,
     SMALL_POOL_BUFFER_BYTES = 512
 };
-/* Each pool of a loop needs a `group` of its own. */
-int pool_open(struct buffer_pool *pool, struct loop *loop, uint16_t group, unsigned buffer_bytes,
+/* Each pool of a loop needs a `number` of its own. */
+int pool_open(struct buffer_pool *pool, struct loop *loop, uint16_t number, unsigned buffer_bytes,
               struct error *error);
 void pool_close(struct buffer_pool *pool);
 uint8_t *pool_buffer(const struct buffer_pool *pool, int index);

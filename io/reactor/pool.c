@@ -5,6 +5,9 @@
 
 enum {
     POOL_BUFFERS = 512,
+    /* The kernel keeps a receive's group and its buffer's index in one field. If they never
+     * overlap, a mix-up finds no buffer instead of another pool's. */
+    FIRST_GROUP = POOL_BUFFERS,
     RING_BYTES = POOL_BUFFERS * sizeof(struct io_uring_buf),
 };
 
@@ -13,7 +16,7 @@ static size_t mapped_bytes(size_t buffer_bytes)
     return RING_BYTES + POOL_BUFFERS * buffer_bytes;
 }
 
-int pool_open(struct buffer_pool *pool, struct loop *loop, uint16_t group, unsigned buffer_bytes,
+int pool_open(struct buffer_pool *pool, struct loop *loop, uint16_t number, unsigned buffer_bytes,
               struct error *error)
 {
     void *mapped = mmap(NULL, mapped_bytes(buffer_bytes), PROT_READ | PROT_WRITE,
@@ -22,10 +25,10 @@ int pool_open(struct buffer_pool *pool, struct loop *loop, uint16_t group, unsig
         return error_set(error, "cannot map the receive buffers: %s", strerror(errno));
     *pool = (struct buffer_pool){.ring = mapped,
                                  .memory = (uint8_t *)mapped + RING_BYTES,
-                                 .group = group,
+                                 .group = (uint16_t)(FIRST_GROUP + number),
                                  .buffer_bytes = buffer_bytes};
     struct io_uring_buf_reg registration = {
-        .ring_addr = (uintptr_t)mapped, .ring_entries = POOL_BUFFERS, .bgid = group};
+        .ring_addr = (uintptr_t)mapped, .ring_entries = POOL_BUFFERS, .bgid = pool->group};
     int result = io_uring_register_buf_ring(loop_ring(loop), &registration, 0);
     if (result < 0) {
         pool_close(pool);

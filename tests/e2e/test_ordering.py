@@ -196,13 +196,15 @@ def test_a_calm_sessions_last_requests_are_served_before_its_hang_up(server, cli
             assert leaver.receive().value == "/last-words"
 
 
-def test_more_calm_sessions_than_their_pool_has_buffers_may_speak_at_once(lab):
+def test_calm_sessions_that_together_empty_their_pool_lose_no_byte(lab):
     server = lab.standalone(settings={"paddock.reactors": 1, "forceSync": "no"})
     clients = [converse(server.connect()) for _ in range(150)]
+    # The kernel serves only some tens of sockets a turn, so each must bring many buffers' worth.
+    values = [random.Random(number).randbytes(20_000) for number in range(len(clients))]
     server.pause()
     for number, client in enumerate(clients):
-        client.send(op.create(f"/{number}", bytes([number]) * 4000), op.get_data(f"/{number}"))
+        client.send(op.create(f"/{number}", values[number]), op.get_data(f"/{number}"))
     server.resume()
     for number, client in enumerate(clients):
         assert client.receive().value == f"/{number}"
-        assert client.receive().value[0] == bytes([number]) * 4000
+        assert client.receive().value[0] == values[number]
