@@ -72,7 +72,7 @@ def costs_at(bench: Bench, nodes: int) -> Figures:
         server.wait_idle()
         read_us = generate(cluster, "verify --root /fill --keep")["server_cpu_us"]
         times = f"--warmup {bench.seconds(1)} --duration {bench.seconds(3)}"
-        sets = statistics.median(generate(cluster, f"set {times}")["per_second"] for _ in range(3))
+        sets = generate(cluster, f"set {times}")["per_second"]
     return {
         "memory per node": memory,
         "server CPU per scattered get": read_us,
@@ -83,11 +83,13 @@ def costs_at(bench: Bench, nodes: int) -> Figures:
 
 def tree_size(bench: Bench, findings: list[Finding]) -> None:
     few, many = bench.scaled(MILLION), bench.scaled(10 * MILLION)
-    small, large = costs_at(bench, few), costs_at(bench, many)
-    for cost in small:
+    # Some of these costs are over in half a second, and a shared host drifts, so sizes take turns.
+    smalls, larges = zip(*[(costs_at(bench, few), costs_at(bench, many)) for _ in range(3)])
+    for cost in smalls[0]:
         show = size if cost.startswith("memory") else duration
         subject = f"{few:,}, then {many:,} nodes: {cost}"
-        findings.append(level(subject, show, small[cost], large[cost]))
+        small, large = (statistics.median(run[cost] for run in runs) for runs in (smalls, larges))
+        findings.append(level(subject, show, small, large))
 
 
 def siblings(bench: Bench, findings: list[Finding]) -> None:
