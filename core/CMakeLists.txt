@@ -1,4 +1,4 @@
-paddock_library(core ck isal unistring crypto)
+paddock_library(core ck deflate unistring crypto)
 
 if(PADDOCK_SANITIZE STREQUAL "thread")
     set_source_files_properties(concurrent/ck.c PROPERTIES
