@@ -38,7 +38,7 @@ int divergence_check(struct storage *storage, const struct recovery *recovery, b
         return error_set(error,
                          "this server's tree has diverged: %s. %s. To start on this tree all the "
                          "same, set paddock.startDiverged=true for one start",
-                         evidence.text, storage_remedy(storage));
+                         evidence.text, divergence_remedy(storage));
     log_warn("Starting on a tree that has diverged, as paddock.startDiverged allows: %s",
              evidence.text);
     return file_remove(storage->fs, mark.text, error);

@@ -28,11 +28,31 @@ const char *storage_remedy(const struct storage *storage)
                  "Damage in docs/storage.md)";
 }
 
+const char *divergence_remedy(const struct storage *storage)
+{
+    return storage->options.ensemble
+               ? "The digests are its leader's, and either tree may be the wrong one. Refill this "
+                 "member only from peers that you know to be right (see Divergence in "
+                 "docs/storage.md)"
+               : storage_remedy(storage);
+}
+
 static bool refuse(struct pass *pass, const char *path, int64_t offset, const char *fault)
 {
     pass->failed = true;
     error_set(pass->error, "%s cannot be replayed at offset %" PRId64 ": %s. %s", path, offset,
               fault, storage_remedy(pass->replay->storage));
+    return false;
+}
+
+static bool refuse_seam(struct pass *pass, int64_t offset)
+{
+    pass->failed = true;
+    error_set(pass->error,
+              "%s cannot be replayed at offset %" PRId64 ": the tree's digest stops matching where "
+              "this epoch starts, so the end of the one before is missing, or this one began on "
+              "another tree. %s. To start on this tree all the same, set digest.enabled=false",
+              pass->path, offset, divergence_remedy(pass->replay->storage));
     return false;
 }
 
@@ -106,9 +126,7 @@ static bool judge_outcome(struct pass *pass, const struct log_record *record,
         return true;
     }
     if (pass->at_unproven_seam && pass->digests_agreed)
-        return refuse(pass, pass->path, record->offset,
-                      "the tree's digest stops matching where this epoch starts, so the end of "
-                      "the one before is missing");
+        return refuse_seam(pass, record->offset);
     note_mismatch(pass, record->zxid);
     return true;
 }

@@ -42,6 +42,9 @@ int replay_logs(struct replay *replay, struct error *error);
 /* What an operator can do about lost or damaged files. */
 const char *storage_remedy(const struct storage *storage);
 
+/* The same for a tree that differs from its digests, which in a member's log are its leader's. */
+const char *divergence_remedy(const struct storage *storage);
+
 /* Each epoch counts from 1. A standalone server's counter simply carries into the epoch. */
 static inline bool zxid_follows(int64_t zxid, int64_t previous)
 {

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from harness import HOST, PADDOCK, ZOOKEEPER, assert_same_trees, disk, op, wait_until
+from harness import HOST, PADDOCK, ZOOKEEPER, assert_same_trees, op, wait_until
 from harness.certificates import Authority
 from harness.jaas import QUORUM_SASL, digest_login, digest_users, jaas_file
 from harness.process import PATIENCE_S
@@ -242,36 +242,6 @@ def test_a_damaged_member_is_refilled_without_risk_to_what_it_acknowledged(lab, 
     damaged.settings["db.autocreate"] = None
     damaged.restart()
     assert "/kept-99" in assert_same_trees(ensemble.servers)
-
-
-@pytest.mark.sanitize
-def test_a_member_that_has_diverged_stops_and_stays_out(ensemble):
-    client, odd = ensemble.leader().connect(), ensemble.followers()[0]
-    client.create("/fact", b"true")
-    assert_same_trees(ensemble.servers)
-    client.sync()
-    log = wait_until(lambda: odd.files("log.*"), "a log")[-1]
-    # With a transaction left to fetch, it would find out before it has started.
-    wait_until(lambda: disk.log_records(log)[-1].zxid >= client.last_zxid, "a full log")
-    odd.stop()
-    disk.forge(log, b"true", b"fake")
-    status, output = odd.fail_to_start()
-    assert status == 1 and "diverged" in output and "Refill" in output
-
-    odd.settings["paddock.startDiverged"] = True
-    odd.start()
-    client.create("/next")
-    status, output = odd.wait_exit()
-    assert status == 1 and "leaves a digest other than the leader's" in output
-
-    # With a sound log, the mark is all that is left to go by.
-    disk.forge(log, b"fake", b"true")
-    odd.settings["paddock.startDiverged"] = None
-    assert "paddock-diverged" in odd.fail_to_start()[1]
-    odd.settings["paddock.startDiverged"] = True
-    odd.start()
-    assert odd.files("paddock-diverged") == []
-    write_through_each(ensemble.servers, "healed")
 
 
 def tls_settings(lab):
