@@ -9,7 +9,7 @@ import tempfile
 
 import pytest
 
-from harness import PADDOCK, ZOOKEEPER, Code, Err, EventType, Lab
+from harness import PADDOCK, ZOOKEEPER, Code, Err, EventType, Lab, disk
 from history import CHECKS, Call, Notice, Violation, check_all, run_trial
 from history.checks import States
 from history.record import FENCED, FOLLOWED, PRESENT, QUEUE, REGISTERS
@@ -56,6 +56,20 @@ def test_five_members_under_the_other_half(lab):
 @pytest.mark.parametrize("members", ENSEMBLES)
 def test_a_long_history(lab, members, seed):
     checked(run_trial(lab, ENSEMBLES[members], seed, LONG_S, share=slice(None)))
+
+
+def test_putting_logs_in_order_keeps_every_transaction(server, client):
+    for number in range(5):
+        client.create(f"/{number}")
+    server.kill()
+    (log,) = server.files("log.*")
+    raw, records = log.read_bytes(), disk.log_records(log)
+    log.write_bytes(raw[: records[0].start] + raw[records[2].start : records[-1].end])
+    log.with_name("log.5").write_bytes(raw[: records[3].end])
+    log.with_name("log.9").touch()
+    disk.put_in_order(server.files("log.*"))
+    assert server.files("log.*") == [log]
+    assert log.read_bytes() == raw[: records[-1].end]
 
 
 def calls(history, code, paths=REGISTERS, err=Err.OK):

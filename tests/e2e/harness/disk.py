@@ -3,7 +3,7 @@
 import gzip
 import struct
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,6 +41,24 @@ def log_records(path: Path) -> list[Record]:
         records.append(Record(start, end, zxid, kind))
         start = end
     return records
+
+
+def put_in_order(logs: Sequence[Path]) -> None:
+    """Leaves each transaction of a stopped server's logs once, in order, and no log with none."""
+    framed: list[tuple[int, bytes]] = []
+    for log in logs:
+        raw, records = log.read_bytes(), log_records(log)
+        framed += [(record.zxid, raw[record.start : record.end]) for record in records]
+        if records:
+            header = raw[:LOG_HEADER_BYTES]
+        else:
+            log.unlink()
+    ordered = sorted(dict(framed).items())
+    if ordered != framed:
+        for log in logs:
+            log.unlink(missing_ok=True)
+        merged = logs[0].with_name(f"log.{ordered[0][0]:x}")
+        merged.write_bytes(header + b"".join(record for _, record in ordered))
 
 
 def overwrite(path: Path, offset: int, raw: bytes) -> None:

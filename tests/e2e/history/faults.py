@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
-from harness import Client, Err, Server, op, wait_until
+from harness import Client, Err, Server, disk, op, wait_until
 from harness.protocol import i64
 
 from .network import Direction, Network, member_line
@@ -14,6 +14,13 @@ from .record import History
 TRANSFER_LEADER = 0x5001
 ANSWER_WAIT_S = 2.0
 LULL_S = 0.2
+
+
+def relaunch(server: Server) -> None:
+    """Only Paddock's recovery is on trial: it starts from its files just as they were left."""
+    if server.is_java():
+        disk.put_in_order(server.files("log.*"))
+    server.launch()
 
 
 class Faults:
@@ -49,13 +56,13 @@ class Faults:
     def kill(self, victim: Server) -> Iterator[None]:
         victim.kill()
         yield
-        victim.launch()
+        relaunch(victim)
 
     def kill_all(self, _: Server) -> Iterator[None]:
         for server in self.servers:
             server.kill()
         for server in self.random.sample(self.servers, len(self.servers)):
-            server.launch()
+            relaunch(server)
         yield
 
     def pause(self, victim: Server) -> Iterator[None]:
@@ -67,7 +74,7 @@ class Faults:
         victim.wait_serving()
         victim.stop()
         yield
-        victim.launch()
+        relaunch(victim)
 
     def ask(self, request: op.Request, wait: bool = True) -> int | None:
         """Through any member that knows the request. None if there is no answer."""
