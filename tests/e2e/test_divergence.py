@@ -2,8 +2,8 @@
 
 import pytest
 
-from harness import PADDOCK, ZOOKEEPER, assert_same_trees, disk, op, wait_until
-from harness.tree import digest_mismatches, dump_tree
+from harness import PADDOCK, ZOOKEEPER, assert_same_dump, assert_same_trees, disk, op, wait_until
+from harness.tree import digest_mismatches, dump_tree, write_through_each
 
 
 def last_logged(server):
@@ -38,9 +38,7 @@ def test_a_member_that_has_diverged_stops_and_stays_out(ensemble):
     odd.settings["paddock.startDiverged"] = True
     odd.start()
     assert odd.files("paddock-diverged") == []
-    for server in ensemble.servers:
-        server.connect().create(f"/healed-{server.myid}")
-    assert assert_same_trees(ensemble.servers).keys() >= {"/healed-1", "/healed-2", "/healed-3"}
+    write_through_each(ensemble.servers, "healed")
 
 
 @pytest.mark.parametrize(
@@ -83,7 +81,7 @@ def test_the_right_tree_outlasts_a_zookeeper_leader_with_a_wrong_one(lab, behind
     right.connect().create("/healed")
     tree = dump_tree(other.connect())
     assert tree["/fact"].data == b"true" and tree.keys() >= {"/later", "/healed"}
-    assert dump_tree(right.connect()) == tree
+    assert_same_dump(dump_tree(right.connect()), tree)
 
     # Once a snapshot lies past the other leader's digests, the setting can go.
     right.settings["snapCount"] = 10

@@ -13,6 +13,7 @@ from harness.certificates import Authority
 from harness.jaas import QUORUM_SASL, digest_login, digest_users, jaas_file
 from harness.process import PATIENCE_S
 from harness.protocol import blob, i32, i64
+from harness.tree import write_through_each
 
 FOLLOWERINFO, PROPOSAL = 11, 2
 ELECTION_PROTOCOL = -65536
@@ -29,13 +30,6 @@ def assert_dropped(port, payload):
             link.sendall(payload)
             while link.recv(1 << 16):
                 pass
-
-
-def write_through_each(servers, name):
-    for server in servers:
-        server.connect().create(f"/{name}-{server.myid}")
-    tree = assert_same_trees(servers)
-    assert all(f"/{name}-{server.myid}" in tree for server in servers)
 
 
 def set_hosts(ensemble, hosts):

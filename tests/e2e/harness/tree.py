@@ -59,3 +59,10 @@ def assert_same_trees(
         assert_same_dump(dumps[-1], dumps[0])
         assert digest_mismatches(server) == excused.get(server, 0), server
     return dumps[0]
+
+
+def write_through_each(servers: Sequence[Server], name: str) -> None:
+    for server in servers:
+        server.connect().create(f"/{name}-{server.myid}")
+    tree = assert_same_trees(servers)
+    assert all(f"/{name}-{server.myid}" in tree for server in servers)
