@@ -36,6 +36,8 @@ else()
     if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
         # Without it a prefetch for writing only reads, and the store still waits for the other core.
         add_compile_options(-mprfchw)
+        # Runs on any x86-64. The generic tuning clears small structures with a slow `rep stos`.
+        add_compile_options(-mtune=skylake)
     endif()
     add_link_options($<IF:$<BOOL:$<TARGET_PROPERTY:OPTIMISE_WHOLE>>,-flto=auto,-fno-lto>)
 endif()
