@@ -15,17 +15,27 @@ enum owner_kind owner_kind_of(struct tree_options options, int64_t owner)
     return options.extended_types && marked ? OWNER_TTL : OWNER_SESSION;
 }
 
-struct node *edit_find(const struct tree *tree, struct slice path)
+/* The index holds the latest life of each path, which is the only one that can be living. */
+static struct node *latest_life(const struct tree *tree, struct slice path, uint64_t hash)
 {
-    path = path_as_stored(path);
-    return edit_find_hash(tree, path, index_hash(path));
+    return path.size == 0 ? tree->root : index_find(tree->nodes, path, hash);
 }
 
-/* The index holds the latest life of each path, which is the only one that can be living. */
+struct node_place edit_locate(const struct tree *tree, struct slice path)
+{
+    path = path_as_stored(path);
+    uint64_t hash = index_hash(path);
+    return (struct node_place){path, hash, latest_life(tree, path, hash)};
+}
+
+struct node *edit_find(const struct tree *tree, struct slice path)
+{
+    return node_if_living(edit_locate(tree, path).latest);
+}
+
 struct node *edit_find_hash(const struct tree *tree, struct slice path, uint64_t hash)
 {
-    struct node *node = path.size == 0 ? tree->root : index_find(tree->nodes, path, hash);
-    return node != NULL && node->died == STILL_ALIVE ? node : NULL;
+    return node_if_living(latest_life(tree, path, hash));
 }
 
 static struct node_version *version_allocate(const struct tree *tree, int32_t data_bytes)
@@ -146,40 +156,41 @@ static void link_owned(struct node **first, struct node *node)
     STORE_RELEASE(*first, node);
 }
 
-static void enter_in_index(struct tree *tree, struct index *index, struct node *node)
+static void enter_in_index(struct tree *tree, struct index *index, struct node *node,
+                           const struct node_place *place)
 {
-    uint64_t hash = index_hash(node_path(node));
     count_node(tree, node, 1);
     if (tree->defers_indexing && !node->is_session) {
-        index_defer(index, node, hash);
+        index_defer(index, node, place->hash);
         return;
     }
     /* Only a shared tree keeps dead nodes, which readers must find from the first moment. */
-    if (tree->totals.retained_versions > 0)
-        node->predecessor = index_find(index, node_path(node), hash);
+    node->predecessor = place->latest;
     if (node->predecessor != NULL)
         node->predecessor->newest->next_life = node;
-    ASSERT(index_set(index, node, hash) == node->predecessor);
+    ASSERT(index_set(index, node, place->hash) == node->predecessor);
 }
 
 static struct node *find_or_add_session(struct tree *tree, int64_t id)
 {
-    struct node *session = (struct node *)view_find_session(tree, tree->sequence, id);
-    if (session != NULL)
-        return session;
+    struct node_place place = {.path = slice_of(&id, sizeof id)};
+    place.hash = index_hash(place.path);
+    place.latest = index_find(tree->sessions, place.path, place.hash);
+    if (node_if_living(place.latest) != NULL)
+        return place.latest;
     struct node_content content = {.stat.version = SESSION_NOT_OPEN};
-    session = node_create(tree, slice_of(&id, sizeof id), &content);
+    struct node *session = node_create(tree, place.path, &content);
     session->is_session = true;
-    enter_in_index(tree, tree->sessions, session);
+    enter_in_index(tree, tree->sessions, session, &place);
     link_sibling(&tree->first_session, session);
     return session;
 }
 
-struct node *edit_insert(struct tree *tree, struct node *parent, struct slice path,
+struct node *edit_insert(struct tree *tree, struct node *parent, const struct node_place *place,
                          const struct node_content *content)
 {
-    struct node *node = node_create(tree, path, content);
-    enter_in_index(tree, tree->nodes, node);
+    struct node *node = node_create(tree, place->path, content);
+    enter_in_index(tree, tree->nodes, node, place);
     if (parent != NULL)
         link_sibling(&parent->first_child, node);
     else

@@ -13,13 +13,21 @@ struct node_content {
     int64_t owner;
 };
 
+/* Where a node would go. It holds until a node is next inserted, removed or collected. */
+struct node_place {
+    struct slice path; /* as it is stored */
+    uint64_t hash;
+    struct node *latest; /* the path's last life, living or not; NULL if it has none */
+};
+
+struct node_place edit_locate(const struct tree *tree, struct slice path);
 /* The living node at a path, or NULL. */
 struct node *edit_find(const struct tree *tree, struct slice path);
 /* Likewise, for a path as it is stored and its index_hash. */
 struct node *edit_find_hash(const struct tree *tree, struct slice path, uint64_t hash);
-/* The path is free. Adds the root if `parent` is NULL. The parent's Stat is the caller's to update.
- */
-struct node *edit_insert(struct tree *tree, struct node *parent, struct slice path,
+/* Nothing lives there. Adds the root if `parent` is NULL. The parent's Stat is the caller's to
+ * update. */
+struct node *edit_insert(struct tree *tree, struct node *parent, const struct node_place *place,
                          const struct node_content *content);
 /* A NULL `data` or `acl` keeps what the node has. */
 void edit_update(struct tree *tree, struct node *node, const struct stored_stat *stat,
@@ -35,6 +43,11 @@ void edit_add_system_nodes(struct tree *tree);
 bool edit_index_deferred(struct tree *tree);
 /* A tree without even a root. */
 struct tree *edit_new_tree(struct tree_options options);
+
+static inline struct node *node_if_living(struct node *node)
+{
+    return node != NULL && node->died == STILL_ALIVE ? node : NULL;
+}
 
 static inline struct stored_stat stat_of_new_node(int64_t zxid, int64_t time_ms)
 {

@@ -128,7 +128,8 @@ static const char *place_node(struct image_loader *loader, struct slice path,
             return "a node comes before its parent";
         parent->newest->stat.child_count++;
     }
-    struct node *node = edit_insert(tree, parent, path, content);
+    struct node_place place = {.path = path, .hash = index_hash(path)};
+    struct node *node = edit_insert(tree, parent, &place, content);
     buffer_append(&loader->ancestors, slice_of(&node, sizeof node));
     return NULL;
 }

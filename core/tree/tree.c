@@ -27,7 +27,8 @@ struct tree *edit_new_tree(struct tree_options options)
 static void add_system_node(struct tree *tree, const char *path_text, int32_t perms)
 {
     struct slice path = slice_text(path_text);
-    if (edit_find(tree, path) != NULL)
+    struct node_place place = edit_locate(tree, path);
+    if (node_if_living(place.latest) != NULL)
         return;
     struct buffer acl = {0};
     put_world_acl(&acl, perms);
@@ -35,7 +36,7 @@ static void add_system_node(struct tree *tree, const char *path_text, int32_t pe
                                    .acl = acl_intern(tree, buffer_slice(&acl)),
                                    .stat.aversion = perms == PERM_ALL ? 0 : -1};
     struct node *parent = path.size > 0 ? edit_find(tree, path_parent(path)) : NULL;
-    edit_insert(tree, parent, path, &content);
+    edit_insert(tree, parent, &place, &content);
     if (parent != NULL)
         parent->newest->stat.child_count++;
     acl_release(tree, content.acl);

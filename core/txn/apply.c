@@ -14,10 +14,16 @@ struct application {
     bool misfit;
 };
 
-static void report(struct application *a, struct op_outcome op)
+/* To be filled where it lies: a copy would wait for the stores that made it. */
+static struct op_outcome *add_outcome(struct application *a)
+{
+    return (void *)buffer_extend(&a->outcome->storage, sizeof(struct op_outcome));
+}
+
+static void report(struct application *a, int32_t type, int32_t error)
 {
     if (a->outcome != NULL)
-        buffer_append(&a->outcome->storage, slice_of(&op, sizeof op));
+        *add_outcome(a) = (struct op_outcome){.type = type, .error = error};
 }
 
 static void report_change(struct application *a, int32_t type, const struct node *node,
@@ -25,19 +31,19 @@ static void report_change(struct application *a, int32_t type, const struct node
 {
     if (a->outcome == NULL)
         return;
-    report(a, (struct op_outcome){
-                  .type = type,
-                  .path = path_as_shown(node_path(node)),
-                  .acl = version_acl(node->newest),
-                  .parent_acl = parent != NULL ? version_acl(parent->newest) : SLICE_NULL,
-                  .stat = view_stat(node, node->newest),
-              });
+    struct op_outcome *op = add_outcome(a);
+    op->type = type;
+    op->error = ZK_OK;
+    op->path = path_as_shown(node_path(node));
+    op->acl = version_acl(node->newest);
+    op->parent_acl = parent != NULL ? version_acl(parent->newest) : SLICE_NULL;
+    op->stat = view_stat(node, node->newest);
 }
 
 static void report_misfit(struct application *a, int32_t error)
 {
     a->misfit = true;
-    report(a, (struct op_outcome){.type = OP_ERROR, .error = error});
+    report(a, OP_ERROR, error);
     if (a->outcome != NULL)
         a->outcome->error = error;
 }
@@ -66,7 +72,8 @@ static void apply_create(struct application *a, const struct txn_op *op)
         report_misfit(a, ZK_NO_NODE);
         return;
     }
-    struct node *node = edit_find(tree, op->path);
+    struct node_place place = edit_locate(tree, op->path);
+    struct node *node = node_if_living(place.latest);
     struct stored_stat parent_stat = parent->newest->stat;
     int32_t cversion =
         op->parent_cversion == -1 ? wrapping_next(parent_stat.cversion) : op->parent_cversion;
@@ -83,7 +90,7 @@ static void apply_create(struct application *a, const struct txn_op *op)
         struct node_content content = {op->data, acl,
                                        stat_of_new_node(a->header.zxid, a->header.time_ms),
                                        owner_of_new_node(a, op)};
-        node = edit_insert(tree, parent, op->path, &content);
+        node = edit_insert(tree, parent, &place, &content);
         report_change(a, op->type, node, parent);
         quota_node_added(tree, op->path);
         quota_charge(tree, op->path, 1, (int64_t)op->data.size);
@@ -210,7 +217,7 @@ static void apply_op(struct application *a, const struct txn_op *op)
         apply_close_session(a, op);
         break;
     case OP_CHECK:
-        report(a, (struct op_outcome){.type = OP_CHECK});
+        report(a, OP_CHECK, ZK_OK);
         break;
     default:
         ASSERT(op->type == OP_ERROR);
@@ -223,7 +230,7 @@ static void apply_multi(struct application *a, const struct txn_op *multi)
     for (int32_t i = 0; i < multi->item_count; i++) {
         struct txn_op part = txn_next_part(&parts);
         if (multi->error != ZK_OK)
-            report(a, (struct op_outcome){.type = OP_ERROR, .error = part.error});
+            report(a, OP_ERROR, part.error);
         else
             apply_op(a, &part);
     }
