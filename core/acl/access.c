@@ -97,6 +97,8 @@ struct identity reader_identity(struct reader *r)
 
 struct slice reader_acl(struct reader *r)
 {
+    if (slice_starts_with(reader_rest(r), acl_open()))
+        return reader_take(r, acl_open().size);
     const uint8_t *start = r->next;
     for (int32_t left = reader_i32(r); left > 0 && !r->failed; left--)
         reader_acl_entry(r);

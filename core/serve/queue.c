@@ -7,7 +7,8 @@
  * next report moves it further. */
 
 enum {
-    DESK_MOST_SUBMITTED_BYTES = 64 << 20
+    DESK_MOST_SUBMITTED_BYTES = 64 << 20,
+    USUAL_BODY_BYTES = 256
 };
 
 void identity_set_release(struct identity_set *set)
@@ -143,6 +144,8 @@ void queue_complete(struct request *own, const struct report *report)
 {
     struct caller *caller = own->caller;
     struct desk *desk = caller->desk;
+    /* The next request is likely to get this memory, which the consensus thread's core has read. */
+    prefetch_to_write(own->body, LESSER(own->body_bytes, USUAL_BODY_BYTES) + CACHE_LINE_BYTES - 1);
     if (reply_has_room(caller))
         answer(own, report);
     if (caller_is_closing(caller))

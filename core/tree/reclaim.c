@@ -21,7 +21,7 @@ static const struct garbage *queue_first(const struct garbage_queue *queue)
 
 static void queue_add(struct garbage_queue *queue, struct garbage garbage)
 {
-    buffer_append(&queue->items, slice_of(&garbage, sizeof garbage));
+    *(struct garbage *)buffer_extend(&queue->items, sizeof garbage) = garbage;
 }
 
 static struct garbage queue_take(struct garbage_queue *queue)
