@@ -98,7 +98,8 @@ def install(packages: Mapping[str, str]) -> None:
 
 def build() -> Path:
     folder = REPOSITORY / "build"
-    steps = [["cmake", "--build", str(folder), "-j", "--target", "paddockd", "paddock-bench"]]
+    jobs = f"-j{len(os.sched_getaffinity(0))}"
+    steps = [["cmake", "--build", str(folder), jobs, "--target", "paddockd", "paddock-bench"]]
     if not (folder / "CMakeCache.txt").exists():
         steps.insert(0, ["cmake", "-S", str(REPOSITORY), "-B", str(folder)])
     try:
@@ -112,10 +113,11 @@ def build() -> Path:
 def prepare(arguments: argparse.Namespace) -> Bench:
     if not arguments.dir.is_dir():
         raise Failure(f"--dir: {arguments.dir} is not a folder")
-    binaries = arguments.build.resolve() if arguments.build else build()
-    resource.setrlimit(resource.RLIMIT_NOFILE, (descriptor_limit(), descriptor_limit()))
+    # Before the build, which would raise it.
     if (load := os.getloadavg()[0]) > 0.5 and not arguments.quick:
         say(f"warning: the load average is {load:.1f}, and figures need a quiet machine")
+    binaries = arguments.build.resolve() if arguments.build else build()
+    resource.setrlimit(resource.RLIMIT_NOFILE, (descriptor_limit(), descriptor_limit()))
     settings = dict(arguments.set or [])
     return Bench(binaries, arguments.dir.resolve(), settings, arguments.threads, arguments.quick)
 
