@@ -151,7 +151,7 @@ static bool is_busy(const struct replica *r)
            (r->peers != NULL && !peers_are_idle(r->peers));
 }
 
-void replica_run(struct replica *r, struct gateway *gateway)
+void replica_start(struct replica *r, struct gateway *gateway)
 {
     r->gateway = gateway;
     r->work_left = true;
@@ -159,7 +159,11 @@ void replica_run(struct replica *r, struct gateway *gateway)
     snapshots_start(r);
     if (!r->options.settings->standalone)
         start_peers(r);
+    take_turn(r);
+}
 
+void replica_run(struct replica *r)
+{
     while (!r->stopping || !r->halted)
         take_turn(r);
     if (r->peers != NULL)

@@ -20,15 +20,17 @@ struct replica_options {
     struct loop *loop;
     struct tls_context *quorum_tls;  /* may be NULL */
     struct quorum_sasl *quorum_sasl; /* may be NULL */
-    /* Called during replica_run. The membership lasts for the call. */
+    /* Called from replica_start on. The membership lasts for the call. */
     void (*membership_changed)(void *context, const struct membership *active);
     void *context;
 };
 
 /* Locks the folders and recovers the tree. Returns 0, or the exit_code to stop with. */
 int replica_open(const struct replica_options *options, struct replica **out, struct error *error);
-/* Returns after replica_stop and replica_release, with every submission answered. */
-void replica_run(struct replica *replica, struct gateway *gateway);
+/* Takes the first turn, after which a standalone server's reactors admit clients. */
+void replica_start(struct replica *replica, struct gateway *gateway);
+/* Takes the rest. Returns after replica_stop and replica_release, every submission answered. */
+void replica_run(struct replica *replica);
 /* Once the reactors have ended. Accepts NULL. */
 void replica_close(struct replica *replica);
 

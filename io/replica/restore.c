@@ -2,6 +2,7 @@
  * the new tree stored; then a new consensus starts on it, as after a restart. */
 #include "io/replica/state.h"
 
+#include "io/stream/gateway.h"
 #include "storage/txnlog.h"
 
 struct restoration {
@@ -23,6 +24,7 @@ static void on_installed(struct replica *r, struct tree *unused)
         consensus_stop(host_consensus(r));
     /* So that it serves by the time the answer leaves. */
     consensus_flush(host_consensus(r));
+    gateway_publish(r->gateway);
     petition_settle(&restoration->petition, RESTORE_DONE, NULL);
 }
 

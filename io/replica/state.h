@@ -102,7 +102,7 @@ struct replica {
     struct loop *loop;
     struct storage *storage;
     struct consensus *consensus;
-    struct gateway *gateway; /* NULL outside replica_run */
+    struct gateway *gateway; /* NULL before replica_start and after replica_run */
     struct peers *peers;     /* NULL when standalone */
 
     struct worker *disk;    /* short jobs that writes or elections wait for */

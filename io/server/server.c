@@ -135,10 +135,11 @@ int server_run(const struct settings *settings)
         return code;
     }
 
+    replica_start(server.replica, front_gateway(server.front));
     /* Ready does not wait for a quorum: the members may be started one after another. */
     sd_notify(0, "READY=1");
     pthread_t stopper = thread_start("signals", stop_when_told, &server);
-    replica_run(server.replica, front_gateway(server.front));
+    replica_run(server.replica);
     pthread_join(stopper, NULL);
     close_parts(&server);
     log_info("stopped");

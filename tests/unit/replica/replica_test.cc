@@ -5,13 +5,16 @@ extern "C" {
 #include "io/reactor/front.h"
 #include "io/replica/inspect.h"
 #include "io/replica/replica.h"
+#include "io/stream/gateway.h"
 #include "storage/snapshot.h"
 }
 
 #include <gtest/gtest.h>
 
+#include <arpa/inet.h>
 #include <filesystem>
 #include <future>
+#include <poll.h>
 #include <thread>
 
 namespace
@@ -27,6 +30,7 @@ protected:
     client *session = nullptr;
     std::thread consensus_thread;
     error failure;
+    std::function<void(front *)> once_started = [](front *) {};
 
     void SetUp() override
     {
@@ -52,8 +56,10 @@ protected:
         ASSERT(ring != nullptr && auth != nullptr && replica_open(&options, &running, &why) == 0);
         front *clients = front_start(chosen, {.authenticator = auth}, ring, &why);
         ASSERT(clients != nullptr);
+        replica_start(running, front_gateway(clients));
+        once_started(clients);
         port.set_value(front_port(clients, false));
-        replica_run(running, front_gateway(clients));
+        replica_run(running);
         front_stop(clients);
         replica_close(running);
         authenticator_free(auth);
@@ -110,6 +116,35 @@ protected:
         return bytes;
     }
 };
+
+// Whether a new client's request for a session reaches the consensus thread, which is the caller.
+bool admits_a_client(front *clients)
+{
+    sockaddr_in address = {.sin_family = AF_INET,
+                           .sin_port = htons((uint16_t)front_port(clients, false)),
+                           .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    pollfd hang_up = {.fd = socket(AF_INET, SOCK_STREAM, 0), .events = POLLIN};
+    EXPECT_EQ(connect(hang_up.fd, (const sockaddr *)&address, sizeof address), 0);
+    // Every field is zero: a new session, an empty password and the shortest timeout.
+    const uint8_t handshake[32] = {0, 0, 0, 28};
+    EXPECT_EQ(write(hang_up.fd, handshake, sizeof handshake), (ssize_t)sizeof handshake);
+
+    bool admitted = false;
+    while (!admitted && poll(&hang_up, 1, 1) <= 0)
+        admitted = gateway_has_work(front_gateway(clients), true);
+    close(hang_up.fd);
+    return admitted;
+}
+
+TEST_F(Replica, AdmitsClientsAsSoonAsItHasStarted)
+{
+    create("/a");
+    stop();
+    bool admitted = false;
+    once_started = [&](front *clients) { admitted = admits_a_client(clients); };
+    start();
+    EXPECT_TRUE(admitted);
+}
 
 TEST_F(Replica, ASnapshotOnDemandLeavesNothingToReplay)
 {
