@@ -2,6 +2,7 @@
 extern "C" {
 #include "io/auth/authenticator.h"
 #include "io/client/requests.h"
+#include "io/net/address.h"
 #include "io/reactor/front.h"
 #include "io/replica/inspect.h"
 #include "io/replica/replica.h"
@@ -11,7 +12,6 @@ extern "C" {
 
 #include <gtest/gtest.h>
 
-#include <arpa/inet.h>
 #include <filesystem>
 #include <future>
 #include <poll.h>
@@ -120,11 +120,10 @@ protected:
 // Whether a new client's request for a session reaches the consensus thread, which is the caller.
 bool admits_a_client(front *clients)
 {
-    sockaddr_in address = {.sin_family = AF_INET,
-                           .sin_port = htons((uint16_t)front_port(clients, false)),
-                           .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    address server;
+    EXPECT_TRUE(address_parse("127.0.0.1", (uint16_t)front_port(clients, false), &server));
     pollfd hang_up = {.fd = socket(AF_INET, SOCK_STREAM, 0), .events = POLLIN};
-    EXPECT_EQ(connect(hang_up.fd, (const sockaddr *)&address, sizeof address), 0);
+    EXPECT_EQ(connect(hang_up.fd, &server.any, address_size(&server)), 0);
     // Every field is zero: a new session, an empty password and the shortest timeout.
     const uint8_t handshake[32] = {0, 0, 0, 28};
     EXPECT_EQ(write(hang_up.fd, handshake, sizeof handshake), (ssize_t)sizeof handshake);
