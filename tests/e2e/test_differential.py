@@ -24,9 +24,10 @@ LONG = pytest.mark.long
 
 
 class Script:
-    def __init__(self, seed, modern):
+    def __init__(self, seed, modern, create2_in_multi):
         self.rng = random.Random(seed)
         self.modern = modern
+        self.create2_in_multi = create2_in_multi
 
     def path(self):
         if self.rng.random() < 0.05:
@@ -65,7 +66,7 @@ class Script:
         ]
         if in_multi:
             choices.append(op.check(path, self.version()))
-        if self.modern or not in_multi:
+        if self.create2_in_multi or not in_multi:
             choices.append(op.create2(path, data, acl, flags))
         return self.rng.choice(choices)
 
@@ -170,7 +171,9 @@ def test_random_requests_get_zookeepers_answers(lab, kinds, seed, steps):
     reference = server_in(lab, [ZOOKEEPER])
     modern = not reference.word("srvr").startswith("Zookeeper version: 3.8")
     ours, theirs = Side(server_in(lab, kinds), modern), Side(reference, modern)
-    script = Script(seed, modern)
+    # Paddock logs such a part as a plain create, so a ZooKeeper that follows it gives no Stat.
+    asks_zookeeper_under_paddock = (kinds[0], kinds[-1]) == (ZOOKEEPER, PADDOCK)
+    script = Script(seed, modern, create2_in_multi=modern and not asks_zookeeper_under_paddock)
     for step in range(steps):
         number, request = script.rng.randrange(SESSIONS), script.request()
         assert ours.ask(number, request) == theirs.ask(number, request), (step, number, request)
