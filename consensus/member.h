@@ -9,6 +9,7 @@
  * Memory: slices and memberships that are passed either way last only for the call. */
 #pragma once
 
+#include "core/membership/mark.h"
 #include "core/session/tracker.h"
 #include "core/settings/settings.h"
 #include "core/txn/apply.h"
@@ -211,6 +212,7 @@ struct consensus_counters {
     int64_t diffs_sent;
     int64_t truncs_sent;
     int64_t snaps_sent;
+    int64_t refills; /* of this member, finished */
     int64_t reconfigs;
     int64_t hand_overs;
     int64_t rollovers;
@@ -229,6 +231,7 @@ struct learner_status {
     bool voter;
     bool synced;
     bool paddock;
+    bool marked;
     int64_t zxid;     /* a follower's last ACK; the last that an observer was sent */
     int64_t lag_txns; /* committed, and past that */
     int64_t silent_ms;
@@ -250,6 +253,10 @@ struct consensus_status {
     const struct membership *membership;
     const struct membership *proposed_membership; /* or NULL */
     const struct session_tracker *sessions;       /* NULL unless leading in broadcast */
+    struct mark mark;
+    /* Why this member does not serve and how to go on, if that is more than an election or a
+     * refill under way: one or two sentences. Otherwise empty. */
+    const char *waiting;
     const struct learner_status *learners;
     size_t learner_count;
     struct consensus_counters counters;

@@ -67,6 +67,8 @@ void consensus_status(struct consensus *c, struct consensus_status *out)
         .membership = c->active,
         .proposed_membership = c->proposed,
         .sessions = c->term.sessions,
+        .mark.kind = c->blank ? MARK_BLANK : MARK_NONE,
+        .waiting = "",
         .counters = c->counters,
     };
     c->learner_statuses.size = 0;
