@@ -74,6 +74,7 @@ struct channel {
     bool awaiting_room;
     struct buffer wire; /* as the socket is to get it */
     size_t wire_sent;
+    uint64_t sent_bytes; /* in the link's whole life */
     struct image_feed *image;
     struct buffer behind_image;
 

@@ -70,6 +70,7 @@ static int write_some(struct channel *link)
     if (sent < 0)
         return errno == EAGAIN || errno == EINTR ? 0 : errno;
     link->wire_sent += (size_t)sent;
+    link->sent_bytes += (uint64_t)sent;
     /* Not before half has gone, so that each byte is moved once on average. */
     if (link->wire_sent >= waiting_bytes(link)) {
         buffer_consume(&link->wire, link->wire_sent);

@@ -119,6 +119,12 @@ size_t peers_unsent_bytes(const struct peers *peers, link_id id)
     return link != NULL ? channel_unsent_bytes(link) : 0;
 }
 
+uint64_t peers_sent_bytes(const struct peers *peers, link_id id)
+{
+    const struct channel *link = find(peers, id);
+    return link != NULL ? link->sent_bytes : 0;
+}
+
 void peers_send_image(struct peers *peers, link_id id, struct tree_pin *pin)
 {
     struct channel *link = find(peers, id);

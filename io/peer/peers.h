@@ -38,6 +38,8 @@ void peers_deliver(struct peers *peers, struct consensus *consensus);
 void peers_dial(struct peers *peers, link_id id, const struct dial_target *target);
 void peers_send(struct peers *peers, link_id id, struct buffer *bytes);
 size_t peers_unsent_bytes(const struct peers *peers, link_id id);
+/* All that the kernel has so far taken on the link, an image included. 0 if the link has gone. */
+uint64_t peers_sent_bytes(const struct peers *peers, link_id id);
 void peers_send_image(struct peers *peers, link_id id, struct tree_pin *pin);
 void peers_authenticate(struct peers *peers, link_id id);
 void peers_close(struct peers *peers, link_id id);
