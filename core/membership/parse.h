@@ -3,8 +3,8 @@
  * A failure returns the zk_error that ZooKeeper gives a reconfig with that mistake in it. */
 #pragma once
 
+#include "core/base/properties.h"
 #include "core/membership/membership.h"
-#include "core/settings/properties.h"
 
 /* server.N, group.G or weight.N. */
 bool is_membership_key(const struct property *p);

@@ -2,7 +2,7 @@
  * other files are. Each step returns 0, or -1 with an error that says where the mistake is. */
 #pragma once
 
-#include "core/settings/properties.h"
+#include "core/base/properties.h"
 #include "core/settings/settings.h"
 
 struct settings_sources {

@@ -2,7 +2,7 @@
  * field of the settings takes it. */
 #pragma once
 
-#include "core/settings/properties.h"
+#include "core/base/properties.h"
 #include "core/settings/settings.h"
 
 enum key_place {

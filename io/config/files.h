@@ -1,8 +1,8 @@
 /* files.h: reads and replaces the small text files that hold settings. Every call blocks. */
 #pragma once
 
+#include "core/base/properties.h"
 #include "core/membership/membership.h"
-#include "core/settings/properties.h"
 
 #define NEXT_MEMBERSHIP_SUFFIX ".dynamic.next"
 

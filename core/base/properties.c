@@ -1,4 +1,4 @@
-#include "core/settings/properties.h"
+#include "core/base/properties.h"
 
 #include "core/base/log.h"
 
