@@ -212,6 +212,8 @@ int settings_apply_keys(struct settings *s, const struct settings_sources *from,
     }
     const struct property *p = sources_find(from, "snapCount");
     s->storage.snap_count_is_set = p != NULL && p->value[0] != 0;
+    if (properties_find(&from->flags, "jute.maxbuffer") != NULL)
+        s->zookeeper_limits.max_frame_bytes = s->client.max_frame_bytes;
     p = properties_find(&from->file, "metricsProvider.className");
     s->metrics.prometheus = p != NULL && strcasecmp(p->value, PROMETHEUS_PROVIDER) == 0;
 

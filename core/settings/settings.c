@@ -9,6 +9,13 @@ void *settings_keep(struct settings *s, void *allocation)
     return allocation;
 }
 
+/* `extra_bytes` is 0 when it is not set. */
+static size_t txn_limit_bytes(int32_t frame_bytes, int32_t extra_bytes)
+{
+    size_t extra = (size_t)(extra_bytes != 0 ? extra_bytes : GREATER(frame_bytes, 1024));
+    return LESSER((size_t)frame_bytes + extra, (size_t)INT32_MAX);
+}
+
 void settings_derive(struct settings *s)
 {
     if (s->storage.data_log_dir == NULL)
@@ -19,10 +26,11 @@ void settings_derive(struct settings *s)
         s->session.max_timeout_ms = 20 * s->tick_ms;
     if (s->quorum.connect_to_leader_limit_ticks == 0)
         s->quorum.connect_to_leader_limit_ticks = s->quorum.init_limit_ticks;
+    struct zookeeper_limits *theirs = &s->zookeeper_limits;
+    theirs->max_txn_bytes = txn_limit_bytes(theirs->max_frame_bytes, s->extra_txn_bytes);
+    s->prepare.max_txn_bytes = txn_limit_bytes(s->client.max_frame_bytes, s->extra_txn_bytes);
     if (s->extra_txn_bytes == 0)
         s->extra_txn_bytes = GREATER(s->client.max_frame_bytes, 1024);
-    size_t txn_bytes = (size_t)s->client.max_frame_bytes + (size_t)s->extra_txn_bytes;
-    s->prepare.max_txn_bytes = LESSER(txn_bytes, (size_t)INT32_MAX);
     s->prepare.access = s->access;
 }
 
@@ -50,6 +58,7 @@ struct settings *settings_defaults(void)
         int result = key_store(key, &p, s, &error);
         ASSERT(result == 0);
     }
+    s->zookeeper_limits.max_frame_bytes = s->client.max_frame_bytes;
     settings_derive(s);
     return s;
 }

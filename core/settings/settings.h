@@ -184,6 +184,14 @@ struct metrics_settings {
     struct listen_address address; /* 0.0.0.0:7000 */
 };
 
+/* The limits of a ZooKeeper on these settings. They hold in place of client.max_frame_bytes and
+ * prepare.max_txn_bytes while a member is a ZooKeeper, and differ from those only where zoo.cfg
+ * sets jute.maxbuffer, which ZooKeeper takes as a flag alone. */
+struct zookeeper_limits {
+    int32_t max_frame_bytes;
+    size_t max_txn_bytes;
+};
+
 struct system_property {
     const char *name; /* as Java has it: zookeeper.skipACL, jute.maxbuffer */
     const char *value;
@@ -214,6 +222,7 @@ struct settings {
     struct tree_options tree;
     struct prepare_options prepare; /* its `access` equals the one above */
     int32_t extra_txn_bytes;        /* what a transaction may have beyond jute.maxbuffer */
+    struct zookeeper_limits zookeeper_limits;
 
     int32_t reactors; /* 0 goes by the number of CPUs */
     enum log_level log_level;
