@@ -26,8 +26,7 @@ static const char *check_group(struct session *session, const struct request *re
 {
     bool was_refused = false;
     for (uint64_t number = request->key; number < end_of_group(request->key); number++) {
-        int32_t error = 0;
-        if (read_multi_header(&reply->body, &error) == OP_ERROR) {
+        if (reader_multi_result_header(&reply->body).type == OP_ERROR) {
             reader_i32(&reply->body);
             was_refused = true;
         }
@@ -36,7 +35,8 @@ static const char *check_group(struct session *session, const struct request *re
     for (uint64_t number = request->key; was_refused && number < end_of_group(request->key);
          number++)
         delete_singly(session, number);
-    return read_multi_end(&reply->body) ? NULL : "the results do not match the operations";
+    return reader_multi_results_end(&reply->body) ? NULL
+                                                  : "the results do not match the operations";
 }
 
 static void delete_group(struct session *session, uint64_t group)
@@ -44,11 +44,11 @@ static void delete_group(struct session *session, uint64_t group)
     struct request request = {.check = check_group, .key = group * DELETES_PER_MULTI};
     size_t frame = session_begin_request(session, OP_MULTI, request);
     for (uint64_t number = request.key; number < end_of_group(request.key); number++) {
-        put_multi_header(&session->output, OP_DELETE);
+        put_multi_op_header(&session->output, OP_DELETE);
         put_path(&session->output, doomed, number);
         put_i32(&session->output, ANY_VERSION);
     }
-    put_multi_end(&session->output);
+    put_multi_ops_end(&session->output);
     session_end_request(session, frame);
 }
 

@@ -1,5 +1,7 @@
 #include "bench/generator/requests.h"
 
+#include "core/acl/access.h"
+
 static size_t begin(struct session *session, enum opcode opcode, const struct family *family,
                     struct request request, reply_check *usual_check)
 {
@@ -64,14 +66,6 @@ static const char *check_path(struct session *session, const struct request *req
     return is_right ? NULL : "the path is not the one asked for";
 }
 
-void put_open_acl(struct buffer *b)
-{
-    put_i32(b, 1);
-    put_i32(b, PERM_ALL);
-    put_text(b, "world");
-    put_text(b, "anyone");
-}
-
 void send_create(struct session *session, const struct family *family, enum create_mode mode,
                  struct request request)
 {
@@ -80,11 +74,10 @@ void send_create(struct session *session, const struct family *family, enum crea
     if (mode == CREATE_EPHEMERAL_SEQUENTIAL) {
         /* The server supplies the digits. */
         output->size -= NAME_DIGITS;
-        put_length_at(output, frame + sizeof(int32_t) + REQUEST_HEADER_BYTES);
+        put_length_at(output, frame + FRAME_LENGTH_BYTES + REQUEST_HEADER_BYTES);
     }
     put_value(output, request.key, 0);
-    put_open_acl(output);
-    put_i32(output, mode);
+    put_create_options(output, acl_open(), mode, 0);
     session_end_request(session, frame);
 }
 
@@ -107,40 +100,13 @@ static const char *check_barrier(struct session *session, const struct request *
                                  struct reply *reply)
 {
     (void)session, (void)request;
-    return read_multi_end(&reply->body) ? NULL : "an empty multi has results";
+    return reader_multi_results_end(&reply->body) ? NULL : "an empty multi has results";
 }
 
 void send_barrier(struct session *session)
 {
     size_t frame =
         session_begin_request(session, OP_MULTI, (struct request){.check = check_barrier});
-    put_multi_end(&session->output);
+    put_multi_ops_end(&session->output);
     session_end_request(session, frame);
-}
-
-void put_multi_header(struct buffer *b, enum opcode opcode)
-{
-    put_i32(b, opcode);
-    put_bool(b, opcode == OP_ERROR);
-    put_i32(b, -1);
-}
-
-void put_multi_end(struct buffer *b)
-{
-    put_multi_header(b, OP_ERROR);
-}
-
-int32_t read_multi_header(struct reader *body, int32_t *error)
-{
-    int32_t type = reader_i32(body);
-    body->failed |= reader_bool(body);
-    *error = reader_i32(body);
-    return type;
-}
-
-bool read_multi_end(struct reader *body)
-{
-    int32_t type = reader_i32(body);
-    bool done = reader_bool(body);
-    return reader_i32(body) == -1 && type == OP_ERROR && done;
 }

@@ -25,11 +25,3 @@ void send_barrier(struct session *session);
 /* With ANY_VERSION, the value must belong to whichever version the Stat shows. */
 reply_check check_get;
 reply_check check_set;
-
-/* An ACL that lets everyone do everything. */
-void put_open_acl(struct buffer *b);
-void put_multi_header(struct buffer *b, enum opcode opcode);
-void put_multi_end(struct buffer *b);
-/* The type of the next result of a multi. */
-int32_t read_multi_header(struct reader *body, int32_t *error);
-bool read_multi_end(struct reader *body);

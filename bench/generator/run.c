@@ -1,6 +1,7 @@
 #include "bench/generator/run.h"
 
 #include "bench/generator/measure.h"
+#include "core/acl/access.h"
 
 #include <stdio.h>
 #include <sys/resource.h>
@@ -61,8 +62,7 @@ static void create_root(struct session *session)
     size_t frame = session_begin_request(session, OP_CREATE, request);
     put_path(&session->output, NULL, 0);
     put_text(&session->output, root_note);
-    put_open_acl(&session->output);
-    put_i32(&session->output, CREATE_PERSISTENT);
+    put_create_options(&session->output, acl_open(), CREATE_PERSISTENT, 0);
     session_end_request(session, frame);
 }
 

@@ -5,7 +5,6 @@
 #include <stdio.h>
 
 enum {
-    LENGTH_BYTES = sizeof(int32_t),
     MAX_REPLY_BYTES = 1 << 29,
     REDIAL_PAUSE_MS = 5,
 };
@@ -67,15 +66,13 @@ static void dial(struct session *session)
     }
     set_state(session, SESSION_CONNECTING);
     session->waiting_since_ns = now_ns();
-    struct buffer *output = &session->output;
-    size_t frame = put_placeholder(output);
-    put_i32(output, 0);
-    put_i64(output, session->last_zxid);
-    put_i32(output, (int32_t)options->session_timeout_ms);
-    put_i64(output, session->id);
-    put_slice(output, slice_of(session->password, PASSWORD_BYTES));
-    put_bool(output, false);
-    put_length_at(output, frame);
+    put_client_handshake(&session->output,
+                         (struct client_handshake){
+                             .last_zxid = session->last_zxid,
+                             .timeout_ms = (int32_t)options->session_timeout_ms,
+                             .session = session->id,
+                             .password = slice_of(session->password, PASSWORD_BYTES),
+                         });
 }
 
 static void on_redial(struct timer *timer)
@@ -116,20 +113,18 @@ static void count_heard(struct session *session)
 
 static void take_handshake(struct session *session, struct reader *frame)
 {
-    int32_t protocol_version = reader_i32(frame);
-    int32_t timeout_ms = reader_i32(frame);
-    int64_t id = reader_i64(frame);
-    struct slice password = reader_slice(frame);
-    if (frame->failed || protocol_version != 0 || password.size != PASSWORD_BYTES) {
+    struct server_handshake granted = reader_server_handshake(frame);
+    if (frame->failed || granted.protocol_version != 0) {
         session_fail(session, "wrong content: a malformed handshake");
-    } else if (timeout_ms <= 0) {
+    } else if (granted.timeout_ms <= 0) {
         session_fail(session, "session 0x%lx has expired", session->id);
-    } else if (session->id != 0 && id != session->id) {
-        session_fail(session, "wrong content: session 0x%lx resumed as 0x%lx", session->id, id);
+    } else if (session->id != 0 && granted.session != session->id) {
+        session_fail(session, "wrong content: session 0x%lx resumed as 0x%lx", session->id,
+                     granted.session);
     } else {
-        session->id = id;
-        session->timeout_ms = timeout_ms;
-        slice_copy(session->password, password);
+        session->id = granted.session;
+        session->timeout_ms = granted.timeout_ms;
+        slice_copy(session->password, granted.password);
         set_state(session, SESSION_OPEN);
     }
 }
@@ -137,17 +132,15 @@ static void take_handshake(struct session *session, struct reader *frame)
 static void take_event(struct session *session, struct reply *reply)
 {
     const struct team *team = session->driver->team;
-    int32_t event = reader_i32(&reply->body);
-    int32_t state = reader_i32(&reply->body);
-    struct slice path = reader_slice(&reply->body);
+    struct watcher_event event = reader_watcher_event(&reply->body);
     if (reply->error != ZK_OK || reply->body.failed || reply->body.left_bytes > 0 ||
-        state != STATE_CONNECTED)
+        event.state != STATE_CONNECTED)
         session_fail(session, "wrong content: a malformed watch event");
     else if (team->on_event == NULL)
         session_fail(session, "wrong content: an event for %.*s, which it never watched",
-                     SLICE_ARGS(path));
+                     SLICE_ARGS(event.path));
     else
-        team->on_event(session, (enum watch_event)event, path);
+        team->on_event(session, (enum watch_event)event.type, event.path);
 }
 
 static const char *check_content(struct session *session, const struct request *request,
@@ -203,24 +196,18 @@ static void take_frame(struct session *session, struct slice bytes)
         take_handshake(session, &reply.body);
         return;
     }
-    int32_t xid = reader_i32(&reply.body);
-    reply.zxid = reader_i64(&reply.body);
-    reply.error = reader_i32(&reply.body);
+    struct reply_header header = reader_reply_header(&reply.body);
+    reply.zxid = header.zxid;
+    reply.error = header.error;
     if (UNLIKELY(reply.body.failed)) {
         session_fail(session, "wrong content: a reply of %zu bytes", bytes.size);
-    } else if (xid == XID_EVENT) {
+    } else if (header.xid == XID_EVENT) {
         count_heard(session);
         take_event(session, &reply);
     } else {
         link_confirm(session->link);
-        take_reply(session, xid, &reply);
+        take_reply(session, header.xid, &reply);
     }
-}
-
-/* The size of the frame that `bytes` begin, length included, as far as they tell. */
-static size_t frame_bytes(struct slice bytes)
-{
-    return LENGTH_BYTES + (bytes.size < LENGTH_BYTES ? 0 : (size_t)(uint32_t)load_i32(bytes.data));
 }
 
 static void on_received(void *owner, struct slice bytes)
@@ -229,9 +216,10 @@ static void on_received(void *owner, struct slice bytes)
     struct buffer *partial = &session->partial;
     session->waiting_since_ns = session->driver->now_ns = now_ns();
     while (bytes.size > 0 && session->link != NULL && !team_has_failed(session->driver->team)) {
-        size_t wanted = frame_bytes(partial->size > 0 ? buffer_slice(partial) : bytes);
+        size_t wanted = frame_total_bytes(partial->size > 0 ? buffer_slice(partial) : bytes);
         if (LIKELY(partial->size == 0 && wanted <= bytes.size)) {
-            take_frame(session, slice_of(bytes.data + LENGTH_BYTES, wanted - LENGTH_BYTES));
+            take_frame(session,
+                       slice_of(bytes.data + FRAME_LENGTH_BYTES, wanted - FRAME_LENGTH_BYTES));
             bytes = slice_from(bytes, wanted);
         } else if (wanted > MAX_REPLY_BYTES) {
             session_fail(session, "wrong content: a frame of %zu bytes (is this a client port?)",
@@ -241,9 +229,9 @@ static void on_received(void *owner, struct slice bytes)
             buffer_append(partial, slice_of(bytes.data, taken));
             bytes = slice_from(bytes, taken);
             struct slice frame = buffer_slice(partial);
-            if (frame.size == frame_bytes(frame)) {
+            if (frame.size == frame_total_bytes(frame)) {
                 partial->size = 0;
-                take_frame(session, slice_from(frame, LENGTH_BYTES));
+                take_frame(session, slice_from(frame, FRAME_LENGTH_BYTES));
             }
         }
     }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "bench/generator/team.h"
+#include "core/wire/client_codec.h"
 #include "core/wire/stat.h"
 
 struct family;
@@ -102,18 +103,14 @@ static inline size_t session_begin_request(struct session *session, enum opcode 
 {
     if (UNLIKELY(session->in_flight == session->capacity))
         session_grow(session);
-    session->last_xid = session->last_xid < INT32_MAX ? session->last_xid + 1 : 1;
+    session->last_xid = xid_after(session->last_xid);
     request.xid = opcode == OP_PING ? XID_PING : session->last_xid;
     request.opcode = opcode;
     if (session->in_flight == 0)
         session->waiting_since_ns = session->driver->now_ns;
     session->requests[(session->oldest + session->in_flight++) & (session->capacity - 1)] = request;
     session->driver->busy++;
-
-    size_t frame = session->output.size;
-    uint8_t *header = buffer_extend(&session->output, sizeof(int32_t) + REQUEST_HEADER_BYTES);
-    store_i32(store_i32(header + sizeof(int32_t), request.xid), opcode);
-    return frame;
+    return put_request_header(&session->output, request.xid, opcode);
 }
 
 static inline void session_end_request(struct session *session, size_t frame)

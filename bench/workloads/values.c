@@ -43,14 +43,14 @@ static const char *check_multi(struct session *session, const struct request *re
                                struct reply *reply)
 {
     for (int64_t i = 0; i < batch; i++) {
-        int32_t error = 0;
-        if (read_multi_header(&reply->body, &error) != OP_SET_DATA || error != ZK_OK)
+        struct multi_result_header result = reader_multi_result_header(&reply->body);
+        if (result.type != OP_SET_DATA || result.error != ZK_OK)
             return "an operation failed";
         const char *problem = check_set(session, request, reply);
         if (problem != NULL)
             return problem;
     }
-    return read_multi_end(&reply->body) ? NULL : "there are more results than operations";
+    return reader_multi_results_end(&reply->body) ? NULL : "there are more results than operations";
 }
 
 /* A session's keys fall into groups of `batch`, which move from version to version together. */
@@ -62,12 +62,12 @@ static void multi(struct session *session, int64_t since_ns)
     request.version = versions[first] + 1;
     size_t frame = session_begin_request(session, OP_MULTI, request);
     for (uint64_t key = first; key < first + batch; key++) {
-        put_multi_header(&session->output, OP_SET_DATA);
+        put_multi_op_header(&session->output, OP_SET_DATA);
         put_path(&session->output, &keys, key);
         put_value(&session->output, key, request.version);
         put_i32(&session->output, versions[key]++);
     }
-    put_multi_end(&session->output);
+    put_multi_ops_end(&session->output);
     session_end_request(session, frame);
 }
 

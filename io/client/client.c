@@ -1,6 +1,6 @@
 #include "io/client/client.h"
 
-#include "core/wire/writer.h"
+#include "core/wire/client_codec.h"
 #include "io/client/session.h"
 #include "io/client/watch_list.h"
 #include "io/loop/clock.h"
@@ -131,15 +131,13 @@ void client_submit(struct client *client, struct client_request request)
 {
     ASSERT(client->state.connected_to != NULL);
     struct pending *pending = must_zalloc(sizeof *pending);
-    client->last_xid = client->last_xid % INT32_MAX + 1;
+    client->last_xid = xid_after(client->last_xid);
     pending->xid = client->last_xid;
     pending->op = request.op;
     list_append(&client->pending, &pending->link);
 
     struct buffer *out = &client->unsent;
-    size_t length_at = put_placeholder(out);
-    put_i32(out, pending->xid);
-    put_i32(out, request.op);
+    size_t length_at = put_request_header(out, pending->xid, request.op);
     char *path = request.path != NULL ? client_server_path(client, request.path) : NULL;
     if (path != NULL)
         put_text(out, path);
@@ -160,14 +158,12 @@ void client_submit(struct client *client, struct client_request request)
 
 static void take_event(struct client *client, int64_t zxid, struct reader *body)
 {
-    int32_t type = reader_i32(body);
-    reader_i32(body);
-    struct slice path = reader_slice(body);
-    if (body->failed || slice_is_null(path) || type < WATCH_EVENT_CREATED ||
-        type > WATCH_EVENT_CHILDREN_CHANGED)
+    struct watcher_event event = reader_watcher_event(body);
+    if (body->failed || slice_is_null(event.path) || event.type < WATCH_EVENT_CREATED ||
+        event.type > WATCH_EVENT_CHILDREN_CHANGED)
         return;
-    watch_list_fired(&client->watches, type, path);
-    session_queue_event(client, type, zxid, client_own_path(client, path));
+    watch_list_fired(&client->watches, event.type, event.path);
+    session_queue_event(client, event.type, zxid, client_own_path(client, event.path));
 }
 
 /* Handles one frame. Sets `*is_reply` if it answers a caller, and then returns the answer. */
@@ -179,12 +175,12 @@ static int32_t take_frame(struct client *client, int64_t until_ms, struct reader
     if (result != ZK_OK)
         return result;
     *body = reader_of(frame);
-    int32_t xid = reader_i32(body);
-    int64_t zxid = reader_i64(body);
-    result = reader_i32(body);
+    struct reply_header header = reader_reply_header(body);
+    int32_t xid = header.xid;
+    result = header.error;
 
     if (xid == XID_EVENT)
-        take_event(client, zxid, body);
+        take_event(client, header.zxid, body);
     if (xid < 0 && result == ZK_OK)
         return ZK_OK;
 
@@ -194,7 +190,7 @@ static int32_t take_frame(struct client *client, int64_t until_ms, struct reader
         client_disconnect(client);
         return xid < 0 && !client_was_answered(result) ? result : ZK_MARSHALLING_ERROR;
     }
-    client->state.last_zxid = GREATER(client->state.last_zxid, zxid);
+    client->state.last_zxid = GREATER(client->state.last_zxid, header.zxid);
     if (pending->watched_path != NULL)
         watch_list_answered(&client->watches, pending->op, pending->watched_path,
                             pending->watch_argument, result);
@@ -255,13 +251,8 @@ int32_t client_call(struct client *client, struct client_request request, struct
 int32_t client_add_auth(struct client *client, const char *scheme, struct slice credential)
 {
     struct buffer *frames = &client->auth_frames;
-    size_t start = put_placeholder(frames);
-    put_i32(frames, XID_AUTH);
-    put_i32(frames, OP_AUTH);
-    put_i32(frames, 0);
-    put_text(frames, scheme);
-    put_slice(frames, credential);
-    put_length_at(frames, start);
+    size_t start = frames->size;
+    put_auth_request(frames, scheme, credential);
     if (client->state.connected_to == NULL)
         return ZK_OK;
 

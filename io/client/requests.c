@@ -1,6 +1,7 @@
 #include "io/client/requests.h"
 
 #include "core/acl/access.h"
+#include "core/wire/client_codec.h"
 
 enum {
     QUERY_ATTEMPTS = 5 /* a request that itself makes servers hang up must not go on for ever */
@@ -148,16 +149,13 @@ int32_t client_remove_watches(struct client *client, const char *path, enum watc
 int32_t client_create_node(struct client *client, const struct new_node *node,
                            struct slice *created_path, struct zk_stat *stat)
 {
-    bool has_ttl = node->mode == CREATE_TTL || node->mode == CREATE_TTL_SEQUENTIAL;
-    int32_t op = has_ttl                          ? OP_CREATE_TTL
+    int32_t op = create_mode_has_ttl(node->mode)  ? OP_CREATE_TTL
                  : node->mode == CREATE_CONTAINER ? OP_CREATE_CONTAINER
                                                   : OP_CREATE2;
     struct buffer rest = {0};
     put_slice(&rest, node->data);
-    buffer_append(&rest, slice_is_null(node->acl) ? acl_open() : node->acl);
-    put_i32(&rest, node->mode);
-    if (has_ttl)
-        put_i64(&rest, node->ttl_ms);
+    put_create_options(&rest, slice_is_null(node->acl) ? acl_open() : node->acl, node->mode,
+                       node->ttl_ms);
 
     struct reader reply = {0};
     int32_t result = write_once(client, op, node->path, &rest, &reply);
@@ -217,29 +215,20 @@ int32_t client_delete(struct client *client, const char *path, int32_t version)
     return write_once(client, OP_DELETE, path, &rest, &reply);
 }
 
-static void put_part_header(struct buffer *b, int32_t op)
-{
-    put_i32(b, op);
-    put_bool(b, op == OP_ERROR);
-    put_i32(b, -1);
-}
-
 int32_t client_check(struct client *client, const char *path)
 {
     char *server_path = client_server_path(client, path);
     struct buffer rest = {0};
-    put_part_header(&rest, OP_CHECK);
+    put_multi_op_header(&rest, OP_CHECK);
     put_text(&rest, server_path);
     put_i32(&rest, ANY_VERSION);
-    put_part_header(&rest, OP_ERROR);
+    put_multi_ops_end(&rest);
     free(server_path);
 
     struct reader reply = {0};
     int32_t result = write_once(client, OP_MULTI, NULL, &rest, &reply);
     if (result != ZK_OK)
         return result;
-    reader_i32(&reply);
-    reader_bool(&reply);
-    result = reader_i32(&reply);
+    result = reader_multi_result_header(&reply).error;
     return reply.failed ? ZK_MARSHALLING_ERROR : result;
 }

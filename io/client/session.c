@@ -1,6 +1,6 @@
 #include "io/client/session.h"
 
-#include "core/wire/writer.h"
+#include "core/wire/client_codec.h"
 #include "io/client/watch_list.h"
 #include "io/loop/clock.h"
 
@@ -15,12 +15,15 @@ enum {
 /* Leaves `*frame` null if it has not all come. Returns false if its length is absurd. */
 static bool take_frame(struct link *link, size_t most_bytes, struct slice *frame)
 {
-    struct reader r = reader_of(link_unread(link));
-    uint32_t size = (uint32_t)reader_i32(&r);
-    *frame = reader_take(&r, size);
-    if (!r.failed)
-        link->input_taken_bytes += sizeof size + size;
-    return size <= most_bytes;
+    struct slice unread = link_unread(link);
+    size_t total = frame_total_bytes(unread);
+    size_t body = total - FRAME_LENGTH_BYTES;
+    *frame = SLICE_NULL;
+    if (total <= unread.size) {
+        *frame = slice_of(unread.data + FRAME_LENGTH_BYTES, body);
+        link->input_taken_bytes += total;
+    }
+    return body <= most_bytes;
 }
 
 void session_queue_event(struct client *client, int32_t type, int64_t zxid, struct slice path)
@@ -45,14 +48,13 @@ void client_disconnect(struct client *client)
 static void send_handshake(struct client *client)
 {
     struct buffer frame = {0};
-    size_t length_at = put_placeholder(&frame);
-    put_i32(&frame, 0);
-    put_i64(&frame, client->state.last_zxid);
-    put_i32(&frame, client->options.session_timeout_ms);
-    put_i64(&frame, client->state.session);
-    put_slice(&frame, slice_of(client->password, PASSWORD_BYTES));
-    put_bool(&frame, client->options.accept_read_only);
-    put_length_at(&frame, length_at);
+    put_client_handshake(&frame, (struct client_handshake){
+                                     .last_zxid = client->state.last_zxid,
+                                     .timeout_ms = client->options.session_timeout_ms,
+                                     .session = client->state.session,
+                                     .password = slice_of(client->password, PASSWORD_BYTES),
+                                     .accept_read_only = client->options.accept_read_only,
+                                 });
     link_send(&client->link, buffer_slice(&frame));
     buffer_free(&frame);
 }
@@ -85,12 +87,8 @@ static void forget_session(struct client *client)
 static void restore_connection(struct client *client)
 {
     buffer_append(&client->unsent, buffer_slice(&client->auth_frames));
-    if (!list_is_empty(&client->watches)) {
-        size_t length_at = put_placeholder(&client->unsent);
-        put_i32(&client->unsent, XID_SET_WATCHES);
+    if (!list_is_empty(&client->watches))
         watch_list_put_request(&client->watches, client->state.last_zxid, &client->unsent);
-        put_length_at(&client->unsent, length_at);
-    }
     client->sent_ms = clock_now_ms();
     client->silent_since_ms = INT64_MAX;
 }
@@ -98,24 +96,21 @@ static void restore_connection(struct client *client)
 static int32_t accept_handshake(struct client *client, struct slice reply)
 {
     struct reader r = reader_of(reply);
-    reader_i32(&r);
-    int32_t timeout_ms = reader_i32(&r);
-    int64_t session = reader_i64(&r);
-    struct slice password = reader_slice(&r);
-    if (r.failed || password.size != PASSWORD_BYTES) {
+    struct server_handshake granted = reader_server_handshake(&r);
+    if (r.failed) {
         error_set(&client->cause, "it gave no session");
         return ZK_CONNECTION_LOSS;
     }
-    if (timeout_ms <= 0) {
+    if (granted.timeout_ms <= 0) {
         forget_session(client);
         return ZK_SESSION_EXPIRED;
     }
     if (client->state.session != 0)
         session_queue_event(client, CLIENT_EVENT_RESUMED, -1, slice_text("/"));
-    client->state.session = session;
-    client->state.session_timeout_ms = timeout_ms;
+    client->state.session = granted.session;
+    client->state.session_timeout_ms = granted.timeout_ms;
     client->ever_connected = true;
-    slice_copy(client->password, password);
+    slice_copy(client->password, granted.password);
     restore_connection(client);
     return ZK_OK;
 }
@@ -190,11 +185,8 @@ static int64_t send_due_frames(struct client *client)
 {
     int64_t now_ms = clock_now_ms();
     int64_t interval_ms = client->state.session_timeout_ms / 3;
-    if (client->unsent.size == 0 && now_ms >= client->sent_ms + interval_ms) {
-        put_i32(&client->unsent, REQUEST_HEADER_BYTES);
-        put_i32(&client->unsent, XID_PING);
-        put_i32(&client->unsent, OP_PING);
-    }
+    if (client->unsent.size == 0 && now_ms >= client->sent_ms + interval_ms)
+        put_ping_request(&client->unsent);
     if (client->unsent.size > 0) {
         link_send(&client->link, buffer_slice(&client->unsent));
         client->unsent.size = 0;

@@ -1,7 +1,7 @@
 #include "io/client/watch_list.h"
 
+#include "core/wire/client_codec.h"
 #include "core/wire/protocol.h"
-#include "core/wire/writer.h"
 
 /* One bit each, in the order of the lists in setWatches2. */
 enum kind {
@@ -79,7 +79,8 @@ void watch_list_put_request(const struct list *watches, int64_t last_zxid, struc
     LIST_EACH (link, watches)
         lasting |= CONTAINER_OF(link, struct held_watch, link)->kind >= KIND_PERSISTENT;
 
-    put_i32(out, lasting ? OP_SET_WATCHES2 : OP_SET_WATCHES);
+    size_t frame =
+        put_request_header(out, XID_SET_WATCHES, lasting ? OP_SET_WATCHES2 : OP_SET_WATCHES);
     put_i64(out, last_zxid);
     for (unsigned kind = KIND_DATA; kind <= (lasting ? KIND_RECURSIVE : KIND_CHILDREN);
          kind <<= 1) {
@@ -94,6 +95,7 @@ void watch_list_put_request(const struct list *watches, int64_t last_zxid, struc
         }
         store_i32(out->data + count_at, count);
     }
+    put_length_at(out, frame);
 }
 
 void watch_list_clear(struct list *watches)

@@ -12,6 +12,6 @@
 void watch_list_answered(struct list *watches, int32_t op, const char *path, int32_t argument,
                          int32_t result);
 void watch_list_fired(struct list *watches, int32_t event, struct slice path);
-/* Appends the opcode and body of the request that restores the watches. */
+/* Appends the whole frame that restores the watches. */
 void watch_list_put_request(const struct list *watches, int64_t last_zxid, struct buffer *out);
 void watch_list_clear(struct list *watches);
