@@ -1,6 +1,5 @@
 #include "bench/generator/options.h"
 
-#include "bench/workloads/workload.h"
 #include "io/tls/context.h"
 
 #include <errno.h>
@@ -120,7 +119,7 @@ void usage_error(const char *format, ...)
     exit(EXIT_USAGE);
 }
 
-static void print_help(void)
+static void print_help(const struct workload *workloads)
 {
     puts("Usage: paddock-bench WORKLOAD [OPTION...]\n"
          "Loads any ZooKeeper-protocol server, checks every reply and removes its own nodes.\n\n"
@@ -234,7 +233,7 @@ static void read_servers(void)
     }
 }
 
-static void choose_workload(const char *name)
+static void choose_workload(const struct workload *workloads, const char *name)
 {
     const struct workload *workload = workloads;
     while (workload->name != NULL && strcmp(workload->name, name) != 0)
@@ -253,18 +252,18 @@ static void choose_workload(const char *name)
     given.threads = LESSER(given.threads, given.connections);
 }
 
-void options_parse(struct options *options, int argc, char **argv)
+void options_parse(struct options *options, const struct workload *workloads, int argc, char **argv)
 {
     read_flags(argc, argv);
     if (wants_help)
-        print_help();
+        print_help(workloads);
     else if (wants_version)
         puts("paddock-bench " PADDOCK_VERSION);
     if (wants_help || wants_version)
         exit(EXIT_SUCCESS);
     if (argc - optind != 1)
         usage_error("name one workload");
-    choose_workload(argv[optind]);
+    choose_workload(workloads, argv[optind]);
     if (given.root != NULL && (given.root[0] != '/' || strlen(given.root) > MAX_ROOT_BYTES))
         usage_error("--root takes a path that starts with / and has at most %d bytes",
                     MAX_ROOT_BYTES);

@@ -20,6 +20,20 @@ struct server {
     socklen_t address_bytes;
 };
 
+struct run;
+
+struct workload {
+    const char *name;
+    const char *summary;
+    /* Runs on the main thread. It must call run_connect or run_start. */
+    void (*script)(struct run *run);
+    /* Defaults. */
+    int connections;
+    int pipeline;
+    int count;
+    bool takes_rate;
+};
+
 struct options {
     const struct workload *workload;
     struct server servers[MAX_SERVERS];
@@ -53,7 +67,8 @@ struct options {
     bool quiet;
 };
 
-/* Exits after --help, --version or a mistake. */
-void options_parse(struct options *options, int argc, char **argv);
+/* `workloads` ends with one that has no name. Exits after --help, --version or a mistake. */
+void options_parse(struct options *options, const struct workload *workloads, int argc,
+                   char **argv);
 /* For a mistake that only the workload can see. */
 __attribute__((noreturn)) PRINTF_LIKE(1) void usage_error(const char *format, ...);

@@ -1,6 +1,7 @@
 #include "bench/generator/report.h"
 
-#include "bench/workloads/workload.h"
+#include "bench/generator/nodes.h"
+#include "bench/generator/team.h"
 
 #include <jansson.h>
 #include <stdio.h>

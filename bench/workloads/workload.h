@@ -3,18 +3,6 @@
 
 #include "bench/generator/measure.h"
 
-struct workload {
-    const char *name;
-    const char *summary;
-    /* Runs on the main thread. It must call run_connect or run_start. */
-    void (*script)(struct run *run);
-    /* Defaults. */
-    int connections;
-    int pipeline;
-    int count;
-    bool takes_rate;
-};
-
 /* Ends with one that has no name. */
 extern const struct workload workloads[];
 

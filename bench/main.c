@@ -46,7 +46,7 @@ static int conclude(struct run *run)
 int main(int argc, char **argv)
 {
     static struct options options;
-    options_parse(&options, argc, argv);
+    options_parse(&options, workloads, argc, argv);
     struct run run = {.options = &options};
     if (options.server_pid > 0 && run_server_bytes(&run) == 0)
         usage_error("--server-pid: there is no process %ld", options.server_pid);
