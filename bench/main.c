@@ -19,15 +19,15 @@ static void choose_root(const struct options *options)
     free(root);
 }
 
-static int conclude(struct run *run)
+static int print_and_clean_up(struct run *run)
 {
     const struct options *options = run->options;
     int status = was_interrupted() ? EXIT_INTERRUPTED : EXIT_SUCCESS;
-    if (team_has_failed(run->team)) {
-        fprintf(stderr, "paddock-bench: %s\n", run->team->failure.text);
+    if (runner_has_failed(run->runner)) {
+        fprintf(stderr, "paddock-bench: %s\n", run->runner->failure.text);
         status = EXIT_FAILURE;
     } else {
-        report_print(&run->report, options, nodes_root(), was_interrupted());
+        results_print(&run->results, options, nodes_root(), was_interrupted());
         if (fflush(stdout) != 0) {
             perror("paddock-bench: cannot write the result");
             status = EXIT_FAILURE;
@@ -35,7 +35,7 @@ static int conclude(struct run *run)
     }
     struct error error;
     if (run->owns_root && options->keep) {
-        team_say(run->team, "left the nodes under %s", nodes_root());
+        runner_say(run->runner, "left the nodes under %s", nodes_root());
     } else if (run->owns_root && run_clean_up(run, &error) < 0) {
         fprintf(stderr, "paddock-bench: %s\n", error.text);
         status = EXIT_FAILURE;
@@ -54,10 +54,10 @@ int main(int argc, char **argv)
     catch_interrupts();
 
     options.workload->script(&run);
-    team_finish(run.team);
-    int status = conclude(&run);
+    runner_finish(run.runner);
+    int status = print_and_clean_up(&run);
 
-    team_free(run.team);
+    runner_free(run.runner);
     for (size_t i = 0; i < run.memory_count; i++)
         free(run.memory[i]);
     nodes_free();

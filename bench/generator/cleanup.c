@@ -8,17 +8,17 @@ enum {
     DELETES_PER_MULTI = 100,
 };
 
-static const struct family *doomed;
+static const struct node_set *to_delete;
 static bool root_is_in_use;
 
 static void delete_singly(struct session *session, uint64_t number)
 {
-    send_delete(session, doomed, (struct request){.key = number, .tolerated = ZK_NO_NODE});
+    send_delete(session, to_delete, (struct request){.key = number, .tolerated = ZK_NO_NODE});
 }
 
 static uint64_t end_of_group(uint64_t first)
 {
-    return LESSER(first + DELETES_PER_MULTI, doomed->count);
+    return LESSER(first + DELETES_PER_MULTI, to_delete->count);
 }
 
 static const char *check_group(struct session *session, const struct request *request,
@@ -45,7 +45,7 @@ static void delete_group(struct session *session, uint64_t group)
     size_t frame = session_begin_request(session, OP_MULTI, request);
     for (uint64_t number = request.key; number < end_of_group(request.key); number++) {
         put_multi_op_header(&session->output, OP_DELETE);
-        put_path(&session->output, doomed, number);
+        put_path(&session->output, to_delete, number);
         put_i32(&session->output, ANY_VERSION);
     }
     put_multi_ops_end(&session->output);
@@ -57,8 +57,8 @@ static const char *delete_listed(struct session *session, const struct request *
 {
     (void)request;
     for (int32_t left = reader_i32(&reply->body); left > 0 && !reply->body.failed; left--) {
-        int64_t number = name_number(reader_slice(&reply->body), doomed);
-        if (number != NOT_A_NAME && (uint64_t)number < doomed->count)
+        int64_t number = name_number(reader_slice(&reply->body), to_delete);
+        if (number != NOT_A_NAME && (uint64_t)number < to_delete->count)
             delete_singly(session, number);
     }
     return NULL;
@@ -88,17 +88,17 @@ static void delete_root(struct session *session, uint64_t number)
 
 static void delete_all(struct run *cleaner)
 {
-    for (size_t i = cleaner->family_count; i-- > 0;) {
-        doomed = cleaner->families[i];
-        if (doomed->is_sparse)
+    for (size_t i = cleaner->node_set_count; i-- > 0;) {
+        to_delete = cleaner->node_sets[i];
+        if (to_delete->is_sparse)
             run_for_each(cleaner, "cleaning up", 1, 1, list_root);
         else
             run_for_each(cleaner, "cleaning up",
-                         (doomed->count + DELETES_PER_MULTI - 1) / DELETES_PER_MULTI, DEPTH,
+                         (to_delete->count + DELETES_PER_MULTI - 1) / DELETES_PER_MULTI, DEPTH,
                          delete_group);
     }
     if (run_for_each(cleaner, "cleaning up", 1, 1, delete_root) && root_is_in_use)
-        team_fail(cleaner->team, "it holds nodes that this run did not make");
+        runner_fail(cleaner->runner, "it holds nodes that this run did not make");
 }
 
 int run_clean_up(struct run *run, struct error *error)
@@ -111,16 +111,16 @@ int run_clean_up(struct run *run, struct error *error)
     bool connected = false;
     for (size_t i = 0; !connected && i < run->options->server_count; i++) {
         options.servers[0] = run->options->servers[i];
-        cleaner.team = team_create(&options, LESSER(SESSIONS, run->team->session_count));
-        cleaner.team->ignores_interrupt = true;
-        connected = team_connect(cleaner.team);
+        cleaner.runner = runner_create(&options, LESSER(SESSIONS, run->runner->session_count));
+        cleaner.runner->ignores_interrupt = true;
+        connected = runner_connect(cleaner.runner);
         if (connected)
             delete_all(&cleaner);
-        team_finish(cleaner.team);
+        runner_finish(cleaner.runner);
         error->text[0] = 0;
-        if (team_has_failed(cleaner.team))
-            error_set(error, "cannot remove %s: %s", nodes_root(), cleaner.team->failure.text);
-        team_free(cleaner.team);
+        if (runner_has_failed(cleaner.runner))
+            error_set(error, "cannot remove %s: %s", nodes_root(), cleaner.runner->failure.text);
+        runner_free(cleaner.runner);
     }
     return error->text[0] == 0 ? 0 : -1;
 }

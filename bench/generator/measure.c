@@ -31,7 +31,7 @@ static int64_t cpu_ns(int64_t pid)
 static struct mark mark_now(const struct run *run)
 {
     int64_t pid = run->options->server_pid;
-    return (struct mark){now_ns(), team_completed(run->team), cpu_ns(0), pid ? cpu_ns(pid) : 0};
+    return (struct mark){now_ns(), runner_completed(run->runner), cpu_ns(0), pid ? cpu_ns(pid) : 0};
 }
 
 static double per_second(struct mark from, struct mark to)
@@ -44,24 +44,25 @@ static void report_cpu(struct run *run, struct mark from, struct mark to, uint64
     double divisor = (double)operations * NS_PER_US;
     if (operations == 0)
         return;
-    report_add(&run->report, "generator_cpu_us", "generator CPU per operation", UNIT_MICROSECONDS,
-               (double)(to.own_cpu_ns - from.own_cpu_ns) / divisor);
+    results_add(&run->results, "generator_cpu_us", "generator CPU per operation", UNIT_MICROSECONDS,
+                (double)(to.own_cpu_ns - from.own_cpu_ns) / divisor);
     if (to.server_cpu_ns > 0)
-        report_add(&run->report, "server_cpu_us", "server CPU per operation", UNIT_MICROSECONDS,
-                   (double)(to.server_cpu_ns - from.server_cpu_ns) / divisor);
+        results_add(&run->results, "server_cpu_us", "server CPU per operation", UNIT_MICROSECONDS,
+                    (double)(to.server_cpu_ns - from.server_cpu_ns) / divisor);
 }
 
 static void report_window(struct run *run, struct mark from, struct mark to)
 {
-    struct report *report = &run->report;
+    struct results *results = &run->results;
     uint64_t operations = to.completed - from.completed;
-    report_add(report, "operations", "operations", UNIT_COUNT, (double)operations);
-    report_add(report, "seconds", "time", UNIT_SECONDS, (double)(to.at_ns - from.at_ns) / NS_PER_S);
-    report_add(report, "per_second", "throughput", UNIT_PER_SECOND, per_second(from, to));
-    struct histogram *latency = must_zalloc(sizeof *latency);
-    for (size_t i = 0; i < run->team->driver_count; i++)
-        histogram_add(latency, &run->team->drivers[i].latency);
-    report_add_latency(report, latency);
+    results_add(results, "operations", "operations", UNIT_COUNT, (double)operations);
+    results_add(results, "seconds", "time", UNIT_SECONDS,
+                (double)(to.at_ns - from.at_ns) / NS_PER_S);
+    results_add(results, "per_second", "throughput", UNIT_PER_SECOND, per_second(from, to));
+    struct latency_histogram *latency = must_zalloc(sizeof *latency);
+    for (size_t i = 0; i < run->runner->driver_count; i++)
+        latency_merge(latency, &run->runner->drivers[i].latency);
+    results_add_latency(results, latency);
     free(latency);
     report_cpu(run, from, to, operations);
 }
@@ -76,47 +77,47 @@ bool input_has_ended(int wait_ms)
 /* Lets the phase run for a time, or while standard input lasts, with a line each second. */
 static void let_run(struct run *run, const char *stage, double seconds, bool holds)
 {
-    struct team *team = run->team;
+    struct runner *runner = run->runner;
     struct mark line = mark_now(run);
     int64_t start_ns = line.at_ns;
     int64_t end_ns = holds ? INT64_MAX : start_ns + (int64_t)(seconds * NS_PER_S);
-    while (team_may_go_on(team) && now_ns() < end_ns && !(holds && input_has_ended(0))) {
+    while (runner_may_go_on(runner) && now_ns() < end_ns && !(holds && input_has_ended(0))) {
         int64_t line_due_ns = line.at_ns + NS_PER_S;
         int64_t wake_ns = holds ? now_ns() + (int64_t)HOLD_POLL_MS * NS_PER_MS : end_ns;
-        if (team_wait(team, LESSER(wake_ns, line_due_ns)))
+        if (runner_wait(runner, LESSER(wake_ns, line_due_ns)))
             return;
         if (now_ns() < line_due_ns)
             continue;
         struct mark mark = mark_now(run);
-        team_say(team, "%s %4.0f s %12.0f /s", stage, (double)(mark.at_ns - start_ns) / NS_PER_S,
-                 per_second(line, mark));
+        runner_say(runner, "%s %4.0f s %12.0f /s", stage,
+                   (double)(mark.at_ns - start_ns) / NS_PER_S, per_second(line, mark));
         line = mark;
     }
 }
 
 void measure_phase(struct run *run, const struct phase *phase)
 {
-    struct team *team = run->team;
+    struct runner *runner = run->runner;
     const struct options *options = run->options;
-    if (!team_may_go_on(team))
+    if (!runner_may_go_on(runner))
         return;
-    team_begin(team, phase);
+    runner_begin(runner, phase);
     let_run(run, "warm-up", options->warmup_s, false);
-    bool has_begun = team_may_go_on(team);
-    STORE_RELAXED(team->recording, has_begun);
+    bool has_begun = runner_may_go_on(runner);
+    STORE_RELAXED(runner->recording, has_begun);
     struct mark from = mark_now(run);
     if (options->hold && has_begun)
         fputs("holding\n", stderr);
     let_run(run, "measuring", options->duration_s, options->hold);
     /* A window in which nothing finished would give no figures. */
-    while (team_may_go_on(team) && team_completed(team) == from.completed &&
-           !team_wait(team, now_ns() + NS_PER_MS))
+    while (runner_may_go_on(runner) && runner_completed(runner) == from.completed &&
+           !runner_wait(runner, now_ns() + NS_PER_MS))
         continue;
     struct mark to = mark_now(run);
     /* Requests still in flight count for latency, or a stall at the end would go unseen. */
-    STORE_RELAXED(team->stopping, true);
-    team_wait(team, INT64_MAX);
-    STORE_RELAXED(team->recording, false);
+    STORE_RELAXED(runner->stopping, true);
+    runner_wait(runner, INT64_MAX);
+    STORE_RELAXED(runner->recording, false);
     if (has_begun)
         report_window(run, from, to);
 }
@@ -125,7 +126,7 @@ static request_source *source;
 
 static void fill_pipeline(struct session *session)
 {
-    int64_t depth = session->driver->team->options->pipeline;
+    int64_t depth = session->driver->runner->options->pipeline;
     while (session_has_room(session, depth))
         source(session, session->driver->now_ns);
 }
@@ -139,18 +140,18 @@ void measure_requests(struct run *run, request_source *send)
         return;
     }
     measure_phase(run, pacer_prepare(run, send));
-    report_add(&run->report, "unsent", "due but never sent", UNIT_COUNT,
-               (double)pacer_unsent(run->team));
+    results_add(&run->results, "unsent", "due but never sent", UNIT_COUNT,
+                (double)pacer_unsent(run->runner));
 }
 
 bool measure_each(struct run *run, const char *name, uint64_t count,
                   void (*send)(struct session *session, uint64_t number))
 {
-    STORE_RELAXED(run->team->recording, true);
+    STORE_RELAXED(run->runner->recording, true);
     struct mark from = mark_now(run);
     bool may_go_on = run_for_each(run, name, count, run->options->pipeline, send);
     report_window(run, from, mark_now(run));
-    STORE_RELAXED(run->team->recording, false);
+    STORE_RELAXED(run->runner->recording, false);
     return may_go_on;
 }
 
@@ -165,16 +166,16 @@ static bool wants_round(const struct options *options, uint64_t done, int64_t el
     return (double)elapsed_ns < options->duration_s * NS_PER_S;
 }
 
-static bool play(struct run *run, const char *stage, int64_t (*round)(struct run *run),
-                 struct histogram *times)
+static bool timed_round(struct run *run, const char *stage, int64_t (*round)(struct run *run),
+                        struct latency_histogram *times)
 {
     int64_t took_ns = round(run);
     if (took_ns < 0)
         return false;
     if (times != NULL)
-        histogram_record(times, took_ns);
-    if (now_ns() >= run->team->progress_due_ns)
-        team_say(run->team, "%s: a round took %.2f ms", stage, (double)took_ns / NS_PER_MS);
+        latency_record(times, took_ns);
+    if (now_ns() >= run->runner->progress_due_ns)
+        runner_say(run->runner, "%s: a round took %.2f ms", stage, (double)took_ns / NS_PER_MS);
     return true;
 }
 
@@ -182,17 +183,17 @@ void measure_rounds(struct run *run, int64_t (*round)(struct run *run))
 {
     int64_t warm_ns = now_ns() + (int64_t)(run->options->warmup_s * NS_PER_S);
     while (now_ns() < warm_ns)
-        if (!play(run, "warm-up", round, NULL))
+        if (!timed_round(run, "warm-up", round, NULL))
             return;
     if (run->options->hold)
         fputs("holding\n", stderr);
-    struct histogram *times = must_zalloc(sizeof *times);
+    struct latency_histogram *times = must_zalloc(sizeof *times);
     struct mark from = mark_now(run);
     while (wants_round(run->options, times->count, now_ns() - from.at_ns) &&
-           play(run, "measuring", round, times))
+           timed_round(run, "measuring", round, times))
         continue;
-    report_add(&run->report, "rounds", "rounds", UNIT_COUNT, (double)times->count);
-    report_add_latency(&run->report, times);
+    results_add(&run->results, "rounds", "rounds", UNIT_COUNT, (double)times->count);
+    results_add_latency(&run->results, times);
     report_cpu(run, from, mark_now(run), times->count);
     free(times);
 }

@@ -1,4 +1,4 @@
-/* measure.h: the ways to time a workload. Each adds its figures to the run's report.
+/* measure.h: the ways to time a workload. Each adds its figures to the run's results.
  *
  * Thread: the main thread, which calls back on the drivers' threads. */
 #pragma once
@@ -11,7 +11,7 @@ typedef void request_source(struct session *session, int64_t since_ns);
 /* Keeps each session's pipeline full, or with --rate sends on a schedule, for the warm-up and
  * then the duration. */
 void measure_requests(struct run *run, request_source *send);
-/* Likewise for a phase that times its own operations and runs until the team is stopping. */
+/* Likewise for a phase that times its own operations and runs until the runner is stopping. */
 void measure_phase(struct run *run, const struct phase *phase);
 /* Times run_for_each from end to end, with no warm-up. */
 bool measure_each(struct run *run, const char *name, uint64_t count,

@@ -53,39 +53,39 @@ static char *store_name(char *at, char letter, uint64_t number)
     return at + 1 + NAME_BYTES;
 }
 
-static size_t store_path(char *start, const struct family *family, uint64_t number)
+static size_t store_path(char *start, const struct node_set *node_set, uint64_t number)
 {
     char *at = mempcpy(start, root, root_bytes);
-    if (family != NULL && family->parent != NULL)
-        at = store_name(at, family->parent->letter, number % family->parent->count);
-    if (family != NULL)
-        at = store_name(at, family->letter, number);
+    if (node_set != NULL && node_set->parent != NULL)
+        at = store_name(at, node_set->parent->letter, number % node_set->parent->count);
+    if (node_set != NULL)
+        at = store_name(at, node_set->letter, number);
     return (size_t)(at - start);
 }
 
-struct slice path_of(struct path *path, const struct family *family, uint64_t number)
+struct slice path_of(struct path *path, const struct node_set *node_set, uint64_t number)
 {
-    path->size = store_path(path->text, family, number);
+    path->size = store_path(path->text, node_set, number);
     return slice_of(path->text, path->size);
 }
 
-void put_path(struct buffer *b, const struct family *family, uint64_t number)
+void put_path(struct buffer *b, const struct node_set *node_set, uint64_t number)
 {
     uint8_t *at = buffer_reserve(b, sizeof(int32_t) + MAX_PATH_BYTES);
-    size_t size = store_path((char *)at + sizeof(int32_t), family, number);
+    size_t size = store_path((char *)at + sizeof(int32_t), node_set, number);
     store_i32(at, (int32_t)size);
     b->size += sizeof(int32_t) + size;
 }
 
-bool path_is(struct slice path, const struct family *family, uint64_t number)
+bool path_is(struct slice path, const struct node_set *node_set, uint64_t number)
 {
     struct path expected;
-    return slice_equal(path, path_of(&expected, family, number));
+    return slice_equal(path, path_of(&expected, node_set, number));
 }
 
-int64_t name_number(struct slice name, const struct family *family)
+int64_t name_number(struct slice name, const struct node_set *node_set)
 {
-    if (name.size != NAME_BYTES || name.data[0] != (uint8_t)family->letter)
+    if (name.size != NAME_BYTES || name.data[0] != (uint8_t)node_set->letter)
         return NOT_A_NAME;
     int64_t number = 0;
     for (size_t i = 1; i < NAME_BYTES; i++) {
@@ -96,12 +96,12 @@ int64_t name_number(struct slice name, const struct family *family)
     return number;
 }
 
-int64_t path_number(struct slice path, const struct family *family)
+int64_t path_number(struct slice path, const struct node_set *node_set)
 {
     if (path.size < NAME_BYTES)
         return NOT_A_NAME;
-    int64_t number = name_number(slice_from(path, path.size - NAME_BYTES), family);
-    return number != NOT_A_NAME && path_is(path, family, number) ? number : NOT_A_NAME;
+    int64_t number = name_number(slice_from(path, path.size - NAME_BYTES), node_set);
+    return number != NOT_A_NAME && path_is(path, node_set, number) ? number : NOT_A_NAME;
 }
 
 static uint64_t stamp_of(uint64_t number, int32_t version)

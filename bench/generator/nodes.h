@@ -15,11 +15,11 @@ enum {
 };
 
 /* Numbered nodes, each named by the letter and its number. NULL stands for the root. */
-struct family {
+struct node_set {
     char letter;
     /* Node n lies under the parent's node n % count, or under the root if there is no parent. */
-    const struct family *parent;
-    /* No node with this number or a higher one exists. Threads raise it through family_claim. */
+    const struct node_set *parent;
+    /* No node with this number or a higher one exists. Threads raise it through node_set_claim. */
     uint64_t count;
     /* Few of the numbers exist at one time, so clean-up lists them. Only for the root's children.
      */
@@ -37,19 +37,19 @@ const char *nodes_root(void);
 size_t nodes_value_bytes(void);
 
 /* Returns the first of `count` new numbers. */
-static inline uint64_t family_claim(struct family *family, uint64_t count)
+static inline uint64_t node_set_claim(struct node_set *node_set, uint64_t count)
 {
-    return __atomic_fetch_add(&family->count, count, __ATOMIC_RELAXED);
+    return __atomic_fetch_add(&node_set->count, count, __ATOMIC_RELAXED);
 }
 
 /* The slice points into `path`. */
-struct slice path_of(struct path *path, const struct family *family, uint64_t number);
-void put_path(struct buffer *b, const struct family *family, uint64_t number);
-bool path_is(struct slice path, const struct family *family, uint64_t number);
+struct slice path_of(struct path *path, const struct node_set *node_set, uint64_t number);
+void put_path(struct buffer *b, const struct node_set *node_set, uint64_t number);
+bool path_is(struct slice path, const struct node_set *node_set, uint64_t number);
 /* The number in a child's name, or NOT_A_NAME. */
-int64_t name_number(struct slice name, const struct family *family);
+int64_t name_number(struct slice name, const struct node_set *node_set);
 /* The number of the node with this path, or NOT_A_NAME. */
-int64_t path_number(struct slice path, const struct family *family);
+int64_t path_number(struct slice path, const struct node_set *node_set);
 
 void put_value(struct buffer *b, uint64_t number, int32_t version);
 bool value_is(struct slice value, uint64_t number, int32_t version);

@@ -1,5 +1,6 @@
 #include "bench/generator/options.h"
 
+#include "core/base/slice.h"
 #include "io/tls/context.h"
 
 #include <errno.h>

@@ -30,14 +30,14 @@ static int64_t due_ns(const struct pacer *pacer, uint64_t request)
 
 static struct session *find_room(struct pacer *pacer)
 {
-    const struct team *team = pacer->driver->team;
+    const struct runner *runner = pacer->driver->runner;
     size_t first = pacer->next_session;
     do {
-        struct session *session = &team->sessions[pacer->next_session];
-        pacer->next_session += team->driver_count;
-        if (pacer->next_session >= team->session_count)
+        struct session *session = &runner->sessions[pacer->next_session];
+        pacer->next_session += runner->driver_count;
+        if (pacer->next_session >= runner->session_count)
             pacer->next_session = pacer->driver->index;
-        if (session_has_room(session, team->options->pipeline))
+        if (session_has_room(session, runner->options->pipeline))
             return session;
     } while (pacer->next_session != first);
     return NULL;
@@ -60,7 +60,7 @@ static void on_alarm(struct completion *completion, int32_t result, uint32_t fla
     struct pacer *pacer = CONTAINER_OF(completion, struct pacer, alarm);
     struct driver *driver = pacer->driver;
     int64_t now = driver->now_ns = now_ns();
-    if (team_is_stopping(driver->team) || team_has_failed(driver->team)) {
+    if (runner_is_stopping(driver->runner) || runner_has_failed(driver->runner)) {
         driver->awaited--;
         return;
     }
@@ -80,13 +80,13 @@ static void start(struct session *session)
     struct driver *driver = session->driver;
     if (session->index != driver->index)
         return;
-    double interval_ns = (double)NS_PER_S / (double)driver->team->options->rate;
+    double interval_ns = (double)NS_PER_S / (double)driver->runner->options->rate;
     struct pacer *pacer = &pacers[driver->index];
     *pacer = (struct pacer){
         .driver = driver,
         .alarm.done = on_alarm,
         .start_ns = driver->now_ns + (int64_t)(interval_ns * (double)driver->index),
-        .interval_ns = interval_ns * (double)driver->team->driver_count,
+        .interval_ns = interval_ns * (double)driver->runner->driver_count,
         .next_session = driver->index,
     };
     driver->awaited++;
@@ -96,7 +96,8 @@ static void start(struct session *session)
 static void advance(struct session *session)
 {
     struct pacer *pacer = &pacers[session->driver->index];
-    if (pacer->is_blocked && session_has_room(session, session->driver->team->options->pipeline)) {
+    if (pacer->is_blocked &&
+        session_has_room(session, session->driver->runner->options->pipeline)) {
         pacer->next_session = session->index;
         send_due(pacer);
     }
@@ -105,15 +106,15 @@ static void advance(struct session *session)
 const struct phase *pacer_prepare(struct run *run, request_source *send)
 {
     static const struct phase open_loop = {"sending requests", start, advance, false};
-    pacers = run_alloc(run, run->team->driver_count, sizeof *pacers);
+    pacers = run_alloc(run, run->runner->driver_count, sizeof *pacers);
     source = send;
     return &open_loop;
 }
 
-uint64_t pacer_unsent(const struct team *team)
+uint64_t pacer_unsent(const struct runner *runner)
 {
     uint64_t unsent = 0;
-    for (size_t i = 0; i < team->driver_count; i++)
+    for (size_t i = 0; i < runner->driver_count; i++)
         unsent += pacers[i].unsent;
     return unsent;
 }

@@ -9,4 +9,4 @@
 /* Returns the phase to run. */
 const struct phase *pacer_prepare(struct run *run, request_source *send);
 /* Requests that were due when the phase stopped, and had found no room. */
-uint64_t pacer_unsent(const struct team *team);
+uint64_t pacer_unsent(const struct runner *runner);

@@ -2,14 +2,14 @@
 
 #include "core/acl/access.h"
 
-static size_t begin(struct session *session, enum opcode opcode, const struct family *family,
+static size_t begin(struct session *session, enum opcode opcode, const struct node_set *node_set,
                     struct request request, reply_check *usual_check)
 {
     if (request.check == NULL)
         request.check = usual_check;
-    request.family = family;
+    request.node_set = node_set;
     size_t frame = session_begin_request(session, opcode, request);
-    put_path(&session->output, family, request.key);
+    put_path(&session->output, node_set, request.key);
     return frame;
 }
 
@@ -35,10 +35,10 @@ const char *check_get(struct session *session, const struct request *request, st
     return check_stat(&stat, request, reply);
 }
 
-void send_get(struct session *session, const struct family *family, bool watch,
+void send_get(struct session *session, const struct node_set *node_set, bool watch,
               struct request request)
 {
-    size_t frame = begin(session, OP_GET_DATA, family, request, check_get);
+    size_t frame = begin(session, OP_GET_DATA, node_set, request, check_get);
     put_bool(&session->output, watch);
     session_end_request(session, frame);
 }
@@ -50,9 +50,9 @@ const char *check_set(struct session *session, const struct request *request, st
     return check_stat(&stat, request, reply);
 }
 
-void send_set(struct session *session, const struct family *family, struct request request)
+void send_set(struct session *session, const struct node_set *node_set, struct request request)
 {
-    size_t frame = begin(session, OP_SET_DATA, family, request, check_set);
+    size_t frame = begin(session, OP_SET_DATA, node_set, request, check_set);
     put_value(&session->output, request.key, request.version);
     put_i32(&session->output, ANY_VERSION);
     session_end_request(session, frame);
@@ -62,15 +62,15 @@ static const char *check_path(struct session *session, const struct request *req
                               struct reply *reply)
 {
     (void)session;
-    bool is_right = path_is(reader_slice(&reply->body), request->family, request->key);
+    bool is_right = path_is(reader_slice(&reply->body), request->node_set, request->key);
     return is_right ? NULL : "the path is not the one asked for";
 }
 
-void send_create(struct session *session, const struct family *family, enum create_mode mode,
+void send_create(struct session *session, const struct node_set *node_set, enum create_mode mode,
                  struct request request)
 {
     struct buffer *output = &session->output;
-    size_t frame = begin(session, OP_CREATE, family, request, check_path);
+    size_t frame = begin(session, OP_CREATE, node_set, request, check_path);
     if (mode == CREATE_EPHEMERAL_SEQUENTIAL) {
         /* The server supplies the digits. */
         output->size -= NAME_DIGITS;
@@ -81,17 +81,17 @@ void send_create(struct session *session, const struct family *family, enum crea
     session_end_request(session, frame);
 }
 
-void send_delete(struct session *session, const struct family *family, struct request request)
+void send_delete(struct session *session, const struct node_set *node_set, struct request request)
 {
-    size_t frame = begin(session, OP_DELETE, family, request, NULL);
+    size_t frame = begin(session, OP_DELETE, node_set, request, NULL);
     put_i32(&session->output, ANY_VERSION);
     session_end_request(session, frame);
 }
 
-void send_list(struct session *session, const struct family *family, bool watch,
+void send_list(struct session *session, const struct node_set *node_set, bool watch,
                struct request request)
 {
-    size_t frame = begin(session, OP_GET_CHILDREN, family, request, NULL);
+    size_t frame = begin(session, OP_GET_CHILDREN, node_set, request, NULL);
     put_bool(&session->output, watch);
     session_end_request(session, frame);
 }

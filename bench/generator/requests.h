@@ -8,15 +8,15 @@
 #include "bench/generator/nodes.h"
 #include "bench/generator/session.h"
 
-void send_get(struct session *session, const struct family *family, bool watch,
+void send_get(struct session *session, const struct node_set *node_set, bool watch,
               struct request request);
 /* Stores the value that belongs to `request.version`, whatever version the node has. */
-void send_set(struct session *session, const struct family *family, struct request request);
-void send_create(struct session *session, const struct family *family, enum create_mode mode,
+void send_set(struct session *session, const struct node_set *node_set, struct request request);
+void send_create(struct session *session, const struct node_set *node_set, enum create_mode mode,
                  struct request request);
-void send_delete(struct session *session, const struct family *family, struct request request);
+void send_delete(struct session *session, const struct node_set *node_set, struct request request);
 /* Needs a check. */
-void send_list(struct session *session, const struct family *family, bool watch,
+void send_list(struct session *session, const struct node_set *node_set, bool watch,
                struct request request);
 /* A write that changes nothing. Its reply follows every earlier write, which the protocol does not
  * promise of a sync. */

@@ -35,8 +35,8 @@ static void make_room_for(size_t connections, size_t threads)
 bool run_connect(struct run *run, size_t session_count)
 {
     make_room_for(session_count, run->options->threads);
-    run->team = team_create(run->options, session_count);
-    return team_connect(run->team);
+    run->runner = runner_create(run->options, session_count);
+    return runner_connect(run->runner);
 }
 
 static const char *root_note;
@@ -47,7 +47,8 @@ static const char *check_root(struct session *session, const struct request *req
 {
     (void)request;
     if (reply->error == ZK_NODE_EXISTS) {
-        team_fail(session->driver->team, "%s exists: --root must name a new node", nodes_root());
+        runner_fail(session->driver->runner, "%s exists: --root must name a new node",
+                    nodes_root());
         return NULL;
     }
     root_was_created = true;
@@ -70,10 +71,10 @@ bool run_create_root(struct run *run, const char *note)
 {
     static const struct phase creating = {.name = "creating the root", .start = create_root};
     root_note = note;
-    bool may_go_on = team_run(run->team, &creating);
+    bool may_go_on = runner_run(run->runner, &creating);
     run->owns_root = root_was_created;
-    if (team_has_failed(run->team) && !root_was_created) {
-        struct error *failure = &run->team->failure;
+    if (runner_has_failed(run->runner) && !root_was_created) {
+        struct error *failure = &run->runner->failure;
         error_set(failure, "cannot create %s: %s", nodes_root(), failure->text);
     }
     return may_go_on;
@@ -84,10 +85,10 @@ bool run_start(struct run *run, size_t session_count)
     return run_connect(run, session_count) && run_create_root(run, "paddock-bench");
 }
 
-void run_own(struct run *run, struct family *family)
+void run_own(struct run *run, struct node_set *node_set)
 {
-    ASSERT(run->family_count < ARRAY_COUNT(run->families));
-    run->families[run->family_count++] = family;
+    ASSERT(run->node_set_count < ARRAY_COUNT(run->node_sets));
+    run->node_sets[run->node_set_count++] = node_set;
 }
 
 static struct {
@@ -116,28 +117,28 @@ bool run_for_each(struct run *run, const char *name, uint64_t count, int64_t dep
     each.count = count;
     each.depth = depth;
     each.next = 0;
-    return team_run(run->team, &phase);
+    return runner_run(run->runner, &phase);
 }
 
 bool run_sync(struct run *run)
 {
     static const struct phase syncing = {.name = "syncing", .start = send_barrier};
-    return team_run(run->team, &syncing);
+    return runner_run(run->runner, &syncing);
 }
 
-static const struct family *populated;
+static const struct node_set *populated;
 
 static void create_node(struct session *session, uint64_t number)
 {
     send_create(session, populated, CREATE_PERSISTENT, (struct request){.key = number});
 }
 
-bool run_populate(struct run *run, struct family *family, uint64_t count)
+bool run_populate(struct run *run, struct node_set *node_set, uint64_t count)
 {
     int64_t fitting = SETUP_BYTES_IN_FLIGHT / (run->options->value_bytes + 1);
-    family->count = count;
-    populated = family;
-    run_own(run, family);
+    node_set->count = count;
+    populated = node_set;
+    run_own(run, node_set);
     return run_for_each(run, "creating nodes", count, LESSER(fitting + 1, SETUP_DEPTH),
                         create_node) &&
            run_sync(run);
@@ -148,7 +149,7 @@ void run_hold(struct run *run)
     if (!run->options->hold)
         return;
     fputs("holding\n", stderr);
-    while (team_may_go_on(run->team) && !input_has_ended(HOLD_POLL_MS))
+    while (runner_may_go_on(run->runner) && !input_has_ended(HOLD_POLL_MS))
         continue;
 }
 

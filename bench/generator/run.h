@@ -1,21 +1,21 @@
 /* run.h: what a workload's script is written with. Each step that returns false has failed the
- * team or was interrupted, and the script should return.
+ * runner or was interrupted, and the script should return.
  *
  * Thread: the main thread. A process makes one run, so workloads keep their state in statics. */
 #pragma once
 
-#include "bench/generator/report.h"
 #include "bench/generator/requests.h"
+#include "bench/generator/results.h"
 
 struct run {
     const struct options *options;
-    struct team *team;
-    struct report report;
+    struct runner *runner;
+    struct results results;
     /* Only then is anything removed. */
     bool owns_root;
     /* Parents before children. */
-    struct family *families[4];
-    size_t family_count;
+    struct node_set *node_sets[4];
+    size_t node_set_count;
     /* Freed once the threads have ended. */
     void *memory[8];
     size_t memory_count;
@@ -30,10 +30,10 @@ bool run_create_root(struct run *run, const char *note);
 /* The two above. */
 bool run_start(struct run *run, size_t session_count);
 
-/* Has the family's nodes removed at the end. Call it before creating any. */
-void run_own(struct run *run, struct family *family);
-/* Owns the family and creates all `count` of its nodes, where every session then sees them. */
-bool run_populate(struct run *run, struct family *family, uint64_t count);
+/* Has the set's nodes removed at the end. Call it before creating any. */
+void run_own(struct run *run, struct node_set *node_set);
+/* Owns the set and creates all `count` of its nodes, where every session then sees them. */
+bool run_populate(struct run *run, struct node_set *node_set, uint64_t count);
 /* Lets every session see every write that has been acknowledged. */
 bool run_sync(struct run *run);
 /* Calls `send` for each number below `count`, spread over the sessions, `depth` in flight. */

@@ -6,13 +6,13 @@
 
 enum {
     MAX_REPLY_BYTES = 1 << 29,
-    REDIAL_PAUSE_MS = 5,
+    RECONNECT_PAUSE_MS = 5,
 };
 
 static const struct server *server_of(const struct session *session)
 {
-    const struct options *options = session->driver->team->options;
-    return &options->servers[(session->index + session->dial_count) % options->server_count];
+    const struct options *options = session->driver->runner->options;
+    return &options->servers[(session->index + session->reconnect_count) % options->server_count];
 }
 
 void session_fail(struct session *session, const char *format, ...)
@@ -22,14 +22,14 @@ void session_fail(struct session *session, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(error.text, sizeof error.text, format, arguments);
     va_end(arguments);
-    team_fail(session->driver->team, "connection %zu to %s: %s", session->index,
-              server_of(session)->name, error.text);
+    runner_fail(session->driver->runner, "connection %zu to %s: %s", session->index,
+                server_of(session)->name, error.text);
 }
 
 static void advance(struct session *session)
 {
     const struct phase *phase = session->driver->phase;
-    if (phase != NULL && phase->advance != NULL && !team_has_failed(session->driver->team))
+    if (phase != NULL && phase->advance != NULL && !runner_has_failed(session->driver->runner))
         phase->advance(session);
 }
 
@@ -45,7 +45,7 @@ void session_drop(struct session *session)
     if (session->link != NULL)
         link_close(session->link);
     session->link = NULL;
-    timer_cancel(&session->redial);
+    timer_cancel(&session->reconnect_timer);
     list_remove(&session->unflushed);
     session->driver->busy -= session->in_flight;
     session->in_flight = 0;
@@ -53,10 +53,10 @@ void session_drop(struct session *session)
     set_state(session, SESSION_CLOSED);
 }
 
-static void dial(struct session *session)
+static void start_connecting(struct session *session)
 {
     struct driver *driver = session->driver;
-    const struct options *options = driver->team->options;
+    const struct options *options = driver->runner->options;
     session->link =
         link_open(driver->links, server_of(session), options->tls, session->index, session);
     if (session->link == NULL) {
@@ -75,14 +75,14 @@ static void dial(struct session *session)
                          });
 }
 
-static void on_redial(struct timer *timer)
+static void on_reconnect_timer(struct timer *timer)
 {
-    struct session *session = CONTAINER_OF(timer, struct session, redial);
-    session->dial_count++;
-    if (team_is_stopping(session->driver->team) && was_interrupted())
+    struct session *session = CONTAINER_OF(timer, struct session, reconnect_timer);
+    session->reconnect_count++;
+    if (runner_is_stopping(session->driver->runner) && was_interrupted())
         session_drop(session);
     else
-        dial(session);
+        start_connecting(session);
 }
 
 static void on_lost(void *owner, const char *reason)
@@ -95,9 +95,10 @@ static void on_lost(void *owner, const char *reason)
     session_drop(session);
     if (was_closing) {
         advance(session);
-    } else if (LOAD_RELAXED(driver->team->reconnects) && state != SESSION_CLOSING) {
+    } else if (LOAD_RELAXED(driver->runner->reconnects) && state != SESSION_CLOSING) {
         set_state(session, SESSION_CONNECTING);
-        loop_set_timer(driver->loop, &session->redial, loop_now_ms(driver->loop) + REDIAL_PAUSE_MS);
+        loop_set_timer(driver->loop, &session->reconnect_timer,
+                       loop_now_ms(driver->loop) + RECONNECT_PAUSE_MS);
     } else if (state == SESSION_CONNECTING) {
         session_fail(session, "cannot open a session: %s%s", reason,
                      session->index > 0 ? " (is maxClientCnxns too low?)" : "");
@@ -106,9 +107,9 @@ static void on_lost(void *owner, const char *reason)
     }
 }
 
-static void count_heard(struct session *session)
+static void count_received(struct session *session)
 {
-    STORE_RELAXED(session->driver->heard, session->driver->heard + 1);
+    STORE_RELAXED(session->driver->received_count, session->driver->received_count + 1);
 }
 
 static void take_handshake(struct session *session, struct reader *frame)
@@ -131,16 +132,16 @@ static void take_handshake(struct session *session, struct reader *frame)
 
 static void take_event(struct session *session, struct reply *reply)
 {
-    const struct team *team = session->driver->team;
+    const struct runner *runner = session->driver->runner;
     struct watcher_event event = reader_watcher_event(&reply->body);
     if (reply->error != ZK_OK || reply->body.failed || reply->body.left_bytes > 0 ||
         event.state != STATE_CONNECTED)
         session_fail(session, "wrong content: a malformed watch event");
-    else if (team->on_event == NULL)
+    else if (runner->on_event == NULL)
         session_fail(session, "wrong content: an event for %.*s, which it never watched",
                      SLICE_ARGS(event.path));
     else
-        team->on_event(session, (enum watch_event)event.type, event.path);
+        runner->on_event(session, (enum watch_event)event.type, event.path);
 }
 
 static const char *check_content(struct session *session, const struct request *request,
@@ -183,7 +184,7 @@ static void take_reply(struct session *session, int32_t xid, struct reply *reply
     if (request.since_ns != 0)
         driver_complete(session->driver, request.since_ns);
     if (request.opcode != OP_PING || request.since_ns != 0)
-        count_heard(session);
+        count_received(session);
     if (request.opcode == OP_CLOSE_SESSION)
         session_drop(session);
 }
@@ -192,7 +193,7 @@ static void take_frame(struct session *session, struct slice bytes)
 {
     struct reply reply = {.body = reader_of(bytes)};
     if (UNLIKELY(session->state == SESSION_CONNECTING)) {
-        count_heard(session);
+        count_received(session);
         take_handshake(session, &reply.body);
         return;
     }
@@ -202,7 +203,7 @@ static void take_frame(struct session *session, struct slice bytes)
     if (UNLIKELY(reply.body.failed)) {
         session_fail(session, "wrong content: a reply of %zu bytes", bytes.size);
     } else if (header.xid == XID_EVENT) {
-        count_heard(session);
+        count_received(session);
         take_event(session, &reply);
     } else {
         link_confirm(session->link);
@@ -215,7 +216,7 @@ static void on_received(void *owner, struct slice bytes)
     struct session *session = owner;
     struct buffer *partial = &session->partial;
     session->waiting_since_ns = session->driver->now_ns = now_ns();
-    while (bytes.size > 0 && session->link != NULL && !team_has_failed(session->driver->team)) {
+    while (bytes.size > 0 && session->link != NULL && !runner_has_failed(session->driver->runner)) {
         size_t wanted = frame_total_bytes(partial->size > 0 ? buffer_slice(partial) : bytes);
         if (LIKELY(partial->size == 0 && wanted <= bytes.size)) {
             take_frame(session,
@@ -236,7 +237,7 @@ static void on_received(void *owner, struct slice bytes)
         }
     }
     /* Replies no longer count after a failure, but the close must still get out. */
-    if (UNLIKELY(team_has_failed(session->driver->team)) && session->link != NULL)
+    if (UNLIKELY(runner_has_failed(session->driver->runner)) && session->link != NULL)
         link_confirm(session->link);
     advance(session);
     if (session->output.size > 0)
@@ -254,7 +255,8 @@ const struct link_events session_link_events = {on_writable, on_received, on_los
 
 void session_init(struct session *session, struct driver *driver, size_t index)
 {
-    *session = (struct session){.driver = driver, .index = index, .redial.fire = on_redial};
+    *session = (struct session){
+        .driver = driver, .index = index, .reconnect_timer.fire = on_reconnect_timer};
 }
 
 void session_free(struct session *session)
@@ -280,7 +282,7 @@ void session_flush(struct session *session)
 {
     if (session->link == NULL || !link_is_writable(session->link) || session->output.size == 0)
         return;
-    bool is_alone = session->in_flight == 1 && session->driver->team->options->pipeline == 1;
+    bool is_alone = session->in_flight == 1 && session->driver->runner->options->pipeline == 1;
     session->sent_ns = session->driver->now_ns;
     link_send(session->link, &session->output, is_alone);
 }
@@ -290,7 +292,7 @@ void session_tick(struct session *session)
     const struct driver *driver = session->driver;
     int64_t third_ns = (int64_t)session->timeout_ms * NS_PER_MS / 3;
     bool is_waiting = session->in_flight > 0 || session->state == SESSION_CONNECTING;
-    if (LOAD_RELAXED(driver->team->reconnects) && session->link != NULL && is_waiting &&
+    if (LOAD_RELAXED(driver->runner->reconnects) && session->link != NULL && is_waiting &&
         driver->now_ns - session->waiting_since_ns > third_ns)
         on_lost(session, "no answer");
     else if (session->state == SESSION_OPEN && session->output.size == 0 &&
@@ -303,7 +305,7 @@ void session_open(struct session *session)
     ASSERT(session->state == SESSION_CLOSED);
     session->id = session->last_zxid = 0;
     memset(session->password, 0, PASSWORD_BYTES);
-    dial(session);
+    start_connecting(session);
 }
 
 void session_close(struct session *session)

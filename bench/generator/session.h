@@ -4,11 +4,11 @@
  * Thread: its driver's. */
 #pragma once
 
-#include "bench/generator/team.h"
+#include "bench/generator/runner.h"
 #include "core/wire/client_codec.h"
 #include "core/wire/stat.h"
 
-struct family;
+struct node_set;
 struct request;
 
 struct reply {
@@ -22,9 +22,9 @@ typedef const char *reply_check(struct session *session, const struct request *r
                                 struct reply *reply);
 
 struct request {
-    reply_check *check;          /* NULL if the reply has no body */
-    int64_t since_ns;            /* 0 unless the request is a timed operation */
-    const struct family *family; /* this, `key` and `version` are for the check */
+    reply_check *check;              /* NULL if the reply has no body */
+    int64_t since_ns;                /* 0 unless the request is a timed operation */
+    const struct node_set *node_set; /* this, `key` and `version` are for the check */
     uint64_t key;
     int32_t version;
     int32_t tolerated;
@@ -63,8 +63,8 @@ struct session {
     int64_t id;
     int32_t timeout_ms;
     uint8_t password[PASSWORD_BYTES];
-    size_t dial_count;
-    struct timer redial;
+    size_t reconnect_count;
+    struct timer reconnect_timer;
 };
 
 extern const struct link_events session_link_events;
@@ -86,7 +86,7 @@ PRINTF_LIKE(2) void session_fail(struct session *session, const char *format, ..
 static inline bool session_has_room(const struct session *session, int64_t depth)
 {
     return session->in_flight < depth && session->state == SESSION_OPEN &&
-           !team_is_stopping(session->driver->team);
+           !runner_is_stopping(session->driver->runner);
 }
 
 void session_grow(struct session *session);

@@ -2,7 +2,7 @@
  * session watches the nodes, each of which must go, and none before the timeout is over. */
 #include "bench/workloads/workload.h"
 
-static struct family marks = {.letter = 'e'};
+static struct node_set marks = {.letter = 'e'};
 static bool *is_watched;
 static int64_t renewed_ns;
 static int64_t timeout_ns;
@@ -73,21 +73,21 @@ void abandon_script(struct run *run)
     run_own(run, &marks);
     if (!run_start(run, marks.count + 1))
         return;
-    struct team *team = run->team;
-    team->on_event = on_event;
-    if (!team_run(team, &marking) || !team_run(team, &watching))
+    struct runner *runner = run->runner;
+    runner->on_event = on_event;
+    if (!runner_run(runner, &marking) || !runner_run(runner, &watching))
         return;
     run_hold(run);
-    team->patience_ms += timeout_ns / NS_PER_MS;
+    runner->stall_timeout_ms += timeout_ns / NS_PER_MS;
     renewed_ns = now_ns();
-    if (!team_run(team, &renewing) || !team_run(team, &expiring))
+    if (!runner_run(runner, &renewing) || !runner_run(runner, &expiring))
         return;
-    struct report *report = &run->report;
-    report_add(report, "sessions", "sessions", UNIT_COUNT, (double)marks.count);
-    report_add(report, "timeout_seconds", "their timeout", UNIT_SECONDS,
-               (double)timeout_ns / NS_PER_S);
-    report_add(report, "first_expiry_seconds", "until the first expired", UNIT_SECONDS,
-               (double)(first_gone_ns - renewed_ns) / NS_PER_S);
-    report_add(report, "last_expiry_seconds", "until the last expired", UNIT_SECONDS,
-               (double)(last_gone_ns - renewed_ns) / NS_PER_S);
+    struct results *results = &run->results;
+    results_add(results, "sessions", "sessions", UNIT_COUNT, (double)marks.count);
+    results_add(results, "timeout_seconds", "their timeout", UNIT_SECONDS,
+                (double)timeout_ns / NS_PER_S);
+    results_add(results, "first_expiry_seconds", "until the first expired", UNIT_SECONDS,
+                (double)(first_gone_ns - renewed_ns) / NS_PER_S);
+    results_add(results, "last_expiry_seconds", "until the last expired", UNIT_SECONDS,
+                (double)(last_gone_ns - renewed_ns) / NS_PER_S);
 }

@@ -8,13 +8,13 @@ enum {
     NUMBERS_PER_CLAIM = 100
 };
 
-static struct family fresh = {.letter = 'n'};
-static struct family standing = {.letter = 's'};
+static struct node_set fresh = {.letter = 'n'};
+static struct node_set existing = {.letter = 's'};
 
 static uint64_t next_number(struct session *session)
 {
     if (session->cursor == session->limit) {
-        session->cursor = family_claim(&fresh, NUMBERS_PER_CLAIM);
+        session->cursor = node_set_claim(&fresh, NUMBERS_PER_CLAIM);
         session->limit = session->cursor + NUMBERS_PER_CLAIM;
     }
     return session->cursor++;
@@ -54,7 +54,7 @@ void churn_script(struct run *run)
     fresh.is_sparse = true;
     run_own(run, &fresh);
     if (run_start(run, run->options->connections) &&
-        run_populate(run, &standing, run->options->count))
+        run_populate(run, &existing, run->options->count))
         measure_requests(run, create_or_delete);
 }
 
@@ -71,10 +71,10 @@ static const char *check_list(struct session *session, const struct request *req
                               struct reply *reply)
 {
     (void)session, (void)request;
-    if ((uint64_t)reader_i32(&reply->body) != standing.count)
+    if ((uint64_t)reader_i32(&reply->body) != existing.count)
         return "the list has the wrong length";
     uint64_t sum = 0;
-    for (uint64_t i = 0; i < standing.count; i++) {
+    for (uint64_t i = 0; i < existing.count; i++) {
         struct slice name = reader_slice(&reply->body);
         if (name.size != NAME_BYTES)
             return "the list has a name that was never created";
@@ -91,11 +91,11 @@ static void list(struct session *session, int64_t since_ns)
 void list_script(struct run *run)
 {
     if (!run_start(run, run->options->connections) ||
-        !run_populate(run, &standing, run->options->count))
+        !run_populate(run, &existing, run->options->count))
         return;
-    for (uint64_t number = 0; number < standing.count; number++) {
+    for (uint64_t number = 0; number < existing.count; number++) {
         struct path room;
-        struct slice path = path_of(&room, &standing, number);
+        struct slice path = path_of(&room, &existing, number);
         expected_sum += hash_name(path.data + path.size - NAME_BYTES);
     }
     measure_requests(run, list);

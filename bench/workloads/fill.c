@@ -8,8 +8,8 @@
 /* A prime above any count, so that its multiples visit every node once, in a scattered order. */
 static const uint64_t SCATTER = 2654435761;
 
-static struct family parents = {.letter = 'p'};
-static struct family leaves = {.letter = 'n', .parent = &parents};
+static struct node_set parents = {.letter = 'p'};
+static struct node_set leaves = {.letter = 'n', .parent = &parents};
 static uint64_t noted_value_bytes;
 
 static void create_leaf(struct session *session, uint64_t number)
@@ -43,7 +43,7 @@ void fill_script(struct run *run)
     } else {
         /* Clean-up need not try the nodes that were never sent. */
         uint64_t in_flight = options->connections * options->pipeline;
-        leaves.count = LESSER(count, team_completed(run->team) + in_flight);
+        leaves.count = LESSER(count, runner_completed(run->runner) + in_flight);
     }
 }
 
@@ -51,9 +51,9 @@ static const char *check_note(struct session *session, const struct request *req
                               struct reply *reply)
 {
     (void)request;
-    struct team *team = session->driver->team;
+    struct runner *runner = session->driver->runner;
     if (reply->error == ZK_NO_NODE) {
-        team_fail(team, "%s does not exist", nodes_root());
+        runner_fail(runner, "%s does not exist", nodes_root());
         return NULL;
     }
     char *note = slice_strdup(reader_slice(&reply->body));
@@ -61,7 +61,7 @@ static const char *check_note(struct session *session, const struct request *req
     if (sscanf(note, NOTE_FORMAT, &leaves.count, &parents.count, &noted_value_bytes) != 3 ||
         leaves.count >= SCATTER || parents.count == 0 || parents.count >= SCATTER ||
         noted_value_bytes > MAX_VALUE_BYTES)
-        team_fail(team, "%s was not made by 'paddock-bench fill'", nodes_root());
+        runner_fail(runner, "%s was not made by 'paddock-bench fill'", nodes_root());
     free(note);
     return NULL;
 }

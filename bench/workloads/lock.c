@@ -4,32 +4,32 @@
  */
 #include "bench/workloads/workload.h"
 
-static struct family tickets = {.letter = 't', .is_sparse = true};
+static struct node_set lock_nodes = {.letter = 't', .is_sparse = true};
 /* Holders pass these two on, with the lock. */
 static uint64_t next_holder;
 static int64_t released_ns;
 
 static void look(struct session *session);
 
-static const char *check_ticket(struct session *session, const struct request *request,
-                                struct reply *reply)
+static const char *check_lock_node(struct session *session, const struct request *request,
+                                   struct reply *reply)
 {
     (void)request;
-    int64_t ticket = path_number(reader_slice(&reply->body), &tickets);
-    if (ticket == NOT_A_NAME)
+    int64_t sequence = path_number(reader_slice(&reply->body), &lock_nodes);
+    if (sequence == NOT_A_NAME)
         return "the path is not a sequential name";
-    session->cursor = ticket;
+    session->cursor = sequence;
     look(session);
     return NULL;
 }
 
 static void queue_up(struct session *session)
 {
-    if (team_is_stopping(session->driver->team))
+    if (runner_is_stopping(session->driver->runner))
         return;
-    family_claim(&tickets, 1);
-    send_create(session, &tickets, CREATE_EPHEMERAL_SEQUENTIAL,
-                (struct request){.check = check_ticket});
+    node_set_claim(&lock_nodes, 1);
+    send_create(session, &lock_nodes, CREATE_EPHEMERAL_SEQUENTIAL,
+                (struct request){.check = check_lock_node});
 }
 
 static const char *hold_and_release(struct session *session)
@@ -40,7 +40,7 @@ static const char *hold_and_release(struct session *session)
         driver_complete(session->driver, released_ns);
     released_ns = now_ns();
     STORE_RELEASE(next_holder, session->cursor + 1);
-    send_delete(session, &tickets, (struct request){.key = session->cursor});
+    send_delete(session, &lock_nodes, (struct request){.key = session->cursor});
     queue_up(session);
     return NULL;
 }
@@ -68,11 +68,11 @@ static const char *check_queue(struct session *session, const struct request *re
     int64_t before = NOT_A_NAME;
     bool has_own = false;
     for (int32_t left = reader_i32(&reply->body); left > 0; left--) {
-        int64_t ticket = name_number(reader_slice(&reply->body), &tickets);
-        if (ticket == NOT_A_NAME)
+        int64_t sequence = name_number(reader_slice(&reply->body), &lock_nodes);
+        if (sequence == NOT_A_NAME)
             return "the list has a name that was never created";
-        has_own |= ticket == own;
-        before = ticket < own ? GREATER(before, ticket) : before;
+        has_own |= sequence == own;
+        before = sequence < own ? GREATER(before, sequence) : before;
     }
     if (!has_own)
         return "the list lacks the session's own node";
@@ -80,7 +80,7 @@ static const char *check_queue(struct session *session, const struct request *re
         return hold_and_release(session);
     if (before != own - 1)
         return "the list has a gap";
-    send_get(session, &tickets, true,
+    send_get(session, &lock_nodes, true,
              (struct request){.check = check_predecessor, .key = before, .tolerated = ZK_NO_NODE});
     return NULL;
 }
@@ -94,7 +94,7 @@ static void look(struct session *session)
 static void on_event(struct session *session, enum watch_event event, struct slice path)
 {
     if (event != WATCH_EVENT_DELETED || session->limit == 0 ||
-        !path_is(path, &tickets, session->limit - 1)) {
+        !path_is(path, &lock_nodes, session->limit - 1)) {
         session_fail(session, "wrong content: no watch calls for event %d on %.*s", event,
                      SLICE_ARGS(path));
         return;
@@ -107,9 +107,9 @@ static void on_event(struct session *session, enum watch_event event, struct sli
 void lock_script(struct run *run)
 {
     static const struct phase contending = {.name = "passing the lock", .start = queue_up};
-    run_own(run, &tickets);
+    run_own(run, &lock_nodes);
     if (!run_start(run, run->options->connections))
         return;
-    run->team->on_event = on_event;
+    run->runner->on_event = on_event;
     measure_phase(run, &contending);
 }

@@ -30,7 +30,7 @@ struct known_list {
 };
 
 /* One for each driver. */
-struct desk {
+struct driver_state {
     CACHE_ALIGNED int64_t settled_ns;
     int64_t first_close_ns;
     uint64_t lists_read;
@@ -39,13 +39,13 @@ struct desk {
     struct known_list *known;  /* for each service */
 };
 
-static struct family services = {.letter = 's'};
-static struct family instances = {.letter = 'i', .parent = &services};
+static struct node_set services = {.letter = 's'};
+static struct node_set instances = {.letter = 'i', .parent = &services};
 static size_t provider_count;
 static uint64_t stride;
 static struct provider *providers;
 static struct subscriber *subscribers;
-static struct desk *desks;
+static struct driver_state *driver_states;
 static uint64_t *changed_in_round; /* for each service */
 static uint64_t round_number = 1;
 static size_t next_to_restart;
@@ -55,12 +55,12 @@ static uint64_t service_of(const struct session *subscriber)
     return (subscriber->index - provider_count) % services.count;
 }
 
-static const char *judge_list(struct desk *desk, uint64_t service, struct reader *body,
-                              bool *is_current)
+static const char *validate_list(struct driver_state *state, uint64_t service, struct reader *body,
+                                 bool *is_current)
 {
     uint64_t current_count = 0;
     int32_t count = reader_i32(body);
-    desk->check_count++;
+    state->check_count++;
     for (int32_t i = 0; i < count; i++) {
         uint64_t node = name_number(reader_slice(body), &instances);
         uint64_t index = node % stride;
@@ -68,9 +68,9 @@ static const char *judge_list(struct desk *desk, uint64_t service, struct reader
             (node != providers[index].node && node != providers[index].former_node))
             return "the list has a name that cannot be there";
         bool is_new = node == providers[index].node;
-        if (desk->listed_in_check[2 * index + is_new] == desk->check_count)
+        if (state->listed_in_check[2 * index + is_new] == state->check_count)
             return "the list has a name twice";
-        desk->listed_in_check[2 * index + is_new] = desk->check_count;
+        state->listed_in_check[2 * index + is_new] = state->check_count;
         current_count += is_new;
     }
     uint64_t expected = (provider_count + services.count - 1 - service) / services.count;
@@ -81,13 +81,13 @@ static const char *judge_list(struct desk *desk, uint64_t service, struct reader
 static const char *check_list(struct session *session, const struct request *request,
                               struct reply *reply)
 {
-    struct desk *desk = &desks[session->driver->index];
-    struct known_list *known = &desk->known[request->key];
+    struct driver_state *state = &driver_states[session->driver->index];
+    struct known_list *known = &state->known[request->key];
     struct slice bytes = reader_rest(&reply->body);
     if (known->round == round_number && slice_equal(bytes, buffer_slice(&known->bytes))) {
         reader_take(&reply->body, bytes.size);
     } else {
-        const char *problem = judge_list(desk, request->key, &reply->body, &known->is_current);
+        const char *problem = validate_list(state, request->key, &reply->body, &known->is_current);
         if (problem != NULL)
             return problem;
         known->round = round_number;
@@ -95,12 +95,12 @@ static const char *check_list(struct session *session, const struct request *req
         buffer_append(&known->bytes, bytes);
     }
     struct subscriber *subscriber = &subscribers[session->index - provider_count];
-    desk->lists_read++;
+    state->lists_read++;
     subscriber->is_watching = true;
     subscriber->is_current = known->is_current;
     if (known->is_current) {
         session->driver->awaited--;
-        desk->settled_ns = session->driver->now_ns;
+        state->settled_ns = session->driver->now_ns;
     }
     return NULL;
 }
@@ -162,8 +162,8 @@ static void close_provider(struct session *session)
     struct provider *provider = &providers[session->index];
     if (provider->node == provider->former_node)
         return;
-    struct desk *desk = &desks[session->driver->index];
-    desk->first_close_ns = LESSER(desk->first_close_ns, session->driver->now_ns);
+    struct driver_state *state = &driver_states[session->driver->index];
+    state->first_close_ns = LESSER(state->first_close_ns, session->driver->now_ns);
     provider->step = STEP_REOPEN;
     session_close(session);
 }
@@ -178,28 +178,28 @@ static void plan_round(const struct run *run)
         changed_in_round[next_to_restart % services.count] = round_number;
         next_to_restart = next_to_restart + 1 < provider_count ? next_to_restart + 1 : 0;
     }
-    for (size_t i = 0; i < run->team->driver_count; i++)
-        desks[i].first_close_ns = INT64_MAX;
+    for (size_t i = 0; i < run->runner->driver_count; i++)
+        driver_states[i].first_close_ns = INT64_MAX;
 }
 
-static int64_t play_round(struct run *run)
+static int64_t run_round(struct run *run)
 {
     static const struct phase preparing = {"preparing a round", await_change, NULL, true};
     static const struct phase restarting = {"restarting providers", close_provider,
                                             advance_provider, false};
     plan_round(run);
-    if (!team_run(run->team, &preparing) || !team_run(run->team, &restarting))
+    if (!runner_run(run->runner, &preparing) || !runner_run(run->runner, &restarting))
         return -1;
     int64_t start_ns = INT64_MAX;
     int64_t end_ns = 0;
-    for (size_t i = 0; i < run->team->driver_count; i++) {
-        start_ns = LESSER(start_ns, desks[i].first_close_ns);
-        end_ns = GREATER(end_ns, desks[i].settled_ns);
+    for (size_t i = 0; i < run->runner->driver_count; i++) {
+        start_ns = LESSER(start_ns, driver_states[i].first_close_ns);
+        end_ns = GREATER(end_ns, driver_states[i].settled_ns);
     }
     return end_ns - start_ns;
 }
 
-static void furnish(struct run *run)
+static void allocate_state(struct run *run)
 {
     const struct options *options = run->options;
     provider_count = options->providers;
@@ -207,29 +207,29 @@ static void furnish(struct run *run)
     providers = run_alloc(run, provider_count, sizeof *providers);
     subscribers = run_alloc(run, options->connections, sizeof *subscribers);
     changed_in_round = run_alloc(run, options->services, sizeof *changed_in_round);
-    desks = run_alloc(run, options->threads, sizeof *desks);
+    driver_states = run_alloc(run, options->threads, sizeof *driver_states);
     uint64_t *checks = run_alloc(run, options->threads * 2 * provider_count, sizeof *checks);
     struct known_list *known = run_alloc(run, options->threads * options->services, sizeof *known);
     for (int64_t i = 0; i < options->threads; i++) {
-        desks[i].listed_in_check = checks + i * 2 * provider_count;
-        desks[i].known = known + i * options->services;
+        driver_states[i].listed_in_check = checks + i * 2 * provider_count;
+        driver_states[i].known = known + i * options->services;
     }
     for (size_t i = 0; i < provider_count; i++)
         providers[i] = (struct provider){i, i, STEP_REGISTER};
 }
 
-/* The drivers have stopped reading lists: the last phase has settled or the team has failed. */
+/* The drivers have stopped reading lists: the last phase has settled or the runner has failed. */
 static void put_away(struct run *run)
 {
     uint64_t lists_read = 0;
     for (int64_t i = 0; i < run->options->threads; i++) {
-        lists_read += desks[i].lists_read;
+        lists_read += driver_states[i].lists_read;
         for (int64_t service = 0; service < run->options->services; service++)
-            buffer_free(&desks[i].known[service].bytes);
+            buffer_free(&driver_states[i].known[service].bytes);
     }
-    report_add(&run->report, "lists_per_round", "lists read per round", UNIT_COUNT,
-               (double)(lists_read - run->options->connections) /
-                   (double)GREATER(round_number - 1, 1));
+    results_add(&run->results, "lists_per_round", "lists read per round", UNIT_COUNT,
+                (double)(lists_read - run->options->connections) /
+                    (double)GREATER(round_number - 1, 1));
 }
 
 static void close_subscriber(struct session *session)
@@ -248,15 +248,15 @@ void storm_script(struct run *run)
         options->services > options->connections)
         usage_error("storm needs a provider for each restart, and a provider and a connection "
                     "for each service");
-    furnish(run);
+    allocate_state(run);
     if (!run_start(run, provider_count + options->connections) ||
         !run_populate(run, &services, options->services))
         return;
-    run->team->on_event = on_event;
-    if (team_run(run->team, &registering) && team_run(run->team, &subscribing))
-        measure_rounds(run, play_round);
+    run->runner->on_event = on_event;
+    if (runner_run(run->runner, &registering) && runner_run(run->runner, &subscribing))
+        measure_rounds(run, run_round);
     /* Subscribers go first, or they would be told of every provider's leaving. */
-    run->team->ignores_interrupt = true;
-    team_run(run->team, &leaving);
+    run->runner->ignores_interrupt = true;
+    runner_run(run->runner, &leaving);
     put_away(run);
 }

@@ -2,7 +2,7 @@
  * exact version that each of its own replies must show, however many requests are in flight. */
 #include "bench/workloads/workload.h"
 
-static struct family keys = {.letter = 'k'};
+static struct node_set keys = {.letter = 'k'};
 static uint64_t keys_per_session;
 /* Of each key, once every write sent so far is applied. */
 static int32_t *versions;
@@ -76,7 +76,7 @@ static void read_back(struct session *session, uint64_t key)
     send_get(session, &keys, false, (struct request){.key = key, .version = versions[key]});
 }
 
-static void play(struct run *run, request_source *send, int64_t percent, int64_t group)
+static void run_on_keys(struct run *run, request_source *send, int64_t percent, int64_t group)
 {
     const struct options *options = run->options;
     write_percent = percent;
@@ -95,20 +95,20 @@ static void play(struct run *run, request_source *send, int64_t percent, int64_t
 
 void get_script(struct run *run)
 {
-    play(run, get, 0, 1);
+    run_on_keys(run, get, 0, 1);
 }
 
 void set_script(struct run *run)
 {
-    play(run, set, 100, 1);
+    run_on_keys(run, set, 100, 1);
 }
 
 void mixed_script(struct run *run)
 {
-    play(run, get_or_set, run->options->write_percent, 1);
+    run_on_keys(run, get_or_set, run->options->write_percent, 1);
 }
 
 void multi_script(struct run *run)
 {
-    play(run, multi, 100, run->options->batch);
+    run_on_keys(run, multi, 100, run->options->batch);
 }

@@ -1,7 +1,7 @@
 /* fanout and watches. Every data watch must fire exactly once. */
 #include "bench/workloads/workload.h"
 
-static struct family keys = {.letter = 'k'};
+static struct node_set keys = {.letter = 'k'};
 static size_t watcher_count;
 /* Watcher w watches `watches_each` keys in a row from key w * watches_each, wrapping round. */
 static uint64_t watches_each;
@@ -45,7 +45,7 @@ static void rewind_session(struct session *session)
 
 static void arm(struct session *session)
 {
-    int64_t depth = session->driver->team->options->pipeline;
+    int64_t depth = session->driver->runner->options->pipeline;
     while (session->index < watcher_count && session->cursor < watches_each &&
            session_has_room(session, depth)) {
         uint64_t key = (session->index * watches_each + session->cursor++) % keys.count;
@@ -59,7 +59,7 @@ static const struct phase arming = {"setting watches", rewind_session, arm, true
 /* The one session after the watchers writes. It goes on when interrupted, as events are awaited. */
 static void fire(struct session *session)
 {
-    int64_t depth = session->driver->team->options->pipeline;
+    int64_t depth = session->driver->runner->options->pipeline;
     if (session->index != watcher_count)
         return;
     if (session->cursor == 0)
@@ -73,10 +73,10 @@ static int64_t fire_all(struct run *run)
 {
     static const struct phase firing = {"firing watches", rewind_session, fire, false};
     version++;
-    if (!team_run(run->team, &firing))
+    if (!runner_run(run->runner, &firing))
         return -1;
     int64_t last_ns = 0;
-    for (size_t i = 0; i < run->team->driver_count; i++)
+    for (size_t i = 0; i < run->runner->driver_count; i++)
         last_ns = GREATER(last_ns, last_events[i].at_ns);
     return last_ns - first_set_ns;
 }
@@ -89,14 +89,14 @@ static bool connect_watchers(struct run *run, uint64_t each)
     last_events = run_alloc(run, run->options->threads, sizeof *last_events);
     if (!run_start(run, watcher_count + 1))
         return false;
-    run->team->on_event = on_event;
+    run->runner->on_event = on_event;
     return true;
 }
 
 static int64_t fan_out(struct run *run)
 {
     /* Each watcher has had the last event, so its server has the version that it expects. */
-    return team_run(run->team, &arming) ? fire_all(run) : -1;
+    return runner_run(run->runner, &arming) ? fire_all(run) : -1;
 }
 
 void fanout_script(struct run *run)
@@ -108,7 +108,7 @@ void fanout_script(struct run *run)
 void watches_script(struct run *run)
 {
     const struct options *options = run->options;
-    struct report *report = &run->report;
+    struct results *results = &run->results;
     uint64_t each = (GREATER(options->count, 1) - 1) / options->connections + 1;
     double watches = (double)each * (double)options->connections;
     double bare_bytes = run_server_bytes(run);
@@ -119,20 +119,20 @@ void watches_script(struct run *run)
         return;
     double populated_bytes = run_server_bytes(run);
     int64_t start_ns = now_ns();
-    if (!team_run(run->team, &arming))
+    if (!runner_run(run->runner, &arming))
         return;
-    report_add(report, "watches", "watches", UNIT_COUNT, watches);
-    report_add(report, "arm_seconds", "time to set them", UNIT_SECONDS,
-               (double)(now_ns() - start_ns) / NS_PER_S);
+    results_add(results, "watches", "watches", UNIT_COUNT, watches);
+    results_add(results, "arm_seconds", "time to set them", UNIT_SECONDS,
+                (double)(now_ns() - start_ns) / NS_PER_S);
     if (options->server_pid > 0) {
-        report_add(report, "server_bytes_per_connection", "server memory per connection",
-                   UNIT_BYTES, (connected_bytes - bare_bytes) / (double)options->connections);
-        report_add(report, "server_bytes_per_watch", "server memory per watch", UNIT_BYTES,
-                   (run_server_bytes(run) - populated_bytes) / watches);
+        results_add(results, "server_bytes_per_connection", "server memory per connection",
+                    UNIT_BYTES, (connected_bytes - bare_bytes) / (double)options->connections);
+        results_add(results, "server_bytes_per_watch", "server memory per watch", UNIT_BYTES,
+                    (run_server_bytes(run) - populated_bytes) / watches);
     }
     run_hold(run);
     int64_t took_ns = fire_all(run);
     if (took_ns >= 0)
-        report_add(report, "fire_seconds", "time to fire them", UNIT_SECONDS,
-                   (double)took_ns / NS_PER_S);
+        results_add(results, "fire_seconds", "time to fire them", UNIT_SECONDS,
+                    (double)took_ns / NS_PER_S);
 }

@@ -6,7 +6,7 @@ const struct workload workloads[] = {
     {"mixed", "read them, and write --write-percent of the time", mixed_script, 64, 32, 0, true},
     {"multi", "write --batch of them in each transaction", multi_script, 64, 8, 0, true},
     {"create", "create nodes under one parent", create_script, 64, 32, 0, true},
-    {"churn", "create and delete beside --count standing siblings (10)", churn_script, 64, 32, 10,
+    {"churn", "create and delete beside --count existing siblings (10)", churn_script, 64, 32, 10,
      true},
     {"list", "list a node with --count children (100)", list_script, 64, 8, 100, true},
     {"ping", "send pings", ping_script, 1, 1, 0, true},

@@ -1,11 +1,11 @@
-/* team.h: the threads that drive sessions, and the phases that the main thread sets them.
+/* runner.h: the threads that drive sessions, and the phases that the main thread sets them.
  *
- * Thread: each driver is one thread that owns every n-th session. The team_ functions are the
- * main thread's, but for team_fail, team_has_failed and team_is_stopping. Between phases the main
- * thread may read and write whatever the phases' callbacks do. */
+ * Thread: each driver is one thread that owns every n-th session. The runner_ functions are the
+ * main thread's, but for runner_fail, runner_has_failed and runner_is_stopping. Between phases the
+ * main thread may read and write whatever the phases' callbacks do. */
 #pragma once
 
-#include "bench/generator/histogram.h"
+#include "bench/generator/latency.h"
 #include "bench/generator/link.h"
 #include "core/wire/protocol.h"
 
@@ -33,7 +33,7 @@ struct phase {
 };
 
 struct driver {
-    CACHE_ALIGNED struct team *team;
+    CACHE_ALIGNED struct runner *runner;
     size_t index;
     struct loop *loop;
     struct link_pool *links;
@@ -45,9 +45,9 @@ struct driver {
     size_t awaited; /* the workload's own count of things yet to happen */
 
     /* The main thread reads these two at any time. */
-    uint64_t heard;     /* replies and events, but not for keeping alive */
-    uint64_t completed; /* timed operations */
-    struct histogram latency;
+    uint64_t received_count; /* replies and events, but not for keeping alive */
+    uint64_t completed;      /* timed operations */
+    struct latency_histogram latency;
 
     struct task begin;
     struct task stop;
@@ -56,7 +56,7 @@ struct driver {
     pthread_t thread;
 };
 
-struct team {
+struct runner {
     const struct options *options;
     struct session *sessions;
     size_t session_count;
@@ -64,17 +64,17 @@ struct team {
     size_t driver_count;
     /* Without it, any watch event is a failure. */
     void (*on_event)(struct session *session, enum watch_event event, struct slice path);
-    /* A lost connection is then dialled again, not a failure. */
+    /* A lost connection is then opened again, not a failure. */
     bool reconnects;
     bool ignores_interrupt;
-    /* How long a phase may hear nothing before the team fails. */
-    int64_t patience_ms;
+    /* How long a phase may receive nothing before the runner fails. */
+    int64_t stall_timeout_ms;
 
     const struct phase *phase;
     size_t unfinished_drivers;
     sem_t finished;
-    int64_t last_heard_ns;
-    uint64_t last_heard;
+    int64_t last_received_ns;
+    uint64_t last_received;
     int64_t progress_due_ns;
 
     bool recording; /* of latencies */
@@ -94,48 +94,48 @@ static inline int64_t now_ns(void)
 void catch_interrupts(void);
 bool was_interrupted(void);
 
-/* The sessions start closed. Check team_has_failed. */
-struct team *team_create(const struct options *options, size_t session_count);
+/* The sessions start closed. Check runner_has_failed. */
+struct runner *runner_create(const struct options *options, size_t session_count);
 /* Closes the sessions and ends the threads. */
-void team_finish(struct team *team);
-void team_free(struct team *team);
+void runner_finish(struct runner *runner);
+void runner_free(struct runner *runner);
 
-/* Opens every session. Like team_run, false if the team has failed or was interrupted. */
-bool team_connect(struct team *team);
-bool team_run(struct team *team, const struct phase *phase);
-/* team_run in two steps: team_wait says whether the phase has ended by the deadline. */
-void team_begin(struct team *team, const struct phase *phase);
-bool team_wait(struct team *team, int64_t deadline_ns);
+/* Opens every session. Like runner_run, false if the runner has failed or was interrupted. */
+bool runner_connect(struct runner *runner);
+bool runner_run(struct runner *runner, const struct phase *phase);
+/* runner_run in two steps: runner_wait says whether the phase has ended by the deadline. */
+void runner_begin(struct runner *runner, const struct phase *phase);
+bool runner_wait(struct runner *runner, int64_t deadline_ns);
 
-uint64_t team_completed(const struct team *team);
+uint64_t runner_completed(const struct runner *runner);
 /* A line on standard error, unless the run is quiet. */
-PRINTF_LIKE(2) void team_say(struct team *team, const char *format, ...);
+PRINTF_LIKE(2) void runner_say(struct runner *runner, const char *format, ...);
 
 /* Keeps the first failure and ends the phase. */
-PRINTF_LIKE(2) void team_fail(struct team *team, const char *format, ...);
+PRINTF_LIKE(2) void runner_fail(struct runner *runner, const char *format, ...);
 
-static inline bool team_has_failed(const struct team *team)
+static inline bool runner_has_failed(const struct runner *runner)
 {
-    return LOAD_RELAXED(team->failures) > 0;
+    return LOAD_RELAXED(runner->failures) > 0;
 }
 
 /* Whether callbacks should start nothing new. */
-static inline bool team_is_stopping(const struct team *team)
+static inline bool runner_is_stopping(const struct runner *runner)
 {
-    return LOAD_RELAXED(team->stopping);
+    return LOAD_RELAXED(runner->stopping);
 }
 
-static inline bool team_may_go_on(const struct team *team)
+static inline bool runner_may_go_on(const struct runner *runner)
 {
-    return !team_has_failed(team) && (team->ignores_interrupt || !was_interrupted());
+    return !runner_has_failed(runner) && (runner->ignores_interrupt || !was_interrupted());
 }
 
 /* Counts an operation that began at `since_ns` and ended with the latest input. */
 static inline void driver_complete(struct driver *driver, int64_t since_ns)
 {
     STORE_RELAXED(driver->completed, driver->completed + 1);
-    if (LOAD_RELAXED(driver->team->recording))
-        histogram_record(&driver->latency, driver->now_ns - since_ns);
+    if (LOAD_RELAXED(driver->runner->recording))
+        latency_record(&driver->latency, driver->now_ns - since_ns);
 }
 
 /* Below `limit`, which fits 32 bits. */

@@ -1,19 +1,19 @@
-#include "bench/generator/report.h"
+#include "bench/generator/results.h"
 
 #include "bench/generator/nodes.h"
-#include "bench/generator/team.h"
+#include "bench/generator/runner.h"
 
 #include <jansson.h>
 #include <stdio.h>
 
-void report_add(struct report *report, const char *key, const char *label, enum unit unit,
-                double value)
+void results_add(struct results *results, const char *key, const char *label, enum unit unit,
+                 double value)
 {
-    ASSERT(report->count < ARRAY_COUNT(report->figures));
-    report->figures[report->count++] = (struct figure){key, label, unit, value};
+    ASSERT(results->count < ARRAY_COUNT(results->figures));
+    results->figures[results->count++] = (struct figure){key, label, unit, value};
 }
 
-void report_add_latency(struct report *report, const struct histogram *latency)
+void results_add_latency(struct results *results, const struct latency_histogram *latency)
 {
     static const struct {
         const char *key;
@@ -26,9 +26,10 @@ void report_add_latency(struct report *report, const struct histogram *latency)
     if (latency->count == 0)
         return;
     for (size_t i = 0; i < ARRAY_COUNT(quantiles); i++)
-        report_add(report, quantiles[i].key, quantiles[i].label, UNIT_MICROSECONDS,
-                   (double)histogram_quantile_ns(latency, quantiles[i].fraction) / NS_PER_US);
-    report_add(report, "max_us", "maximum", UNIT_MICROSECONDS, (double)latency->max_ns / NS_PER_US);
+        results_add(results, quantiles[i].key, quantiles[i].label, UNIT_MICROSECONDS,
+                    (double)latency_quantile_ns(latency, quantiles[i].fraction) / NS_PER_US);
+    results_add(results, "max_us", "maximum", UNIT_MICROSECONDS,
+                (double)latency->max_ns / NS_PER_US);
 }
 
 static void print_figure(const struct figure *figure)
@@ -48,15 +49,15 @@ static void print_figure(const struct figure *figure)
                units[figure->unit].suffix);
 }
 
-static void print_json(const struct report *report, const struct options *options, const char *root,
-                       bool interrupted)
+static void print_json(const struct results *results, const struct options *options,
+                       const char *root, bool interrupted)
 {
     json_t *result = json_pack(
         "{ss ss sI sI sI sI sI sb sb}", "workload", options->workload->name, "root", root,
         "connections", (json_int_t)options->connections, "pipeline", (json_int_t)options->pipeline,
         "threads", (json_int_t)options->threads, "value_bytes", (json_int_t)nodes_value_bytes(),
         "rate", (json_int_t)options->rate, "tls", options->tls != NULL, "interrupted", interrupted);
-    for (const struct figure *f = report->figures; f < report->figures + report->count; f++)
+    for (const struct figure *f = results->figures; f < results->figures + results->count; f++)
         json_object_set_new(result, f->key,
                             f->unit == UNIT_COUNT ? json_integer((json_int_t)f->value)
                                                   : json_real(f->value));
@@ -65,11 +66,11 @@ static void print_json(const struct report *report, const struct options *option
     json_decref(result);
 }
 
-void report_print(const struct report *report, const struct options *options, const char *root,
-                  bool interrupted)
+void results_print(const struct results *results, const struct options *options, const char *root,
+                   bool interrupted)
 {
     if (options->json) {
-        print_json(report, options, root, interrupted);
+        print_json(results, options, root, interrupted);
         return;
     }
     printf("%s: %ld x %ld, %zu-byte values", options->workload->name, options->connections,
@@ -77,6 +78,6 @@ void report_print(const struct report *report, const struct options *options, co
     if (options->rate > 0)
         printf(", %ld requests a second offered", options->rate);
     printf("%s%s\n", options->tls != NULL ? ", TLS" : "", interrupted ? ", interrupted" : "");
-    for (size_t i = 0; i < report->count; i++)
-        print_figure(&report->figures[i]);
+    for (size_t i = 0; i < results->count; i++)
+        print_figure(&results->figures[i]);
 }
