@@ -59,10 +59,12 @@ static void serve_health(void *context, struct http_exchange *exchange)
 
 static void serve_readiness(void *context, struct http_exchange *exchange)
 {
-    enum serving_mode mode = subject_mode(((struct admin *)context)->console.subject);
+    struct condition condition;
+    enum serving_mode mode = subject_mode(((struct admin *)context)->console.subject, &condition);
     if (mode == SERVING_NOTHING || mode == SERVING_READ_ONLY)
         exchange->status = STATUS_UNAVAILABLE;
     buffer_printf(&exchange->body, "%s\n", mode_name(mode));
+    condition_put(&condition, &exchange->body);
 }
 
 static void serve_refusal(void *context, struct http_exchange *exchange)

@@ -24,12 +24,19 @@ void survey_ask(struct member_report *member, struct tls_context *tls)
     struct slice answer = buffer_slice(&text);
     struct slice mode = answer_field(answer, "Mode: ");
     member->serving = mode.size > 0;
-    if (member->reachable && !member->serving)
+    struct slice reason = answer_field(answer, "Reason: ");
+    member->gave_reason = reason.size > 0;
+    if (member->gave_reason)
+        error_set(&member->problem, "%s: %.*s", member->address.text, SLICE_ARGS(reason));
+    else if (member->reachable && !member->serving)
         error_set(&member->problem,
                   "%s: it runs but does not serve; it has no quorum or is syncing",
                   member->address.text);
 
     snprintf(member->mode, sizeof member->mode, "%.*s", SLICE_ARGS(mode));
+    struct slice mark = answer_field(answer, "Mark: ");
+    snprintf(member->mark, sizeof member->mark, "%.*s", SLICE_ARGS(mark));
+    member->set_aside_bytes = number_field(answer, "Bytes set aside: ");
     struct slice version = answer_field(answer, "Zookeeper version: ");
     snprintf(member->version, sizeof member->version, "%.*s", SLICE_ARGS(version));
     *strchrnul(member->version, ',') = 0;

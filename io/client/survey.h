@@ -13,9 +13,12 @@ struct member_report {
     bool observer;
     struct endpoint address; /* the port is 0 if its client port is unknown */
     bool reachable;
-    bool serving;         /* then the fields below hold */
-    struct error problem; /* otherwise */
-    char mode[16];        /* standalone, leader, follower, observer or read-only */
+    char mark[16];           /* blank or damaged; empty if it is not marked */
+    bool gave_reason;        /* `problem` is in the member's own words */
+    int64_t set_aside_bytes; /* of files that it no longer uses */
+    bool serving;            /* then the fields below hold */
+    struct error problem;    /* otherwise */
+    char mode[16];           /* standalone, leader, follower, observer or read-only */
     char version[64];
     int64_t zxid;
     int64_t lag; /* transactions behind the leader, at least; -1 with no leader */

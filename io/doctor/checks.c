@@ -24,7 +24,7 @@ struct evidence {
 
 PRINTF_LIKE(2) static void cite(struct evidence *evidence, const char *format, ...)
 {
-    char line[1024];
+    char line[2048];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
@@ -49,6 +49,30 @@ static void check_outage(const struct member_facts *member, struct evidence *evi
 {
     if (member->outage[0] != 0)
         cite(evidence, "%s", member->outage);
+}
+
+static void check_mark(const struct member_facts *member, struct evidence *evidence)
+{
+    if (member->outage_kind == OUTAGE_MARKED)
+        check_outage(member, evidence);
+}
+
+static void check_waiting(const struct member_facts *member, struct evidence *evidence)
+{
+    if (member->outage_kind == OUTAGE_WAITING)
+        check_outage(member, evidence);
+}
+
+static void check_down(const struct member_facts *member, struct evidence *evidence)
+{
+    if (member->outage_kind == OUTAGE_PLAIN)
+        check_outage(member, evidence);
+}
+
+static void check_set_aside(const struct member_facts *member, struct evidence *evidence)
+{
+    if (member->set_aside_bytes > 0)
+        cite(evidence, "%ld bytes", member->set_aside_bytes);
 }
 
 static void check_lag(const struct member_facts *member, struct evidence *evidence)
@@ -164,7 +188,15 @@ static const struct check checks[] = {
     {URGENT("member-down", "A member does not serve",
             "Read its log, and start it or remove it from the ensemble: until then fewer further "
             "failures are outlasted."),
-     .member = check_outage},
+     .member = check_down},
+    {URGENT("member-marked", "A member has no history that it can trust, and does not vote",
+            "A leader refills it once a quorum of the other voters is up; a new ensemble needs "
+            "every voter. Start the members that are down, and restart no other until it serves."),
+     .member = check_mark},
+    {URGENT("member-waiting", "A member waits for others, or stays out",
+            "Take the step that it names. Do not empty its folders: it may hold the only copy of "
+            "some writes."),
+     .member = check_waiting},
     {URGENT("member-lagging", "A member trails the leader",
             "Its clients read old data. Check its log disk, its CPU and its link to the leader."),
      .member = check_lag},
@@ -192,6 +224,10 @@ static const struct check checks[] = {
             "At 2147483647 sequential creates under this node start to fail. Delete and re-create "
             "the node while it is unused."),
      .trouble = TROUBLE_LATE_SEQUENCE, .figure_is = "of 2147483647 numbers used"},
+    {ADVICE("files-set-aside", "A member has set files aside",
+            "Its log says what was wrong with them: check that disk. Delete them once every "
+            "member serves and nothing is missing."),
+     .member = check_set_aside},
     {ADVICE("even-voters", "The number of voters is even", "Add a voter, or make one an observer."),
      .ensemble = check_voters},
     {ADVICE("shared-disk", "The log and the snapshots share a disk",

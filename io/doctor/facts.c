@@ -36,6 +36,7 @@ struct member_facts *doctor_add_member(struct doctor_facts *facts, const char *n
     memset(member, FACT_UNKNOWN, sizeof *member);
     snprintf(member->name, sizeof member->name, "%s", name);
     member->outage[0] = member->busiest_address[0] = 0;
+    member->outage_kind = OUTAGE_PLAIN;
     member->short_sessions = member->long_sessions = 0;
     return member;
 }

@@ -26,10 +26,18 @@ struct disk_facts {
     int64_t total_bytes;
 };
 
+enum outage_kind {
+    OUTAGE_PLAIN,
+    OUTAGE_MARKED,  /* it waits for a refill, or for the ensemble to be founded */
+    OUTAGE_WAITING, /* it is not marked, but waits for others or stays out */
+};
+
 /* Of one member, or of one zoo.cfg. Numbers start as FACT_UNKNOWN, unless marked as counts. */
 struct member_facts {
     char name[FACT_TEXT_BYTES];
-    char outage[2 * FACT_TEXT_BYTES]; /* why it does not serve; empty if it does */
+    char outage[5 * FACT_TEXT_BYTES]; /* why it does not serve; empty if it does */
+    enum outage_kind outage_kind;
+    int64_t set_aside_bytes;
     int64_t lag_txns;
     int64_t elections;  /* since its process started, the first included */
     int64_t serving_ms; /* since the last of them */

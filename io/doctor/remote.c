@@ -227,7 +227,10 @@ static void examine_member(struct gathering *gathering, const struct member_repo
                                   .member = doctor_add_member(gathering->facts, name)};
     free(name);
     struct member_facts *member = interview.member;
+    member->set_aside_bytes = report->set_aside_bytes;
     if (!report->serving) {
+        if (report->gave_reason)
+            member->outage_kind = report->mark[0] != 0 ? OUTAGE_MARKED : OUTAGE_WAITING;
         /* The problem starts with the address, which may be the name already. */
         size_t said_bytes = report->id >= 0 ? 0 : strlen(member->name) + strlen(": ");
         snprintf(member->outage, sizeof member->outage, "%.*s", (int)sizeof member->outage - 1,

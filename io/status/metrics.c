@@ -147,15 +147,27 @@ static void list_consensus(const struct listing *l, const struct server_report *
             "Peer connections closed for bad bytes or an unknown id.");
 }
 
+static void list_condition(const struct listing *l, const struct server_report *r)
+{
+    const struct condition *c = &r->condition;
+    gauge(l, "paddock_marked", c->mark != MARK_NONE,
+          "1 while this member is blank or damaged, and so does not vote.");
+    gauge(l, "paddock_damaged", c->mark == MARK_DAMAGED, "1 while it is marked as damaged.");
+    gauge(l, "paddock_refilling", c->refilling, "1 while a leader refills it.");
+    gauge(l, "paddock_waiting", c->waiting, "1 while it waits or stays out; srvr says why.");
+    counter(l, "paddock_refills_total", r->consensus.counters.refills, "Refills of this member.");
+}
+
 static void list_leader(const struct listing *l, const struct server_report *r)
 {
     const struct metric lag = {.kind = METRIC_GAUGE,
                                .name = "paddock_learner_lag",
                                .help = "Committed transactions that a learner lacks.",
                                .label = "member"};
-    int64_t voters = 0, others = 0, observers = 0;
+    int64_t voters = 0, others = 0, observers = 0, marked = 0;
     for (size_t i = 0; i < r->consensus.learner_count; i++) {
         const struct learner_status *learner = &r->learners[i].status;
+        marked += learner->marked;
         if (!learner->synced)
             continue;
         *(learner->observer ? &observers : learner->voter ? &voters : &others) += 1;
@@ -166,6 +178,7 @@ static void list_leader(const struct listing *l, const struct server_report *r)
     gauge(l, "synced_followers", voters + others, "Followers that are up to date.");
     gauge(l, "synced_non_voting_followers", others, "Of those, the ones with no vote.");
     gauge(l, "synced_observers", observers, "Observers that are up to date.");
+    gauge(l, "paddock_marked_learners", marked, "Connected members that are not yet refilled.");
     gauge(l, "pending_syncs", (int64_t)r->consensus.pending_syncs, "Sync requests waiting.");
     gauge(l, "leader_uptime", r->consensus.broadcasting_ms, "Time as leader, ms.");
     gauge(l, "last_proposal_size", sizes.last, "Bytes in the last proposal.");
@@ -232,6 +245,7 @@ void metrics_each(const struct server_report *report, metric_visitor *visit, voi
     list_clients(&listing, report);
     list_tree(&listing, report);
     list_consensus(&listing, report);
+    list_condition(&listing, report);
     if (report_is_leader(report))
         list_leader(&listing, report);
     list_disk(&listing, report);

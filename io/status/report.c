@@ -73,16 +73,24 @@ struct consensus_summary report_proposal_sizes(const struct server_report *repor
     return sizes;
 }
 
+struct mode_query {
+    enum serving_mode mode;
+    struct condition *condition;
+};
+
 static void copy_mode(void *context, const struct replica_report *replica)
 {
-    *(enum serving_mode *)context = replica->consensus.serving;
+    struct mode_query *query = context;
+    query->mode = replica->consensus.serving;
+    if (query->condition != NULL)
+        *query->condition = condition_of(&replica->consensus);
 }
 
-enum serving_mode subject_mode(const struct subject *subject)
+enum serving_mode subject_mode(const struct subject *subject, struct condition *condition)
 {
-    enum serving_mode mode = SERVING_NOTHING;
-    replica_inspect(subject->replica, copy_mode, &mode);
-    return mode;
+    struct mode_query query = {SERVING_NOTHING, condition};
+    replica_inspect(subject->replica, copy_mode, &query);
+    return query.mode;
 }
 
 static void copy_replica(void *context, const struct replica_report *replica)
@@ -93,7 +101,9 @@ static void copy_replica(void *context, const struct replica_report *replica)
     report->consensus.membership = membership_copy(status->membership);
     report->consensus.proposed_membership = NULL;
     report->consensus.sessions = NULL;
+    report->consensus.waiting = NULL;
     report->consensus.learners = NULL;
+    report->condition = condition_of(status);
     report->learners = must_zalloc((status->learner_count + 1) * sizeof *report->learners);
     for (size_t i = 0; i < status->learner_count; i++) {
         struct learner_report *learner = &report->learners[i];

@@ -6,6 +6,7 @@
 
 #include "io/reactor/inspect.h"
 #include "io/replica/inspect.h"
+#include "io/status/condition.h"
 #include "storage/storage.h"
 
 #define NOT_SERVING_TEXT "This ZooKeeper instance is not currently serving requests"
@@ -55,6 +56,7 @@ struct server_report {
     int64_t uptime_ms;
 
     struct consensus_status consensus; /* of its pointers, only `membership` is set */
+    struct condition condition;
     struct learner_report *learners;
     struct tree_totals totals;
     int64_t zxid;
@@ -77,8 +79,8 @@ struct server_report *report_collect(const struct subject *subject);
 void report_add_host(struct server_report *report, const struct subject *subject);
 void report_free(struct server_report *report);
 
-/* Cheaper than a report. */
-enum serving_mode subject_mode(const struct subject *subject);
+/* Cheaper than a report. `condition` may be NULL. */
+enum serving_mode subject_mode(const struct subject *subject, struct condition *condition);
 
 /* As srvr has it: "leader", "read-only". */
 const char *mode_name(enum serving_mode mode);

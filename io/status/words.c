@@ -60,7 +60,7 @@ static void answer_ruok(struct word_call *call)
 
 static void answer_isro(struct word_call *call)
 {
-    enum serving_mode mode = subject_mode(call->subject);
+    enum serving_mode mode = subject_mode(call->subject, NULL);
     if (mode == SERVING_NOTHING)
         buffer_printf(call->out, "null");
     else
@@ -202,5 +202,8 @@ void word_answer(const struct word *word, struct subject *subject, int64_t argum
         buffer_printf(out, NOT_SERVING_TEXT "\n");
     else
         word->put(&call);
+    /* Last, and in srvr only, so that programs which know ZooKeeper's answers still find them. */
+    if (word->put == answer_srvr)
+        condition_put(&call.report->condition, out);
     report_free(call.report);
 }

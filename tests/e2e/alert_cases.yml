@@ -5,6 +5,8 @@ tests:
     input_series:
       - {series: 'up{job="paddock"}', values: 1x20}
       - {series: 'paddock_serving{job="paddock"}', values: 1x20}
+      - {series: 'paddock_marked{job="paddock"}', values: 1x2 0x17}
+      - {series: 'paddock_waiting{job="paddock"}', values: 1x2 0x17}
       - {series: 'synced_followers{job="paddock"}', values: 2x20}
       - {series: 'synced_non_voting_followers{job="paddock"}', values: 0x20}
       - {series: 'quorum_size{job="paddock"}', values: 3x20}
@@ -27,6 +29,8 @@ tests:
     input_series:
       - {series: 'up{job="paddock"}', values: 0x20}
       - {series: 'paddock_serving{job="paddock"}', values: 0x20}
+      - {series: 'paddock_marked{job="paddock"}', values: 1x20}
+      - {series: 'paddock_waiting{job="paddock"}', values: 1x20}
       - {series: 'synced_followers{job="paddock"}', values: 2x20}
       - {series: 'synced_non_voting_followers{job="paddock"}', values: 1x20}
       - {series: 'quorum_size{job="paddock"}', values: 3x20}
@@ -46,4 +50,4 @@ tests:
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 20m
-        exp_samples: [{labels: '{}', value: 13}]
+        exp_samples: [{labels: '{}', value: 15}]

@@ -15,6 +15,18 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} runs, but has no quorum or is still syncing"
+      - alert: PaddockMemberMarked
+        expr: paddock_marked{job="paddock"} == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is blank or damaged, and has not been refilled"
+      - alert: PaddockMemberWaiting
+        expr: paddock_waiting{job="paddock"} == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} waits for other members or for you; srvr says why"
       - alert: PaddockFollowerMissing
         expr: >-
           synced_followers{job="paddock"} - synced_non_voting_followers{job="paddock"}

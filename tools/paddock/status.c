@@ -61,6 +61,12 @@ static json_t *member_json(const struct member_report *member)
     json_t *row = json_object();
     for (size_t column = 0; column < COLUMN_COUNT; column++)
         json_object_set_new(row, column_keys[column], cells[column]);
+    json_object_set_new(row, "mark",
+                        member->mark[0] != 0 ? text_json(slice_text(member->mark)) : json_null());
+    json_object_set_new(row, "problem",
+                        serving ? json_null() : text_json(slice_text(member->problem.text)));
+    json_object_set_new(row, "set_aside_bytes",
+                        known_json(member->reachable, member->set_aside_bytes));
     return row;
 }
 
@@ -123,8 +129,15 @@ static int run_status(struct call *call)
 
     int status = 0;
     for (size_t i = 0; i < survey.count; i++) {
-        if (!survey.members[i].serving)
-            status = complain("%s", survey.members[i].problem.text);
+        const struct member_report *member = &survey.members[i];
+        if (!member->serving && member->mark[0] != 0)
+            status = complain("%s (marked %s)", member->problem.text, member->mark);
+        else if (!member->serving)
+            status = complain("%s", member->problem.text);
+        /* Not a failure: the member may serve as well as any. */
+        if (member->set_aside_bytes > 0)
+            (void)complain("%s: %ld bytes of files are set aside in its data folders",
+                           member->address.text, member->set_aside_bytes);
     }
     if (survey.leader == NULL && status == 0)
         status = complain("no member leads");

@@ -117,11 +117,15 @@ static void gather_learners(const struct server_report *report, struct doctor_fa
             continue;
         const struct learner_status *learner = find_learner(report, id);
         struct member_facts *member = add_member(facts, id);
-        if (learner != NULL && learner->synced)
+        if (learner != NULL && learner->synced) {
             member->lag_txns = learner->lag_txns;
-        else
+        } else if (learner != NULL && learner->marked) {
+            member->outage_kind = OUTAGE_MARKED;
+            (void)snprintf(member->outage, sizeof member->outage, "it is being refilled");
+        } else {
             (void)snprintf(member->outage, sizeof member->outage, "%s",
                            learner != NULL ? "it is syncing" : "it is not connected to the leader");
+        }
     }
 }
 
@@ -165,8 +169,12 @@ void gather_server_facts(const struct subject *subject, struct doctor_facts *fac
     doctor_measure_disks(self, s);
     gather_connections(subject, self);
     facts->voters = (int64_t)r->consensus.membership->voter_count;
-    if (r->consensus.phase != ZAB_BROADCAST)
+    if (r->condition.reason[0] != 0) {
+        self->outage_kind = r->condition.mark != MARK_NONE ? OUTAGE_MARKED : OUTAGE_WAITING;
+        (void)snprintf(self->outage, sizeof self->outage, "%s", r->condition.reason);
+    } else if (r->consensus.phase != ZAB_BROADCAST) {
         (void)snprintf(self->outage, sizeof self->outage, "it has no quorum, or is syncing");
+    }
     self->elections = r->consensus.counters.lookings;
     self->serving_ms = r->consensus.broadcasting_ms;
     self->process_ms = r->uptime_ms;
