@@ -163,7 +163,7 @@ def test_an_ensemble_is_shown_truly(lab):
 
 def test_read_only_mode_is_shown(lab):
     settings = {"readonlymode.enabled": True, "4lw.commands.whitelist": None}
-    server = lab.ensemble(3, settings, start=False).servers[0].start()
+    server = lab.ensemble(3, settings, start=False).servers[0].allow_founding().start()
     assert server.word("isro") == "ro"
     lines = server.word("srvr").splitlines()
     assert lines[1] == "READ-ONLY mode; serving only read-only clients"

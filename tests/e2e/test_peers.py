@@ -134,7 +134,7 @@ def test_members_meet_by_ipv6_and_by_name_beside_a_name_that_fails(lab):
     # A label this long is refused by the resolver itself, with no query.
     set_hosts(ensemble, ["[::1]", "localhost", "[0:0:0:0:0:0:0:1]", HOST, "x" * 64 + ".invalid"])
     for server in ensemble.servers[:4]:
-        server.launch()
+        server.allow_founding().launch()
     ensemble.leader()
     write_through_each(ensemble.running(), "met")
     wait_until(lambda: "cannot resolve xxx" in ensemble.servers[0].output(), "a warning")
@@ -263,7 +263,7 @@ def secured(lab, kinds, mechanisms):
 )
 def test_each_kind_leads_the_other_over_secured_links(lab, mechanisms):
     low, java, high = (ensemble := secured(lab, [PADDOCK, ZOOKEEPER, PADDOCK], mechanisms)).servers
-    low.launch()
+    low.allow_founding().launch()
     java.launch()
     assert ensemble.leader() is java
     java.connect().run_all(op.create(f"/big-{n}", bytes(300_000)) for n in range(10))
@@ -294,7 +294,7 @@ def test_a_member_without_the_credentials_stays_out(lab, flaw):
         outsider.settings |= dict.fromkeys(QUORUM_SASL)
 
     for server in members:
-        server.launch()
+        server.allow_founding().launch()
     leader = ensemble.leader()
     outsider.launch()
     complaint = "TLS failed" if flaw in ("certificate", "plain") else "SASL failed"

@@ -191,7 +191,7 @@ def test_kerberos_admits_only_the_members_hosts(lab):
     ensemble, outside_flags = kerberos_ensemble(lab, 3)
     first, second, odd = ensemble.servers
     odd.properties = outside_flags
-    for server in ensemble.servers:
+    for server in first.allow_founding(), second.allow_founding(), odd:
         server.launch()
     second.wait_serving()
     second.connect().create("/guarded")

@@ -247,8 +247,9 @@ def secure_ensemble(lab, authority, **settings):
 def start_without(ensemble, odd, cause):
     """Starts all, and checks that the others refuse `odd` for that cause and serve without it."""
     others = [server for server in ensemble.servers if server is not odd]
-    for server in ensemble.servers:
-        server.launch()
+    odd.launch()
+    for server in others:
+        server.allow_founding().launch()
     others[0].wait_serving()
     others[0].connect().create("/guarded")
     for server in others:

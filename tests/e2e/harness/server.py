@@ -1,6 +1,7 @@
 """One Paddock or ZooKeeper server with its own folders, through any number of restarts."""
 
 import os
+import shutil
 import signal
 import socket
 from collections.abc import Callable, Mapping, Sequence
@@ -63,6 +64,7 @@ class Server:
         }
         self.properties: dict[str, object] = {}
         self.env: dict[str, str] = {}
+        self.paddockd = binary("paddockd")
         self.wrapper: Sequence[str] = ()  # such as ("prlimit", "--nofile=64")
         self.process: Process | None = None
         self.paused = False
@@ -101,7 +103,7 @@ class Server:
             stamps = "-Dorg.slf4j.simpleLogger.showDateTime=true"
             command = java(ZOOKEEPER_CLASSPATH, natives, stamps, *flags, main)
         else:
-            command = [binary("paddockd")]
+            command = [self.paddockd]
         env = {"JVMFLAGS": "", "SERVER_JVMFLAGS": " ".join(flags), **self.env}
         self.process = Process([*self.wrapper, *command, self.config], self.log, env)
         return self.process
@@ -163,11 +165,20 @@ class Server:
         self.alive().signal(signal.SIGCONT)
         self.paused = False
 
-    def wipe(self) -> None:
-        """Empties the disk of a stopped server, but for myid."""
+    def wipe(self, *folders: Path) -> None:
+        """Empties these disks of a stopped server, by default both, but for myid."""
         assert self.process is None
-        for path in self.files("*"):
-            path.unlink()
+        for folder in folders or (self.data_dir, self.log_dir):
+            if folder.exists():
+                shutil.rmtree(folder)
+            folder.mkdir()
+        (self.data_dir / "myid").write_text(f"{self.myid}\n")
+
+    def allow_founding(self) -> "Server":
+        """Lets it vote in a new ensemble without waiting for every voter."""
+        self.log_dir.mkdir(exist_ok=True)
+        (self.log_dir / "initialize").touch()
+        return self
 
     def files(self, pattern: str) -> list[Path]:
         """Matching files of both version-2 folders; log.* and snapshot.* come oldest first."""
