@@ -8,6 +8,8 @@ set(CMAKE_C_STANDARD 11)
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+# The folder that pkg-config names for Kerberos is only for linking.
+set(CMAKE_SKIP_RPATH ON)
 
 # No build type defines NDEBUG's meaning for us: ASSERT is always on.
 if(NOT CMAKE_BUILD_TYPE)
@@ -18,16 +20,20 @@ add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-missing-field-initializers>)
 add_compile_definitions(_GNU_SOURCE PADDOCK_VERSION="${PROJECT_VERSION}")
 include_directories(${PROJECT_SOURCE_DIR})
 
-find_package(Threads REQUIRED)
+include(tools/libraries.cmake)
 
 # Sanitizers bring their own allocator.
 add_library(paddock_allocator INTERFACE)
 if(PADDOCK_SANITIZE)
-    add_compile_options(-O1 -fsanitize=${PADDOCK_SANITIZE} -fno-sanitize-recover=all
+    # A report needs only line numbers, and fuller debug information is slow to write.
+    add_compile_options(-O1 -g1 -fsanitize=${PADDOCK_SANITIZE} -fno-sanitize-recover=all
                         -fno-omit-frame-pointer)
     add_link_options(-fsanitize=${PADDOCK_SANITIZE})
 else()
-    target_link_libraries(paddock_allocator INTERFACE jemalloc)
+    target_link_libraries(paddock_allocator INTERFACE PkgConfig::jemalloc)
+endif()
+
+if(NOT PADDOCK_SANITIZE AND NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
     # The server and the load generator are optimised whole. The objects are fat, so that the
     # other programs link quickly.
     add_compile_options("$<$<COMPILE_LANG_AND_ID:C,GNU>:-flto;-ffat-lto-objects>")
@@ -49,11 +55,12 @@ function(paddock_library name)
     target_link_libraries(paddock_${name} PUBLIC ${ARGN})
 endfunction()
 
-foreach(folder core storage consensus io tools bench)
-    if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-        add_subdirectory(${folder})
-    endif()
-endforeach()
+add_subdirectory(core)
+add_subdirectory(storage)
+add_subdirectory(consensus)
+add_subdirectory(io)
+add_subdirectory(tools)
+add_subdirectory(bench)
 
 if(PADDOCK_TESTS)
     enable_testing()

@@ -1,4 +1,5 @@
-paddock_library(core ck deflate unistring crypto)
+paddock_library(core PkgConfig::libcrypto PRIVATE PkgConfig::ck PkgConfig::libdeflate
+                PkgConfig::libxxhash ${UNISTRING_LIBRARY})
 
 if(PADDOCK_SANITIZE STREQUAL "thread")
     set_source_files_properties(concurrent/ck.c PROPERTIES

@@ -1,6 +1,7 @@
-paddock_library(io paddock_core $<TARGET_NAME_IF_EXISTS:paddock_storage>
-                $<TARGET_NAME_IF_EXISTS:paddock_consensus> Threads::Threads
-                uring ssl crypto gssapi_krb5 krb5 pcre2-8 jansson event event_openssl event_pthreads systemd m)
+paddock_library(io paddock_storage paddock_consensus Threads::Threads m
+                PkgConfig::liburing PkgConfig::libssl PkgConfig::jansson
+                PRIVATE PkgConfig::krb5 PkgConfig::krb5-gssapi PkgConfig::libpcre2-8
+                PkgConfig::libevent PkgConfig::libevent_pthreads PkgConfig::libsystemd)
 
 # Honours SOURCE_DATE_EPOCH. Cached, so that configuring again rebuilds nothing.
 if(NOT PADDOCK_BUILD_DATE)

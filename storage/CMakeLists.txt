@@ -1,1 +1,1 @@
-paddock_library(storage paddock_core z snappy)
+paddock_library(storage paddock_core PRIVATE PkgConfig::zlib PkgConfig::snappy)

@@ -1,10 +1,8 @@
-find_package(GTest REQUIRED)
-
 # Test bodies are built unoptimised on one precompiled header: compiling them is the slow part.
 add_library(test_main OBJECT unit/main.cc)
 target_precompile_headers(test_main PRIVATE <gtest/gtest.h> <map> <random> <thread> <filesystem>)
 target_compile_options(test_main PRIVATE -O0 -g1)
-target_link_libraries(test_main PUBLIC GTest::gtest paddock_io)
+target_link_libraries(test_main PUBLIC PkgConfig::gtest paddock_io)
 
 # Each folder below unit/ becomes the program <folder>_tests.
 file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/unit unit/*)
@@ -19,8 +17,10 @@ foreach(suite ${suites})
     add_test(NAME ${suite} COMMAND ${suite}_tests --gtest_brief=1)
 endforeach()
 
-file(GLOB parts CONFIGURE_DEPENDS */CMakeLists.txt)
-foreach(part ${parts})
-    get_filename_component(folder ${part} DIRECTORY)
-    add_subdirectory(${folder})
-endforeach()
+add_subdirectory(disk)
+add_subdirectory(models)
+# These run on one thread, where ThreadSanitizer has nothing to find.
+if(NOT PADDOCK_SANITIZE STREQUAL "thread")
+    add_subdirectory(fuzz)
+    add_subdirectory(simulator)
+endif()
