@@ -84,3 +84,13 @@ int storage_load_epochs(struct storage *storage, int64_t last_zxid, struct epoch
                  logged, out->current);
     return 0;
 }
+
+int storage_read_accepted_epoch(struct storage *storage, int64_t *epoch, struct error *error)
+{
+    struct path path = path_in(storage->snapshot_dir, "%s", epoch_names[EPOCH_ACCEPTED]);
+    struct fs_status status;
+    *epoch = 0;
+    if (storage->fs->status(storage->fs, path.text, &status) == -ENOENT)
+        return 0;
+    return load_epoch(storage, EPOCH_ACCEPTED, 0, epoch, error);
+}

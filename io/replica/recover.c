@@ -68,8 +68,10 @@ static int read_epochs(struct replica *r, const struct recovery *recovery,
                          "%s holds no data and db.autocreate is false: to start empty, create "
                          "the file %s/initialize",
                          s->storage.data_dir, s->storage.data_log_dir);
+    if (s->standalone)
+        return restore_resume_standalone(r, start->tree, error);
     struct epochs epochs = {0};
-    if (!s->standalone && storage_load_epochs(r->storage, recovery->last_zxid, &epochs, error) < 0)
+    if (storage_load_epochs(r->storage, recovery->last_zxid, &epochs, error) < 0)
         return -1;
     start->accepted_epoch = epochs.accepted;
     start->current_epoch = epochs.current;

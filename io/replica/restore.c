@@ -2,6 +2,8 @@
  * the new tree stored; then a new consensus starts on it, as after a restart. */
 #include "io/replica/state.h"
 
+#include "core/tree/fuzzy.h"
+#include "io/replica/restore_epoch.h"
 #include "io/stream/gateway.h"
 #include "storage/txnlog.h"
 
@@ -10,6 +12,15 @@ struct restoration {
     struct tree *tree;
     bool installing;
 };
+
+int restore_resume_standalone(struct replica *r, struct tree *tree, struct error *error)
+{
+    int64_t epoch = 0;
+    if (storage_read_accepted_epoch(r->storage, &epoch, error) < 0)
+        return -1;
+    tree_set_zxid(tree, GREATER(tree_zxid(tree), zxid_make(epoch, 0)));
+    return 0;
+}
 
 static void on_installed(struct replica *r, struct tree *unused)
 {
@@ -53,6 +64,29 @@ static void receive_petition(struct task *task)
     consensus_stop(host_consensus(r));
 }
 
+static void report_closed_node(void *context, struct slice path)
+{
+    (void)context;
+    log_warn("the snapshot has no ACL that opens %.*s: set one as a super user, or delete the node",
+             SLICE_ARGS(path));
+}
+
+/* This server may stand in for one that went further, so its own last zxid is not enough. */
+static int prepare_tree(struct storage *storage, struct tree *tree, struct error *error)
+{
+    int64_t epoch = restore_epoch_choose(GREATER(tree_zxid(tree), fuzzy_latest_zxid(tree)), error);
+    int64_t accepted = 0;
+    if (epoch < 0 || storage_read_accepted_epoch(storage, &accepted, error) < 0)
+        return -1;
+    /* An older one would be refused if this server grew into an ensemble. */
+    if (epoch > accepted && storage_store_epoch(storage, EPOCH_ACCEPTED, epoch, error) < 0)
+        return -1;
+    fuzzy_repair(tree);
+    fuzzy_each_closed_node(tree, report_closed_node, NULL);
+    tree_set_zxid(tree, zxid_make(epoch, 0));
+    return 0;
+}
+
 enum restore_result replica_restore(struct replica *replica, struct slice snapshot, int64_t *zxid,
                                     struct error *error)
 {
@@ -68,7 +102,9 @@ enum restore_result replica_restore(struct replica *replica, struct slice snapsh
     if (restoration.tree == NULL)
         return RESTORE_BAD_SNAPSHOT;
     *zxid = tree_zxid(restoration.tree);
-    int result = petition_make(replica, &restoration.petition, receive_petition, error);
+    int result = prepare_tree(replica->storage, restoration.tree, error) < 0
+                     ? RESTORE_REFUSED
+                     : petition_make(replica, &restoration.petition, receive_petition, error);
     if (result != RESTORE_DONE)
         tree_destroy(restoration.tree);
     return (enum restore_result)result;

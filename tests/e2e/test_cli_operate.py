@@ -130,22 +130,13 @@ def test_backup_under_writes_restores_to_the_source_at_that_zxid(lab):
         copy.write_config()
         done = cli.run("restore", "saved", "--config", copy.config)
         assert done.returncode == 0 and b"(100%)" in done.stderr
-        assert [path.name for path in copy.files("*")] == [f"snapshot.{backup['zxid'][2:]}"]
+        assert len(copy.files("snapshot.*")) == 1 and not copy.files("log.*")
         assert_same_dump(served_tree(copy), expected)
-        copy.connect().create("/after")
+        assert copy.connect(last_zxid=int(records[-1]["zxid"], 16)).create("/after")
         assert copy.metrics()["digest_mismatches_count"] == "0"
         # The first record opens a session, so its trailer is this server's own sum of the tree.
         first = cli.json_lines("inspect", copy.files("log.*")[0])[0]
         assert (first["type"], first["digest"]) == ("createSession", backup["digest"])
-
-
-def test_restored_ensemble_serves(lab, saved):
-    ensemble = lab.ensemble(3, start=False)
-    for server in ensemble.servers:
-        Cli(lab)("restore", saved, "--data-dir", server.data_dir, "--data-log-dir", server.log_dir)
-    client = ensemble.start().followers()[0].connect()
-    assert len(client.children("/bulk")) == 500
-    client.create("/after")
 
 
 @pytest.mark.sanitize

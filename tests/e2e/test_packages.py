@@ -131,7 +131,7 @@ def test_restore_as_root_gives_the_files_to_the_folders_owner(lab):
     home.mkdir()
     os.chown(home, nobody, -1)
     run(binary("paddock"), "restore", source.files("snapshot.*")[0], "--data-dir", home)
-    assert [path.stat().st_uid for path in home.rglob("*")] == [nobody, nobody]
+    assert [path.stat().st_uid for path in home.rglob("*")] == [nobody] * 3
 
 
 @pytest.mark.long

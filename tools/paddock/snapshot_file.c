@@ -1,5 +1,6 @@
 #include "tools/paddock/snapshot_file.h"
 
+#include "core/tree/fuzzy.h"
 #include "io/loop/clock.h"
 
 #include <errno.h>
@@ -24,34 +25,50 @@ struct snapshot_facts snapshot_facts_of(const struct tree *tree,
 {
     begun_zxid = GREATER(begun_zxid, report->name_zxid);
     bool has_proof = report->has_digest && tree_digest_is_portable(tree);
+    int64_t zxid = GREATER(begun_zxid, report->reach_zxid);
+    /* Without a digest, only the nodes show how far it reaches. */
+    if (zxid >= 0)
+        zxid = GREATER(zxid, fuzzy_latest_zxid(tree));
     return (struct snapshot_facts){
-        .zxid = GREATER(begun_zxid, report->reach_zxid),
+        .zxid = zxid,
         .digest = tree_digest(tree),
         .totals = tree_totals(tree),
         .compression = report->compression,
-        .fuzzy = has_proof ? report->digest != tree_digest(tree)
-                           : begun_zxid >= 0 && report->reach_zxid > begun_zxid,
+        .has_digest = report->has_digest,
+        .fuzzy =
+            has_proof ? report->digest != tree_digest(tree) : begun_zxid >= 0 && zxid > begun_zxid,
     };
+}
+
+struct tree *snapshot_load_verified(const struct call *call, const char *path, int64_t begun_zxid,
+                                    struct snapshot_facts *facts, struct error *error)
+{
+    struct snapshot_report report;
+    struct tree *tree = snapshot_load(fs_real(), path, offline_tree_options(), &report, error);
+    if (tree == NULL)
+        return NULL;
+    *facts = snapshot_facts_of(tree, &report, begun_zxid);
+    if (facts->zxid < 0)
+        error_set(error, "%s: it does not say its zxid; name it snapshot.ZXID, as its server did",
+                  path);
+    else if (facts->fuzzy && !option_given(call, "allow-fuzzy"))
+        error_set(error,
+                  "%s: the tree changed while this snapshot was written, so it is exact "
+                  "at no zxid; --allow-fuzzy accepts that",
+                  path);
+    else
+        return tree;
+    tree_destroy(tree);
+    return NULL;
 }
 
 int snapshot_verify(const struct call *call, const char *path, int64_t begun_zxid,
                     struct snapshot_facts *facts, struct error *error)
 {
-    struct snapshot_report report;
-    struct tree *tree = snapshot_load(fs_real(), path, offline_tree_options(), &report, error);
-    if (tree == NULL)
-        return -1;
-    *facts = snapshot_facts_of(tree, &report, begun_zxid);
+    struct tree *tree = snapshot_load_verified(call, path, begun_zxid, facts, error);
+    int result = tree != NULL ? 0 : -1;
     tree_destroy(tree);
-    if (facts->zxid < 0)
-        return error_set(
-            error, "%s: it does not say its zxid; name it snapshot.ZXID, as its server did", path);
-    if (facts->fuzzy && !option_given(call, "allow-fuzzy"))
-        return error_set(error,
-                         "%s: the tree changed while this snapshot was written, so it is exact "
-                         "at no zxid; --allow-fuzzy accepts that",
-                         path);
-    return 0;
+    return result;
 }
 
 void print_snapshot_result(const struct call *call, const char *path, int64_t bytes,
@@ -119,7 +136,7 @@ static void show_progress(struct draft_file *draft, bool last)
     draft->shown_ms = now_ms;
     fprintf(stderr, "%scopied %.1f MiB", on_terminal ? "\r" : "", (double)draft->bytes / (1 << 20));
     if (draft->expected_bytes > 0)
-        fprintf(stderr, " (%ld%%)", draft->bytes * 100 / draft->expected_bytes);
+        fprintf(stderr, " (%ld%%)", LESSER(draft->bytes * 100 / draft->expected_bytes, 100));
     fputs(last || !on_terminal ? "\n" : "", stderr);
     fflush(stderr);
 }

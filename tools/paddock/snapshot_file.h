@@ -21,6 +21,7 @@ struct snapshot_facts {
     enum compression compression;
     /* Written while the tree changed, as ZooKeeper does: exact only with the log that follows. */
     bool fuzzy;
+    bool has_digest; /* the file ends with one */
 };
 
 /* For reading files whose server's settings are unknown. */
@@ -31,6 +32,9 @@ struct snapshot_facts snapshot_facts_of(const struct tree *tree,
 /* Loads the file whole. Refuses one with no zxid, and a fuzzy one without --allow-fuzzy. */
 int snapshot_verify(const struct call *call, const char *path, int64_t begun_zxid,
                     struct snapshot_facts *facts, struct error *error);
+/* The same, but returns the tree, or NULL. */
+struct tree *snapshot_load_verified(const struct call *call, const char *path, int64_t begun_zxid,
+                                    struct snapshot_facts *facts, struct error *error);
 void print_snapshot_result(const struct call *call, const char *path, int64_t bytes,
                            const struct snapshot_facts *facts);
 

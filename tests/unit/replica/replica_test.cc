@@ -193,7 +193,7 @@ TEST_F(Replica, ARestoreBringsBackThePinnedTreeForGood)
     ASSERT_EQ(replica_restore(running, whole, &zxid, &failure), RESTORE_DONE) << failure.text;
     EXPECT_EQ(zxid, pinned_zxid);
     EXPECT_FALSE(exists("/after"));
-    EXPECT_GT(client_state(session)->last_zxid, seen_zxid);
+    EXPECT_GT(zxid_epoch(client_state(session)->last_zxid), zxid_epoch(seen_zxid));
     create("/later");
 
     stop();
