@@ -11,7 +11,7 @@ import pytest
 from harness import HOST, OPEN, REPOSITORY, Acl, Flag, Perm, dump_tree, op, wait_until
 from harness.certificates import Authority
 from harness.process import PATIENCE_S
-from harness.web import WITH_ADMIN, command, fetch
+from harness.web import WITH_ADMIN, command, fetch, samples
 
 pytestmark = pytest.mark.sanitize
 
@@ -48,12 +48,6 @@ def read_to_end(link):
 
 def fill(client, megabytes):
     client.run_all(op.create(f"/big{i}", bytes([i]) * 1_000_000) for i in range(megabytes))
-
-
-def samples(server):
-    lines = fetch(server, "/metrics").body.decode().splitlines()
-    pairs = (line.rpartition(" ") for line in lines if not line.startswith("#"))
-    return {name: float(value) for name, _, value in pairs}
 
 
 def test_every_command_answers_under_each_of_its_names_whatever_the_whitelist(lab):

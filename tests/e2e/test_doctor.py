@@ -14,7 +14,7 @@ import pytest
 from harness import HOST, PADDOCK, ZOOKEEPER, Acl, Flag, Perm, op, wait_until
 from harness.cli import Cli
 from harness.disk import write_snapshot
-from harness.relay import Relay
+from harness.relay import relay_quorum_links
 
 GOOD_TIMEOUT = {"timeout_ms": 30_000}
 OWNER = "app:s3cret"
@@ -198,10 +198,7 @@ def test_sequence_counter_near_its_end(lab):
 def test_lagging_member(lab):
     ensemble = lab.ensemble(4, {"syncLimit": 600}, observers=1, start=False)
     *voters, observer = ensemble.servers
-    relays = [Relay(lab, voter.quorum_port) for voter in voters]
-    for voter, relay in zip(voters, relays):
-        line = voter.member_line().replace(f":{voter.quorum_port}:", f":{relay.port}:")
-        observer.settings[f"server.{voter.myid}"] = line
+    relays = relay_quorum_links(lab, observer, voters).values()
     leader = ensemble.start().leader()
     for relay in relays:
         relay.flowing.clear()

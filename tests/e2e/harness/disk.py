@@ -99,12 +99,17 @@ def is_fuzzy(snapshot: Path) -> bool:
     return False
 
 
-def write_snapshot(folder: Path, zxid: int, child_creations: Mapping[str, int]) -> None:
-    """A snapshot of the system nodes and some empty ones, each with a count of past children."""
+def write_snapshot(
+    folder: Path, zxid: int, child_creations: Mapping[str, int], changed_at: int = 0
+) -> None:
+    """A snapshot of the system nodes and some empty ones, each with a count of past children.
+
+    It is fuzzy if the nodes were `changed_at` a later zxid than its own.
+    """
     raw = b"ZKSN" + i32(2) + i64(-1) + i32(0) + i32(0)
     system = dict.fromkeys(["", "/zookeeper", "/zookeeper/quota", "/zookeeper/config"], 0)
     for path, count in {**system, **child_creations}.items():
-        stat = struct.pack(">" + STORED_STAT, 0, 0, 0, 0, 0, count, 0, 0, 0)
+        stat = struct.pack(">" + STORED_STAT, 0, changed_at, 0, 0, 0, count, 0, 0, 0)
         raw += blob(path) + blob("") + i64(OPEN_ACL_KEY) + stat
     raw += blob("/")
     (folder / "version-2").mkdir(exist_ok=True)

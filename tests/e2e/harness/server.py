@@ -198,11 +198,15 @@ class Server:
 
     def mode(self) -> str | None:
         """srvr's Mode, or None while the server is stopped, paused or not serving."""
+        return self.srvr_line("Mode")
+
+    def srvr_line(self, label: str) -> str | None:
+        """What follows that label in srvr. None if there is no such line, or no answer."""
         if self.process is None or self.paused:
             return None
         self.alive()
         try:
-            return self.word("srvr", 5).partition("\nMode: ")[2].partition("\n")[0] or None
+            return self.word("srvr", 5).partition(f"\n{label}: ")[2].partition("\n")[0] or None
         except OSError:
             return None
 

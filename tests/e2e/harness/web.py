@@ -44,6 +44,13 @@ def fetch(
         return Answer(response.status, response.headers, response.read())
 
 
+def samples(server: Server) -> dict[str, float]:
+    """The figures of /metrics, which a server gives even while it does not serve."""
+    lines = fetch(server, "/metrics").body.decode().splitlines()
+    pairs = (line.rpartition(" ") for line in lines if not line.startswith("#"))
+    return {name: float(value) for name, _, value in pairs}
+
+
 def command(server: Server, name: str) -> Any:
     answer = fetch(server, f"/commands/{name}")
     assert answer.status == 200
