@@ -8,7 +8,9 @@
 
 enum {
     FS_SECTOR_BYTES = 512, /* a power cut keeps or loses this much as a whole */
-    FS_BLOCK_BYTES = 4096, /* the alignment of direct writes */
+    /* The range of the alignment that direct reads and writes need. */
+    FS_BLOCK_BYTES = 4096,
+    FS_LARGEST_BLOCK_BYTES = 64 << 10,
 };
 
 enum fs_mode {
@@ -25,6 +27,12 @@ struct fs_status {
     int64_t bytes;
     uint64_t device;
     uint64_t inode;
+    int64_t allocated_bytes;
+};
+
+struct fs_space {
+    int64_t total_bytes;
+    int64_t free_bytes; /* for a user other than root */
 };
 
 typedef void fs_visitor(void *context, const char *name);
@@ -52,6 +60,11 @@ struct fs {
     int (*sync_directory)(struct fs *fs, const char *directory);
     /* Returns a descriptor that holds the lock until it is closed, or -EWOULDBLOCK. */
     int (*lock)(struct fs *fs, const char *directory);
+
+    /* What the offsets, sizes and addresses of direct access to this file must be multiples of. */
+    int64_t (*alignment)(struct fs *fs, int fd);
+    /* Of the file system that holds `path`. */
+    int (*space)(struct fs *fs, const char *path, struct fs_space *out);
 };
 
 /* The kernel's. Its descriptors are real ones, fit for io_uring. */

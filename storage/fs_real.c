@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 enum {
@@ -122,7 +123,8 @@ static int real_status(struct fs *fs, const char *path, struct fs_status *out)
     struct stat found;
     if (stat(path, &found) < 0)
         return -errno;
-    *out = (struct fs_status){S_ISDIR(found.st_mode), found.st_size, found.st_dev, found.st_ino};
+    *out = (struct fs_status){S_ISDIR(found.st_mode), found.st_size, found.st_dev, found.st_ino,
+                              found.st_blocks * S_BLKSIZE};
     return 0;
 }
 
@@ -185,6 +187,33 @@ static int real_lock(struct fs *fs, const char *directory)
     return result;
 }
 
+static int64_t real_alignment(struct fs *fs, int fd)
+{
+    (void)fs;
+    int64_t needed = 0;
+    struct statx file;
+    struct statvfs system;
+    /* Not every file system states the alignment, but a block is never smaller than a sector. */
+    if (statx(fd, "", AT_EMPTY_PATH, STATX_DIOALIGN, &file) == 0 && file.stx_mask & STATX_DIOALIGN)
+        needed = GREATER(file.stx_dio_offset_align, file.stx_dio_mem_align);
+    else if (fstatvfs(fd, &system) == 0)
+        needed = (int64_t)system.f_bsize;
+    int64_t alignment = FS_BLOCK_BYTES;
+    while (alignment < needed && alignment < FS_LARGEST_BLOCK_BYTES)
+        alignment *= 2;
+    return alignment;
+}
+
+static int real_space(struct fs *fs, const char *path, struct fs_space *out)
+{
+    (void)fs;
+    struct statvfs found;
+    if (statvfs(path, &found) < 0)
+        return -errno;
+    *out = (struct fs_space){found.f_blocks * found.f_frsize, found.f_bavail * found.f_frsize};
+    return 0;
+}
+
 struct fs *fs_real(void)
 {
     static struct fs real = {
@@ -203,6 +232,8 @@ struct fs *fs_real(void)
         .list = real_list,
         .sync_directory = real_sync_directory,
         .lock = real_lock,
+        .alignment = real_alignment,
+        .space = real_space,
     };
     return &real;
 }

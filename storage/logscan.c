@@ -17,6 +17,7 @@ enum {
 struct window {
     struct fs *fs;
     int fd;
+    int64_t alignment;
     int64_t file_bytes;
     int64_t start;
     struct slice bytes;
@@ -27,13 +28,13 @@ struct window {
 
 static void slide(struct window *w, int64_t offset, int64_t bytes)
 {
-    w->start = offset / FS_BLOCK_BYTES * FS_BLOCK_BYTES;
+    w->start = offset / w->alignment * w->alignment;
     int64_t wanted = LESSER(offset + GREATER(bytes, CHUNK_BYTES), w->file_bytes) - w->start;
-    int64_t whole_blocks = round_up(wanted, FS_BLOCK_BYTES);
+    int64_t whole_blocks = round_up(wanted, w->alignment);
     if (w->room == NULL || whole_blocks > w->room_bytes) {
         free(w->room);
-        w->room_bytes = whole_blocks + FS_BLOCK_BYTES;
-        w->room = aligned_alloc(FS_BLOCK_BYTES, w->room_bytes);
+        w->room_bytes = whole_blocks + w->alignment;
+        w->room = aligned_alloc(w->alignment, w->room_bytes);
         ASSERT(w->room != NULL);
     }
     int64_t got = 0, count = 0;
@@ -242,6 +243,7 @@ int log_scan(struct fs *fs, const char *path, int64_t unsynced_limit_bytes, log_
         .fs = fs, .fd = fs->open(fs, path, FS_READ_DIRECT), .file_bytes = status.bytes};
     if (check_call(w.fd, "open", path, error) < 0)
         return -1;
+    w.alignment = fs->alignment(fs, w.fd);
 
     struct slice header = window_at(&w, 0, FILE_HEADER_BYTES);
     if (header.size == FILE_HEADER_BYTES && load_i32(header.data) == LOG_MAGIC) {

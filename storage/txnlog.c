@@ -24,6 +24,7 @@ enum {
 /* Everything that txnlog_perform touches. The owner leaves it alone while a step is out. */
 struct log_file {
     int fd;
+    size_t alignment;
     int64_t first_zxid;
     int64_t length; /* with the preallocated zeros */
     int64_t reserved;
@@ -36,7 +37,6 @@ struct log_file {
 
 struct txnlog {
     struct storage *storage;
-    size_t alignment;
 
     struct buffer queue; /* framed records */
     size_t head;         /* the first that is not durable */
@@ -55,6 +55,7 @@ struct txnlog {
 
     bool wants_roll;
     bool step_is_out;
+    bool repeats_step;
     bool dead;
     struct log_file file;
 };
@@ -73,11 +74,11 @@ static void start_empty(struct txnlog *log, struct storage *storage, int64_t las
 {
     *log = (struct txnlog){
         .storage = storage,
-        .alignment = storage->options.force_sync ? FS_BLOCK_BYTES : 1,
         .appended_zxid = last_zxid,
         .durable_zxid = last_zxid,
         .wants_roll = true,
         .file.fd = -1,
+        .file.alignment = storage->options.force_sync ? FS_BLOCK_BYTES : 1,
     };
 }
 
@@ -149,8 +150,8 @@ static void reserve_staging(struct txnlog *log, size_t bytes, size_t kept_bytes)
 {
     if (bytes <= log->staging_capacity)
         return;
-    log->staging_capacity = round_up(bytes + bytes / 2, FS_BLOCK_BYTES);
-    uint8_t *larger = aligned_alloc(FS_BLOCK_BYTES, log->staging_capacity);
+    log->staging_capacity = round_up(bytes + bytes / 2, FS_LARGEST_BLOCK_BYTES);
+    uint8_t *larger = aligned_alloc(FS_LARGEST_BLOCK_BYTES, log->staging_capacity);
     ASSERT(larger != NULL);
     slice_copy(larger, slice_of(log->staging, kept_bytes));
     free(log->staging);
@@ -161,12 +162,12 @@ static void reserve_staging(struct txnlog *log, size_t bytes, size_t kept_bytes)
 static int64_t padded_end(const struct txnlog *log, int64_t batch_end)
 {
     const struct storage_options *options = &log->storage->options;
-    int64_t end = round_up(batch_end, log->alignment);
+    int64_t end = round_up(batch_end, log->file.alignment);
     if (!options->force_sync || end <= log->zeroed || log->step_bytes > SMALL_BATCH_BYTES)
         return end;
     /* In step with the file's size, so that short logs stay cheap. */
     int64_t ahead = LESSER(GREATER(batch_end, FS_BLOCK_BYTES), ZERO_AHEAD_BYTES);
-    return round_up(batch_end + ahead, log->alignment);
+    return round_up(batch_end + ahead, log->file.alignment);
 }
 
 static bool should_roll(const struct txnlog *log)
@@ -175,10 +176,8 @@ static bool should_roll(const struct txnlog *log)
     return log->head_written == 0 && (log->wants_roll || (limit > 0 && log->position > limit));
 }
 
-bool txnlog_next(struct txnlog *log, struct txnlog_step *step)
+static void plan_step(struct txnlog *log)
 {
-    if (log->step_is_out || log->dead || log->head == log->queue.size)
-        return false;
     const struct storage_options *options = &log->storage->options;
     struct log_file *file = &log->file;
     const uint8_t *first = log->queue.data + log->head;
@@ -191,7 +190,7 @@ bool txnlog_next(struct txnlog *log, struct txnlog_step *step)
         file->first_zxid = record_zxid(first);
         file->length = file->reserved = 0;
     }
-    log->step_start = file->starts ? FILE_HEADER_BYTES : log->position % log->alignment;
+    log->step_start = file->starts ? FILE_HEADER_BYTES : log->position % log->file.alignment;
     log->step_bytes = next_batch_bytes(log);
     bool takes_all = log->head + log->head_written + log->step_bytes == log->queue.size;
     log->step_zxid = takes_all ? log->appended_zxid : UNKNOWN_ZXID;
@@ -220,8 +219,16 @@ bool txnlog_next(struct txnlog *log, struct txnlog_step *step)
         .bytes = slice_of(log->staging, end - offset),
         .sync = options->force_sync,
     };
+}
+
+bool txnlog_next(struct txnlog *log, struct txnlog_step *step)
+{
+    if (log->step_is_out || log->dead || log->head == log->queue.size)
+        return false;
+    if (!log->repeats_step)
+        plan_step(log);
     log->step_is_out = true;
-    *step = file->step;
+    *step = log->file.step;
     return true;
 }
 
@@ -230,15 +237,31 @@ static struct path log_path(const struct txnlog *log)
     return path_in(log->storage->log_dir, "log.%" PRIx64, log->file.first_zxid);
 }
 
-static int64_t write_step(struct fs *fs, const struct log_file *file)
+static int64_t write_step(struct txnlog *log)
 {
+    struct fs *fs = log->storage->fs;
+    struct log_file *file = &log->file;
     int64_t result = file->grows ? fs->resize(fs, file->fd, file->length) : 0;
     if (result == 0 && file->reserves)
         fs->reserve(fs, file->fd, file->step.offset, file->reserved - file->step.offset);
     if (result == 0)
         result = fs->write(fs, file->fd, file->step.bytes, file->step.offset);
     int synced = result > 0 && (file->step.sync || file->starts) ? fs->sync(fs, file->fd) : 0;
-    return synced < 0 ? synced : result;
+    if (synced == 0)
+        return result;
+    /* Whatever its cause, a failed sync must not pass for a write that may be repeated. */
+    check_call(synced, "sync", log_path(log).text, &file->failure);
+    return -EIO;
+}
+
+/* A file's first step is planned before the file exists and can say what alignment it needs. */
+static void align_first_step(struct txnlog *log)
+{
+    struct log_file *file = &log->file;
+    file->alignment = log->storage->fs->alignment(log->storage->fs, file->fd);
+    size_t planned_bytes = file->step.bytes.size;
+    file->step.bytes.size = round_up(planned_bytes, file->alignment);
+    memset(log->staging + planned_bytes, 0, file->step.bytes.size - planned_bytes);
 }
 
 /* The file gets its name only with its header and first batch on disk. */
@@ -255,8 +278,10 @@ static int64_t start_file(struct txnlog *log)
     struct path draft = path_in(storage->log_dir, DRAFT_PREFIX "log");
     file->fd = fs->open(fs, draft.text, file->step.sync ? FS_CREATE_DIRECT : FS_CREATE);
     if (check_call(file->fd, "create", draft.text, &file->failure) < 0)
-        return file->fd;
-    int64_t written = write_step(fs, file);
+        return -EIO;
+    if (file->step.sync)
+        align_first_step(log);
+    int64_t written = write_step(log);
     if (written <= FILE_HEADER_BYTES)
         return LESSER(written, 0);
     if (file_rename(fs, storage->log_dir, draft.text, log_path(log).text, &file->failure) < 0)
@@ -266,7 +291,7 @@ static int64_t start_file(struct txnlog *log)
 
 int64_t txnlog_perform(struct txnlog *log)
 {
-    return log->file.starts ? start_file(log) : write_step(log->storage->fs, &log->file);
+    return log->file.starts ? start_file(log) : write_step(log);
 }
 
 static void retire_records(struct txnlog *log, size_t written_bytes)
@@ -299,6 +324,12 @@ int txnlog_done(struct txnlog *log, int64_t result, struct error *error)
 {
     ASSERT(log->step_is_out && result <= (int64_t)log->file.step.bytes.size);
     log->step_is_out = false;
+    log->repeats_step = result == -EAGAIN || result == -EINTR;
+    if (log->repeats_step) {
+        /* The same bytes go to the same place, from a thread that can wait for the disk. */
+        log->file.step.kind = TXNLOG_BLOCKING;
+        return 0;
+    }
     if (result <= 0) {
         /* No retry: the kernel may have dropped what failed, and a second sync would succeed. */
         log->dead = true;
@@ -311,7 +342,7 @@ int txnlog_done(struct txnlog *log, int64_t result, struct error *error)
         LESSER(GREATER(result - (int64_t)log->step_start, 0), (int64_t)log->step_bytes);
     log->position += written;
     log->zeroed = GREATER(log->zeroed, log->file.step.offset + result);
-    size_t partial = log->position % log->alignment;
+    size_t partial = log->position % log->file.alignment;
     memmove(log->staging, log->staging + log->step_start + written - partial, partial);
     retire_records(log, written);
     return 0;

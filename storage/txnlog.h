@@ -45,6 +45,7 @@ bool txnlog_next(struct txnlog *log, struct txnlog_step *step);
  * Returns the result for txnlog_done. */
 int64_t txnlog_perform(struct txnlog *log);
 /* `result` is txnlog_perform's or the write's: a count, which may be short, or a negative errno.
+ * After EAGAIN or EINTR from the write, txnlog_next gives the same bytes as a blocking step.
  * A step of either kind may raise the durable zxid. Returns 0, or -1 and the log is dead. */
 int txnlog_done(struct txnlog *log, int64_t result, struct error *error);
 /* Performs steps until everything appended is durable. Blocks. No step may be out. */

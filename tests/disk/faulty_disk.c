@@ -15,6 +15,8 @@ struct faulty_disk {
     struct dice dice;
     struct disk_names names;
     struct buffer descriptors;
+    int64_t alignment;
+    struct fs_space space;
 
     bool is_planned;
     bool has_struck;
@@ -106,7 +108,7 @@ static void disk_close(struct fs *fs, int fd)
 static int64_t disk_read(struct fs *fs, int fd, void *into, size_t bytes, int64_t offset)
 {
     if (descriptor_of(disk_of(fs), fd)->mode == FS_READ_DIRECT)
-        ASSERT((offset | bytes | (uintptr_t)into) % FS_BLOCK_BYTES == 0);
+        ASSERT((offset | bytes | (uintptr_t)into) % disk_of(fs)->alignment == 0);
     int result = begin_call(disk_of(fs)).result;
     return result < 0 ? result : (int64_t)disk_file_read(file_of(fs, fd), into, bytes, offset);
 }
@@ -117,7 +119,7 @@ static int64_t disk_write(struct fs *fs, int fd, struct slice bytes, int64_t off
     enum fs_mode mode = descriptor_of(disk, fd)->mode;
     ASSERT(mode != FS_READ && mode != FS_READ_DIRECT && mode != FS_READ_SETTLED);
     if (mode == FS_CREATE_DIRECT)
-        ASSERT((offset | bytes.size | (uintptr_t)bytes.data) % FS_BLOCK_BYTES == 0);
+        ASSERT((offset | bytes.size | (uintptr_t)bytes.data) % disk->alignment == 0);
 
     struct verdict verdict = begin_call(disk);
     size_t unit = mode == FS_CREATE_DIRECT ? FS_SECTOR_BYTES : 1;
@@ -164,7 +166,8 @@ static int disk_status(struct fs *fs, const char *path, struct fs_status *out)
     const struct inode *inode = names_find(&disk_of(fs)->names, slice_text(path));
     if (result < 0 || inode == NULL)
         return result < 0 ? result : -ENOENT;
-    *out = (struct fs_status){inode->is_directory, inode->file.size, 1, inode->number};
+    *out = (struct fs_status){inode->is_directory, inode->file.size, 1, inode->number,
+                              inode->file.content.size};
     return 0;
 }
 
@@ -224,13 +227,29 @@ static int disk_lock(struct fs *fs, const char *directory)
     return add_descriptor(disk, (struct descriptor){.inode = inode, .holds_lock = true});
 }
 
+static int64_t disk_alignment(struct fs *fs, int fd)
+{
+    (void)fd;
+    return disk_of(fs)->alignment;
+}
+
+static int disk_space(struct fs *fs, const char *path, struct fs_space *out)
+{
+    (void)path;
+    *out = disk_of(fs)->space;
+    return begin_call(disk_of(fs)).result;
+}
+
 struct faulty_disk *faulty_disk_create(uint64_t seed)
 {
     struct faulty_disk *disk = must_zalloc(sizeof *disk);
     disk->fs = (struct fs){disk_open,      disk_close,          disk_read,    disk_write,
                            disk_skip_hole, disk_resize,         disk_reserve, disk_sync,
                            disk_status,    disk_rename,         disk_unlink,  disk_make_directory,
-                           disk_list,      disk_sync_directory, disk_lock};
+                           disk_list,      disk_sync_directory, disk_lock,    disk_alignment,
+                           disk_space};
+    disk->alignment = FS_BLOCK_BYTES;
+    disk->space = (struct fs_space){INT64_C(1) << 40, INT64_C(1) << 40};
     disk->dice.state = hash_number(seed);
     disk->names.root = (struct inode){.is_directory = true, .references = 1};
     return disk;
@@ -247,6 +266,16 @@ void faulty_disk_destroy(struct faulty_disk *disk)
 struct fs *faulty_disk_fs(struct faulty_disk *disk)
 {
     return &disk->fs;
+}
+
+void faulty_disk_set_alignment(struct faulty_disk *disk, int64_t bytes)
+{
+    disk->alignment = bytes;
+}
+
+void faulty_disk_set_space(struct faulty_disk *disk, struct fs_space space)
+{
+    disk->space = space;
 }
 
 void faulty_disk_kill(struct faulty_disk *disk)

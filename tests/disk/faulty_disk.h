@@ -11,6 +11,10 @@ struct faulty_disk;
 struct faulty_disk *faulty_disk_create(uint64_t seed);
 void faulty_disk_destroy(struct faulty_disk *disk);
 struct fs *faulty_disk_fs(struct faulty_disk *disk);
+/* Direct reads and writes assert it. It starts as FS_BLOCK_BYTES. */
+void faulty_disk_set_alignment(struct faulty_disk *disk, int64_t bytes);
+/* Only what the disk reports: writes neither change it nor fail by it. It starts as plenty. */
+void faulty_disk_set_space(struct faulty_disk *disk, struct fs_space space);
 
 /* The machine restarts. Of what was not synced, each sector, file size and change to a directory
  * is kept or lost by itself. Descriptors, locks and a planned fault are gone, so close the log and
