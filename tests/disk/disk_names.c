@@ -165,7 +165,7 @@ void names_lose_power(struct disk_names *disk, struct dice *dice)
     }
 }
 
-void names_free(struct disk_names *disk)
+void disk_names_free(struct disk_names *disk)
 {
     struct dice keeps_nothing = {0};
     settle_changes(disk, NULL, &keeps_nothing);

@@ -37,4 +37,4 @@ void names_list(const struct disk_names *disk, const char *directory, fs_visitor
                 void *context);
 void names_sync(struct disk_names *disk, const char *directory);
 void names_lose_power(struct disk_names *disk, struct dice *dice);
-void names_free(struct disk_names *disk);
+void disk_names_free(struct disk_names *disk);

@@ -258,7 +258,7 @@ struct faulty_disk *faulty_disk_create(uint64_t seed)
 void faulty_disk_destroy(struct faulty_disk *disk)
 {
     faulty_disk_kill(disk);
-    names_free(&disk->names);
+    disk_names_free(&disk->names);
     buffer_free(&disk->descriptors);
     free(disk);
 }
