@@ -116,7 +116,6 @@ static void copy_facts(struct node_facts *facts, const struct node *node)
     const struct node_version *version = node->newest;
     facts->exists = true;
     facts->stat = version->stat;
-    facts->next_suffix = version->stat.cversion;
     facts->data_bytes = GREATER(version->data_bytes, 0);
     facts->content_crc = version->content_crc;
     facts->digest_share = version->digest_share;

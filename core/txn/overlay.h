@@ -9,7 +9,6 @@
 struct node_facts {
     bool exists;
     struct stored_stat stat;
-    int32_t next_suffix; /* goes on past overflow, where stat.cversion sticks */
     int32_t data_bytes;
     uint32_t content_crc;
     uint32_t digest_share; /* overlay_close fills it */

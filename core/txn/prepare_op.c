@@ -10,7 +10,7 @@
 #include <inttypes.h>
 
 enum {
-    QUOTA_WARNING_INTERVAL_MS = 1000
+    WARNING_INTERVAL_MS = 1000
 };
 
 #define REQUIRE(condition, refusal)                                                                \
@@ -60,6 +60,21 @@ static bool version_matches(int32_t expected, int32_t actual)
     return expected == ANY_VERSION || expected == actual;
 }
 
+/* Skips -1, with which no client could ask for this version alone. */
+static int32_t next_version(int32_t version)
+{
+    int32_t next = wrapping_next(version);
+    return next == ANY_VERSION ? 0 : next;
+}
+
+static bool warning_is_due(const struct preparation *job, int64_t *warned_ms)
+{
+    if (llabs(job->context->time_ms - *warned_ms) < WARNING_INTERVAL_MS)
+        return false;
+    *warned_ms = job->context->time_ms;
+    return true;
+}
+
 static int32_t check_quota(const struct preparation *job, struct slice path, int64_t nodes,
                            int64_t bytes)
 {
@@ -68,11 +83,9 @@ static int32_t check_quota(const struct preparation *job, struct slice path, int
         p->options.enforce_quota ? quota_judge(p->overlay.tree, path, nodes, bytes) : QUOTA_FITS;
     if (verdict == QUOTA_FITS)
         return ZK_OK;
-    if (llabs(job->context->time_ms - p->quota_warned_ms) >= QUOTA_WARNING_INTERVAL_MS) {
-        p->quota_warned_ms = job->context->time_ms;
+    if (warning_is_due(job, &p->quota_warned_ms))
         log_warn("Quota exceeded: a write to %.*s passes a %s limit", SLICE_ARGS(path),
                  verdict == QUOTA_PAST_HARD_LIMIT ? "hard" : "soft");
-    }
     return verdict == QUOTA_PAST_HARD_LIMIT ? ZK_QUOTA_EXCEEDED : ZK_OK;
 }
 
@@ -119,6 +132,18 @@ static int32_t check_has_parent(struct slice path)
     return ZK_OK;
 }
 
+/* The count of creations sticks at INT32_MAX, so that number would be given out again and again. */
+static int32_t check_sequence_left(const struct preparation *job, const struct pending_node *parent)
+{
+    if (parent->facts.stat.cversion >= 0 && parent->facts.stat.cversion < INT32_MAX)
+        return ZK_OK;
+    if (warning_is_due(job, &job->preparer->sequence_warned_ms))
+        log_warn("Refusing a sequential create under %.*s: its sequence numbers are used up. "
+                 "Delete that node and create it again, or use another",
+                 SLICE_ARGS(path_as_shown(pending_path(parent))));
+    return ZK_BAD_ARGUMENTS;
+}
+
 static struct slice path_to_create(const struct preparation *job, const struct write_op *op,
                                    const struct pending_node *parent)
 {
@@ -127,7 +152,7 @@ static struct slice path_to_create(const struct preparation *job, const struct w
     struct buffer *path = &job->preparer->scratch_path;
     path->size = 0;
     buffer_append(path, op->path);
-    buffer_printf(path, "%010" PRId32, parent->facts.next_suffix);
+    buffer_printf(path, "%010" PRId32, parent->facts.stat.cversion);
     return buffer_slice(path);
 }
 
@@ -150,6 +175,8 @@ static int32_t prepare_create(const struct preparation *job, const struct write_
     REQUIRE_OK(fix_up_acl(job, op->acl));
     struct pending_node *parent = overlay_at(overlay, path_parent(op->path));
     REQUIRE_OK(check_access(job, parent, PERM_CREATE));
+    if (mode_is_sequential(op->mode))
+        REQUIRE_OK(check_sequence_left(job, parent));
     struct slice path = path_to_create(job, op, parent);
     REQUIRE(own_path_is_valid(job, path), ZK_BAD_ARGUMENTS);
     struct pending_node *node = own_node(job, path);
@@ -158,9 +185,9 @@ static int32_t prepare_create(const struct preparation *job, const struct write_
     REQUIRE_OK(check_quota(job, path, 1, (int64_t)op->data.size));
 
     struct node_facts *above = overlay_open(overlay, parent);
-    above->next_suffix = wrapping_next(above->next_suffix);
+    int32_t creations = above->stat.cversion + (above->stat.cversion < INT32_MAX);
     above->stat.child_count++;
-    stat_add_child(&above->stat, above->next_suffix, job->context->zxid);
+    stat_add_child(&above->stat, creations, job->context->zxid);
     overlay_close(overlay, parent);
 
     struct node_facts *facts = overlay_open(overlay, node);
@@ -177,7 +204,7 @@ static int32_t prepare_create(const struct preparation *job, const struct write_
     buffer_append(job->txn, buffer_slice(&job->preparer->scratch_acl));
     if (op->type == OP_CREATE || op->type == OP_CREATE2)
         put_bool(job->txn, mode_is_ephemeral(op->mode));
-    put_i32(job->txn, above->next_suffix);
+    put_i32(job->txn, creations);
     if (op->type == OP_CREATE_TTL)
         put_i64(job->txn, op->ttl_ms);
     return ZK_OK;
@@ -248,7 +275,7 @@ static int32_t prepare_set_data(const struct preparation *job, const struct writ
     REQUIRE_OK(check_access(job, node, PERM_WRITE));
     REQUIRE_OK(check_quota(job, op->path, 0, (int64_t)op->data.size - node->facts.data_bytes));
     REQUIRE(version_matches(op->version, node->facts.stat.version), ZK_BAD_VERSION);
-    replace_data(job, node, op->data, wrapping_next(node->facts.stat.version));
+    replace_data(job, node, op->data, next_version(node->facts.stat.version));
     return ZK_OK;
 }
 
@@ -267,7 +294,7 @@ static int32_t prepare_set_acl(const struct preparation *job, const struct write
     REQUIRE_OK(check_access(job, node, PERM_ADMIN));
     REQUIRE(version_matches(op->version, node->facts.stat.aversion), ZK_BAD_VERSION);
     struct node_facts *facts = overlay_open(overlay_of(job), node);
-    facts->stat.aversion = wrapping_next(facts->stat.aversion);
+    facts->stat.aversion = next_version(facts->stat.aversion);
     take_fixed_acl(job, facts);
     overlay_close(overlay_of(job), node);
     put_slice(job->txn, op->path);
@@ -282,7 +309,7 @@ static int32_t prepare_check(const struct preparation *job, const struct write_o
     REQUIRE_OK(check_access(job, node, PERM_READ));
     REQUIRE(version_matches(op->version, node->facts.stat.version), ZK_BAD_VERSION);
     put_slice(job->txn, op->path);
-    put_i32(job->txn, wrapping_next(node->facts.stat.version));
+    put_i32(job->txn, next_version(node->facts.stat.version));
     return ZK_OK;
 }
 

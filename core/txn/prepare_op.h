@@ -13,6 +13,7 @@ struct preparer {
     struct buffer scratch_path;
     size_t access_cost_bytes; /* of the transaction being prepared */
     int64_t quota_warned_ms;
+    int64_t sequence_warned_ms;
 };
 
 struct preparation {

@@ -4,7 +4,22 @@ import time
 
 import pytest
 
-from harness import OPEN, Acl, Code, Err, EventType, Flag, Perm, disk, op, wait_until
+from harness import (
+    OPEN,
+    PADDOCK,
+    ZOOKEEPER,
+    Acl,
+    Code,
+    Err,
+    EventType,
+    Flag,
+    Perm,
+    assert_same_trees,
+    disk,
+    dump_tree,
+    op,
+    wait_until,
+)
 
 pytestmark = pytest.mark.sanitize
 
@@ -144,18 +159,39 @@ def test_stats_follow_each_write(client):
     assert client.create("/a/s", flags=Flag.SEQUENTIAL) == "/a/s0000000002"
 
 
-def test_the_sequence_counter_sticks_at_its_top(lab):
+def test_a_parent_whose_sequence_numbers_are_used_up_refuses_more(lab):
     server = lab.server()
     disk.write_snapshot(server.data_dir, 5, {"/s": INT_MAX - 1})
     client = server.start().connect()
     assert client.create("/s/a", flags=Flag.SEQUENTIAL) == "/s/a2147483646"
     full = client.exists("/s")
-    assert client.create("/s/a", flags=Flag.SEQUENTIAL) == "/s/a2147483647"
-    assert client.error(op.create("/s/a", flags=Flag.SEQUENTIAL)) == Err.NODE_EXISTS
+    assert client.error(op.create("/s/a", flags=Flag.SEQUENTIAL)) == Err.BAD_ARGUMENTS
+    wait_until(lambda: "under /s: its sequence numbers" in server.output(), "the warning")
+    client.create("/s/plain")
     stuck = client.exists("/s")
     assert (full.cversion, stuck.cversion, stuck.pzxid) == (-3, -4, full.pzxid)
     server.restart()
     assert server.connect().exists("/s") == stuck
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("leads, follows", [(PADDOCK, ZOOKEEPER), (ZOOKEEPER, PADDOCK)])
+def test_a_mixed_ensemble_agrees_on_counters_at_their_ends(lab, leads, follows):
+    ensemble = lab.ensemble([follows, leads, leads], start=False)
+    for server in ensemble.servers:
+        disk.write_snapshot(server.data_dir, 5, {"/s": INT_MAX - 1}, version=-2)
+    ensemble.start().elect(leads)
+    sequential = op.create("/s/a", flags=Flag.SEQUENTIAL)
+    writes = [sequential, sequential, op.create("/s/plain"), op.multi(sequential)]
+    writes += [op.set_data("/s", b""), op.set_acl("/s", OPEN)]
+    ensemble.servers[0].connect().pipeline(writes)
+    stat, *others = (dump_tree(server.connect())["/s"].stat for server in ensemble.servers)
+    assert others == [stat, stat]
+    if leads == PADDOCK:
+        assert_same_trees(ensemble.servers)
+        assert (stat.version, stat.aversion, stat.num_children) == (0, 0, 2)
+    else:
+        assert stat.version != -2 and stat.aversion != -2 and stat.num_children > 2
 
 
 def test_ephemerals_are_listed_by_plain_prefix(server, client):

@@ -100,7 +100,11 @@ def is_fuzzy(snapshot: Path) -> bool:
 
 
 def write_snapshot(
-    folder: Path, zxid: int, child_creations: Mapping[str, int], changed_at: int = 0
+    folder: Path,
+    zxid: int,
+    child_creations: Mapping[str, int],
+    changed_at: int = 0,
+    version: int = 0,
 ) -> None:
     """A snapshot of the system nodes and some empty ones, each with a count of past children.
 
@@ -109,7 +113,7 @@ def write_snapshot(
     raw = b"ZKSN" + i32(2) + i64(-1) + i32(0) + i32(0)
     system = dict.fromkeys(["", "/zookeeper", "/zookeeper/quota", "/zookeeper/config"], 0)
     for path, count in {**system, **child_creations}.items():
-        stat = struct.pack(">" + STORED_STAT, 0, changed_at, 0, 0, 0, count, 0, 0, 0)
+        stat = struct.pack(">" + STORED_STAT, 0, changed_at, 0, 0, version, count, version, 0, 0)
         raw += blob(path) + blob("") + i64(OPEN_ACL_KEY) + stat
     raw += blob("/")
     (folder / "version-2").mkdir(exist_ok=True)

@@ -114,17 +114,21 @@ inline tree *load_image(const std::string &image)
 struct Leader {
     static constexpr size_t LARGEST_TXN_BYTES = 64 << 10;
 
-    struct tree *tree = tree_create({true, false});
+    struct tree *tree;
     struct preparer *preparer;
     std::deque<std::string> open;
     txn_outcome outcome{};
     int64_t zxid = 0;
     bool previews = true; // as for its own clients; a forwarded request has none
 
-    Leader()
+    explicit Leader(struct tree *start) : tree(start)
     {
         prepare_options options{{false, true}, true, true, true, false, LARGEST_TXN_BYTES};
         preparer = preparer_create(tree, &options);
+    }
+
+    Leader() : Leader(tree_create({true, false}))
+    {
     }
 
     Leader(const Leader &) = delete;
