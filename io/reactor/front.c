@@ -1,5 +1,5 @@
+#include "core/gateway/gateway.h"
 #include "io/reactor/internal.h"
-#include "io/stream/gateway.h"
 
 #include <sched.h>
 

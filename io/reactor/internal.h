@@ -1,12 +1,12 @@
 /* internal.h: the reactors' state, for the files of io/reactor. */
 #pragma once
 
+#include "core/gateway/lane.h"
 #include "core/serve/desk.h"
 #include "io/auth/authenticator.h"
 #include "io/loop/worker.h"
 #include "io/net/address.h"
 #include "io/reactor/front.h"
-#include "io/stream/lane.h"
 
 #include <semaphore.h>
 

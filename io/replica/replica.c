@@ -1,8 +1,8 @@
 #include "io/replica/state.h"
 
+#include "core/gateway/gateway.h"
 #include "io/loop/clock.h"
 #include "io/peer/peers.h"
-#include "io/stream/gateway.h"
 #include "storage/txnlog.h"
 
 #include <sys/resource.h>

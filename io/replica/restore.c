@@ -2,9 +2,9 @@
  * the new tree stored; then a new consensus starts on it, as after a restart. */
 #include "io/replica/state.h"
 
+#include "core/gateway/gateway.h"
 #include "core/tree/fuzzy.h"
 #include "io/replica/restore_epoch.h"
-#include "io/stream/gateway.h"
 #include "storage/txnlog.h"
 
 struct restoration {

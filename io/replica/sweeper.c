@@ -1,7 +1,7 @@
 /* sweeper.c: frees old versions of nodes between turns, and replaced trees on another thread. */
 #include "io/replica/state.h"
 
-#include "io/stream/gateway.h"
+#include "core/gateway/gateway.h"
 
 enum {
     /* Asking for the oldest view wakes idle reactors, which a lone write should not pay for. */

@@ -6,10 +6,10 @@
 #include <list>
 
 extern "C" {
+#include "core/gateway/gateway.h"
+#include "core/gateway/lane.h"
 #include "core/session/credentials.h"
 #include "io/loop/loop.h"
-#include "io/stream/gateway.h"
-#include "io/stream/lane.h"
 }
 
 struct Client {

@@ -1,12 +1,12 @@
 // A standalone replica with its reactors, in this process and on a real folder.
 extern "C" {
+#include "core/gateway/gateway.h"
 #include "io/auth/authenticator.h"
 #include "io/client/requests.h"
 #include "io/net/address.h"
 #include "io/reactor/front.h"
 #include "io/replica/inspect.h"
 #include "io/replica/replica.h"
-#include "io/stream/gateway.h"
 #include "storage/snapshot.h"
 }
 

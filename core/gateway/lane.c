@@ -1,5 +1,5 @@
+#include "core/gateway/internal.h"
 #include "io/loop/loop.h"
-#include "io/stream/internal.h"
 
 void lane_submit(struct lane *lane, struct request *request)
 {

@@ -1,4 +1,4 @@
-#include "io/stream/stream.h"
+#include "core/gateway/stream.h"
 
 enum {
     CHUNK_BYTES = 128 << 10,

@@ -1,5 +1,5 @@
+#include "core/gateway/internal.h"
 #include "core/session/credentials.h"
-#include "io/stream/internal.h"
 
 /* Reactors learn of a resume only when they next catch up, so an old connection can still submit
  * after it. Here, where requests are ordered, only a session's newest connection is heard. */

@@ -1,11 +1,11 @@
-/* internal.h: the gateway's state, for the files of io/stream. */
+/* internal.h: the gateway's state, for the files of core/gateway. */
 #pragma once
 
 #include "core/concurrent/ck.h"
+#include "core/gateway/gateway.h"
+#include "core/gateway/lane.h"
+#include "core/gateway/stream.h"
 #include "core/session/tracker.h"
-#include "io/stream/gateway.h"
-#include "io/stream/lane.h"
-#include "io/stream/stream.h"
 
 enum {
     REQUESTS_PER_VISIT = 16

@@ -1,8 +1,8 @@
+#include "core/gateway/internal.h"
 #include "core/txn/lookahead.h"
 #include "io/auth/audit.h"
 #include "io/loop/clock.h"
 #include "io/loop/loop.h"
-#include "io/stream/internal.h"
 
 enum {
     REQUEST_SLOTS = 32768,

@@ -1,0 +1,43 @@
+/* gateway.h: the consensus thread's door to the reactors. Submissions and session touches come in
+ * through it; commits and answers go out on the stream. It keeps local sessions to itself.
+ *
+ * Thread: the consensus thread. Each turn: gateway_begin_turn; gateway_next while there is room;
+ * gateway_take_touches; the reports below as things happen; gateway_publish. */
+#pragma once
+
+#include "core/session/submission.h"
+#include "core/txn/apply.h"
+
+struct gateway;
+
+void gateway_begin_turn(struct gateway *gateway, int64_t now_ms);
+/* The next submission, taking the reactors in turn, or NULL. Leaving them is the back-pressure.
+ * While the member serves no writes the gateway answers them itself, so keep calling. */
+struct submission *gateway_next(struct gateway *gateway);
+/* Sessions heard from since the last call; valid until the next. Never held back. */
+size_t gateway_take_touches(struct gateway *gateway, const struct session_touch **touches);
+/* For loop_turn. `admitting` is whether the caller has room for submissions. */
+bool gateway_has_work(struct gateway *gateway, bool admitting);
+/* When gateway_begin_turn is next needed; INT64_MAX if never. */
+int64_t gateway_next_deadline_ms(const struct gateway *gateway);
+
+/* Shares the tree with the reactors at its current view, or with SERVING_NOTHING and NULL takes
+ * it away. Any change of mode closes the client connections. Call it again, with the same mode,
+ * after a change to the tree that no transaction made. */
+void gateway_serve(struct gateway *gateway, enum serving_mode mode, struct tree *tree);
+/* Each transaction applied while serving, with the submission that it answers or NULL. */
+void gateway_applied(struct gateway *gateway, const struct txn_outcome *outcome,
+                     struct submission *own);
+/* Answers a submission that has no transaction. */
+void gateway_answer(struct gateway *gateway, struct submission *own, int32_t error);
+/* This member leads, and a session that it served has been resumed elsewhere. */
+void gateway_session_moved(struct gateway *gateway, int64_t session);
+/* Makes the reports visible, and wakes the reactors that need them. */
+void gateway_publish(struct gateway *gateway);
+
+/* For tree_collect on the tree last shared: UINT64_MAX once no reactor can still read a tree,
+ * which is also when a replaced tree may be destroyed. Reactors that lag are woken. */
+uint64_t gateway_oldest_view(struct gateway *gateway);
+/* Counts the reports so far. Every reactor has seen the first `gateway_reports_seen` of them. */
+uint64_t gateway_reports_made(const struct gateway *gateway);
+uint64_t gateway_reports_seen(struct gateway *gateway);
