@@ -1,8 +1,5 @@
 #include "core/gateway/internal.h"
 #include "core/txn/lookahead.h"
-#include "io/auth/audit.h"
-#include "io/loop/clock.h"
-#include "io/loop/loop.h"
 
 enum {
     REQUEST_SLOTS = 32768,
@@ -16,16 +13,14 @@ enum {
 };
 _Static_assert((int)DESK_MOST_SUBMITTED < REQUEST_SLOTS, "a desk's submissions must fit");
 
-struct gateway *gateway_create(const struct settings *settings, struct audit_log *audit,
-                               struct loop *consensus_loop, unsigned lane_count)
+struct gateway *gateway_create(const struct settings *settings, const struct gateway_host *host,
+                               unsigned lane_count)
 {
     struct gateway *gateway = must_zalloc_aligned(sizeof *gateway);
     gateway->settings = settings;
-    gateway->audit = audit;
-    gateway->loop = consensus_loop;
+    gateway->host = *host;
     gateway->lane_count = lane_count;
     gateway->lanes = must_zalloc_aligned(lane_count * sizeof *gateway->lanes);
-    gateway->now_ms = clock_now_ms();
     gateway->lag_check_ms = INT64_MAX;
     stream_init(&gateway->stream);
     for (struct lane *lane = gateway->lanes; lane < gateway->lanes + lane_count; lane++) {
@@ -37,9 +32,9 @@ struct gateway *gateway_create(const struct settings *settings, struct audit_log
     return gateway;
 }
 
-struct lane *gateway_open_lane(struct gateway *gateway, unsigned index, struct loop *reactor_loop)
+struct lane *gateway_open_lane(struct gateway *gateway, unsigned index, void *reactor_thread)
 {
-    gateway->lanes[index].loop = reactor_loop;
+    gateway->lanes[index].reactor_thread = reactor_thread;
     return &gateway->lanes[index];
 }
 
@@ -62,7 +57,7 @@ static void wake_those_behind(struct gateway *gateway, uint64_t reports)
 {
     for (unsigned i = 0; i < gateway->lane_count; i++) {
         if (LOAD_ACQUIRE(gateway->lanes[i].seen) < reports)
-            loop_wake(gateway->lanes[i].loop);
+            gateway->host.wake(gateway->lanes[i].reactor_thread);
     }
 }
 
@@ -234,12 +229,13 @@ void gateway_applied(struct gateway *gateway, const struct txn_outcome *outcome,
                             .ops = outcome->ops,
                             .op_count = outcome->op_count};
     if (own != NULL) {
-        if (gateway->audit != NULL)
-            audit_write(gateway->audit, &own->request, outcome);
+        if (gateway->host.audit != NULL)
+            gateway->host.audit_write(gateway->host.audit, &own->request, outcome);
         address(gateway, &report, own);
     }
     if (report.type == OP_CLOSE_SESSION) {
-        audit_session_end(gateway->audit, outcome);
+        if (gateway->host.audit != NULL)
+            gateway->host.audit_session_end(gateway->host.audit, outcome);
         sessions_forget(gateway, report.session);
     }
     if (gateway->mode == SERVING_NOTHING) {
@@ -275,7 +271,7 @@ void gateway_publish(struct gateway *gateway)
         if (lane->needs_waking || gateway->concerns_everyone ||
             (gateway->changed_nodes && __atomic_load_n(&lane->has_watches, __ATOMIC_SEQ_CST)) ||
             stream->appended - LOAD_ACQUIRE(lane->seen) > MOST_UNSEEN_REPORTS)
-            loop_wake(lane->loop);
+            gateway->host.wake(lane->reactor_thread);
         lane->needs_waking = false;
     }
     gateway->changed_nodes = gateway->concerns_everyone = false;

@@ -1,5 +1,6 @@
 /* gateway.h: the consensus thread's door to the reactors. Submissions and session touches come in
  * through it; commits and answers go out on the stream. It keeps local sessions to itself.
+ * It does no I/O and reads no clock, so one thread can play every part.
  *
  * Thread: the consensus thread. Each turn: gateway_begin_turn; gateway_next while there is room;
  * gateway_take_touches; the reports below as things happen; gateway_publish. */
@@ -10,13 +11,14 @@
 
 struct gateway;
 
+/* Comes before all else, also in the first turn: session ids start from `now_ms`. */
 void gateway_begin_turn(struct gateway *gateway, int64_t now_ms);
 /* The next submission, taking the reactors in turn, or NULL. Leaving them is the back-pressure.
  * While the member serves no writes the gateway answers them itself, so keep calling. */
 struct submission *gateway_next(struct gateway *gateway);
 /* Sessions heard from since the last call; valid until the next. Never held back. */
 size_t gateway_take_touches(struct gateway *gateway, const struct session_touch **touches);
-/* For loop_turn. `admitting` is whether the caller has room for submissions. */
+/* Whether to stay awake. `admitting` is whether the caller has room for submissions. */
 bool gateway_has_work(struct gateway *gateway, bool admitting);
 /* When gateway_begin_turn is next needed; INT64_MAX if never. */
 int64_t gateway_next_deadline_ms(const struct gateway *gateway);

@@ -14,7 +14,7 @@ enum {
 /* Each group of fields has one writer and its own cache line. */
 struct lane {
     struct gateway *gateway;
-    struct loop *loop;
+    void *reactor_thread;
     struct channel *requests;
     struct channel *touches;
 
@@ -33,8 +33,7 @@ struct lane {
 
 struct gateway {
     const struct settings *settings;
-    struct audit_log *audit;
-    struct loop *loop;
+    struct gateway_host host;
     unsigned lane_count;
     struct lane *lanes;
 

@@ -1,5 +1,4 @@
 #include "core/gateway/internal.h"
-#include "io/loop/loop.h"
 
 void lane_submit(struct lane *lane, struct request *request)
 {
@@ -43,7 +42,7 @@ void lane_end_turn(struct lane *lane, const struct desk *desk)
     if (lane->has_watches != has_watches)
         __atomic_store_n(&lane->has_watches, has_watches, __ATOMIC_SEQ_CST);
     if (lane->gave_work)
-        loop_wake(lane->gateway->loop);
+        lane->gateway->host.wake(lane->gateway->host.consensus_thread);
     lane->gave_work = false;
 }
 

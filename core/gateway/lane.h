@@ -5,15 +5,28 @@
 
 #include "core/serve/desk.h"
 
-struct audit_log;
 struct gateway;
 struct lane;
-struct loop;
 
-/* These three are for the thread that starts and stops the reactors. */
-struct gateway *gateway_create(const struct settings *settings, struct audit_log *audit,
-                               struct loop *consensus_loop, unsigned lane_count);
-struct lane *gateway_open_lane(struct gateway *gateway, unsigned index, struct loop *reactor_loop);
+/* All that the gateway needs of the world. */
+struct gateway_host {
+    /* Called on any thread, with `consensus_thread` or the `reactor_thread` of a lane. */
+    void (*wake)(void *thread);
+    void *consensus_thread;
+
+    /* With a NULL `audit` these two are not called. They run on the consensus thread. */
+    void *audit;
+    /* A write by one of this member's own clients. */
+    void (*audit_write)(void *audit, const struct write_request *request,
+                        const struct txn_outcome *outcome);
+    /* The close of any session. */
+    void (*audit_session_end)(void *audit, const struct txn_outcome *outcome);
+};
+
+/* These three are for the thread that starts and stops the reactors. `host` is copied. */
+struct gateway *gateway_create(const struct settings *settings, const struct gateway_host *host,
+                               unsigned lane_count);
+struct lane *gateway_open_lane(struct gateway *gateway, unsigned index, void *reactor_thread);
 void gateway_destroy(struct gateway *gateway);
 
 void lane_submit(struct lane *lane, struct request *request);

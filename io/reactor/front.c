@@ -1,4 +1,5 @@
 #include "core/gateway/gateway.h"
+#include "io/auth/audit.h"
 #include "io/reactor/internal.h"
 
 #include <sched.h>
@@ -20,6 +21,22 @@ static int cpu_for(const cpu_set_t *cpus, unsigned reactor, unsigned reactor_cou
             return cpu;
     }
     return -1;
+}
+
+static void wake_loop(void *loop)
+{
+    loop_wake(loop);
+}
+
+static void record_write(void *audit, const struct write_request *request,
+                         const struct txn_outcome *outcome)
+{
+    audit_write(audit, request, outcome);
+}
+
+static void record_session_end(void *audit, const struct txn_outcome *outcome)
+{
+    audit_session_end(audit, outcome);
 }
 
 static void destroy(struct front *front)
@@ -47,7 +64,14 @@ struct front *front_start(const struct settings *settings, struct front_services
     front->services = services;
     front->reactor_count = count;
     front->reactors = must_zalloc(count * sizeof *front->reactors);
-    front->gateway = gateway_create(settings, services.audit, consensus_loop, count);
+    const struct gateway_host host = {
+        .wake = wake_loop,
+        .consensus_thread = consensus_loop,
+        .audit = services.audit,
+        .audit_write = record_write,
+        .audit_session_end = record_session_end,
+    };
+    front->gateway = gateway_create(settings, &host, count);
     for (unsigned i = 0; i < count; i++) {
         front->reactors[i] = reactor_create(front, i, cpu_for(&cpus, i, count), error);
         if (front->reactors[i] == NULL)

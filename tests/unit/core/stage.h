@@ -9,7 +9,6 @@ extern "C" {
 #include "core/gateway/gateway.h"
 #include "core/gateway/lane.h"
 #include "core/session/credentials.h"
-#include "io/loop/loop.h"
 }
 
 struct Client {
@@ -46,15 +45,6 @@ struct Stage {
     std::list<Client> clients;
     std::deque<submission *> open;
 
-    // It is never run: it only takes the wake-ups.
-    static struct loop *idle_loop()
-    {
-        struct error error;
-        static struct loop *loop = loop_create(1, &error);
-        ASSERT(loop != nullptr);
-        return loop;
-    }
-
     static const desk_host *host()
     {
         static const desk_host functions = {
@@ -73,9 +63,12 @@ struct Stage {
     Stage()
     {
         settings->tree.extended_types = true;
-        gateway = gateway_create(settings, nullptr, idle_loop(), DESKS);
+        gateway_host one_thread{};
+        one_thread.wake = [](void *) {};
+        gateway = gateway_create(settings, &one_thread, DESKS);
+        gateway_begin_turn(gateway, 0);
         for (unsigned i = 0; i < DESKS; i++) {
-            lanes[i] = gateway_open_lane(gateway, i, idle_loop());
+            lanes[i] = gateway_open_lane(gateway, i, nullptr);
             desk_init(&desks[i], settings, host(), i, DESKS);
         }
         gateway_serve(gateway, SERVING_STANDALONE, leader.tree);
