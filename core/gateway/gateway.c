@@ -179,21 +179,22 @@ void gateway_report(struct gateway *gateway, const struct report *report)
     if (report->own != NULL)
         gateway->lanes[report->desk].needs_waking = true;
     if (report->kind == REPORT_APPLIED)
-        gateway->changed_nodes |= report->op_count > 0;
+        gateway->changed_nodes |= report->applied.op_count > 0;
     /* A client that closes its own session is on the reactor that is woken anyway. */
-    if (report->own == NULL && (report->kind != REPORT_APPLIED || report->type == OP_CLOSE_SESSION))
+    if (report->own == NULL &&
+        (report->kind != REPORT_APPLIED || report->applied.type == OP_CLOSE_SESSION))
         gateway->concerns_everyone = true;
 }
 
 void gateway_serve(struct gateway *gateway, enum serving_mode mode, struct tree *tree)
 {
     ASSERT((mode == SERVING_NOTHING) == (tree == NULL));
-    struct report report = {.kind = REPORT_SERVE, .mode = mode, .tree = tree};
+    struct report report = {.kind = REPORT_SERVE, .serve = {.mode = mode, .tree = tree}};
     if (tree != NULL) {
         tree_share(tree);
-        report.view = tree_view(tree);
-        report.zxid = tree_zxid(tree);
-        report.node_count = tree_totals(tree).nodes;
+        report.serve.position = (struct tree_position){.view = tree_view(tree),
+                                                       .zxid = tree_zxid(tree),
+                                                       .node_count = tree_totals(tree).nodes};
     }
     gateway_report(gateway, &report);
     if (mode == gateway->mode && tree == gateway->tree)
@@ -220,29 +221,30 @@ static void address(struct gateway *gateway, struct report *report, struct submi
 void gateway_applied(struct gateway *gateway, const struct txn_outcome *outcome,
                      struct submission *own)
 {
-    struct report report = {.kind = REPORT_APPLIED,
-                            .type = outcome->header.type,
-                            .error = outcome->error,
-                            .session = outcome->header.session,
-                            .zxid = outcome->header.zxid,
-                            .view = outcome->view,
-                            .ops = outcome->ops,
-                            .op_count = outcome->op_count};
+    struct report report = {
+        .kind = REPORT_APPLIED,
+        .error = outcome->error,
+        .applied = {.position = {.view = outcome->view, .zxid = outcome->header.zxid},
+                    .session = outcome->header.session,
+                    .ops = outcome->ops,
+                    .op_count = (uint32_t)outcome->op_count,
+                    .type = outcome->header.type},
+    };
     if (own != NULL) {
         if (gateway->host.audit != NULL)
             gateway->host.audit_write(gateway->host.audit, &own->request, outcome);
         address(gateway, &report, own);
     }
-    if (report.type == OP_CLOSE_SESSION) {
+    if (report.applied.type == OP_CLOSE_SESSION) {
         if (gateway->host.audit != NULL)
             gateway->host.audit_session_end(gateway->host.audit, outcome);
-        sessions_forget(gateway, report.session);
+        sessions_forget(gateway, report.applied.session);
     }
     if (gateway->mode == SERVING_NOTHING) {
         ASSERT(report.own == NULL);
         return;
     }
-    report.node_count = tree_totals(gateway->tree).nodes;
+    report.applied.position.node_count = tree_totals(gateway->tree).nodes;
     gateway_report(gateway, &report);
 }
 
@@ -256,7 +258,8 @@ void gateway_answer(struct gateway *gateway, struct submission *own, int32_t err
 
 void gateway_session_moved(struct gateway *gateway, int64_t session)
 {
-    gateway_report(gateway, &(struct report){.kind = REPORT_SESSION_MOVED, .session = session});
+    gateway_report(gateway,
+                   &(struct report){.kind = REPORT_SESSION_MOVED, .moved.session = session});
 }
 
 void gateway_publish(struct gateway *gateway)

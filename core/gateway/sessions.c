@@ -35,8 +35,7 @@ static void give_session(struct gateway *gateway, const struct request *request)
         table_insert(&gateway->holders, &holder->by_session, hash_number((uint64_t)session));
     } else {
         gateway_report(gateway, &(struct report){.kind = REPORT_SESSION_TAKEN,
-                                                 .session = session,
-                                                 .generation = request->generation});
+                                                 .taken = {session, request->generation}});
     }
     holder->generation = request->generation;
 }
@@ -183,7 +182,6 @@ void sessions_expire_local(struct gateway *gateway)
         session_tracker_remove(gateway->local_sessions, session);
         sessions_forget(gateway, session);
         gateway_report(gateway, &(struct report){.kind = REPORT_SESSION_TAKEN,
-                                                 .session = session,
-                                                 .generation = NO_GENERATION});
+                                                 .taken = {session, NO_GENERATION}});
     }
 }

@@ -69,10 +69,10 @@ static struct stream_entry *make_room(struct stream *stream, size_t bytes)
 
 void stream_append(struct stream *stream, const struct report *report)
 {
-    size_t op_count = report->kind == REPORT_APPLIED ? report->op_count : 0;
+    size_t op_count = report->kind == REPORT_APPLIED ? report->applied.op_count : 0;
     size_t bytes = sizeof(struct stream_entry);
     for (size_t i = 0; i < op_count; i++)
-        bytes += sizeof(struct op_outcome) + report->ops[i].path.size;
+        bytes += sizeof(struct op_outcome) + report->applied.ops[i].path.size;
 
     struct stream_entry *entry = make_room(stream, bytes);
     entry->report = *report;
@@ -80,11 +80,11 @@ void stream_append(struct stream *stream, const struct report *report)
         return;
     struct op_outcome *ops = (struct op_outcome *)(entry + 1);
     uint8_t *paths = (uint8_t *)(ops + op_count);
-    entry->report.ops = ops;
+    entry->report.applied.ops = ops;
     for (size_t i = 0; i < op_count; i++) {
-        ops[i] = report->ops[i];
+        ops[i] = report->applied.ops[i];
         ops[i].path.data = paths;
-        paths = slice_copy(paths, report->ops[i].path);
+        paths = slice_copy(paths, report->applied.ops[i].path);
     }
 }
 

@@ -55,14 +55,14 @@ static void close_every_session(struct desk *desk)
     ASSERT(desk->sessions.count == 0);
 }
 
-static void move_view(struct desk *desk, const struct report *report)
+static void move_view(struct desk *desk, const struct tree_position *position)
 {
-    desk->view = report->view;
-    desk->zxid = report->zxid;
-    desk->node_count = report->node_count;
+    desk->view = position->view;
+    desk->zxid = position->zxid;
+    desk->node_count = position->node_count;
 }
 
-static void change_service(struct desk *desk, const struct report *report)
+static void change_service(struct desk *desk, const struct serve_report *report)
 {
     if (report->mode != desk->mode || report->tree != desk->tree)
         close_every_session(desk);
@@ -76,12 +76,13 @@ static void change_service(struct desk *desk, const struct report *report)
     }
     desk->mode = report->mode;
     desk->tree = report->tree;
-    move_view(desk, report);
+    move_view(desk, &report->position);
 }
 
-static void take_transaction(struct desk *desk, const struct report *report, struct request *own)
+static void take_transaction(struct desk *desk, const struct applied_report *report,
+                             struct request *own)
 {
-    move_view(desk, report);
+    move_view(desk, &report->position);
     /* First, so that a session that has expired does not hear of its own nodes going. */
     if (report->type == OP_CLOSE_SESSION) {
         struct caller *caller = desk_find_session(desk, report->session);
@@ -92,20 +93,31 @@ static void take_transaction(struct desk *desk, const struct report *report, str
     desk->audience.written_us = desk->now_us;
 }
 
+static void close_superseded(struct desk *desk, const struct session_taken_report *report)
+{
+    struct caller *caller = desk_find_session(desk, report->session);
+    if (caller != NULL && caller->generation != report->generation)
+        caller_close(caller, CALLER_CLOSING);
+}
+
+static void note_moved(struct desk *desk, const struct session_moved_report *report)
+{
+    struct caller *caller = desk_find_session(desk, report->session);
+    if (caller != NULL)
+        caller->moved = true;
+}
+
 void desk_report(struct desk *desk, const struct report *report)
 {
     struct request *own = report->desk == desk->index ? report->own : NULL;
-    if (report->kind == REPORT_APPLIED) {
-        take_transaction(desk, report, own);
-    } else if (report->kind == REPORT_SERVE) {
-        change_service(desk, report);
-    } else if (report->kind != REPORT_ANSWER) {
-        struct caller *caller = desk_find_session(desk, report->session);
-        if (caller != NULL && report->kind == REPORT_SESSION_MOVED)
-            caller->moved = true;
-        else if (caller != NULL && caller->generation != report->generation)
-            caller_close(caller, CALLER_CLOSING);
-    }
+    if (report->kind == REPORT_APPLIED)
+        take_transaction(desk, &report->applied, own);
+    else if (report->kind == REPORT_SERVE)
+        change_service(desk, &report->serve);
+    else if (report->kind == REPORT_SESSION_TAKEN)
+        close_superseded(desk, &report->taken);
+    else if (report->kind == REPORT_SESSION_MOVED)
+        note_moved(desk, &report->moved);
     if (own != NULL)
         queue_complete(own, report);
 }

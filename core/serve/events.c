@@ -39,7 +39,7 @@ static void fire(struct desk *desk, enum watch_event event, struct slice path, s
     shared_bytes_release(firing.encoded);
 }
 
-void events_fire(struct desk *desk, const struct report *report)
+void events_fire(struct desk *desk, const struct applied_report *report)
 {
     for (size_t i = 0; i < report->op_count; i++) {
         const struct op_outcome *op = &report->ops[i];

@@ -96,7 +96,7 @@ void write_reply(const struct request *own, const struct report *report);
 
 /* events.c */
 
-void events_fire(struct desk *desk, const struct report *report);
+void events_fire(struct desk *desk, const struct applied_report *report);
 
 /* desk.c */
 

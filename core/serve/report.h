@@ -37,32 +37,54 @@ struct request {
 };
 
 enum report_kind {
-    REPORT_APPLIED,       /* a transaction, with `own` if a client of this member asked for it */
-    REPORT_ANSWER,        /* `error` answers `own` */
-    REPORT_SERVE,         /* `mode`, `tree`, `view`, `zxid` and `node_count` */
-    REPORT_SESSION_TAKEN, /* any connection of `session` but that of `generation` is to close */
-    REPORT_SESSION_MOVED, /* to another member */
+    REPORT_APPLIED, /* a transaction, with `own` if a client of this member asked for it */
+    REPORT_ANSWER,  /* `error` answers `own`, and there is no more to it */
+    REPORT_SERVE,
+    REPORT_SESSION_TAKEN,
+    REPORT_SESSION_MOVED,
+};
+
+/* The state of the tree that clients are to see from this report on. */
+struct tree_position {
+    uint64_t view;
+    int64_t zxid;
+    int64_t node_count;
+};
+
+struct applied_report {
+    struct tree_position position;
+    int64_t session;
+    const struct op_outcome *ops;
+    uint32_t op_count;
+    int32_t type;
+};
+
+struct serve_report {
+    struct tree_position position;
+    struct tree *tree;
+    enum serving_mode mode;
+};
+
+/* Any connection of `session` but that of `generation` is to close. */
+struct session_taken_report {
+    int64_t session;
+    uint64_t generation;
+};
+
+/* The session has been resumed on another member. */
+struct session_moved_report {
+    int64_t session;
 };
 
 struct report {
     enum report_kind kind;
-    uint16_t desk; /* whose `own` it is; no other may look at it */
-    struct request *own;
-    int32_t type;
     int32_t error;
-    int64_t session;
-    int64_t zxid;
-    int64_t node_count;
-    union {
-        uint64_t view;
-        uint64_t generation;
-    };
-    union {
-        const struct op_outcome *ops;
-        struct tree *tree;
-    };
-    union {
-        size_t op_count;
-        enum serving_mode mode;
+    struct request *own;
+    uint16_t desk; /* whose `own` it is; no other may look at it */
+    union {        /* by `kind` */
+        struct applied_report applied;
+        struct serve_report serve;
+        struct session_taken_report taken;
+        struct session_moved_report moved;
     };
 };

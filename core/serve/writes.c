@@ -79,7 +79,8 @@ static void put_result(struct buffer *out, int32_t opcode, const struct op_outco
         put_stat(out, &op->stat);
 }
 
-static void put_multi_results(struct buffer *out, struct slice body, const struct report *report)
+static void put_multi_results(struct buffer *out, struct slice body,
+                              const struct applied_report *report)
 {
     struct reader r = reader_of(body);
     struct write_op asked;
@@ -100,16 +101,17 @@ static void put_success(struct buffer *out, const struct request *own, const str
 {
     const struct desk *desk = own->caller->desk;
     if (own->opcode == OP_MULTI) {
-        put_multi_results(out, request_body(own), report);
+        put_multi_results(out, request_body(own), &report->applied);
     } else if (own->opcode == OP_SYNC) {
         struct reader r = reader_of(request_body(own));
         put_slice(out, reader_slice(&r));
-    } else if (report->op_count > 0 && own->opcode != OP_CLOSE_SESSION) {
+    } else if (report->kind == REPORT_APPLIED && report->applied.op_count > 0 &&
+               own->opcode != OP_CLOSE_SESSION) {
         if (own->opcode == OP_RECONFIG) {
             const struct node *config = view_find(desk->tree, desk->view, slice_text(CONFIG_PATH));
             put_slice(out, version_data(view_version(config, desk->view)));
         }
-        put_result(out, own->opcode, &report->ops[0]);
+        put_result(out, own->opcode, &report->applied.ops[0]);
     }
 }
 
@@ -118,7 +120,7 @@ void write_reply(const struct request *own, const struct report *report)
     struct caller *caller = own->caller;
     int32_t error = own->refusal != ZK_OK ? own->refusal : report->error;
     /* A failed multi tells of its failure part by part. */
-    if (report->kind == REPORT_APPLIED && report->type == OP_MULTI)
+    if (report->kind == REPORT_APPLIED && report->applied.type == OP_MULTI)
         error = ZK_OK;
     struct reply reply = reply_begin(caller, own->xid, caller->desk->zxid, error);
     if (error == ZK_OK)
