@@ -96,8 +96,8 @@ static void admit_transfer(struct caller *caller, int32_t xid, struct slice body
     }
 }
 
-static void admit_submission(struct caller *caller, enum route route, int32_t xid, int32_t opcode,
-                             struct slice body)
+static void admit_submission(struct caller *caller, enum request_route route, int32_t xid,
+                             int32_t opcode, struct slice body)
 {
     if (caller->desk->mode == SERVING_READ_ONLY && opcode != OP_CLOSE_SESSION)
         refuse_in_turn(caller, xid, opcode, ZK_NOT_READ_ONLY);
@@ -124,7 +124,7 @@ static bool admit_request(struct caller *caller, struct slice frame)
     }
     int32_t xid = load_i32(frame.data), opcode = load_i32(frame.data + sizeof xid);
     struct slice body = slice_from(frame, REQUEST_HEADER_BYTES);
-    enum route route = op_route_of(opcode).route;
+    enum request_route route = opcode_info_of(opcode)->route;
     if (route == ROUTE_AUTH) {
         admit_auth(caller, xid, body);
         return true;

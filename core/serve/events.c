@@ -43,22 +43,19 @@ void events_fire(struct desk *desk, const struct applied_report *report)
 {
     for (size_t i = 0; i < report->op_count; i++) {
         const struct op_outcome *op = &report->ops[i];
-        bool creates = opcode_creates(op->type);
-        bool deletes = op->type == OP_DELETE || op->type == OP_DELETE_CONTAINER;
-        if (!creates && !deletes && op->type != OP_SET_DATA && op->type != OP_RECONFIG)
+        enum watch_event event = opcode_info_of(op->type)->event;
+        if (event == 0)
             continue;
         if (desk->index == 0)
             statistics_count_access(&desk->statistics, op->path,
-                                    deletes ? 0 : (size_t)op->stat.data_bytes, true);
+                                    event == WATCH_EVENT_DELETED ? 0 : (size_t)op->stat.data_bytes,
+                                    true);
         if (desk->watches.watches.count == 0 && desk->audience.size == 0)
             continue;
-        if (!creates && !deletes) {
-            fire(desk, WATCH_EVENT_DATA_CHANGED, op->path, op->acl);
-            continue;
-        }
-        fire(desk, creates ? WATCH_EVENT_CREATED : WATCH_EVENT_DELETED, op->path, op->acl);
-        fire(desk, WATCH_EVENT_CHILDREN_CHANGED, path_as_shown(path_parent(op->path)),
-             op->parent_acl);
+        fire(desk, event, op->path, op->acl);
+        if (opcode_changes_parent(op->type))
+            fire(desk, WATCH_EVENT_CHILDREN_CHANGED, path_as_shown(path_parent(op->path)),
+                 op->parent_acl);
     }
 }
 

@@ -3,6 +3,7 @@
 
 #include "core/serve/desk.h"
 #include "core/wire/limits.h"
+#include "core/wire/opcode_info.h"
 
 /* reply.c */
 
@@ -38,25 +39,9 @@ struct read {
     size_t access_cost_bytes;
 };
 
-enum route {
-    ROUTE_UNKNOWN,
-    ROUTE_READ,
-    ROUTE_WRITE,
-    ROUTE_SYNC,
-    ROUTE_TRANSFER,
-    ROUTE_AUTH,
-    ROUTE_SASL,
-};
-
 /* Appends the reply's body, or returns an error before it has shared any bytes. */
 typedef int32_t read_handler(struct read *read);
 
-struct op_route {
-    enum route route;
-    read_handler *handle;
-};
-
-struct op_route op_route_of(int32_t opcode);
 /* Answers a read at the desk's view. */
 void serve_read(struct caller *caller, int32_t xid, int32_t opcode, struct slice body,
                 struct slice identities);

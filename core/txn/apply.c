@@ -145,23 +145,40 @@ static bool delete_path(struct application *a, int32_t type, struct slice path)
     return true;
 }
 
-static void apply_update(struct application *a, const struct txn_op *op)
+static void apply_delete(struct application *a, const struct txn_op *op)
+{
+    if (!delete_path(a, op->type, op->path))
+        report_misfit(a, ZK_NO_NODE);
+}
+
+static struct node *find_target(struct application *a, const struct txn_op *op)
+{
+    struct node *node = edit_find(a->tree, op->path);
+    if (node == NULL)
+        report_misfit(a, ZK_NO_NODE);
+    return node;
+}
+
+static void apply_set_acl(struct application *a, const struct txn_op *op)
+{
+    struct node *node = find_target(a, op);
+    if (node == NULL)
+        return;
+    struct stored_stat stat = node->newest->stat;
+    stat.aversion = op->version;
+    struct acl *acl = acl_intern(a->tree, op->acl);
+    edit_update(a->tree, node, &stat, NULL, acl);
+    acl_release(a->tree, acl);
+    report_change(a, op->type, node, NULL);
+}
+
+static void apply_set_data(struct application *a, const struct txn_op *op)
 {
     struct tree *tree = a->tree;
-    struct node *node = edit_find(tree, op->path);
-    if (node == NULL) {
-        report_misfit(a, ZK_NO_NODE);
+    struct node *node = find_target(a, op);
+    if (node == NULL)
         return;
-    }
     struct stored_stat stat = node->newest->stat;
-    if (op->type == OP_SET_ACL) {
-        stat.aversion = op->version;
-        struct acl *acl = acl_intern(tree, op->acl);
-        edit_update(tree, node, &stat, NULL, acl);
-        acl_release(tree, acl);
-        report_change(a, op->type, node, NULL);
-        return;
-    }
     int64_t growth = (int64_t)op->data.size - GREATER(node->newest->data_bytes, 0);
     stat.version = op->version;
     stat.mzxid = a->header.zxid;
@@ -191,38 +208,31 @@ static void apply_close_session(struct application *a, const struct txn_op *op)
     edit_remove(tree, (struct node *)session);
 }
 
-static void apply_op(struct application *a, const struct txn_op *op)
+static void apply_create_session(struct application *a, const struct txn_op *op)
 {
-    switch (op->type) {
-    case OP_CREATE:
-    case OP_CREATE2:
-    case OP_CREATE_CONTAINER:
-    case OP_CREATE_TTL:
-        apply_create(a, op);
-        break;
-    case OP_DELETE:
-    case OP_DELETE_CONTAINER:
-        if (!delete_path(a, op->type, op->path))
-            report_misfit(a, ZK_NO_NODE);
-        break;
-    case OP_SET_DATA:
-    case OP_RECONFIG:
-    case OP_SET_ACL:
-        apply_update(a, op);
-        break;
-    case OP_CREATE_SESSION:
-        edit_open_session(a->tree, a->header.session, op->timeout_ms);
-        break;
-    case OP_CLOSE_SESSION:
-        apply_close_session(a, op);
-        break;
-    case OP_CHECK:
-        report(a, OP_CHECK, ZK_OK);
-        break;
-    default:
-        ASSERT(op->type == OP_ERROR);
-    }
+    edit_open_session(a->tree, a->header.session, op->timeout_ms);
 }
+
+static void apply_check(struct application *a, const struct txn_op *op)
+{
+    report(a, op->type, ZK_OK);
+}
+
+static void apply_nothing(struct application *a, const struct txn_op *op)
+{
+    (void)a;
+    (void)op;
+}
+
+typedef void apply_handler(struct application *a, const struct txn_op *op);
+
+static apply_handler apply_multi;
+
+/* Decoding refuses every other type. */
+static apply_handler *const handlers[OPCODE_SLOTS] = {
+#define WRITE_OP(opcode, prepare, apply, ...) [OPCODE_SLOT(opcode)] = (apply),
+#include "core/wire/opcodes.def"
+};
 
 static void apply_multi(struct application *a, const struct txn_op *multi)
 {
@@ -232,7 +242,7 @@ static void apply_multi(struct application *a, const struct txn_op *multi)
         if (multi->error != ZK_OK)
             report(a, OP_ERROR, part.error);
         else
-            apply_op(a, &part);
+            handlers[OPCODE_SLOT(part.type)](a, &part);
     }
 }
 
@@ -250,10 +260,7 @@ enum apply_status tree_apply(struct tree *tree, struct slice bytes, enum apply_m
 
     struct application a = {.tree = tree, .header = txn.header, .outcome = outcome};
     tree->sequence++;
-    if (txn.op.type == OP_MULTI)
-        apply_multi(&a, &txn.op);
-    else
-        apply_op(&a, &txn.op);
+    handlers[OPCODE_SLOT(txn.op.type)](&a, &txn.op);
     tree->zxid = GREATER(tree->zxid, txn.header.zxid);
 
     if (outcome != NULL) {

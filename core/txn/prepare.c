@@ -44,31 +44,28 @@ void prepare_refusal(const struct write_request *request, const struct prepare_c
     put_i32(txn, error);
 }
 
-/* Returns where the transaction starts. */
-static size_t begin(const struct preparation *job, int32_t type)
+static void begin(const struct preparation *job, int32_t type)
 {
-    size_t start = job->txn->size;
     job->preparer->access_cost_bytes = 0;
     overlay_begin(&job->preparer->overlay, job->context->zxid);
     put_header(job->request, job->context, type, job->txn);
-    return start;
 }
 
-static bool fits(const struct preparation *job, size_t start, size_t more_bytes)
+static bool fits(const struct preparation *job, size_t more_bytes)
 {
-    size_t bytes = job->txn->size - start + more_bytes + TXN_TRAILER_BYTES;
+    size_t bytes = job->txn->size - job->start + more_bytes + TXN_TRAILER_BYTES;
     return bytes <= job->preparer->options.max_txn_bytes;
 }
 
 /* Ends the transaction, or puts a refusal in its place. */
-static int32_t finish(const struct preparation *job, size_t start, int32_t error)
+static int32_t finish(const struct preparation *job, int32_t error)
 {
     struct preparer *p = job->preparer;
-    if (error == ZK_OK && !fits(job, start, 0))
+    if (error == ZK_OK && !fits(job, 0))
         error = ZK_BAD_ARGUMENTS;
     if (error != ZK_OK) {
         overlay_undo(&p->overlay);
-        job->txn->size = start;
+        job->txn->size = job->start;
         prepare_refusal(job->request, job->context, error, job->txn);
         return error;
     }
@@ -80,8 +77,69 @@ static int32_t finish(const struct preparation *job, size_t start, int32_t error
     return ZK_OK;
 }
 
+static void remove_owned(const struct preparation *job, struct pending_node *node,
+                         struct buffer *removed)
+{
+    struct closing_node closing = {.node = node, .czxid = node->facts.stat.czxid};
+    buffer_append(removed, slice_of(&closing, sizeof closing));
+    prepare_removal(job, node);
+}
+
+/* Every member also deletes the session's nodes that are not listed, so the list may stop where
+ * the transaction would grow too large to be read back. */
+static void put_closing_paths(const struct preparation *job, struct closing_node *nodes,
+                              size_t count)
+{
+    close_order_sort(nodes, count);
+    size_t count_at = put_placeholder(job->txn), listed = 0;
+    while (listed < count && fits(job, sizeof(int32_t) + nodes[listed].node->path_bytes))
+        put_slice(job->txn, pending_path(nodes[listed++].node));
+    store_i32(job->txn->data + count_at, (int32_t)listed);
+}
+
+static int32_t prepare_close_session(const struct preparation *job, const struct write_op *op)
+{
+    (void)op;
+    struct overlay *overlay = &job->preparer->overlay;
+    int64_t id = job->request->session;
+    struct buffer removed = {0};
+    uint64_t view = tree_view(overlay->tree);
+    const struct node *session = view_find_session(overlay->tree, view, id);
+    for (const struct node *owned = session != NULL ? view_first_owned(session, view) : NULL;
+         owned != NULL; owned = view_next_owned(owned, view)) {
+        struct pending_node *node = overlay_at(overlay, node_path(owned));
+        if (node->facts.exists && node->facts.owner == id)
+            remove_owned(job, node, &removed);
+    }
+    for (struct pending_node *node; (node = overlay_any_owned(overlay, id)) != NULL;)
+        remove_owned(job, overlay_at(overlay, pending_path(node)), &removed);
+    if (job->preparer->options.close_session_txn)
+        put_closing_paths(job, (struct closing_node *)removed.data,
+                          removed.size / sizeof(struct closing_node));
+    buffer_free(&removed);
+    return ZK_OK;
+}
+
+static int32_t prepare_create_session(const struct preparation *job, const struct write_op *op)
+{
+    put_i32(job->txn, op->timeout_ms);
+    return ZK_OK;
+}
+
+static prepare_handler *const handlers[OPCODE_SLOTS] = {
+#define WRITE_OP(opcode, prepare, ...) [OPCODE_SLOT(opcode)] = (prepare),
+#include "core/wire/opcodes.def"
+};
+
+static int32_t prepare_op(const struct preparation *job, const struct write_op *op)
+{
+    prepare_handler *handler = handlers[OPCODE_SLOT(op->type)];
+    ASSERT(handler != NULL);
+    return handler(job, op);
+}
+
 /* Returns an error that refuses the request whole; that of a failing part goes to `failure`. */
-static int32_t prepare_multi(const struct preparation *job, size_t start, int32_t *failure)
+static int32_t prepare_multi(const struct preparation *job, int32_t *failure)
 {
     struct buffer *txn = job->txn;
     struct reader r = reader_of(job->request->body);
@@ -102,72 +160,22 @@ static int32_t prepare_multi(const struct preparation *job, size_t start, int32_
         }
         store_i32(txn->data + type_at, type);
         put_length_at(txn, length_at);
-        if (!fits(job, start, 0))
+        if (!fits(job, 0))
             return ZK_BAD_ARGUMENTS;
     }
     store_i32(txn->data + count_at, count);
     return r.failed ? ZK_MARSHALLING_ERROR : ZK_OK;
 }
 
-static void remove_owned(const struct preparation *job, struct pending_node *node,
-                         struct buffer *removed)
-{
-    struct closing_node closing = {.node = node, .czxid = node->facts.stat.czxid};
-    buffer_append(removed, slice_of(&closing, sizeof closing));
-    prepare_removal(job, node);
-}
-
-/* Every member also deletes the session's nodes that are not listed, so the list may stop where
- * the transaction would grow too large to be read back. */
-static void put_closing_paths(const struct preparation *job, size_t start,
-                              struct closing_node *nodes, size_t count)
-{
-    close_order_sort(nodes, count);
-    size_t count_at = put_placeholder(job->txn), listed = 0;
-    while (listed < count && fits(job, start, sizeof(int32_t) + nodes[listed].node->path_bytes))
-        put_slice(job->txn, pending_path(nodes[listed++].node));
-    store_i32(job->txn->data + count_at, (int32_t)listed);
-}
-
-static void prepare_close_session(const struct preparation *job, size_t start)
-{
-    struct overlay *overlay = &job->preparer->overlay;
-    int64_t id = job->request->session;
-    struct buffer removed = {0};
-    uint64_t view = tree_view(overlay->tree);
-    const struct node *session = view_find_session(overlay->tree, view, id);
-    for (const struct node *owned = session != NULL ? view_first_owned(session, view) : NULL;
-         owned != NULL; owned = view_next_owned(owned, view)) {
-        struct pending_node *node = overlay_at(overlay, node_path(owned));
-        if (node->facts.exists && node->facts.owner == id)
-            remove_owned(job, node, &removed);
-    }
-    for (struct pending_node *node; (node = overlay_any_owned(overlay, id)) != NULL;)
-        remove_owned(job, overlay_at(overlay, pending_path(node)), &removed);
-    if (job->preparer->options.close_session_txn)
-        put_closing_paths(job, start, (struct closing_node *)removed.data,
-                          removed.size / sizeof(struct closing_node));
-    buffer_free(&removed);
-}
-
-static int32_t prepare_single(const struct preparation *job, size_t start)
+static int32_t prepare_single(const struct preparation *job)
 {
     int32_t opcode = job->request->opcode;
-    struct reader r = reader_of(job->request->body);
-    if (opcode == OP_CLOSE_SESSION) {
-        prepare_close_session(job, start);
-        return ZK_OK;
-    }
-    if (opcode == OP_CREATE_SESSION) {
-        put_i32(job->txn, reader_i32(&r));
-        return r.failed ? ZK_MARSHALLING_ERROR : ZK_OK;
-    }
-    /* Only the leader's own reaping has no session. */
-    if (opcode == OP_DELETE_CONTAINER && job->request->session == 0)
-        return prepare_reaping(job, reader_slice(&r));
-    if (!opcode_creates(opcode) && opcode != OP_DELETE && opcode != OP_SET_DATA &&
-        opcode != OP_SET_ACL)
+    if (handlers[OPCODE_SLOT(opcode)] == NULL || opcode_has(opcode, ONLY_IN_MULTI))
         return ZK_UNIMPLEMENTED;
+    /* Only the leader's own reaping has no session. */
+    if (opcode == OP_DELETE_CONTAINER && job->request->session != 0)
+        return ZK_UNIMPLEMENTED;
+    struct reader r = reader_of(job->request->body);
     struct write_op op;
     write_op_read(&r, opcode, &op);
     return r.failed ? ZK_MARSHALLING_ERROR : prepare_op(job, &op);
@@ -176,12 +184,12 @@ static int32_t prepare_single(const struct preparation *job, size_t start)
 int32_t prepare_write(struct preparer *p, const struct write_request *request,
                       const struct prepare_context *context, struct buffer *txn)
 {
-    struct preparation job = {p, request, context, txn};
-    size_t start = begin(&job, request->opcode);
+    struct preparation job = {p, request, context, txn, txn->size};
+    begin(&job, request->opcode);
     int32_t failure = ZK_OK;
-    int32_t error = request->opcode == OP_MULTI ? prepare_multi(&job, start, &failure)
-                                                : prepare_single(&job, start);
-    error = finish(&job, start, error);
+    int32_t error =
+        request->opcode == OP_MULTI ? prepare_multi(&job, &failure) : prepare_single(&job);
+    error = finish(&job, error);
     return error != ZK_OK ? error : failure;
 }
 
@@ -189,9 +197,9 @@ int32_t prepare_reconfig(struct preparer *p, const struct write_request *request
                          const struct prepare_context *context, struct slice membership_text,
                          struct buffer *txn)
 {
-    struct preparation job = {p, request, context, txn};
-    size_t start = begin(&job, OP_RECONFIG);
-    return finish(&job, start, prepare_config_change(&job, membership_text));
+    struct preparation job = {p, request, context, txn, txn->size};
+    begin(&job, OP_RECONFIG);
+    return finish(&job, prepare_config_change(&job, membership_text));
 }
 
 static bool is_due(const struct tree *tree, const struct node *node, int64_t wall_ms,

@@ -44,8 +44,9 @@ int32_t prepare_check_session(const struct preparation *job, bool needs_global_s
 }
 
 static int32_t check_access(const struct preparation *job, const struct pending_node *node,
-                            int32_t perms)
+                            int32_t opcode)
 {
+    int32_t perms = opcode_info_of(opcode)->permission;
     REQUIRE(node->facts.exists, ZK_NO_NODE);
     struct preparer *p = job->preparer;
     struct slice acl = acl_bytes(node->facts.acl), identities = job->request->identities;
@@ -125,6 +126,13 @@ static uint32_t own_content_crc(const struct preparation *job, struct slice path
     return preview->is_known ? preview->content_crc : digest_content(path, data);
 }
 
+static int32_t check_session_and_path(const struct preparation *job, struct slice path)
+{
+    REQUIRE_OK(prepare_check_session(job, false));
+    REQUIRE(own_path_is_valid(job, path), ZK_BAD_ARGUMENTS);
+    return ZK_OK;
+}
+
 static int32_t check_has_parent(struct slice path)
 {
     REQUIRE(!slice_is_null(path), ZK_MARSHALLING_ERROR);
@@ -165,7 +173,7 @@ static int64_t owner_to_create(const struct preparation *job, const struct write
     return mode_is_ephemeral(op->mode) ? job->request->session : 0;
 }
 
-static int32_t prepare_create(const struct preparation *job, const struct write_op *op)
+int32_t prepare_create(const struct preparation *job, const struct write_op *op)
 {
     struct overlay *overlay = overlay_of(job);
     REQUIRE_OK(create_check_form(op, overlay->tree->options.extended_types));
@@ -174,7 +182,7 @@ static int32_t prepare_create(const struct preparation *job, const struct write_
         REQUIRE_OK(check_has_parent(op->path));
     REQUIRE_OK(fix_up_acl(job, op->acl));
     struct pending_node *parent = overlay_at(overlay, path_parent(op->path));
-    REQUIRE_OK(check_access(job, parent, PERM_CREATE));
+    REQUIRE_OK(check_access(job, parent, op->type));
     if (mode_is_sequential(op->mode))
         REQUIRE_OK(check_sequence_left(job, parent));
     struct slice path = path_to_create(job, op, parent);
@@ -202,10 +210,11 @@ static int32_t prepare_create(const struct preparation *job, const struct write_
     put_slice(job->txn, path);
     put_slice(job->txn, op->data);
     buffer_append(job->txn, buffer_slice(&job->preparer->scratch_acl));
-    if (op->type == OP_CREATE || op->type == OP_CREATE2)
+    unsigned fields = opcode_info_of(op->type)->txn;
+    if ((fields & FIELD_EPHEMERAL) != 0)
         put_bool(job->txn, mode_is_ephemeral(op->mode));
     put_i32(job->txn, creations);
-    if (op->type == OP_CREATE_TTL)
+    if ((fields & FIELD_TTL) != 0)
         put_i64(job->txn, op->ttl_ms);
     return ZK_OK;
 }
@@ -233,21 +242,22 @@ static int32_t remove_if_childless(const struct preparation *job, struct pending
     return ZK_OK;
 }
 
-static int32_t prepare_delete(const struct preparation *job, const struct write_op *op)
+int32_t prepare_delete(const struct preparation *job, const struct write_op *op)
 {
+    REQUIRE_OK(prepare_check_session(job, false));
     REQUIRE_OK(check_has_parent(op->path));
     REQUIRE(!path_is_special(op->path), ZK_BAD_ARGUMENTS);
-    REQUIRE_OK(check_access(job, overlay_at(overlay_of(job), path_parent(op->path)), PERM_DELETE));
+    REQUIRE_OK(check_access(job, overlay_at(overlay_of(job), path_parent(op->path)), op->type));
     struct pending_node *node = overlay_at(overlay_of(job), op->path);
     REQUIRE(node->facts.exists, ZK_NO_NODE);
     REQUIRE(version_matches(op->version, node->facts.stat.version), ZK_BAD_VERSION);
     return remove_if_childless(job, node);
 }
 
-int32_t prepare_reaping(const struct preparation *job, struct slice path)
+int32_t prepare_reaping(const struct preparation *job, const struct write_op *op)
 {
-    REQUIRE_OK(check_has_parent(path));
-    struct pending_node *node = overlay_at(overlay_of(job), path);
+    REQUIRE_OK(check_has_parent(op->path));
+    struct pending_node *node = overlay_at(overlay_of(job), op->path);
     REQUIRE(node->facts.exists, ZK_NO_NODE);
     REQUIRE(kind_of(job, node) == OWNER_CONTAINER || kind_of(job, node) == OWNER_TTL,
             ZK_BAD_VERSION);
@@ -269,10 +279,11 @@ static void replace_data(const struct preparation *job, struct pending_node *nod
     put_i32(job->txn, version);
 }
 
-static int32_t prepare_set_data(const struct preparation *job, const struct write_op *op)
+int32_t prepare_set_data(const struct preparation *job, const struct write_op *op)
 {
+    REQUIRE_OK(check_session_and_path(job, op->path));
     struct pending_node *node = own_node(job, op->path);
-    REQUIRE_OK(check_access(job, node, PERM_WRITE));
+    REQUIRE_OK(check_access(job, node, op->type));
     REQUIRE_OK(check_quota(job, op->path, 0, (int64_t)op->data.size - node->facts.data_bytes));
     REQUIRE(version_matches(op->version, node->facts.stat.version), ZK_BAD_VERSION);
     replace_data(job, node, op->data, next_version(node->facts.stat.version));
@@ -282,16 +293,17 @@ static int32_t prepare_set_data(const struct preparation *job, const struct writ
 int32_t prepare_config_change(const struct preparation *job, struct slice membership_text)
 {
     struct pending_node *node = overlay_at(overlay_of(job), slice_text(CONFIG_PATH));
-    REQUIRE_OK(check_access(job, node, PERM_WRITE));
+    REQUIRE_OK(check_access(job, node, OP_RECONFIG));
     replace_data(job, node, membership_text, -1);
     return ZK_OK;
 }
 
-static int32_t prepare_set_acl(const struct preparation *job, const struct write_op *op)
+int32_t prepare_set_acl(const struct preparation *job, const struct write_op *op)
 {
+    REQUIRE_OK(check_session_and_path(job, op->path));
     REQUIRE_OK(fix_up_acl(job, op->acl));
     struct pending_node *node = overlay_at(overlay_of(job), op->path);
-    REQUIRE_OK(check_access(job, node, PERM_ADMIN));
+    REQUIRE_OK(check_access(job, node, op->type));
     REQUIRE(version_matches(op->version, node->facts.stat.aversion), ZK_BAD_VERSION);
     struct node_facts *facts = overlay_open(overlay_of(job), node);
     facts->stat.aversion = next_version(facts->stat.aversion);
@@ -303,25 +315,13 @@ static int32_t prepare_set_acl(const struct preparation *job, const struct write
     return ZK_OK;
 }
 
-static int32_t prepare_check(const struct preparation *job, const struct write_op *op)
+int32_t prepare_check(const struct preparation *job, const struct write_op *op)
 {
+    REQUIRE_OK(check_session_and_path(job, op->path));
     struct pending_node *node = overlay_at(overlay_of(job), op->path);
-    REQUIRE_OK(check_access(job, node, PERM_READ));
+    REQUIRE_OK(check_access(job, node, op->type));
     REQUIRE(version_matches(op->version, node->facts.stat.version), ZK_BAD_VERSION);
     put_slice(job->txn, op->path);
     put_i32(job->txn, next_version(node->facts.stat.version));
     return ZK_OK;
-}
-
-int32_t prepare_op(const struct preparation *job, const struct write_op *op)
-{
-    if (opcode_creates(op->type))
-        return prepare_create(job, op);
-    REQUIRE_OK(prepare_check_session(job, false));
-    if (op->type == OP_DELETE)
-        return prepare_delete(job, op);
-    REQUIRE(own_path_is_valid(job, op->path), ZK_BAD_ARGUMENTS);
-    if (op->type == OP_SET_DATA)
-        return prepare_set_data(job, op);
-    return op->type == OP_SET_ACL ? prepare_set_acl(job, op) : prepare_check(job, op);
 }

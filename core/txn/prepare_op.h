@@ -21,11 +21,14 @@ struct preparation {
     const struct write_request *request;
     const struct prepare_context *context;
     struct buffer *txn;
+    size_t start; /* of this transaction in `txn` */
 };
 
 /* These return a zk_error. A refusal changes nothing, in the overlay or the transaction. */
-int32_t prepare_op(const struct preparation *job, const struct write_op *op);
-int32_t prepare_reaping(const struct preparation *job, struct slice path);
+typedef int32_t prepare_handler(const struct preparation *job, const struct write_op *op);
+
+prepare_handler prepare_create, prepare_delete, prepare_reaping, prepare_set_data, prepare_set_acl,
+    prepare_check;
 int32_t prepare_config_change(const struct preparation *job, struct slice membership_text);
 int32_t prepare_check_session(const struct preparation *job, bool needs_global_session);
 

@@ -20,56 +20,37 @@ static struct slice read_path(struct reader *r)
     return path;
 }
 
-static void read_create(struct reader *r, struct txn_op *op)
+/* All but the items of a multi or a closeSession. */
+static void read_fields(struct reader *r, struct txn_op *op)
 {
-    op->path = read_path(r);
-    op->data = reader_slice(r);
-    op->acl = reader_acl(r);
-    bool plain = op->type == OP_CREATE || op->type == OP_CREATE2;
-    op->ephemeral = plain && reader_bool(r);
-    op->parent_cversion = op->type == OP_CREATE && r->left_bytes == 0 ? -1 : reader_i32(r);
-    if (op->type == OP_CREATE_TTL)
-        op->ttl_ms = reader_i64(r);
-}
-
-/* The types that may also be part of a multi. */
-static void read_simple_op(struct reader *r, struct txn_op *op)
-{
-    switch (op->type) {
-    case OP_CREATE:
-    case OP_CREATE2:
-    case OP_CREATE_CONTAINER:
-    case OP_CREATE_TTL:
-        read_create(r, op);
-        break;
-    case OP_DELETE:
-    case OP_DELETE_CONTAINER:
+    unsigned fields = opcode_info_of(op->type)->txn;
+    r->failed |= fields == 0;
+    if ((fields & FIELD_PATH) != 0)
         op->path = read_path(r);
-        break;
-    case OP_SET_DATA:
-    case OP_RECONFIG:
-        op->path = read_path(r);
+    if ((fields & FIELD_DATA) != 0)
         op->data = reader_slice(r);
+    if ((fields & FIELD_ACL) != 0)
+        op->acl = reader_acl(r);
+    if ((fields & FIELD_EPHEMERAL) != 0)
+        op->ephemeral = reader_bool(r);
+    if ((fields & FIELD_PARENT_CVERSION) != 0)
+        op->parent_cversion = op->type == OP_CREATE && r->left_bytes == 0 ? -1 : reader_i32(r);
+    if ((fields & FIELD_TTL) != 0)
+        op->ttl_ms = reader_i64(r);
+    if ((fields & FIELD_VERSION) != 0)
         op->version = reader_i32(r);
-        break;
-    case OP_CHECK:
-        op->path = read_path(r);
-        op->version = reader_i32(r);
-        break;
-    case OP_ERROR:
+    if ((fields & FIELD_TIMEOUT) != 0)
+        op->timeout_ms = reader_i32(r);
+    if ((fields & FIELD_ERROR) != 0)
         op->error = reader_i32(r);
-        break;
-    default:
-        r->failed = true;
-    }
 }
 
 struct txn_op txn_next_part(struct reader *items)
 {
     struct txn_op part = {.type = reader_i32(items)};
     struct reader body = reader_of(reader_slice(items));
-    read_simple_op(&body, &part);
-    items->failed |= body.failed || part.type == OP_RECONFIG;
+    read_fields(&body, &part);
+    items->failed |= body.failed || !opcode_has(part.type, IN_MULTI_TXN);
     return part;
 }
 
@@ -108,25 +89,12 @@ bool txn_decode(struct slice bytes, struct txn *out)
     *out = (struct txn){.header = read_header(&r)};
     struct txn_op *op = &out->op;
     op->type = out->header.type;
-    switch (op->type) {
-    case OP_SET_ACL:
-        op->path = read_path(&r);
-        op->acl = reader_acl(&r);
-        op->version = reader_i32(&r);
-        break;
-    case OP_CREATE_SESSION:
-        op->timeout_ms = reader_i32(&r);
-        break;
-    case OP_CLOSE_SESSION:
-        if (r.left_bytes > 0 && !is_trailer(&r))
-            read_items(&r, op);
-        break;
-    case OP_MULTI:
+    read_fields(&r, op);
+    unsigned fields = opcode_info_of(op->type)->txn;
+    /* With closeSessionTxn.enabled=false there is no list of paths. */
+    if ((fields & FIELD_PARTS) != 0 ||
+        ((fields & FIELD_PATHS) != 0 && r.left_bytes > 0 && !is_trailer(&r)))
         read_items(&r, op);
-        break;
-    default:
-        read_simple_op(&r, op);
-    }
     /* A trailer of another version cannot be compared, and so counts as none. */
     out->has_digest = !r.failed && is_trailer(&r);
     if (out->has_digest)

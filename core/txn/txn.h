@@ -3,7 +3,7 @@
  * Memory: slices point into the encoded bytes. */
 #pragma once
 
-#include "core/wire/protocol.h"
+#include "core/wire/opcode_info.h"
 #include "core/wire/reader.h"
 
 enum {

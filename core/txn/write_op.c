@@ -5,23 +5,28 @@
 
 void write_op_read(struct reader *r, int32_t opcode, struct write_op *op)
 {
+    unsigned fields = opcode_info_of(opcode)->request;
     *op = (struct write_op){.type = opcode, .ttl_ms = -1};
-    op->path = reader_slice(r);
-    if (opcode_creates(opcode)) {
+    if ((fields & FIELD_PATH) != 0)
+        op->path = reader_slice(r);
+    if ((fields & FIELD_DATA) != 0)
         op->data = reader_slice(r);
+    if ((fields & FIELD_ACL) != 0)
         op->acl = reader_acl(r);
+    if ((fields & FIELD_MODE) != 0)
         op->mode = reader_i32(r);
-        if (opcode == OP_CREATE_TTL)
-            op->ttl_ms = reader_i64(r);
-        return;
+    if ((fields & FIELD_TTL) != 0)
+        op->ttl_ms = reader_i64(r);
+    if ((fields & FIELD_VERSION) != 0)
+        op->version = reader_i32(r);
+    if ((fields & FIELD_TIMEOUT) != 0)
+        op->timeout_ms = reader_i32(r);
+    /* Only the form is checked here: consensus reads the change itself. */
+    if ((fields & FIELD_MEMBERSHIP) != 0) {
+        for (int list = 0; list < 3; list++)
+            reader_slice(r);
+        reader_i64(r);
     }
-    if (opcode == OP_SET_DATA)
-        op->data = reader_slice(r);
-    else if (opcode == OP_SET_ACL)
-        op->acl = reader_acl(r);
-    else if (opcode != OP_DELETE && opcode != OP_CHECK)
-        r->failed = true;
-    op->version = reader_i32(r);
 }
 
 bool multi_read_header(struct reader *r, int32_t *opcode)
@@ -53,7 +58,7 @@ bool multi_read_op(struct reader *r, struct write_op *op)
     if (!multi_read_header(r, &opcode))
         return false;
     write_op_read(r, opcode, op);
-    r->failed |= opcode == OP_SET_ACL || !mode_is_known(op->mode);
+    r->failed |= !opcode_has(opcode, IN_MULTI) || !mode_is_known(op->mode);
     /* Inside a multi the flags may ask for a container whatever the opcode says. */
     if (op->mode == CREATE_CONTAINER && opcode != OP_CREATE_TTL)
         op->type = OP_CREATE_CONTAINER;
@@ -85,10 +90,9 @@ static bool acl_lacks_an_id(struct slice acl)
 static void screen_multi(struct reader *r, struct write_screening *screening)
 {
     for (struct write_op op; multi_read_op(r, &op);) {
-        bool creates = opcode_creates(op.type);
-        if ((creates || op.type == OP_DELETE) && slice_is_null(op.path))
+        if (opcode_changes_parent(op.type) && slice_is_null(op.path))
             r->failed = true;
-        if (!creates)
+        if (!opcode_creates(op.type))
             continue;
         r->failed |= acl_lacks_an_id(op.acl);
         /* A time to live that is out of range fails its own part, on the leader. */
@@ -105,13 +109,9 @@ struct write_screening write_screen(int32_t opcode, struct slice body, bool ttl_
 {
     struct write_screening screening = {ZK_OK, false};
     struct reader r = reader_of(body);
-    if (opcode == OP_MULTI) {
+    if (opcode_info_of(opcode)->request == FIELD_PARTS) {
         screen_multi(&r, &screening);
-    } else if (opcode == OP_RECONFIG) {
-        for (int list = 0; list < 3; list++)
-            reader_slice(&r);
-        reader_i64(&r);
-    } else if (opcode != OP_CLOSE_SESSION) {
+    } else {
         struct write_op op;
         write_op_read(&r, opcode, &op);
         if (opcode_creates(opcode)) {

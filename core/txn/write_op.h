@@ -4,7 +4,7 @@
 #pragma once
 
 #include "core/session/submission.h"
-#include "core/wire/protocol.h"
+#include "core/wire/opcode_info.h"
 #include "core/wire/reader.h"
 
 struct write_op {
@@ -15,21 +15,16 @@ struct write_op {
     int32_t mode;    /* enum create_mode, unchecked */
     int64_t ttl_ms;  /* -1 if the opcode has none */
     int32_t version; /* the one expected */
+    int32_t timeout_ms;
 };
 
-/* Any create, delete, setData, setACL or check. Any other opcode fails the reader. */
+/* Reads the fields that the opcode's row names, but not a multi's parts. */
 void write_op_read(struct reader *r, int32_t opcode, struct write_op *op);
 
 /* Reads the header before an operation of a multi or multiRead. False at the end or on failure. */
 bool multi_read_header(struct reader *r, int32_t *opcode);
 /* False at the end, and on anything that a multi may not hold, which also fails the reader. */
 bool multi_read_op(struct reader *r, struct write_op *op);
-
-static inline bool opcode_creates(int32_t opcode)
-{
-    return opcode == OP_CREATE || opcode == OP_CREATE2 || opcode == OP_CREATE_CONTAINER ||
-           opcode == OP_CREATE_TTL;
-}
 
 static inline bool mode_is_ephemeral(int32_t mode)
 {

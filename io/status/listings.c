@@ -2,6 +2,7 @@
 
 #include "core/session/tracker.h"
 #include "core/tree/path.h"
+#include "core/wire/opcode_info.h"
 #include "io/status/reading.h"
 
 #include <sys/utsname.h>
@@ -37,30 +38,7 @@ struct connection_figures *list_connections(const struct subject *subject, size_
 
 const char *last_operation_name(const struct connection_figures *connection)
 {
-    static const struct {
-        int32_t opcode;
-        const char *name;
-    } names[] = {
-        {OP_CREATE_SESSION, "SESS"}, {OP_CLOSE_SESSION, "CLOS"},
-        {OP_PING, "PING"},           {OP_CREATE, "CREA"},
-        {OP_CREATE2, "CREA"},        {OP_CREATE_CONTAINER, "CREA"},
-        {OP_CREATE_TTL, "CREA"},     {OP_DELETE, "DELE"},
-        {OP_EXISTS, "EXIS"},         {OP_GET_DATA, "GETD"},
-        {OP_SET_DATA, "SETD"},       {OP_GET_ACL, "GETA"},
-        {OP_SET_ACL, "SETA"},        {OP_GET_CHILDREN, "GETC"},
-        {OP_GET_CHILDREN2, "GETC"},  {OP_SYNC, "SYNC"},
-        {OP_CHECK, "CHEC"},          {OP_MULTI, "MULT"},
-        {OP_MULTI_READ, "MLTR"},     {OP_RECONFIG, "RECO"},
-        {OP_CHECK_WATCHES, "CHKW"},  {OP_REMOVE_WATCHES, "REMW"},
-        {OP_SET_WATCHES, "SETW"},    {OP_SET_WATCHES2, "STW2"},
-        {OP_ADD_WATCH, "ADDW"},      {OP_GET_EPHEMERALS, "GETE"},
-        {OP_WHO_AM_I, "HOMI"},       {OP_GET_ALL_CHILDREN_NUMBER, "GETACN"},
-    };
-    for (size_t i = 0; i < ARRAY_COUNT(names); i++) {
-        if (names[i].opcode == connection->statistics.last_opcode)
-            return names[i].name;
-    }
-    return "NA";
+    return opcode_info_of(connection->statistics.last_opcode)->short_name ?: "NA";
 }
 
 static void path_list_add(struct path_list *list, struct session_path item)

@@ -4,38 +4,6 @@
 #include "core/tree/view.h"
 #include "tools/paddock/commands.h"
 
-enum field {
-    HAS_PATH = 1,
-    HAS_DATA = 2,
-    HAS_ACL = 4,
-    HAS_VERSION = 8,
-    HAS_TTL = 16,
-    HAS_TIMEOUT = 32,
-    HAS_ERROR = 64,
-    HAS_NODE = HAS_PATH | HAS_DATA | HAS_ACL,
-};
-
-static const struct txn_kind {
-    const char *name;
-    int32_t type;
-    unsigned fields;
-} txn_kinds[] = {
-    {"create", OP_CREATE, HAS_NODE},
-    {"create2", OP_CREATE2, HAS_NODE},
-    {"createContainer", OP_CREATE_CONTAINER, HAS_NODE},
-    {"createTTL", OP_CREATE_TTL, HAS_NODE | HAS_TTL},
-    {"delete", OP_DELETE, HAS_PATH},
-    {"deleteContainer", OP_DELETE_CONTAINER, HAS_PATH},
-    {"setData", OP_SET_DATA, HAS_PATH | HAS_DATA | HAS_VERSION},
-    {"reconfig", OP_RECONFIG, HAS_PATH | HAS_DATA},
-    {"setACL", OP_SET_ACL, HAS_PATH | HAS_ACL | HAS_VERSION},
-    {"check", OP_CHECK, HAS_PATH | HAS_VERSION},
-    {"multi", OP_MULTI, 0},
-    {"createSession", OP_CREATE_SESSION, HAS_TIMEOUT},
-    {"closeSession", OP_CLOSE_SESSION, 0},
-    {"error", OP_ERROR, HAS_ERROR},
-};
-
 /* One line of text, or one JSON object. */
 struct item {
     json_t *object; /* NULL for text */
@@ -84,23 +52,23 @@ static void add_hex(struct item *item, const char *name, int64_t number)
 static void add_contents(struct item *item, const struct txn_op *op, unsigned fields)
 {
     if (item->object != NULL) {
-        if ((fields & HAS_PATH) != 0)
+        if ((fields & FIELD_PATH) != 0)
             json_object_set_new(item->object, "path", text_json(op->path));
-        if ((fields & HAS_DATA) != 0)
+        if ((fields & FIELD_DATA) != 0)
             set_data_json(item->object, op->data);
-        if ((fields & HAS_ACL) != 0)
+        if ((fields & FIELD_ACL) != 0)
             json_object_set_new(item->object, "acl", acl_json(op->acl));
         return;
     }
-    if ((fields & HAS_PATH) != 0) {
+    if ((fields & FIELD_PATH) != 0) {
         buffer_printf(&item->line, " ");
         quote_text(op->path, &item->line);
     }
-    if ((fields & HAS_DATA) != 0 && !slice_is_null(op->data)) {
+    if ((fields & FIELD_DATA) != 0 && !slice_is_null(op->data)) {
         buffer_printf(&item->line, " data=");
         quote_text(op->data, &item->line);
     }
-    if ((fields & HAS_ACL) != 0) {
+    if ((fields & FIELD_ACL) != 0) {
         buffer_printf(&item->line, " acl=");
         format_acl(op->acl, ",", &item->line);
     }
@@ -108,20 +76,19 @@ static void add_contents(struct item *item, const struct txn_op *op, unsigned fi
 
 static void add_op(struct item *item, const struct txn_op *op)
 {
-    const struct txn_kind *kind = txn_kinds;
-    while (kind->type != op->type)
-        ASSERT(++kind < txn_kinds + ARRAY_COUNT(txn_kinds));
-    add_word(item, "type", kind->name);
-    add_contents(item, op, kind->fields);
-    if ((kind->fields & HAS_NODE) == HAS_NODE && op->ephemeral)
+    const struct opcode_info *info = opcode_info_of(op->type);
+    add_word(item, "type", info->name);
+    add_contents(item, op, info->txn);
+    if (op->ephemeral)
         add_word(item, "mode", "ephemeral");
-    if ((kind->fields & HAS_VERSION) != 0)
+    /* A reconfig's is always -1. */
+    if ((info->txn & FIELD_VERSION) != 0 && op->type != OP_RECONFIG)
         add_number(item, "version", op->version);
-    if ((kind->fields & HAS_TTL) != 0)
+    if ((info->txn & FIELD_TTL) != 0)
         add_number(item, "ttl_ms", op->ttl_ms);
-    if ((kind->fields & HAS_TIMEOUT) != 0)
+    if ((info->txn & FIELD_TIMEOUT) != 0)
         add_number(item, "timeout_ms", op->timeout_ms);
-    if ((kind->fields & HAS_ERROR) != 0)
+    if ((info->txn & FIELD_ERROR) != 0)
         add_number(item, "code", op->error);
 }
 
@@ -156,7 +123,7 @@ void describe_txn(const struct txn *txn, int64_t offset, bool json)
     add_number(&item, "cxid", txn->header.cxid);
     add_number(&item, "offset", offset);
     add_op(&item, &txn->op);
-    if (txn->op.type == OP_MULTI || txn->op.type == OP_CLOSE_SESSION)
+    if ((opcode_info_of(txn->op.type)->txn & (FIELD_PARTS | FIELD_PATHS)) != 0)
         add_parts(&item, &txn->op);
     if (json && txn->has_digest)
         json_object_set_new(item.object, "digest", json_sprintf("%lu", txn->digest));
@@ -174,7 +141,7 @@ static void describe_node(const struct node *node, uint64_t view, bool json)
     };
     struct item item = item_begin(json);
     add_word(&item, "type", "node");
-    add_contents(&item, &contents, HAS_NODE);
+    add_contents(&item, &contents, FIELDS_OF_NODE);
     if (json) {
         json_object_set_new(item.object, "stat", stat_json(&stat));
     } else {
