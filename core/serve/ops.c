@@ -10,6 +10,7 @@ void serve_read(struct caller *caller, int32_t xid, int32_t opcode, struct slice
 {
     struct read read = {caller, identities, reader_of(body), 0};
     read_handler *handle = handlers[OPCODE_SLOT(opcode)];
+    ASSERT(handle != NULL);
     int64_t zxid = caller->desk->zxid;
     count_reply(caller, opcode, xid);
 

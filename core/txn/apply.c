@@ -234,6 +234,13 @@ static apply_handler *const handlers[OPCODE_SLOTS] = {
 #include "core/wire/opcodes.def"
 };
 
+static void apply_op(struct application *a, const struct txn_op *op)
+{
+    apply_handler *handler = handlers[OPCODE_SLOT(op->type)];
+    ASSERT(handler != NULL);
+    handler(a, op);
+}
+
 static void apply_multi(struct application *a, const struct txn_op *multi)
 {
     struct reader parts = reader_of(multi->items);
@@ -242,7 +249,7 @@ static void apply_multi(struct application *a, const struct txn_op *multi)
         if (multi->error != ZK_OK)
             report(a, OP_ERROR, part.error);
         else
-            handlers[OPCODE_SLOT(part.type)](a, &part);
+            apply_op(a, &part);
     }
 }
 
@@ -260,7 +267,7 @@ enum apply_status tree_apply(struct tree *tree, struct slice bytes, enum apply_m
 
     struct application a = {.tree = tree, .header = txn.header, .outcome = outcome};
     tree->sequence++;
-    handlers[OPCODE_SLOT(txn.op.type)](&a, &txn.op);
+    apply_op(&a, &txn.op);
     tree->zxid = GREATER(tree->zxid, txn.header.zxid);
 
     if (outcome != NULL) {
