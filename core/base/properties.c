@@ -244,20 +244,6 @@ int properties_parse(struct properties *set, struct slice bytes, const char *ori
     return result;
 }
 
-void properties_add_flags(struct properties *set, const char *flags, const char *origin)
-{
-    static const char blanks[] = " \t\r\n";
-    while (*(flags += strspn(flags, blanks)) != 0) {
-        struct slice word = slice_of(flags, strcspn(flags, blanks)), key;
-        flags += word.size;
-        if (!slice_starts_with(word, slice_text("-D")))
-            continue;
-        struct slice value = slice_from(word, 2);
-        if (text_next_part(&value, '=', &key))
-            properties_add(set, key, value, origin);
-    }
-}
-
 void properties_free(struct properties *set)
 {
     for (size_t i = 0; i < set->count; i++) {

@@ -1,5 +1,5 @@
-/* properties.h: Java's properties format and its -D flags, as UTF-8 keys and values that remember
- * where they came from.
+/* properties.h: Java's properties format, as UTF-8 keys and values that remember where they came
+ * from.
  *
  * Thread: any. Memory: a zeroed set is empty and ready; free it after a failed parse too. */
 #pragma once
@@ -41,8 +41,6 @@ bool text_to_integer(struct slice text, int base, int64_t *out);
 /* Fills an empty set. An entry that is not valid UTF-8 is read as ISO-8859-1. Returns 0 or -1. */
 int properties_parse(struct properties *set, struct slice bytes, const char *origin,
                      struct error *error);
-/* Adds each -Dkey=value among words that blanks separate, and skips the other words. */
-void properties_add_flags(struct properties *set, const char *flags, const char *origin);
 struct property *properties_add(struct properties *set, struct slice key, struct slice value,
                                 const char *origin);
 void properties_free(struct properties *set);

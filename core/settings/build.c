@@ -136,6 +136,18 @@ static int check_key_is_ascii(const struct property *p, struct error *error)
     return 0;
 }
 
+static bool matches(const char *pattern, const char *name)
+{
+    return fnmatch(pattern, name, FNM_EXTMATCH) == 0;
+}
+
+/* Such a flag narrows or changes what the JVM's network and TLS code does, and nothing here. */
+static bool is_ignored_java_flag(const char *flag)
+{
+    return matches("@(java.net|javax.net|jdk.tls).*", flag) && key_find(flag) == NULL &&
+           !matches(JAVA_TRUST_STORE "?(Password|Type)", flag);
+}
+
 static int check_entries(const struct settings_sources *from, struct error *error)
 {
     const char *name;
@@ -149,8 +161,49 @@ static int check_entries(const struct settings_sources *from, struct error *erro
         const struct property *p = &from->flags.items[i];
         if (property_starts_with(p, "paddock.") && check_entry(p, p->key, false, error) < 0)
             return -1;
+        if (!p->overridden && is_ignored_java_flag(p->key))
+            property_warn(p, "has no effect on Paddock");
     }
     return 0;
+}
+
+bool sources_lack_flag(const struct settings_sources *from, const char *flag)
+{
+    bool prefixed = matches(ZOOKEEPER_PREFIX "*", flag);
+    const char *name = flag + (prefixed ? strlen(ZOOKEEPER_PREFIX) : 0);
+    const struct key *key = key_find(name);
+    if (key != NULL)
+        return key->place == (prefixed ? KEY_PROPERTY : KEY_BARE_FLAG) &&
+               find_for_key(from, key) == NULL;
+    return prefixed && rule_find(name) != NULL && sources_find(from, name) == NULL;
+}
+
+static void report_frame_limit(const struct settings *s, const struct property *p)
+{
+    struct error meanwhile = {""};
+    if (!s->standalone)
+        error_set(&meanwhile, "while a member is a ZooKeeper the limit stays %d, and ",
+                  s->zookeeper_limits.max_frame_bytes);
+    property_warn(p,
+                  "ZooKeeper ignores this line, so %sgoing back to it will need "
+                  "-Djute.maxbuffer=%d on every server",
+                  meanwhile.text, s->client.max_frame_bytes);
+}
+
+void settings_report_flag_only_keys(const struct settings *s, const struct settings_sources *from)
+{
+    for (const struct key *key = keys; key < keys + key_count; key++) {
+        const struct property *p = find_for_key(from, key);
+        if (key->place != KEY_BARE_FLAG || p == NULL || p->line == 0 || p->value[0] == 0 ||
+            property_starts_with(p, "paddock.") ||
+            (key->fallback != NULL && strcasecmp(p->value, key->fallback) == 0))
+            continue;
+        if (strcmp(key->name, "jute.maxbuffer") != 0)
+            log_info("%s:%d: ZooKeeper ignores this line, so going back to it will need -D%s=%s",
+                     p->origin, p->line, p->key, p->value);
+        else if (s->client.max_frame_bytes != s->zookeeper_limits.max_frame_bytes)
+            report_frame_limit(s, p);
+    }
 }
 
 static int check_listener(const struct settings_sources *from, struct listen_address *address,

@@ -23,6 +23,14 @@ int settings_apply_membership(struct settings *s, const struct settings_sources 
 int settings_apply_identity(struct settings *s, const struct settings_sources *from,
                             const struct member *me, struct error *error);
 
+/* For a server that is to run, so with its flags read: TLS must have the stores that it needs. */
+int settings_check_stores(const struct settings *s, const struct settings_sources *from,
+                          struct error *error);
+/* Logs the keys of zoo.cfg that a ZooKeeper would need as flags. */
+void settings_report_flag_only_keys(const struct settings *s, const struct settings_sources *from);
+/* Whether -D`flag` would change a setting that neither zoo.cfg nor the flags give. */
+bool sources_lack_flag(const struct settings_sources *from, const char *flag);
+
 /* Makes the settings the owner of an allocation, and returns it. */
 void *settings_keep(struct settings *s, void *allocation);
 
@@ -35,6 +43,9 @@ const struct property *sources_next(const struct settings_sources *from, const c
                                     size_t *cursor, const char **name);
 int settings_apply_security(struct settings *s, const struct settings_sources *from,
                             struct error *error);
+/* Once it is known whether the server is standalone. */
+int settings_apply_stores(struct settings *s, const struct settings_sources *from,
+                          struct error *error);
 /* Fills in whatever follows from other fields. */
 void settings_derive(struct settings *s);
 /* Keeps the text of zoo.cfg and the system properties, for showing. */
@@ -47,5 +58,6 @@ struct settings_memory {
 };
 
 #define ZOOKEEPER_PREFIX "zookeeper."
+#define JAVA_TRUST_STORE "javax.net.ssl.trustStore"
 #define PROMETHEUS_PROVIDER "org.apache.zookeeper.metrics.prometheus.PrometheusMetricsProvider"
 #define AUTH_PROVIDER(name) "org.apache.zookeeper.server.auth." name "AuthenticationProvider"

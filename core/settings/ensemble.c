@@ -68,7 +68,7 @@ int settings_apply_membership(struct settings *s, const struct settings_sources 
     }
     s->session.local &= !s->standalone;
     s->prepare.local_sessions = s->session.local;
-    return 0;
+    return settings_apply_stores(s, from, error);
 }
 
 static const struct property *line_of(const struct settings *s, const struct settings_sources *from,
@@ -119,22 +119,33 @@ static int check_own_ports(const struct settings *s, const struct settings_sourc
                            struct error *error)
 {
     const char *host = me != NULL && !s->quorum.listen_on_all_addresses ? me->host : NULL;
+    const struct listen_address off = {NULL, PORT_NONE};
+    /* In the order in which they are opened. A member goes on without an HTTP port that is taken.
+     */
     const struct {
         const char *name;
         struct listen_address address;
+        const struct property *source;
+        bool optional;
     } listeners[] = {
-        {"the client port", s->client.plain},
-        {"secureClientPort", s->client.secure},
-        {"the quorum port", {host, me != NULL ? me->quorum_port : PORT_NONE}},
-        {"the election port", {host, me != NULL ? me->election_port : PORT_NONE}},
+        {"the client port", s->client.plain, NULL, false},
+        {"secureClientPort", s->client.secure, sources_find(from, "secureClientPort"), false},
+        {"the admin port", s->admin.enabled ? s->admin.address : off,
+         sources_find(from, "admin.serverPort"), !s->standalone},
+        {"the metrics port", s->metrics.prometheus ? s->metrics.address : off,
+         sources_find(from, "metricsProvider.httpPort"), !s->standalone},
+        {"the quorum port", {host, me != NULL ? me->quorum_port : PORT_NONE}, line, false},
+        {"the election port", {host, me != NULL ? me->election_port : PORT_NONE}, line, false},
     };
     for (size_t i = 1; i < ARRAY_COUNT(listeners); i++) {
-        for (size_t j = 0; j < i; j++) {
+        for (size_t j = 0; j < i && !listeners[i].optional; j++) {
             if (!addresses_clash(listeners[i].address, listeners[j].address))
                 continue;
-            return property_error(i == 1 ? sources_find(from, "secureClientPort") : line, error,
-                                  "%s and %s are both %d; they must differ", listeners[j].name,
-                                  listeners[i].name, listeners[i].address.port);
+            error_set(error, "%s and %s are both %d; they must differ", listeners[j].name,
+                      listeners[i].name, listeners[i].address.port);
+            if (listeners[i].source == NULL)
+                return error_set(error, "%s: %s", from->origin, error->text);
+            return property_error(listeners[i].source, error, "%s", error->text);
         }
     }
     return 0;

@@ -67,6 +67,7 @@ const struct key keys[] = {
     {"clientTcpKeepAlive",          KEY_PROPERTY,  BOOL(client.tcp_keep_alive, false)},
     {"jute.maxbuffer",              KEY_BARE_FLAG, NUMBER(client.max_frame_bytes, 1048575, 1)},
     {"jute.maxbuffer.extrasize",    KEY_PROPERTY,  RANGE(extra_txn_bytes, NULL, 1024, INT32_MAX), .raised = true},
+    {"java.net.preferIPv4Stack",    KEY_BARE_FLAG, BOOL(ipv4_only, false)},
     {"4lw.commands.whitelist",      KEY_PROPERTY,  TEXT(client.word_whitelist, NULL)},
 
     {"minSessionTimeout",             KEY_IN_FILE, NUMBER(session.min_timeout_ms, -1, -1)},

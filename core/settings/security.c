@@ -1,4 +1,4 @@
-/* The settings for authentication and TLS, which must agree with each other. */
+/* The settings for authentication, which must agree with each other. */
 #include "core/settings/build.h"
 
 static void enable_schemes(struct settings *s, const struct settings_sources *from)
@@ -81,63 +81,6 @@ static int check_quorum_sasl(const struct quorum_auth_settings *auth,
     return 0;
 }
 
-static int settle_store_type(struct tls_store *store, const char *prefix, const char *kind,
-                             bool in_use, const struct settings_sources *from, struct error *error)
-{
-    if (store->location == NULL || store->type != TLS_STORE_BY_EXTENSION)
-        return 0;
-    const char *dot = strrchr(store->location, '.');
-    const char *extension = dot != NULL ? dot + 1 : "";
-    if (strcasecmp(extension, "jks") == 0)
-        store->type = TLS_STORE_JKS;
-    else if (strcasecmp(extension, "pem") == 0)
-        store->type = TLS_STORE_PEM;
-    else if (strcasecmp(extension, "p12") == 0)
-        store->type = TLS_STORE_PKCS12;
-    if (store->type != TLS_STORE_BY_EXTENSION || !in_use)
-        return 0;
-
-    char *name = must_format("%s%s.location", prefix, kind);
-    const struct property *p = sources_find(from, name);
-    free(name);
-    if (strcasecmp(extension, "bcfks") == 0)
-        return property_error(p, error, "BCFKS stores are not supported yet; convert it to PKCS12");
-    return property_error(p, error, "the name does not end in .jks, .pem or .p12, so set %s%s.type",
-                          prefix, kind);
-}
-
-/* `user` is the key that turns this TLS on, or NULL. */
-static int settle_tls(struct tls_settings *tls, const char *user,
-                      const struct settings_sources *from, struct error *error)
-{
-    tls->verify_client_host_names &= tls->verify_host_names;
-    if (user != NULL && tls->key_store.location == NULL) {
-        return property_error(sources_find(from, user), error, "needs %skeyStore.location too",
-                              tls->key_prefix);
-    }
-    if (settle_store_type(&tls->key_store, tls->key_prefix, "keyStore", user != NULL, from, error) <
-        0)
-        return -1;
-    return settle_store_type(&tls->trust_store, tls->key_prefix, "trustStore", user != NULL, from,
-                             error);
-}
-
-static const char *client_tls_user(const struct settings *s)
-{
-    if (s->client.secure.port != PORT_NONE)
-        return "secureClientPort";
-    return s->client.port_unification ? "client.portUnification" : NULL;
-}
-
-static const char *quorum_tls_user(const struct settings *s)
-{
-    if (s->quorum.tls || s->quorum.port_unification)
-        return s->quorum.tls ? "sslQuorum" : "portUnification";
-    if (s->admin.enabled && (s->admin.force_https || s->admin.port_unification))
-        return s->admin.force_https ? "admin.forceHttps" : "admin.portUnification";
-    return NULL;
-}
-
 int settings_apply_security(struct settings *s, const struct settings_sources *from,
                             struct error *error)
 {
@@ -149,9 +92,7 @@ int settings_apply_security(struct settings *s, const struct settings_sources *f
     if (s->sasl.jaas_file != NULL && s->sasl.jaas_file[0] == '=')
         s->sasl.jaas_file++;
 
-    if (gather_enforced_schemes(s, from, error) < 0 ||
-        check_quorum_sasl(&s->quorum.auth, from, error) < 0 ||
-        settle_tls(&s->client_tls, client_tls_user(s), from, error) < 0)
+    if (gather_enforced_schemes(s, from, error) < 0)
         return -1;
-    return settle_tls(&s->quorum_tls, quorum_tls_user(s), from, error);
+    return check_quorum_sasl(&s->quorum.auth, from, error);
 }

@@ -112,6 +112,7 @@ struct tls_store {
     const char *password;
     const char *password_path; /* a file whose first line overrides `password` */
     enum tls_store_type type;
+    bool password_optional; /* as for the JVM's own trust store */
 };
 
 enum tls_client_auth {
@@ -224,6 +225,7 @@ struct settings {
     int32_t extra_txn_bytes;        /* what a transaction may have beyond jute.maxbuffer */
     struct zookeeper_limits zookeeper_limits;
 
+    bool ipv4_only;   /* java.net.preferIPv4Stack */
     int32_t reactors; /* 0 goes by the number of CPUs */
     enum log_level log_level;
 
@@ -246,6 +248,9 @@ void settings_free(struct settings *s);
 
 /* Whether a four-letter word may run: srvr always may, and isro in read-only mode. */
 bool settings_word_allowed(const struct settings *s, const char *word);
+
+/* False if the admin server has no HTTPS. `*out` borrows from the settings. */
+bool settings_admin_tls(const struct settings *s, struct tls_settings *out);
 
 /* A system property by its Java name, unmasked, or NULL. */
 const char *settings_property(const struct settings *s, const char *name);

@@ -112,12 +112,8 @@ static bool may_upload(void *context, const struct http_client *client)
 /* Returns 0 or -1. */
 static int open_tls(struct admin *admin, const struct settings *s, struct error *error)
 {
-    if (!s->admin.enabled || !(s->admin.force_https || s->admin.port_unification))
+    if (!settings_admin_tls(s, &admin->tls_settings))
         return 0;
-    admin->tls_settings = s->quorum_tls;
-    admin->tls_settings.client_auth =
-        s->admin.need_client_auth ? TLS_CLIENT_AUTH_NEED : TLS_CLIENT_AUTH_NONE;
-    admin->tls_settings.verify_client_host_names = false;
     admin->tls = tls_context_open(&admin->tls_settings, error);
     return admin->tls != NULL ? 0 : -1;
 }

@@ -6,7 +6,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <limits.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -80,6 +82,22 @@ static void *run_writer(void *argument)
             log_error("the audit log cannot keep up: %lu lines are lost", dropped_lines);
     }
     return NULL;
+}
+
+int audit_file_check(const char *path, struct error *error)
+{
+    if (path == NULL)
+        return 0;
+    struct stat file;
+    if (stat(path, &file) == 0 && S_ISDIR(file.st_mode))
+        return error_set(error, "audit log %s: %s", path, strerror(EISDIR));
+    int failure = eaccess(path, W_OK) == 0 ? 0 : errno;
+    if (failure == ENOENT) {
+        char *copy = must_strdup(path);
+        failure = eaccess(dirname(copy), W_OK | X_OK) == 0 ? 0 : errno;
+        free(copy);
+    }
+    return failure == 0 ? 0 : error_set(error, "audit log %s: %s", path, strerror(failure));
 }
 
 struct audit_file *audit_file_open(const char *path, struct error *error)

@@ -15,3 +15,6 @@ struct audit_file *audit_file_open(const char *path, struct error *error);
 void audit_file_append(struct audit_file *file, struct slice lines);
 /* Writes what is waiting first. */
 void audit_file_close(struct audit_file *file);
+
+/* Whether audit_file_open would succeed, without creating the file. Returns 0 or -1. */
+int audit_file_check(const char *path, struct error *error);

@@ -6,7 +6,7 @@
 
 #include "core/settings/settings.h"
 
-/* Loads zoo.cfg, its dynamic files, myid and the -D flags of $SERVER_JVMFLAGS and $JVMFLAGS. Writes
+/* Loads zoo.cfg, its dynamic files, myid and the -D flags of the environment. Writes
  * nothing. Warnings go to the log, so set its sink first. Returns 0, or the exit_code to stop with
  * and an error that names the file, line and key. */
 int config_load(const char *path, struct settings **out, struct error *error);
@@ -20,6 +20,8 @@ int config_inspect(const char *path, struct settings **out, struct error *error)
 /* The functions below do nothing unless this is an ensemble with reconfigEnabled. Each file is
  * replaced atomically, and is durable on return. They return 0 or -1. */
 
+/* Whether config_back_up could write its copy. Changes no file. */
+int config_check_back_up(const struct settings *s, struct error *error);
 /* Once at start: copies a zoo.cfg that still holds the server lines to zoo.cfg.bak. */
 int config_back_up(const struct settings *s, struct error *error);
 /* Records a proposed membership in zoo.cfg.dynamic.next. NULL removes that file, if it is there. */

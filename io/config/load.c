@@ -1,6 +1,7 @@
 /* Reads the files that make up the settings. */
 #include "core/settings/build.h"
 #include "io/config/config.h"
+#include "io/config/environment.h"
 #include "io/config/files.h"
 
 #include <errno.h>
@@ -119,16 +120,24 @@ static int check_client_ports(const struct settings *s, const char *origin, stru
     return 0;
 }
 
+/* What can be judged only with the flags and myid at hand. */
+static int check_whole(const struct settings *s, const struct settings_sources *from,
+                       struct error *error)
+{
+    if (check_client_ports(s, from->origin, error) < 0 || settings_check_stores(s, from, error) < 0)
+        return -1;
+    settings_report_flag_only_keys(s, from);
+    return 0;
+}
+
 /* `to_run` adds what only the server itself can know. Returns 0 or an exit code. */
 static int apply_sources(struct settings *s, struct settings_sources *from, bool to_run,
                          struct error *error)
 {
-    if (to_run) {
-        /* The later flag wins, and zkServer.sh passes them in this order. */
-        const char *server_flags = getenv("SERVER_JVMFLAGS"), *flags = getenv("JVMFLAGS");
-        properties_add_flags(&from->flags, server_flags ? server_flags : "", "$SERVER_JVMFLAGS");
-        properties_add_flags(&from->flags, flags ? flags : "", "$JVMFLAGS");
-    }
+    if (to_run &&
+        (environment_read_flags(&from->flags, error) < 0 ||
+         (s->config_path != NULL && environment_check_scripts(s->config_path, from, error) < 0)))
+        return EXIT_BAD_CONFIG;
     if (settings_apply_keys(s, from, error) < 0 || read_dynamic_file(s, from, error) < 0 ||
         settings_apply_membership(s, from, error) < 0 || read_next_membership(s, error) < 0 ||
         check_for_garbled_folder(from, "dataDir", error) < 0 ||
@@ -138,7 +147,7 @@ static int apply_sources(struct settings *s, struct settings_sources *from, bool
     const struct member *me = NULL;
     int code = to_run ? find_me(s, from, &me, error) : 0;
     if (code == 0 && (settings_apply_identity(s, from, me, error) < 0 ||
-                      (to_run && check_client_ports(s, from->origin, error) < 0)))
+                      (to_run && check_whole(s, from, error) < 0)))
         code = EXIT_BAD_CONFIG;
     return code;
 }

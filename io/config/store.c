@@ -5,15 +5,35 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <libgen.h>
+#include <unistd.h>
 
 static bool keeps_membership_files(const struct settings *s)
 {
     return !s->standalone && s->quorum.reconfig_enabled && s->config_path != NULL;
 }
 
+static bool needs_back_up(const struct settings *s)
+{
+    return keeps_membership_files(s) && s->dynamic_config_path == NULL;
+}
+
+int config_check_back_up(const struct settings *s, struct error *error)
+{
+    if (!needs_back_up(s))
+        return 0;
+    char *copy = must_strdup(s->config_path);
+    const char *folder = dirname(copy);
+    int result = 0;
+    if (eaccess(folder, R_OK | W_OK | X_OK) < 0)
+        result = error_set(error, "cannot write in %s, as reconfigEnabled needs: %m", folder);
+    free(copy);
+    return result;
+}
+
 int config_back_up(const struct settings *s, struct error *error)
 {
-    if (!keeps_membership_files(s) || s->dynamic_config_path != NULL)
+    if (!needs_back_up(s))
         return 0;
     struct buffer bytes = {0};
     char *path = must_format("%s.bak", s->config_path);

@@ -10,6 +10,18 @@ enum {
     MAPPED_PREFIX_BYTES = 12
 };
 
+static bool ipv4_only;
+
+void address_set_ipv4_only(bool only)
+{
+    ipv4_only = only;
+}
+
+bool address_is_ipv4_only(void)
+{
+    return ipv4_only;
+}
+
 socklen_t address_size(const union address *address)
 {
     return address->any.sa_family == AF_INET ? sizeof address->v4 : sizeof address->v6;
@@ -78,6 +90,8 @@ static int look_up(const char *host, uint16_t port, int flags, union address *ou
     char service[sizeof "65535"];
     snprintf(service, sizeof service, "%u", port);
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = flags | AI_NUMERICSERV};
+    if (ipv4_only && strchr(bare, ':') == NULL)
+        hints.ai_family = AF_INET;
     struct addrinfo *found;
     int code = getaddrinfo(bare, service, &hints, &found);
     free(bare);

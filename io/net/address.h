@@ -17,6 +17,11 @@ struct address_text {
     char text[64];
 };
 
+/* For the whole process, before it starts a thread: names resolve to IPv4 addresses only, and a
+ * listener on all addresses takes no IPv6. */
+void address_set_ipv4_only(bool only);
+bool address_is_ipv4_only(void);
+
 socklen_t address_size(const union address *address);
 uint16_t address_port(const union address *address);
 /* Turns ::ffff:a.b.c.d, which a dual-stack socket reports, into a.b.c.d. */

@@ -14,6 +14,11 @@ enum {
     BIND_PAUSE_US = 2000
 };
 
+enum socket_use {
+    TO_LISTEN,
+    TO_PROBE /* only bound, so no client can connect and no listener is kept out */
+};
+
 static bool is_wildcard(const union address *address)
 {
     return address->any.sa_family == AF_INET ? address->v4.sin_addr.s_addr == htonl(INADDR_ANY)
@@ -26,7 +31,7 @@ static int set_flag(int fd, int level, int name, int value)
 }
 
 /* Returns the descriptor or a negative errno. */
-static int open_exactly(union address *address, struct listen_options options)
+static int open_exactly(union address *address, struct listen_options options, enum socket_use use)
 {
     int family = address->any.sa_family;
     int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -38,7 +43,7 @@ static int open_exactly(union address *address, struct listen_options options)
         set_flag(fd, IPPROTO_TCP, TCP_NODELAY, 1) != 0 ||
         (family == AF_INET6 && set_flag(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0) != 0) ||
         bind(fd, &address->any, size) != 0 ||
-        listen(fd, options.backlog > 0 ? options.backlog : INT_MAX) != 0 ||
+        (use == TO_LISTEN && listen(fd, options.backlog > 0 ? options.backlog : INT_MAX) != 0) ||
         getsockname(fd, &address->any, &size) != 0) {
         int code = errno;
         close(fd);
@@ -47,16 +52,16 @@ static int open_exactly(union address *address, struct listen_options options)
     return fd;
 }
 
-static int open_listener(union address *address, struct listen_options options)
+static int open_listener(union address *address, struct listen_options options, enum socket_use use)
 {
     if (!is_wildcard(address))
-        return open_exactly(address, options);
+        return open_exactly(address, options, use);
     uint16_t port = htons(address_port(address));
     union address wildcard = {.v6 = {.sin6_family = AF_INET6, .sin6_port = port}};
-    int fd = open_exactly(&wildcard, options);
+    int fd = address_is_ipv4_only() ? -EAFNOSUPPORT : open_exactly(&wildcard, options, use);
     if (fd == -EAFNOSUPPORT) {
         wildcard = (union address){.v4 = {.sin_family = AF_INET, .sin_port = port}};
-        fd = open_exactly(&wildcard, options);
+        fd = open_exactly(&wildcard, options, use);
     }
     if (fd >= 0)
         *address = wildcard;
@@ -78,24 +83,56 @@ static int explain(int code, const union address *address, const char *purpose, 
 
 int listen_at(union address *address, struct listen_options options, struct error *error)
 {
-    int fd = open_listener(address, options);
+    int fd = open_listener(address, options, TO_LISTEN);
     return fd >= 0 ? fd : explain(-fd, address, options.purpose, error);
+}
+
+static int resolve(const char *host, uint16_t port, const char *purpose, union address *out,
+                   struct error *error)
+{
+    if (address_resolve(host != NULL && *host != 0 ? host : "0.0.0.0", port, out, error) < 0)
+        return error_set(error, "cannot listen on the %s port: %s", purpose, error->text);
+    return 0;
+}
+
+static int open_patiently(union address *address, struct listen_options options,
+                          enum socket_use use, int64_t patience_ms)
+{
+    int64_t deadline_ms = clock_now_ms() + patience_ms;
+    int fd;
+    while ((fd = open_listener(address, options, use)) == -EADDRINUSE &&
+           clock_now_ms() < deadline_ms)
+        usleep(BIND_PAUSE_US);
+    return fd;
 }
 
 int listen_on(const char *host, uint16_t port, struct listen_options options, union address *bound,
               struct error *error)
 {
     union address address;
-    if (address_resolve(host != NULL && *host != 0 ? host : "0.0.0.0", port, &address, error) < 0)
-        return error_set(error, "cannot listen on the %s port: %s", options.purpose, error->text);
+    if (resolve(host, port, options.purpose, &address, error) < 0)
+        return -1;
 
-    int64_t deadline_ms = clock_now_ms() + BIND_PATIENCE_MS;
-    int fd;
-    while ((fd = open_listener(&address, options)) == -EADDRINUSE && clock_now_ms() < deadline_ms)
-        usleep(BIND_PAUSE_US);
+    int fd = open_patiently(&address, options, TO_LISTEN, BIND_PATIENCE_MS);
     if (fd < 0)
         return explain(-fd, &address, options.purpose, error);
     if (bound != NULL)
         *bound = address;
     return fd;
+}
+
+enum listen_probe listen_probe(const char *host, uint16_t port, const char *purpose, bool wait,
+                               struct error *error)
+{
+    union address address;
+    if (resolve(host, port, purpose, &address, error) < 0)
+        return LISTEN_IMPOSSIBLE;
+    int fd = open_patiently(&address, (struct listen_options){.purpose = purpose}, TO_PROBE,
+                            wait ? BIND_PATIENCE_MS : 0);
+    if (fd >= 0) {
+        close(fd);
+        return LISTEN_FREE;
+    }
+    explain(-fd, &address, purpose, error);
+    return fd == -EADDRINUSE ? LISTEN_IN_USE : LISTEN_IMPOSSIBLE;
 }

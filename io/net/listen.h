@@ -20,3 +20,14 @@ int listen_at(union address *address, struct listen_options options, struct erro
  * and waits briefly for a port that a killed process still holds. `bound` may be NULL. */
 int listen_on(const char *host, uint16_t port, struct listen_options options, union address *bound,
               struct error *error);
+
+/* From best to worst. */
+enum listen_probe {
+    LISTEN_FREE,
+    LISTEN_IN_USE,
+    LISTEN_IMPOSSIBLE
+};
+
+/* How listen_on would fare, with its error. May block. It waits as that does only with `wait`. */
+enum listen_probe listen_probe(const char *host, uint16_t port, const char *purpose, bool wait,
+                               struct error *error);

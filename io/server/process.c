@@ -79,6 +79,12 @@ void process_prepare(void)
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
 }
 
+void process_allow_stop(void)
+{
+    sigset_t signals = stop_signals();
+    pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
+}
+
 const char *process_await_stop(void)
 {
     sigset_t signals = stop_signals();

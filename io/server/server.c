@@ -8,6 +8,7 @@
 #include "io/replica/replica.h"
 #include "io/sasl/quorum.h"
 #include "io/server/client_port.h"
+#include "io/server/preflight.h"
 #include "io/server/process.h"
 #include "io/status/status.h"
 #include "io/tls/context.h"
@@ -45,7 +46,21 @@ static int open_security(struct server *server, struct error *error)
         if (server->quorum_tls == NULL)
             return -1;
     }
-    return audit_open(s, &server->audit, error);
+    return 0;
+}
+
+/* The steps that change no file, which the start and server_check both begin with. Returns 0 or
+ * the exit code. */
+static int open_basics(struct server *server, struct error *error)
+{
+    const struct settings *s = server->settings;
+    address_set_ipv4_only(s->ipv4_only);
+    server->loop = loop_create(CONSENSUS_RING_ENTRIES, error);
+    if (server->loop == NULL)
+        return EXIT_UNEXPECTED;
+    if (open_security(server, error) < 0 || preflight_files(s, error) < 0)
+        return EXIT_BAD_CONFIG;
+    return 0;
 }
 
 static void on_membership(void *context, const struct membership *active)
@@ -57,11 +72,18 @@ static void on_membership(void *context, const struct membership *active)
 static int open_parts(struct server *server, struct error *error)
 {
     const struct settings *s = server->settings;
-    server->loop = loop_create(CONSENSUS_RING_ENTRIES, error);
-    if (server->loop == NULL)
-        return EXIT_UNEXPECTED;
-    if (open_security(server, error) < 0)
+    int code = open_basics(server, error);
+    if (code != 0)
+        return code;
+    if (audit_open(s, &server->audit, error) < 0)
         return EXIT_BAD_CONFIG;
+    /* The other members' settings decide, and they may differ. */
+    if (preflight_own_certificate(s, server->quorum_tls, error) < 0)
+        log_warn("%s", error->text);
+    /* ZooKeeper locks no folder, so only its ports show that it runs. Recovery would repair the
+     * files that it is writing. */
+    if (preflight_client_ports(s, true, error) != LISTEN_FREE)
+        return EXIT_UNEXPECTED;
 
     const struct replica_options options = {
         .settings = s,
@@ -71,7 +93,7 @@ static int open_parts(struct server *server, struct error *error)
         .membership_changed = on_membership,
         .context = server,
     };
-    int code = replica_open(&options, &server->replica, error);
+    code = replica_open(&options, &server->replica, error);
     if (code != 0)
         return code;
     if (config_back_up(s, error) < 0)
@@ -144,4 +166,42 @@ int server_run(const struct settings *settings)
     close_parts(&server);
     log_info("stopped");
     return 0;
+}
+
+/* Rings, buffers and threads as for the start, with no port. */
+static int try_reactors(struct server *server, struct error *error)
+{
+    struct settings portless = *server->settings;
+    portless.client.plain.port = portless.client.secure.port = PORT_NONE;
+    const struct front_services services = {.authenticator = server->authenticator};
+    struct front *front = front_start(&portless, services, server->loop, error);
+    if (front == NULL)
+        return -1;
+    front_stop(front);
+    return 0;
+}
+
+/* Returns as open_parts does, and goes in its order. */
+static int check_parts(struct server *server, struct error *error)
+{
+    const struct settings *s = server->settings;
+    int code = open_basics(server, error);
+    if (code != 0)
+        return code;
+    if (preflight_own_certificate(s, server->quorum_tls, error) < 0)
+        return EXIT_BAD_CONFIG;
+    enum listen_probe ports = preflight_client_ports(s, false, error);
+    if (ports == LISTEN_IMPOSSIBLE)
+        return EXIT_UNEXPECTED;
+    if (try_reactors(server, error) < 0)
+        return EXIT_UNEXPECTED;
+    return preflight_other_ports(s, error);
+}
+
+int server_check(const struct settings *settings, struct error *error)
+{
+    struct server server = {.settings = settings};
+    int code = check_parts(&server, error);
+    close_parts(&server);
+    return code;
 }

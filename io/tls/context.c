@@ -1,6 +1,7 @@
 #include "io/tls/context.h"
 
 #include "io/loop/worker.h"
+#include "io/tls/names.h"
 #include "io/tls/setup.h"
 
 #include <poll.h>
@@ -106,9 +107,6 @@ struct tls_context *tls_context_open(const struct tls_settings *settings, struct
         error_set(error, "TLS is on, but %skeyStore.location is not set", settings->key_prefix);
         return NULL;
     }
-    if (settings->trust_store.location == NULL && settings->client_auth != TLS_CLIENT_AUTH_NONE)
-        log_warn("%strustStore.location is not set, so the system's authorities are trusted",
-                 settings->key_prefix);
     struct tls_context *context = create(settings, NULL, error);
     if (context == NULL || !settings->reload)
         return context;
@@ -139,6 +137,8 @@ struct tls_context *tls_context_for_client(const char *ca_file, const char *cert
     };
     struct tls_context *context = create(&settings, key_file, error);
     if (context != NULL) {
+        if (ca_file == NULL)
+            SSL_CTX_set_default_verify_paths(context->current);
         /* The paths are only borrowed. */
         context->settings.key_store.location = context->settings.trust_store.location = NULL;
         take_stamps(context);
@@ -168,6 +168,52 @@ SSL_CTX *tls_context_acquire(struct tls_context *context)
     SSL_CTX_up_ref(current);
     pthread_mutex_unlock(&context->current_lock);
     return current;
+}
+
+/* Applies the two tests of the other members: when they dial this one, and when it dials them. */
+static int check_own_certificate(const struct tls_settings *settings, X509 *certificate,
+                                 struct tls_peer self, struct error *error)
+{
+    const char *key = "hostnameVerification";
+    int result = certificate_check_host(certificate, &self, error);
+    if (result == 0 && settings->verify_client_host_names &&
+        self.address.any.sa_family != AF_UNSPEC) {
+        key = "clientHostnameVerification";
+        self.dialled_host = NULL;
+        result = certificate_check_host(certificate, &self, error);
+    }
+    if (result == 0)
+        return 0;
+    char *subject = distinguished_name(X509_get_subject_name(certificate));
+    error_set(error,
+              "key store %s: other members will refuse the certificate of %s: %s. Use one that "
+              "does, or set %s%s=false on every member",
+              settings->key_store.location, subject, error->text, settings->key_prefix, key);
+    free(subject);
+    return -1;
+}
+
+int tls_context_check_own_host(struct tls_context *context, const char *host,
+                               const union address *address, struct error *error)
+{
+    const struct tls_settings *settings = &context->settings;
+    if (!settings->verify_host_names)
+        return 0;
+    struct tls_peer self = {.dialled_host = must_strdup(host),
+                            .allow_reverse_dns = settings->allow_reverse_dns};
+    if (address != NULL)
+        self.address = *address;
+    SSL_CTX *current = tls_context_acquire(context);
+    SSL *ssl = SSL_new(current);
+    ASSERT(ssl != NULL);
+    int result = 0;
+    for (long step = SSL_CERT_SET_FIRST; result == 0 && SSL_set_current_cert(ssl, step) == 1;
+         step = SSL_CERT_SET_NEXT)
+        result = check_own_certificate(settings, SSL_get_certificate(ssl), self, error);
+    SSL_free(ssl);
+    SSL_CTX_free(current);
+    free(self.dialled_host);
+    return result;
 }
 
 const struct tls_settings *tls_context_settings(const struct tls_context *context)

@@ -9,8 +9,9 @@
 struct ssl_ctx_st;
 struct tls_context;
 struct tls_settings;
+union address;
 
-/* These two return NULL on failure. */
+/* These two return NULL on failure. The first trusts nobody without a trust store. */
 struct tls_context *tls_context_open(const struct tls_settings *settings, struct error *error);
 /* For dialling only, from PEM files. With no `ca_file` the system's authorities are trusted; with
  * no `certificate_file` none is shown; with no `key_file` the key is beside the certificate. */
@@ -27,3 +28,8 @@ struct ssl_ctx_st *tls_context_acquire(struct tls_context *context);
 
 /* Reloads if a file has changed. Returns 1 if it did, 0 if none had, or -1, keeping what it had. */
 int tls_context_refresh(struct tls_context *context, struct error *error);
+
+/* Whether a member with the same settings would accept this one's certificate from `host`, which
+ * is at `address`, or NULL if that is not known. May block. Returns 0, or -1 with the way out. */
+int tls_context_check_own_host(struct tls_context *context, const char *host,
+                               const union address *address, struct error *error);

@@ -82,6 +82,11 @@ static int check_certificate(int trusted, X509_STORE_CTX *verification)
         return 1;
     } else {
         X509_STORE_CTX_set_error(verification, X509_V_ERR_HOSTNAME_MISMATCH);
+        const char *prefix = tls_context_settings(engine->context)->key_prefix;
+        if (prefix[0] != 0)
+            error_set(&error, "%s (%s%s=false would accept it)", error.text, prefix,
+                      engine->peer.dialled_host != NULL ? "hostnameVerification"
+                                                        : "clientHostnameVerification");
     }
     if (certificate != NULL && engine->failure == NULL) {
         char *subject = distinguished_name(X509_get_subject_name(certificate));

@@ -138,6 +138,8 @@ static int take_file(struct jks *jks, struct slice bytes)
 
     if (jks->input.failed || jks->input.left_bytes < SHA_DIGEST_LENGTH)
         return damaged(jks);
+    if (jks->parser->use == STORE_FOR_TRUST_UNCHECKED)
+        return result;
     size_t covered_bytes = bytes.size - (result == 0 ? jks->input.left_bytes : SHA_DIGEST_LENGTH);
     if (!has_checksum(jks, CHECKSUM_PHRASE, slice_of(bytes.data, covered_bytes),
                       bytes.data + covered_bytes))

@@ -15,6 +15,8 @@ enum {
     CACHE_MS = 30000, /* as long as Java keeps one */
     FETCH_TIMEOUT_S = 5,
     MOST_LIST_BYTES = 16 << 20,
+    READ_BYTES = 64 << 10,
+    RETRY_PAUSE_MS = 10,
 };
 
 struct cached_list {
@@ -26,18 +28,30 @@ struct cached_list {
 static pthread_mutex_t cache_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct cached_list cache[CACHE_SLOTS];
 
+/* The request is HTTP/1.0, so the body ends with the connection. False if it does not end well. */
+static bool read_body(BIO *body, time_t deadline, struct buffer *out)
+{
+    while (out->size <= MOST_LIST_BYTES && time(NULL) <= deadline) {
+        int got = BIO_read(body, buffer_reserve(out, READ_BYTES), READ_BYTES);
+        if (got > 0)
+            out->size += (size_t)got;
+        else if (!BIO_should_retry(body))
+            return got == 0;
+        else if (BIO_wait(body, deadline, RETRY_PAUSE_MS) <= 0)
+            break;
+    }
+    return false;
+}
+
 static int download(const char *uri, struct buffer *out, struct error *error)
 {
-    /* Direct, as in Java, whatever $http_proxy says. */
-    BIO *body = OSSL_HTTP_get(uri, "", NULL, NULL, NULL, NULL, NULL, 0, NULL, NULL, 1,
+    time_t deadline = time(NULL) + FETCH_TIMEOUT_S;
+    /* Direct, as in Java, whatever $http_proxy says. As a stream, since it need not be ASN.1. */
+    BIO *body = OSSL_HTTP_get(uri, "", NULL, NULL, NULL, NULL, NULL, 0, NULL, NULL, 0,
                               MOST_LIST_BYTES, FETCH_TIMEOUT_S);
-    if (body == NULL)
-        return error_set(error, "revocation list %s: it cannot be downloaded", uri);
-    char *bytes;
-    long size = BIO_get_mem_data(body, &bytes);
-    buffer_append(out, slice_of(bytes, (size_t)size));
-    BIO_free(body);
-    return 0;
+    bool whole = body != NULL && read_body(body, deadline, out);
+    BIO_free_all(body);
+    return whole ? 0 : error_set(error, "revocation list %s: it cannot be downloaded", uri);
 }
 
 /* DER, as the standard says, or PEM, as `openssl ca` writes it. */

@@ -14,6 +14,17 @@ enum {
 
 #define LIST_SEPARATORS ", \t"
 
+/* Those of ZooKeeper 3.9.5, all with forward secrecy. AES-128 comes first: it is the cheapest. */
+#define DEFAULT_TLS13_SUITES                                                                       \
+    "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256"
+#define DEFAULT_TLS12_SUITES                                                                       \
+    "ECDHE-ECDSA-AES128-GCM-SHA256:ECDHE-RSA-AES128-GCM-SHA256:"                                   \
+    "ECDHE-ECDSA-AES256-GCM-SHA384:ECDHE-RSA-AES256-GCM-SHA384:"                                   \
+    "ECDHE-ECDSA-AES128-SHA256:ECDHE-RSA-AES128-SHA256:ECDHE-ECDSA-AES128-SHA:ECDHE-RSA-AES128-"   \
+    "SHA:"                                                                                         \
+    "ECDHE-ECDSA-AES256-SHA384:ECDHE-RSA-AES256-SHA384:ECDHE-ECDSA-AES256-SHA:ECDHE-RSA-AES256-"   \
+    "SHA"
+
 const char *openssl_reason(void)
 {
     const char *reason = ERR_reason_error_string(ERR_peek_last_error());
@@ -145,12 +156,12 @@ static int set_identity(SSL_CTX *ssl, const struct tls_store *source, const char
 
 static int set_trust(SSL_CTX *ssl, const struct tls_store *source, struct error *error)
 {
-    if (source->location == NULL) {
-        SSL_CTX_set_default_verify_paths(ssl);
+    if (source->location == NULL)
         return 0;
-    }
+    bool unchecked =
+        source->password_optional && (source->password == NULL || source->password[0] == 0);
     struct store store;
-    if (load(source, STORE_FOR_TRUST, &store, error) != 0)
+    if (load(source, unchecked ? STORE_FOR_TRUST_UNCHECKED : STORE_FOR_TRUST, &store, error) != 0)
         return -1;
     X509_STORE *trusted = SSL_CTX_get_cert_store(ssl);
     /* As in Java, an anchor need not be a root. */
@@ -209,8 +220,13 @@ static int choose_versions(const struct tls_settings *settings, struct versions 
 static int choose_ciphers(SSL_CTX *ssl, const struct tls_settings *settings,
                           struct versions *versions, struct error *error)
 {
-    if (settings->cipher_suites == NULL)
+    if (settings->cipher_suites == NULL) {
+        versions->tls13 &= SSL_CTX_set_ciphersuites(ssl, DEFAULT_TLS13_SUITES) == 1;
+        versions->tls12 &= SSL_CTX_set_cipher_list(ssl, DEFAULT_TLS12_SUITES) == 1;
+        if (!versions->tls12 && !versions->tls13)
+            return error_set(error, "OpenSSL has none of the default cipher suites");
         return 0;
+    }
     struct buffer tls12 = {0};
     struct buffer tls13 = {0};
     char *names = must_strdup(settings->cipher_suites);
@@ -255,10 +271,6 @@ static void set_options(SSL_CTX *ssl, const struct tls_settings *settings, struc
     SSL_CTX_set_num_tickets(ssl, 0);
     /* The two record buffers would cost each idle connection 34 KiB. */
     SSL_CTX_set_mode(ssl, SSL_MODE_RELEASE_BUFFERS);
-    /* Unless a list says otherwise, AES-128 first: it is the cheapest. */
-    if (settings->cipher_suites == NULL)
-        SSL_CTX_set_ciphersuites(
-            ssl, "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256");
 }
 
 SSL_CTX *tls_setup(const struct tls_settings *settings, const char *key_file, struct error *error)

@@ -15,7 +15,8 @@ enum {
 
 enum store_use {
     STORE_FOR_KEYS,
-    STORE_FOR_TRUST, /* private keys are passed over: they may have another password */
+    STORE_FOR_TRUST,           /* private keys are passed over: they may have another password */
+    STORE_FOR_TRUST_UNCHECKED, /* and so is the checksum of a JKS file, which needs the password */
 };
 
 struct store {

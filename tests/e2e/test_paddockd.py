@@ -1,13 +1,16 @@
 """The server as a process: its command line, its log and its service manager."""
 
+import contextlib
 import re
 import resource
 import socket
 import subprocess
 
-from harness import binary, op, wait_until
+from harness import HOST, Err, binary, op, wait_until
 from harness.process import PATIENCE_S
 
+# In a user namespace that maps nobody, even root is bound by the files' modes.
+UNPRIVILEGED = ("unshare", "--user")
 # Runs a program with io_uring_setup refused, as a container's default profile does.
 WITHOUT_IO_URING = """
 import ctypes, errno, os, struct, sys
@@ -27,6 +30,11 @@ os.execv(sys.argv[1], sys.argv[1:])
 
 def paddockd(*arguments):
     return subprocess.run([binary("paddockd"), *arguments], capture_output=True, text=True)
+
+
+def take_port(port):
+    with contextlib.suppress(OSError):
+        return socket.create_server((HOST, port))
 
 
 def test_help_version_and_wrong_arguments():
@@ -56,6 +64,93 @@ def test_where_io_uring_is_forbidden_it_says_how_to_allow_it(lab):
     status, output = server.fail_to_start()
     assert status == 1 and "cannot use io_uring" in output and "seccomp" in output
     assert server.files("*") == []
+    status, output = server.check()
+    assert status == 1 and "cannot use io_uring" in output
+
+
+def test_flags_that_java_reads_by_itself_keep_protecting(lab):
+    server = lab.server()
+    server.env["JAVA_TOOL_OPTIONS"] = "-Dzookeeper.enforce.auth.enabled=true"
+    server.env["JDK_JAVA_OPTIONS"] = '"-Dzookeeper.enforce.auth.schemes=digest"'
+    assert server.start().connect().error(op.create("/a")) == Err.AUTH_REQUIRED
+
+
+def test_prefer_ipv4_stack_keeps_the_port_off_ipv6(lab):
+    server = lab.server(settings={"clientPortAddress": None})
+    server.properties["java.net.preferIPv4Stack"] = True
+    server.wrapper = ("unshare", "--map-root-user", "--net")
+    server.launch()
+    wait_until(lambda: "the client port is" in server.output(), "the port to open")
+    assert f"the client port is 0.0.0.0:{server.port}" in server.output()
+
+
+def test_check_and_the_start_say_what_going_back_will_need(lab):
+    server = lab.standalone(settings={"jute.maxbuffer": 4194304})
+    status, output = server.check()
+    assert status == 0
+    for text in output, server.output():
+        assert "going back to it will need -Djute.maxbuffer=4194304" in text
+
+
+def contents(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def test_whatever_stops_the_start_fails_check(lab):
+    absent, closed, jaas = lab.root / "absent.pem", lab.root / "closed", lab.root / "jaas.conf"
+    closed.mkdir(0o555)
+    jaas.write_text("Server { com.example.OwnLoginModule required; };")
+    secure = {"secureClientPort": lab.port(), "secureClientPortAddress": HOST}
+    https = {"admin.enableServer": True, "admin.forceHttps": True}
+    cases = [
+        ({**secure, "ssl.keyStore.location": absent, "ssl.clientAuth": "none"}, "absent.pem"),
+        ({**https, "ssl.quorum.keyStore.location": absent}, "absent.pem"),
+        ({"java.security.auth.login.config": jaas}, "only DigestLoginModule"),
+        ({"audit.enable": True, "paddock.audit.file": closed / "audit"}, "audit log"),
+        ({"DigestAuthenticationProvider.digestAlg": "ROT13"}, "ROT13"),
+    ]
+    for settings, cause in cases:
+        server = lab.server(settings=settings)
+        server.wrapper = UNPRIVILEGED
+        server.write_config()
+        before = contents(lab.root)
+        status, output = server.check()
+        assert status != 0 and cause in output, settings
+        assert contents(lab.root) == before
+        start_status, output = server.fail_to_start()
+        assert start_status == status and cause in output
+
+
+def test_check_fails_for_what_only_a_member_needs(lab):
+    member = lab.ensemble(3, {"reconfigEnabled": True}, start=False).servers[0]
+    member.wrapper = UNPRIVILEGED
+    assert member.check()[0] == 0
+    member.home.chmod(0o555)
+    status, output = member.check()
+    member.home.chmod(0o755)
+    assert status == 2 and f"cannot write in {member.home}" in output
+
+    # In a network of its own, the machine has no IPv6 address at all.
+    member.wrapper = ("unshare", "--map-root-user", "--net")
+    member.settings["clientPortAddress"] = None
+    member.settings[f"server.{member.myid}"] = f"[::1]:{member.quorum_port}:{member.election_port}"
+    status, output = member.check()
+    assert status == 14 and "cannot listen on the election port" in output
+
+
+def test_no_file_is_touched_while_another_server_has_the_client_port(lab):
+    """A running ZooKeeper holds no lock, and the end of its log may look torn."""
+    server = lab.standalone()
+    server.connect().create("/a", b"last record")
+    server.kill()
+    log = server.files("log.*")[-1]
+    log.write_bytes(log.read_bytes().partition(b"last record")[0])
+    before = contents(server.data_dir), contents(server.log_dir)
+    with wait_until(lambda: take_port(server.port), "the port to come free"):
+        assert server.check()[0] == 0
+        status, output = server.fail_to_start()
+    assert status == 1 and "is another server running" in output
+    assert (contents(server.data_dir), contents(server.log_dir)) == before
 
 
 def test_a_run_under_a_service_manager(lab):

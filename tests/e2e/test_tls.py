@@ -5,6 +5,7 @@ import http.server
 import os
 import socket
 import ssl
+import subprocess
 import threading
 
 import pytest
@@ -83,6 +84,44 @@ def test_client_auth(lab, mode):
         site.refuses(Authority(lab.root).issue("stranger"))
         site.refuses(site.authority.issue("late", days_left=-1))
         site.logs("CN=late is refused: certificate has expired")
+
+
+def test_only_a_store_that_is_named_is_trusted(lab):
+    site = Site(lab, {"ssl.trustStore.location": None})
+    public = Authority(lab.root, "Public authority")
+    site.server.env["SSL_CERT_FILE"] = str(public.pem)
+    status, output = site.server.check()
+    assert status == BAD_CONFIG and "needs ssl.trustStore.location" in output
+    assert site.server.fail_to_start()[0] == BAD_CONFIG
+
+    # Java reads its own store without the password, but heeds a wrong one.
+    site.server.properties["javax.net.ssl.trustStore"] = site.authority.trust_store("jks")
+    site.server.properties["javax.net.ssl.trustStoreType"] = "jks"
+    assert subjects(site.start().connect(site.authority.issue("a"))) == ["CN=a"]
+    site.refuses(public.issue("stranger"))
+    for password, status in (STORE_PASSWORD, 0), ("wrong", BAD_CONFIG):
+        site.server.properties["javax.net.ssl.trustStorePassword"] = password
+        assert site.server.check()[0] == status
+
+
+def test_tls_1_2_has_only_suites_with_forward_secrecy(lab):
+    keys = lab.root / "rsa.pem"
+    request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=rsa"]
+    keys.write_bytes(subprocess.check_output([*request, "-keyout", "-"], stderr=subprocess.DEVNULL))
+    site = Site(lab, {"ssl.keyStore.location": keys, "ssl.clientAuth": "none"}).start()
+
+    def agreed(suites):
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.check_hostname = False
+        context.load_verify_locations(keys)
+        context.maximum_version = ssl.TLSVersion.TLSv1_2
+        context.set_ciphers(suites)
+        return site.server.dial(port=site.port, tls=context).socket.cipher()[0]
+
+    assert agreed("ALL") == "ECDHE-RSA-AES128-GCM-SHA256"
+    assert agreed("ECDHE-RSA-AES256-SHA") == "ECDHE-RSA-AES256-SHA"
+    with pytest.raises((ssl.SSLError, ConnectionError)):
+        agreed("ALL:!ECDHE")
 
 
 def test_x509_acls_and_super_user(lab):
@@ -190,7 +229,8 @@ def test_reload_and_failed_reload(lab):
     assert before.create("/kept") == "/kept"
 
 
-def test_revocation_lists(lab):
+@pytest.mark.parametrize("encoding", [Encoding.DER, Encoding.PEM])
+def test_revocation_lists(lab, encoding):
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=lab.root)
     web = lab.cleanup.enter_context(http.server.HTTPServer((HOST, 0), handler))
     threading.Thread(target=web.serve_forever, args=(0.01,), daemon=True).start()
@@ -200,7 +240,7 @@ def test_revocation_lists(lab):
     uris = [f"http://{HOST}:{web.server_port}/list.crl", f"file://{lab.root}/list.crl"]
     good, bad = ([site.authority.issue(n, revocation_uri=u) for u in uris] for n in ("good", "bad"))
     revocations = site.authority.revocation_list(*bad)
-    (lab.root / "list.crl").write_bytes(revocations.public_bytes(Encoding.DER))
+    (lab.root / "list.crl").write_bytes(revocations.public_bytes(encoding))
     site.start()
     for trusted, revoked in zip(good, bad):
         assert subjects(site.connect(trusted)) == ["CN=good"]
@@ -268,12 +308,30 @@ def test_members_with_different_kinds_of_store(lab):
     assert_same_trees(ensemble.servers)
 
 
+def test_check_tests_a_members_certificate_against_its_server_line(lab):
+    authority = Authority(lab.root)
+    member = secure_ensemble(lab, authority).servers[0]
+    member.settings["ssl.quorum.allowReverseDnsLookup"] = False
+    line = f"localhost:{member.quorum_port}:{member.election_port}"
+    member.settings[f"server.{member.myid}"] = line
+    assert member.check()[0] == 0
+    for host, key in ("127.0.0.9", "hostname"), ("localhost", "clientHostname"):
+        key = f"ssl.quorum.{key}Verification"
+        member.settings["ssl.quorum.keyStore.location"] = authority.issue("odd", [host]).pem
+        status, output = member.check()
+        assert status == BAD_CONFIG and "CN=odd" in output and f"set {key}=false" in output
+        member.settings[key] = False
+        assert member.check()[0] == 0
+        member.settings[key] = None
+
+
 def test_a_members_certificate_must_name_its_host(lab):
     authority = Authority(lab.root)
     ensemble = secure_ensemble(lab, authority)
     odd = ensemble.servers[1]
     odd.settings["ssl.quorum.keyStore.location"] = authority.issue("odd", ["127.0.0.9"]).pem
     start_without(ensemble, odd, "CN=odd is refused: it does not name the host")
+    assert "ssl.quorum.hostnameVerification=false on every member" in odd.output()
 
     for server in ensemble.servers:
         server.settings["ssl.quorum.hostnameVerification"] = False

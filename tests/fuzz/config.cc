@@ -4,6 +4,7 @@
 
 extern "C" {
 #include "core/settings/build.h"
+#include "core/settings/java_flags.h"
 #include "core/settings/keys.h"
 }
 
@@ -50,8 +51,11 @@ static bool run(const std::string &input)
     settings *s = settings_defaults();
     settings_sources from{.origin = "zoo.cfg"};
     error why;
-    properties_add_flags(&from.flags, pieces[FLAGS_PIECE].text().c_str(), "flags");
+    properties mentioned{};
+    java_flags_find_in_script(&mentioned, pieces[FLAGS_PIECE].bytes(), nullptr, "java.env");
     bool loaded =
+        java_flags_add(&from.flags, pieces[FLAGS_PIECE].text().c_str(), JAVA_OPTIONS_QUOTED,
+                       "flags", &why) == 0 &&
         properties_parse(&from.file, pieces[FILE_PIECE].bytes(), from.origin, &why) == 0 &&
         settings_apply_keys(s, &from, &why) == 0 &&
         (s->dynamic_config_path == nullptr ||
@@ -68,7 +72,7 @@ static bool run(const std::string &input)
         check_round_trip(s->membership);
         reconfigure(s->membership, pieces);
     }
-    for (properties *set : {&from.file, &from.flags, &from.dynamic})
+    for (properties *set : {&from.file, &from.flags, &from.dynamic, &mentioned})
         properties_free(set);
     settings_free(s);
     return loaded;

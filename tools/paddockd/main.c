@@ -14,19 +14,25 @@ static const char usage[] =
     "Runs a ZooKeeper-compatible server on the settings in FILE, a zoo.cfg. It logs to\n"
     "stderr, and stops in good order on SIGTERM or SIGINT.\n"
     "\n"
-    "  --check FILE  print the settings that FILE gives, or what is wrong with it, and exit\n"
+    "  --check FILE  print the settings that FILE gives, or what would stop the start, and exit\n"
     "  --help        print this and exit\n"
     "  --version     print the version and exit\n"
     "\n"
-    "-D flags in $JVMFLAGS and $SERVER_JVMFLAGS count as they do for ZooKeeper.\n";
+    "-D flags in $JVMFLAGS, $SERVER_JVMFLAGS, $JAVA_TOOL_OPTIONS, $JDK_JAVA_OPTIONS and\n"
+    "$_JAVA_OPTIONS count as they do for ZooKeeper.\n";
 
 static int check(const char *path)
 {
-    struct settings *settings;
+    process_prepare();
+    process_allow_stop();
+    struct settings *settings = NULL;
     struct error error;
     int code = config_load(path, &settings, &error);
+    if (code == 0)
+        code = server_check(settings, &error);
     if (code != 0) {
         log_error("%s", error.text);
+        settings_free(settings);
         return code;
     }
     struct buffer text = {0};

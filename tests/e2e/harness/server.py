@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import socket
+import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -92,21 +93,34 @@ class Server:
             kept = ((key, value) for key, value in self.settings.items() if value is not None)
             self.config.write_text("".join(f"{key}={_text(value)}\n" for key, value in kept))
 
+    def _flags(self) -> list[str]:
+        return [f"-D{key}={_text(value)}" for key, value in self.properties.items()]
+
+    def _environment(self) -> dict[str, str]:
+        return {"JVMFLAGS": "", "SERVER_JVMFLAGS": " ".join(self._flags()), **self.env}
+
     def launch(self) -> Process:
         """Starts the process and does not wait for it to serve."""
         assert self.process is None, f"{self} is already running"
         self.write_config()
-        flags = [f"-D{key}={_text(value)}" for key, value in self.properties.items()]
         if self.is_java():
             main = "org.apache.zookeeper.server.quorum.QuorumPeerMain"
             natives = "-Djava.library.path=/usr/lib/x86_64-linux-gnu/jni"
             stamps = "-Dorg.slf4j.simpleLogger.showDateTime=true"
-            command = java(ZOOKEEPER_CLASSPATH, natives, stamps, *flags, main)
+            command = java(ZOOKEEPER_CLASSPATH, natives, stamps, *self._flags(), main)
         else:
             command = [self.paddockd]
-        env = {"JVMFLAGS": "", "SERVER_JVMFLAGS": " ".join(flags), **self.env}
+        env = self._environment()
         self.process = Process([*self.wrapper, *command, self.config], self.log, env)
         return self.process
+
+    def check(self) -> tuple[int, str]:
+        """The status and output of paddockd --check, run as the server would be."""
+        self.write_config()
+        command = [*self.wrapper, binary("paddockd"), "--check", str(self.config)]
+        env = {**os.environ, **self._environment()}
+        done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=PATIENCE_S)
+        return done.returncode, done.stderr + done.stdout
 
     def start(self) -> "Server":
         self.launch()

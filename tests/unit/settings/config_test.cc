@@ -21,6 +21,10 @@ using namespace std::string_literals;
 #define SERVERS "server.1=a:2888:3888\nserver.2=b:2888:3888\nserver.3=c:2888:3888\n"
 #define PROVIDER "org.apache.zookeeper.server.auth."
 
+/* In the order in which they override each other. */
+const char *const FLAG_VARIABLES[] = {"JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "SERVER_JVMFLAGS",
+                                      "JVMFLAGS", "_JAVA_OPTIONS"};
+
 std::string logged;
 
 /* Each test works in a folder of its own, where data/myid holds 2. */
@@ -34,8 +38,9 @@ protected:
         fs::current_path(folder);
         fs::create_directory("data");
         write("data/myid", "2\n");
-        unsetenv("JVMFLAGS");
-        unsetenv("SERVER_JVMFLAGS");
+        for (const char *name : FLAG_VARIABLES)
+            unsetenv(name);
+        unsetenv("ZOO_DATADIR_AUTOCREATE_DISABLE");
         log_set_sink([](log_level, const char *line) { logged += line + "\n"s; }, LOG_LEVEL_INFO);
     }
 
@@ -175,6 +180,7 @@ TEST_F(Config, AMistakeIsNamedByFileLineAndKey)
         {"admin.forceHttps=true", "admin.forceHttps: needs ssl.quorum.keyStore.location"},
         {"ssl.keyStore.location=k\nsecureClientPort=1", "ssl.keyStore.location: the name does"},
         {"secureClientPort=2181\nssl.keyStore.location=k.pem", "secureClientPort: the client port"},
+        {"admin.serverPort=2181", "admin.serverPort: the client port and the admin port are both"},
         {"enforce.auth.enabled=true", "enforce.auth.enabled: needs enforce.auth.schemes"},
         {"sessionRequireClientSASLAuth=true", "sessionRequireClientSASLAuth: the scheme 'sasl'"},
         {"quorum.auth.serverRequireSasl=true", "quorum.auth.serverRequireSasl: needs"},
@@ -227,6 +233,107 @@ TEST_F(Config, FlagsRankAsInZooKeeper)
     EXPECT_HAS(refusal(STANDALONE), "$JVMFLAGS: zookeeper.maxCnxns: 'many' is not");
     setenv("JVMFLAGS", "-Dpaddock.typo=1", 1);
     EXPECT_HAS(refusal(STANDALONE), "$JVMFLAGS: paddock.typo: Paddock has no such");
+}
+
+TEST_F(Config, FlagsComeFromEveryVariableThatJavaReads)
+{
+    int connections = 0;
+    for (const char *name : FLAG_VARIABLES) {
+        setenv(name, ("-Dzookeeper.maxCnxns=" + std::to_string(++connections)).c_str(), 1);
+        load(STANDALONE);
+        EXPECT_EQ(s->client.max_connections, connections) << name;
+    }
+    EXPECT_TRUE(s->storage.create_directories);
+    setenv("ZOO_DATADIR_AUTOCREATE_DISABLE", "1", 1);
+    setenv("JAVA_TOOL_OPTIONS",
+           "'-Dzookeeper.superUser=a \"b' -Dzookeeper.ensembleAuthName=c\" 'd\"e", 1);
+    load(STANDALONE);
+    EXPECT_FALSE(s->storage.create_directories);
+    EXPECT_STREQ(s->sasl.super_users[0], "a \"b");
+    EXPECT_STREQ(s->auth.ensemble_names, "c 'de");
+}
+
+TEST_F(Config, NoFlagIsDroppedInSilence)
+{
+    setenv("JVMFLAGS",
+           "-Djava.net.preferIPv4Stack=true -Djava.net.preferIPv6Addresses=true "
+           "-Djavax.net.ssl.keyStorePassword=hush -Djdk.tls.disabledAlgorithms=x -Dfile.encoding=x",
+           1);
+    load(STANDALONE);
+    EXPECT_TRUE(s->ipv4_only);
+    EXPECT_EQ(logged, "$JVMFLAGS: java.net.preferIPv6Addresses: has no effect on Paddock\n"
+                      "$JVMFLAGS: javax.net.ssl.keyStorePassword: has no effect on Paddock\n"
+                      "$JVMFLAGS: jdk.tls.disabledAlgorithms: has no effect on Paddock\n");
+
+    setenv("JVMFLAGS", "\"-Dzookeeper.audit.enable=true\"", 1);
+    EXPECT_HAS(refusal(STANDALONE), "$JVMFLAGS: a -D flag is in quotes");
+    setenv("JDK_JAVA_OPTIONS", "@more", 1);
+    EXPECT_HAS(refusal(STANDALONE), "$JDK_JAVA_OPTIONS: @more: a file of options is not read");
+    setenv("JAVA_TOOL_OPTIONS", "-Da='b -Dzookeeper.audit.enable=true", 1);
+    EXPECT_EQ(refusal(STANDALONE), "$JAVA_TOOL_OPTIONS: a quote is not closed");
+}
+
+TEST_F(Config, ASettingLeftInZooKeepersScriptsStopsTheStart)
+{
+    const std::string harmless = "# -Dzookeeper.skipACL=yes\r\n"
+                                 "export CLIENT_JVMFLAGS=\"-Xmx1g\n  -Dzookeeper.ssl.crl=true\"\n"
+                                 "JAVA_OPTS=\"-Dzookeeper.log.dir=/x -Dfile.encoding=x \\\n";
+    for (std::string script : {"java.env", "zookeeper-env.sh", "environment"}) {
+        write(script, harmless + "\" # -Dzookeeper.maxCnxns=1\n");
+        load(STANDALONE);
+        write(script, harmless + "  -Dzookeeper.audit.enable=$AUDIT\"\n");
+        EXPECT_HAS(refusal(STANDALONE),
+                   script + ":5: zookeeper.audit.enable: Paddock does not run");
+        load(STANDALONE "audit.enable=false");
+        write(script, "JAVA_OPTS=-Djute.maxbuffer=9\n");
+        EXPECT_HAS(refusal(STANDALONE), script + ":1: jute.maxbuffer: Paddock does not run");
+        fs::remove(script);
+    }
+    write("environment", "JVMFLAGS=-Djute.maxbuffer=9\n");
+    load(STANDALONE);
+}
+
+TEST_F(Config, MaxBufferInTheFileIsNotZooKeepers)
+{
+    load(LIMITS SERVERS "clientPort=2181\njute.maxbuffer=4194304\n");
+    EXPECT_EQ(s->client.max_frame_bytes, 4194304);
+    EXPECT_EQ(s->zookeeper_limits.max_frame_bytes, 1048575);
+    EXPECT_EQ(s->zookeeper_limits.max_txn_bytes, 2 * 1048575U);
+    EXPECT_HAS(logged, "zoo.cfg:8: jute.maxbuffer: ZooKeeper ignores this line, so while a member "
+                       "is a ZooKeeper the limit stays 1048575, and going back to it will need "
+                       "-Djute.maxbuffer=4194304 on every server");
+
+    setenv("JVMFLAGS", "-Djute.maxbuffer=3000000", 1);
+    load(STANDALONE "jute.maxbuffer=4194304\njute.maxbuffer.extrasize=2000\n");
+    EXPECT_EQ(s->zookeeper_limits.max_frame_bytes, 3000000);
+    EXPECT_EQ(s->zookeeper_limits.max_txn_bytes, 3002000U);
+    EXPECT_EQ(logged, "");
+    load(STANDALONE "readonlymode.enabled=true\npaddock.reactors=1\n");
+    EXPECT_EQ(logged, "zoo.cfg:3: ZooKeeper ignores this line, so going back to it will need "
+                      "-Dreadonlymode.enabled=true\n");
+}
+
+TEST_F(Config, WhoeverVerifiesCertificatesNeedsATrustStore)
+{
+    const std::string keys = LIMITS SERVERS "clientPort=2181\nssl.keyStore.location=k.pem\n"
+                                            "ssl.quorum.keyStore.location=k.pem\n";
+    for (const char *verifies :
+         {"secureClientPort=2281", "client.portUnification=true\nssl.clientAuth=want",
+          "sslQuorum=true\nssl.quorum.clientAuth=none", "portUnification=true",
+          "admin.forceHttps=true\nadmin.needClientAuth=true"}) {
+        unsetenv("JVMFLAGS");
+        EXPECT_HAS(refusal(keys + verifies), "trustStore.location too");
+        ASSERT_EQ(config_inspect("zoo.cfg", &s, &why), 0) << "the store may be named by a flag";
+        setenv("JVMFLAGS", "-Djavax.net.ssl.trustStore=cacerts", 1);
+        load(keys + verifies);
+        EXPECT_HAS(described(), "trustStore.location=cacerts\n");
+    }
+    load(keys + "sslQuorum=true\nssl.quorum.trustStore.location=own.pem");
+    EXPECT_STREQ(s->quorum_tls.trust_store.location, "own.pem");
+
+    setenv("JVMFLAGS", "-Djavax.net.ssl.trustStore=x -Djavax.net.ssl.trustStoreType=PKCS11", 1);
+    EXPECT_HAS(refusal(keys + "sslQuorum=true"), "trustStoreType: only JKS and PKCS12");
+    load(keys + "secureClientPort=2281\nssl.clientAuth=none\nadmin.forceHttps=true");
 }
 
 TEST_F(Config, TheWhitelistAllowsWholeWords)
