@@ -49,6 +49,8 @@ void gateway_destroy(struct gateway *gateway)
     }
     stream_free(&gateway->stream);
     buffer_free(&gateway->touches);
+    buffer_free(&gateway->switched);
+    password_policy_free(&gateway->passwords);
     free(gateway->lanes);
     free(gateway);
 }
@@ -146,6 +148,8 @@ size_t gateway_take_touches(struct gateway *gateway, const struct session_touch 
             continue;
         const struct session_touch *touch = (const struct session_touch *)batch->data;
         for (size_t left = batch->size / sizeof *touch; left > 0; left--, touch++) {
+            if (gateway->switching_count > 0)
+                sessions_heard_from(gateway, *touch);
             if (gateway->local_sessions == NULL ||
                 !session_tracker_touch(gateway->local_sessions, touch->session, touch->timeout_ms,
                                        gateway->now_ms))
@@ -158,9 +162,17 @@ size_t gateway_take_touches(struct gateway *gateway, const struct session_touch 
     return gateway->touches.size / sizeof **touches;
 }
 
+size_t gateway_take_switched(struct gateway *gateway, const int64_t **sessions)
+{
+    size_t count = gateway->switched.size / sizeof **sessions;
+    *sessions = (const int64_t *)gateway->switched.data;
+    gateway->switched.size = 0;
+    return count;
+}
+
 bool gateway_has_work(struct gateway *gateway, bool admitting)
 {
-    if (admitting && gateway->after_upgrade != NULL)
+    if (gateway->switched.size > 0 || (admitting && gateway->after_upgrade != NULL))
         return true;
     admitting = admitting && !stream_is_full(gateway);
     if (admitting && gateway->batch_taken < gateway->batch_count)
@@ -184,6 +196,19 @@ void gateway_report(struct gateway *gateway, const struct report *report)
     if (report->own == NULL &&
         (report->kind != REPORT_APPLIED || report->applied.type == OP_CLOSE_SESSION))
         gateway->concerns_everyone = true;
+}
+
+void gateway_set_passwords(struct gateway *gateway, const struct passwords_in_force *passwords)
+{
+    if (!passwords->policy->secret_form || passwords->policy->tag != gateway->passwords.tag)
+        gateway->switched.size = 0;
+    password_policy_copy(&gateway->passwords, passwords->policy);
+    gateway->sync_updates_passwords = passwords->sync_updates;
+    if (passwords->may_have_zookeeper == gateway->may_have_zookeeper)
+        return;
+    gateway->may_have_zookeeper = passwords->may_have_zookeeper;
+    gateway_report(gateway, &(struct report){.kind = REPORT_LIMITS,
+                                             .limits = {passwords->may_have_zookeeper}});
 }
 
 void gateway_serve(struct gateway *gateway, enum serving_mode mode, struct tree *tree)

@@ -6,6 +6,7 @@
  * gateway_take_touches; the reports below as things happen; gateway_publish. */
 #pragma once
 
+#include "core/session/password_policy.h"
 #include "core/session/submission.h"
 #include "core/txn/apply.h"
 
@@ -18,11 +19,16 @@ void gateway_begin_turn(struct gateway *gateway, int64_t now_ms);
 struct submission *gateway_next(struct gateway *gateway);
 /* Sessions heard from since the last call; valid until the next. Never held back. */
 size_t gateway_take_touches(struct gateway *gateway, const struct session_touch **touches);
+/* Sessions from before the switch to secret passwords whose clients have since shown that they hold
+ * one. Call it after the touches. Valid until the next call of any other function here. */
+size_t gateway_take_switched(struct gateway *gateway, const int64_t **sessions);
 /* Whether to stay awake. `admitting` is whether the caller has room for submissions. */
 bool gateway_has_work(struct gateway *gateway, bool admitting);
 /* When gateway_begin_turn is next needed; INT64_MAX if never. */
 int64_t gateway_next_deadline_ms(const struct gateway *gateway);
 
+/* Copies the policy. Before the first call, passwords are in ZooKeeper's form. */
+void gateway_set_passwords(struct gateway *gateway, const struct passwords_in_force *passwords);
 /* Shares the tree with the reactors at its current view, or with SERVING_NOTHING and NULL takes
  * it away. Any change of mode closes the client connections. Call it again, with the same mode,
  * after a change to the tree that no transaction made. */

@@ -58,6 +58,12 @@ struct gateway {
     struct table holders;                   /* which connection speaks for each session */
     struct session_tracker *local_sessions; /* NULL unless they are enabled */
     struct request *after_upgrade;
+
+    struct password_policy passwords;
+    bool sync_updates_passwords;
+    bool may_have_zookeeper;
+    size_t switching_count; /* holders whose client may not have received its secret password */
+    struct buffer switched; /* int64_t session ids, for gateway_take_switched */
 };
 
 void gateway_report(struct gateway *gateway, const struct report *report);
@@ -67,8 +73,10 @@ void gateway_report(struct gateway *gateway, const struct report *report);
 /* What consensus should get for this request: itself, the upgrade of its session to go before it,
  * or NULL if the gateway has answered it. */
 struct submission *sessions_screen(struct gateway *gateway, struct request *request);
-/* The error to report, which differs if a newer connection has taken the session meanwhile. */
-int32_t sessions_answered(struct gateway *gateway, const struct request *request, int32_t error);
+/* The error to report, which differs if a newer connection has taken the session meanwhile. A
+ * handshake that succeeds is given its password. */
+int32_t sessions_answered(struct gateway *gateway, struct request *request, int32_t error);
+void sessions_heard_from(struct gateway *gateway, struct session_touch touch);
 void sessions_forget(struct gateway *gateway, int64_t session);
 void sessions_reset(struct gateway *gateway);
 void sessions_expire_local(struct gateway *gateway);

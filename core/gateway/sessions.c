@@ -1,11 +1,16 @@
 #include "core/gateway/internal.h"
-#include "core/session/credentials.h"
 
 /* Reactors learn of a resume only when they next catch up, so an old connection can still submit
  * after it. Here, where requests are ordered, only a session's newest connection is heard. */
 struct holder {
     struct table_link by_session;
     uint64_t generation;
+
+    /* For a session from before the switch to secret passwords. Both tags are 0 for none, and mean
+     * nothing once the policy has another. */
+    int32_t switching_tag; /* it was sent its secret password, at `sent_ms` */
+    int32_t switched_tag;  /* its client is known to hold that */
+    int64_t sent_ms;
 };
 
 enum {
@@ -31,7 +36,7 @@ static void give_session(struct gateway *gateway, const struct request *request)
     int64_t session = request->submission.request.session;
     struct holder *holder = find_holder(gateway, session);
     if (holder == NULL) {
-        holder = must_alloc(sizeof *holder);
+        holder = must_zalloc(sizeof *holder);
         table_insert(&gateway->holders, &holder->by_session, hash_number((uint64_t)session));
     } else {
         gateway_report(gateway, &(struct report){.kind = REPORT_SESSION_TAKEN,
@@ -40,11 +45,20 @@ static void give_session(struct gateway *gateway, const struct request *request)
     holder->generation = request->generation;
 }
 
+static void set_switching(struct gateway *gateway, struct holder *holder, int32_t tag)
+{
+    gateway->switching_count -= holder->switching_tag != 0;
+    gateway->switching_count += tag != 0;
+    holder->switching_tag = tag;
+    holder->sent_ms = gateway->now_ms;
+}
+
 void sessions_forget(struct gateway *gateway, int64_t session)
 {
     struct holder *holder = find_holder(gateway, session);
     if (holder == NULL)
         return;
+    set_switching(gateway, holder, 0);
     table_remove(&gateway->holders, &holder->by_session);
     free(holder);
 }
@@ -57,6 +71,7 @@ static void free_holder(struct table_link *link)
 void sessions_reset(struct gateway *gateway)
 {
     table_drain(&gateway->holders, free_holder);
+    gateway->switching_count = 0;
     session_tracker_destroy(gateway->local_sessions);
     gateway->local_sessions = NULL;
     if (gateway->mode == SERVING_NOTHING)
@@ -73,6 +88,77 @@ static bool is_local(const struct gateway *gateway, int64_t session)
 {
     return gateway->local_sessions != NULL &&
            session_tracker_check(gateway->local_sessions, session, THIS_MEMBER) == ZK_OK;
+}
+
+static bool is_present_tag(const struct gateway *gateway, int32_t tag)
+{
+    return gateway->passwords.secret_form && tag == gateway->passwords.tag;
+}
+
+static bool has_switched(const struct gateway *gateway, int64_t session)
+{
+    const struct holder *holder = find_holder(gateway, session);
+    return holder != NULL && is_present_tag(gateway, holder->switched_tag);
+}
+
+static void tell_of_switch(struct gateway *gateway, int64_t session)
+{
+    if (!is_local(gateway, session))
+        buffer_append(&gateway->switched, slice_of(&session, sizeof session));
+}
+
+static void finish_switch(struct gateway *gateway, struct holder *holder, int64_t session)
+{
+    set_switching(gateway, holder, 0);
+    holder->switched_tag = gateway->passwords.tag;
+    tell_of_switch(gateway, session);
+}
+
+/* A request alone proves nothing, since a client may send it before the greeting arrives. But none
+ * waits for a greeting for as long as its session's timeout. */
+void sessions_heard_from(struct gateway *gateway, struct session_touch touch)
+{
+    struct holder *holder = find_holder(gateway, touch.session);
+    if (holder == NULL || holder->switching_tag == 0)
+        return;
+    if (!is_present_tag(gateway, holder->switching_tag))
+        set_switching(gateway, holder, 0);
+    else if (gateway->now_ms - holder->sent_ms > touch.timeout_ms)
+        finish_switch(gateway, holder, touch.session);
+}
+
+static enum password_verdict check_password(const struct gateway *gateway,
+                                            const struct request *request)
+{
+    int64_t session = request->submission.request.session;
+    enum password_verdict verdict =
+        password_policy_check(&gateway->passwords, session, request->body + HANDSHAKE_PASSWORD_AT);
+    return verdict == PASSWORD_IN_ZOOKEEPER_FORM && has_switched(gateway, session)
+               ? PASSWORD_REFUSED
+               : verdict;
+}
+
+/* By the policy of this moment, which the handshake's trip to the leader has brought up to date. */
+static int32_t give_password(struct gateway *gateway, struct request *request)
+{
+    const struct password_policy *policy = &gateway->passwords;
+    int64_t session = request->submission.request.session;
+    bool holds_secret = false;
+    if (request->submission.kind == SUBMIT_RESUME) {
+        enum password_verdict verdict = check_password(gateway, request);
+        if (verdict == PASSWORD_REFUSED)
+            return ZK_SESSION_EXPIRED;
+        holds_secret = verdict == PASSWORD_IN_SECRET_FORM;
+    }
+    if (!holds_secret || !policy->secret_form)
+        password_policy_issue(policy, session, request->body + HANDSHAKE_PASSWORD_AT);
+    if (!policy->secret_form || password_policy_protects(policy, session))
+        return ZK_OK;
+    if (holds_secret)
+        finish_switch(gateway, find_holder(gateway, session), session);
+    else
+        set_switching(gateway, find_holder(gateway, session), policy->tag);
+    return ZK_OK;
 }
 
 static struct submission *answer_here(struct gateway *gateway, struct request *request,
@@ -93,10 +179,12 @@ static struct submission *greet_local(struct gateway *gateway, struct request *r
 static struct submission *screen_new_session(struct gateway *gateway, struct request *request)
 {
     /* The clock starts again with the machine, and may meet an id that is still in use. */
-    while (view_find_session(gateway->tree, tree_view(gateway->tree), gateway->next_session))
+    int64_t session;
+    do {
+        session = password_policy_session_id(&gateway->passwords, gateway->next_session);
         gateway->next_session = session_next_id(gateway->next_session);
-    request->submission.request.session = gateway->next_session;
-    gateway->next_session = session_next_id(gateway->next_session);
+    } while (view_find_session(gateway->tree, tree_view(gateway->tree), session));
+    request->submission.request.session = session;
     give_session(gateway, request);
     return gateway->local_sessions != NULL ? greet_local(gateway, request) : &request->submission;
 }
@@ -111,10 +199,16 @@ static struct submission *screen_resume(struct gateway *gateway, struct request 
                          !view_find_session(gateway->tree, tree_view(gateway->tree), session);
         return answer_here(gateway, request, was_local ? ZK_SESSION_EXPIRED : ZK_CONNECTION_LOSS);
     }
-    give_session(gateway, request);
-    if (!request->password_matches)
+    if (check_password(gateway, request) != PASSWORD_REFUSED) {
+        give_session(gateway, request);
+        return local ? greet_local(gateway, request) : &request->submission;
+    }
+    /* A wrong password leaves the session and its connection alone. */
+    if (local || !gateway->sync_updates_passwords)
         return answer_here(gateway, request, ZK_SESSION_EXPIRED);
-    return local ? greet_local(gateway, request) : &request->submission;
+    /* The refusal is final, and another member may have issued this password by a later policy. */
+    request->submission.kind = SUBMIT_SYNC;
+    return &request->submission;
 }
 
 /* A createSession under the same id, which belongs to no connection. */
@@ -131,6 +225,8 @@ static struct submission *upgrade(struct gateway *gateway, struct request *write
                     .body = slice_of(request->body, sizeof(int32_t))},
     };
     session_tracker_remove(gateway->local_sessions, session);
+    if (has_switched(gateway, session))
+        tell_of_switch(gateway, session);
     gateway->after_upgrade = write;
     return &request->submission;
 }
@@ -161,12 +257,19 @@ struct submission *sessions_screen(struct gateway *gateway, struct request *requ
     return submission;
 }
 
-int32_t sessions_answered(struct gateway *gateway, const struct request *request, int32_t error)
+int32_t sessions_answered(struct gateway *gateway, struct request *request, int32_t error)
 {
     if (request->opcode != OP_CREATE_SESSION)
         return error;
+    /* If the password has turned out right, the client's next attempt succeeds. */
+    if (request->submission.kind == SUBMIT_SYNC)
+        return error == ZK_OK && check_password(gateway, request) == PASSWORD_REFUSED
+                   ? ZK_SESSION_EXPIRED
+                   : ZK_CONNECTION_LOSS;
     if (!holds_its_session(gateway, request))
         return error == ZK_SESSION_EXPIRED ? error : ZK_CONNECTION_LOSS;
+    if (error == ZK_OK)
+        error = give_password(gateway, request);
     if (error != ZK_OK)
         sessions_forget(gateway, request->submission.request.session);
     return error;

@@ -202,10 +202,12 @@ static size_t admit_frame(struct caller *caller, struct slice bytes)
     if (is_first && is_word(bytes.data))
         return admit_word(caller, bytes);
     int32_t length = load_i32(bytes.data);
-    int32_t most = caller->desk->settings->client.max_frame_bytes;
+    int32_t most = caller->desk->max_frame_bytes;
     if (length < 0 || length > most) {
-        log_warn("closing a connection: it announced a frame of %d bytes, and jute.maxbuffer is %d",
-                 length, most);
+        bool suspended = most != caller->desk->settings->client.max_frame_bytes;
+        log_warn(
+            "closing a connection: it announced a frame of %d bytes, and jute.maxbuffer is %d%s",
+            length, most, suspended ? " while a member may be a ZooKeeper" : "");
         caller_close(caller, CALLER_CLOSING);
         return bytes.size;
     }

@@ -1,5 +1,14 @@
 #include "core/serve/internal.h"
 
+static void set_limits(struct desk *desk, bool may_have_zookeeper)
+{
+    const struct settings *s = desk->settings;
+    desk->max_frame_bytes =
+        may_have_zookeeper ? s->zookeeper_limits.max_frame_bytes : s->client.max_frame_bytes;
+    desk->max_txn_bytes =
+        may_have_zookeeper ? s->zookeeper_limits.max_txn_bytes : s->prepare.max_txn_bytes;
+}
+
 void desk_init(struct desk *desk, const struct settings *settings, const struct desk_host *host,
                unsigned index, unsigned desk_count)
 {
@@ -10,6 +19,7 @@ void desk_init(struct desk *desk, const struct settings *settings, const struct 
     desk->index = (uint16_t)index;
     desk->touch_round = 1;
     desk->fair_share = limit > 0 ? (size_t)limit / desk_count : 0;
+    set_limits(desk, false);
     list_init(&desk->attention);
     audience_init(&desk->audience);
     list_init(&desk->starved);
@@ -118,6 +128,8 @@ void desk_report(struct desk *desk, const struct report *report)
         close_superseded(desk, &report->taken);
     else if (report->kind == REPORT_SESSION_MOVED)
         note_moved(desk, &report->moved);
+    else if (report->kind == REPORT_LIMITS)
+        set_limits(desk, report->limits.may_have_zookeeper);
     if (own != NULL)
         queue_complete(own, report);
 }

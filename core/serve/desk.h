@@ -51,6 +51,8 @@ struct desk {
     int64_t zxid;
     int64_t node_count;
     int64_t now_us;
+    int32_t max_frame_bytes; /* these two are the limits in force */
+    size_t max_txn_bytes;
 
     struct list attention; /* callers with output, or that may go on, or that are closing */
     struct list starved;   /* waiting for room among the submissions */

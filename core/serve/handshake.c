@@ -1,7 +1,5 @@
 #include "core/serve/internal.h"
 
-#include "core/session/credentials.h"
-
 #include <inttypes.h>
 
 static int32_t negotiate(const struct session_settings *limits, int32_t timeout_ms)
@@ -39,27 +37,27 @@ void handshake_receive(struct caller *caller, struct slice frame)
 
     caller->stage = CALLER_GREETING;
     caller->timeout_ms = negotiate(&desk->settings->session, timeout_ms);
-    uint8_t body[sizeof(int32_t)];
+    uint8_t body[HANDSHAKE_BODY_BYTES] = {0};
     store_i32(body, caller->timeout_ms);
+    if (password.size == PASSWORD_BYTES)
+        slice_copy(body + HANDSHAKE_PASSWORD_AT, password);
     struct request *request =
         request_enqueue(caller, 0, OP_CREATE_SESSION, slice_of(body, sizeof body), 0);
     request->submission.request.session = session;
     request->submission.request.identities = SLICE_NULL;
-    request->password_matches = session_password_matches(session, password);
+    request->submission.request.body.size = HANDSHAKE_PASSWORD_AT;
     request_submit(request, session == 0 ? SUBMIT_WRITE : SUBMIT_RESUME);
 }
 
-static void put_greeting(struct caller *caller, int32_t timeout_ms, int64_t session)
+static void put_greeting(struct caller *caller, int32_t timeout_ms, int64_t session,
+                         const uint8_t password[PASSWORD_BYTES])
 {
-    uint8_t password[PASSWORD_BYTES] = {0};
-    if (session != 0)
-        session_password(session, password);
     struct buffer *out = &caller->output.own;
     size_t length_at = put_placeholder(out);
     put_i32(out, 0);
     put_i32(out, timeout_ms);
     put_i64(out, session);
-    put_slice(out, slice_of(password, sizeof password));
+    put_slice(out, slice_of(password, PASSWORD_BYTES));
     if (caller->wants_read_only_flag)
         put_bool(out, caller->desk->mode == SERVING_READ_ONLY);
     put_length_at(out, length_at);
@@ -74,7 +72,7 @@ void handshake_complete(const struct request *own, int32_t error)
     if (error != ZK_OK) {
         /* Clients take this greeting as final, so only a certain expiry gets it. */
         if (error == ZK_SESSION_EXPIRED)
-            put_greeting(caller, 0, 0);
+            put_greeting(caller, 0, 0, (uint8_t[PASSWORD_BYTES]){0});
         caller_close(caller, CALLER_CLOSING);
         return;
     }
@@ -86,6 +84,6 @@ void handshake_complete(const struct request *own, int32_t error)
         caller_close(earlier, CALLER_CLOSING);
     table_insert(&desk->sessions, &caller->by_session, hash_number((uint64_t)caller->session));
     desk->local_sessions += caller->local_session;
-    put_greeting(caller, caller->timeout_ms, caller->session);
+    put_greeting(caller, caller->timeout_ms, caller->session, own->body + HANDSHAKE_PASSWORD_AT);
     caller_touch(caller);
 }

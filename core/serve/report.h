@@ -30,10 +30,16 @@ struct request {
     uint16_t desk;
     bool submitted;
     bool creates_ephemeral;
-    bool password_matches; /* SUBMIT_RESUME */
-    bool local_session;    /* set in answer to a handshake */
+    bool local_session; /* set in answer to a handshake */
     size_t body_bytes;
     uint8_t body[];
+};
+
+/* The body of a handshake's request: a createSession's, and then a password. That is the client's
+ * on the way to the gateway, and the one to give it on the way back. */
+enum {
+    HANDSHAKE_PASSWORD_AT = sizeof(int32_t),
+    HANDSHAKE_BODY_BYTES = HANDSHAKE_PASSWORD_AT + PASSWORD_BYTES,
 };
 
 enum report_kind {
@@ -42,6 +48,7 @@ enum report_kind {
     REPORT_SERVE,
     REPORT_SESSION_TAKEN,
     REPORT_SESSION_MOVED,
+    REPORT_LIMITS,
 };
 
 /* The state of the tree that clients are to see from this report on. */
@@ -76,6 +83,11 @@ struct session_moved_report {
     int64_t session;
 };
 
+/* While a member may be a ZooKeeper, requests are held to the settings' `zookeeper_limits`. */
+struct limits_report {
+    bool may_have_zookeeper;
+};
+
 struct report {
     enum report_kind kind;
     int32_t error;
@@ -86,5 +98,6 @@ struct report {
         struct serve_report serve;
         struct session_taken_report taken;
         struct session_moved_report moved;
+        struct limits_report limits;
     };
 };

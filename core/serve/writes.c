@@ -20,8 +20,8 @@ static int32_t check_eagerly(const struct caller *caller, int32_t opcode, struct
     const struct access_policy *policy = &desk->settings->access;
     if (creates || opcode == OP_SET_ACL) {
         struct buffer fixed = {0};
-        int32_t error = acl_fix_up(policy, op.acl, caller_identities(caller),
-                                   desk->settings->prepare.max_txn_bytes, &fixed);
+        int32_t error =
+            acl_fix_up(policy, op.acl, caller_identities(caller), desk->max_txn_bytes, &fixed);
         buffer_free(&fixed);
         if (error == ZK_INVALID_ACL)
             return error;

@@ -1,6 +1,9 @@
 #include "core/session/credentials.h"
 
-#include <openssl/crypto.h>
+#include "core/base/log.h"
+#include "core/wire/writer.h"
+
+#include <openssl/hmac.h>
 
 int64_t session_first_id(int64_t member_id, int64_t clock_ms)
 {
@@ -17,7 +20,7 @@ int64_t session_next_id(int64_t id)
     return id;
 }
 
-void session_password(int64_t id, uint8_t password[PASSWORD_BYTES])
+void session_zookeeper_password(int64_t id, uint8_t password[PASSWORD_BYTES])
 {
     const uint64_t secret = 0xb3415c00U, multiplier = 0x5deece66dU, increment = 11;
     uint64_t state = (uint64_t)id ^ secret ^ multiplier;
@@ -28,10 +31,13 @@ void session_password(int64_t id, uint8_t password[PASSWORD_BYTES])
     }
 }
 
-bool session_password_matches(int64_t id, struct slice password)
+void session_secret_password(const uint8_t secret[SESSION_SECRET_BYTES], int64_t id,
+                             uint8_t password[PASSWORD_BYTES])
 {
-    uint8_t expected[PASSWORD_BYTES];
-    session_password(id, expected);
-    return password.size == sizeof expected &&
-           CRYPTO_memcmp(password.data, expected, sizeof expected) == 0;
+    uint8_t message[sizeof id], digest[EVP_MAX_MD_SIZE];
+    store_i64(message, id);
+    if (HMAC(EVP_sha256(), secret, SESSION_SECRET_BYTES, message, sizeof message, digest, NULL) ==
+        NULL)
+        fatal(EXIT_UNEXPECTED, "stopping, since OpenSSL cannot compute HMAC-SHA-256");
+    memcpy(password, digest, PASSWORD_BYTES);
 }

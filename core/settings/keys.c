@@ -27,6 +27,7 @@
 static const char *const store_types[] = {"", "JKS", "PEM", "PKCS12", NULL};
 static const char *const client_auths[] = {"none", "want", "need", NULL};
 static const char *const compressions[] = {"none", "gz", "snappy", NULL};
+static const char *const password_settings[] = {"auto", "secret", "zookeeper", NULL};
 static const char *const log_levels[] = {"debug", "info", "warn", "error", NULL};
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are string literals and field names. */
@@ -168,6 +169,7 @@ const struct key keys[] = {
     {"paddock.reactors",            KEY_BARE_FLAG, RANGE(reactors, "0", 0, 64)},
     {"paddock.logLevel",            KEY_BARE_FLAG, CHOICE(log_level, "info", log_levels)},
     {"paddock.startDiverged",       KEY_BARE_FLAG, BOOL(storage.start_diverged, false)},
+    {"paddock.sessionPasswords",    KEY_BARE_FLAG, CHOICE(session.passwords, "auto", password_settings)},
     {"paddock.audit.file",          KEY_BARE_FLAG, TEXT(auth.audit_file, NULL)},
 };
 

@@ -8,6 +8,7 @@
 
 #include "core/base/log.h"
 #include "core/membership/membership.h"
+#include "core/session/password_policy.h"
 #include "core/tree/tree.h"
 #include "core/txn/prepare.h"
 
@@ -37,6 +38,7 @@ struct session_settings {
     int32_t max_timeout_ms;
     bool local;           /* localSessionsEnabled; never when standalone */
     bool local_upgrading; /* localSessionsUpgradingEnabled */
+    enum password_setting passwords;
 };
 
 struct quorum_auth_settings {

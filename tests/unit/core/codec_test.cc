@@ -102,8 +102,11 @@ TEST(Path, FollowsTheFullValidation)
 TEST(Credentials, AreDerivedAsZooKeeperDoes)
 {
     std::string known = "\x05\x4c\xc7\x4a\x37\x32\x7d\xb2\x15\xe7\x02\xe2\x0c\x73\xf0\x05";
-    EXPECT_TRUE(session_password_matches(0x0100000000000001, bytes_of(known)));
-    EXPECT_FALSE(session_password_matches(0x0100000000000002, bytes_of(known)));
+    std::string derived(PASSWORD_BYTES, 0);
+    session_zookeeper_password(0x0100000000000001, (uint8_t *)derived.data());
+    EXPECT_EQ(derived, known);
+    session_zookeeper_password(0x0100000000000002, (uint8_t *)derived.data());
+    EXPECT_NE(derived, known);
     EXPECT_EQ(session_first_id(3, 0x7712345678ab), 0x0312345678ab0000);
     EXPECT_EQ(session_next_id(INT64_MAX), INT64_MIN + 1);
 }

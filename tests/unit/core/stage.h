@@ -106,7 +106,12 @@ struct Stage {
     Client &greet(unsigned desk_index, int64_t session = 0)
     {
         std::string password(PASSWORD_BYTES, 0);
-        session_password(session, (uint8_t *)password.data());
+        session_zookeeper_password(session, (uint8_t *)password.data());
+        return greet(desk_index, session, password);
+    }
+
+    Client &greet(unsigned desk_index, int64_t session, const std::string &password)
+    {
         Client &client = connect(desk_index);
         client.input = str(i32(0) + i64(0) + i32(10000) + i64(session) + str(password));
         return client;
