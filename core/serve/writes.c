@@ -7,18 +7,18 @@
 static int32_t check_eagerly(const struct caller *caller, int32_t opcode, struct slice body)
 {
     const struct desk *desk = caller->desk;
-    bool creates = opcode == OP_CREATE || opcode == OP_CREATE2;
-    if (!creates && opcode != OP_DELETE && opcode != OP_SET_DATA && opcode != OP_SET_ACL)
+    const struct opcode_info *info = opcode_info_of(opcode);
+    if (!opcode_has(opcode, CHECKED_EAGERLY))
         return ZK_OK;
     struct reader r = reader_of(body);
     struct write_op op;
     write_op_read(&r, opcode, &op);
-    struct slice path = creates || opcode == OP_DELETE ? path_parent(op.path) : op.path;
+    struct slice path = opcode_changes_parent(opcode) ? path_parent(op.path) : op.path;
     if (slice_is_null(path) || (path.size != op.path.size && path_is_special(op.path)))
         return ZK_OK;
 
     const struct access_policy *policy = &desk->settings->access;
-    if (creates || opcode == OP_SET_ACL) {
+    if ((info->request & FIELD_ACL) != 0) {
         struct buffer fixed = {0};
         int32_t error =
             acl_fix_up(policy, op.acl, caller_identities(caller), desk->max_txn_bytes, &fixed);
@@ -26,14 +26,10 @@ static int32_t check_eagerly(const struct caller *caller, int32_t opcode, struct
         if (error == ZK_INVALID_ACL)
             return error;
     }
-    int32_t perms = creates                 ? PERM_CREATE
-                    : opcode == OP_DELETE   ? PERM_DELETE
-                    : opcode == OP_SET_DATA ? PERM_WRITE
-                                            : PERM_ADMIN;
     const struct node *node = view_find(desk->tree, desk->view, path);
     bool granted =
-        node == NULL || access_granted(policy, version_acl(view_version(node, desk->view)), perms,
-                                       caller_identities(caller));
+        node == NULL || access_granted(policy, version_acl(view_version(node, desk->view)),
+                                       info->permission, caller_identities(caller));
     return granted ? ZK_OK : ZK_NO_AUTH;
 }
 
@@ -71,15 +67,21 @@ void write_admit(struct caller *caller, int32_t xid, int32_t opcode, struct slic
 }
 
 /* The form follows the request: a ZooKeeper 3.8 leader logs a multi's create2 as a create. */
-static void put_result(struct buffer *out, int32_t opcode, const struct op_outcome *op)
+static void put_result(const struct desk *desk, struct buffer *out, int32_t opcode,
+                       const struct op_outcome *op)
 {
-    if (opcode_creates(opcode))
+    unsigned fields = opcode_info_of(opcode)->reply;
+    if ((fields & FIELD_PATH) != 0)
         put_slice(out, op->path);
-    if (opcode != OP_CREATE && opcode != OP_DELETE && opcode != OP_CHECK)
+    if ((fields & FIELD_MEMBERSHIP) != 0) {
+        const struct node *config = view_find(desk->tree, desk->view, slice_text(CONFIG_PATH));
+        put_slice(out, version_data(view_version(config, desk->view)));
+    }
+    if ((fields & FIELD_STAT) != 0)
         put_stat(out, &op->stat);
 }
 
-static void put_multi_results(struct buffer *out, struct slice body,
+static void put_multi_results(const struct desk *desk, struct buffer *out, struct slice body,
                               const struct applied_report *report)
 {
     struct reader r = reader_of(body);
@@ -90,9 +92,9 @@ static void put_multi_results(struct buffer *out, struct slice body,
             put_multi_error(out, op->error);
             continue;
         }
-        bool has_stat = opcode_creates(asked.type) && asked.type != OP_CREATE;
-        put_multi_header(out, has_stat ? OP_CREATE2 : asked.type, ZK_OK);
-        put_result(out, asked.type, op);
+        bool as_create2 = opcode_info_of(asked.type)->reply == (FIELD_PATH | FIELD_STAT);
+        put_multi_header(out, as_create2 ? OP_CREATE2 : asked.type, ZK_OK);
+        put_result(desk, out, asked.type, op);
     }
     put_multi_end(out);
 }
@@ -100,18 +102,13 @@ static void put_multi_results(struct buffer *out, struct slice body,
 static void put_success(struct buffer *out, const struct request *own, const struct report *report)
 {
     const struct desk *desk = own->caller->desk;
-    if (own->opcode == OP_MULTI) {
-        put_multi_results(out, request_body(own), &report->applied);
+    if (opcode_info_of(own->opcode)->reply == FIELD_PARTS) {
+        put_multi_results(desk, out, request_body(own), &report->applied);
     } else if (own->opcode == OP_SYNC) {
         struct reader r = reader_of(request_body(own));
         put_slice(out, reader_slice(&r));
-    } else if (report->kind == REPORT_APPLIED && report->applied.op_count > 0 &&
-               own->opcode != OP_CLOSE_SESSION) {
-        if (own->opcode == OP_RECONFIG) {
-            const struct node *config = view_find(desk->tree, desk->view, slice_text(CONFIG_PATH));
-            put_slice(out, version_data(view_version(config, desk->view)));
-        }
-        put_result(out, own->opcode, &report->applied.ops[0]);
+    } else if (report->kind == REPORT_APPLIED && report->applied.op_count > 0) {
+        put_result(desk, out, own->opcode, &report->applied.ops[0]);
     }
 }
 

@@ -135,18 +135,6 @@ static void record(struct audit_log *audit, struct event event)
     buffer_free(&line);
 }
 
-/* NULL for what is not audited. */
-static const char *operation_name(int32_t opcode)
-{
-    static const char *const names[] = {
-        [OP_DELETE] = "delete",  [OP_DELETE_CONTAINER] = "delete", [OP_SET_DATA] = "setData",
-        [OP_SET_ACL] = "setAcl", [OP_MULTI] = "multiOperation",    [OP_RECONFIG] = "reconfig",
-    };
-    if (opcode_creates(opcode))
-        return "create";
-    return (uint32_t)opcode < ARRAY_COUNT(names) ? names[opcode] : NULL;
-}
-
 /* A sequential node has its name only in the outcome. */
 static void record_op(struct audit_log *audit, struct event event,
                       const struct txn_outcome *outcome, size_t index)
@@ -166,19 +154,18 @@ void audit_write(struct audit_log *audit, const struct write_request *request,
     struct event event = {
         .request = request,
         .session = request->session,
-        .operation = operation_name(request->opcode),
+        .operation = opcode_info_of(request->opcode)->audit_name,
         .result = succeeded ? "success" : "failure",
     };
     struct reader body = reader_of(request->body);
     if (request->opcode == OP_MULTI && succeeded) {
         for (size_t i = 0; multi_read_op(&body, &event.op); i++) {
-            event.operation = operation_name(event.op.type);
+            event.operation = opcode_info_of(event.op.type)->audit_name;
             record_op(audit, event, outcome, i);
         }
         return;
     }
-    if (request->opcode != OP_MULTI && request->opcode != OP_RECONFIG)
-        write_op_read(&body, request->opcode, &event.op);
+    write_op_read(&body, request->opcode, &event.op);
     record_op(audit, event, succeeded ? outcome : NULL, 0);
 }
 
