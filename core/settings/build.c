@@ -100,12 +100,26 @@ static void report_unknown(const struct property *p, const char *name)
         property_warn(p, "unknown key, ignored");
 }
 
+/* Java takes these as part of the value, which is rarely what was meant. */
+static void warn_of_odd_text(const struct property *p, const char *name)
+{
+    const struct key *key = key_find(name);
+    bool is_text =
+        key != NULL ? key->type == KEY_TEXT : fnmatch("superUser?(.*)", name, FNM_EXTMATCH) == 0;
+    if (!is_text || p->value[0] == 0 || key_is_secret(slice_text(name)))
+        return;
+    if (strchr("\"'~$", p->value[0]) != NULL || fnmatch("*[ \t]#*", p->value, 0) == 0)
+        property_warn(p, "quotes, comments and variables are not special: the value is %s",
+                      p->value);
+}
+
 static int check_entry(const struct property *p, const char *name, bool flag, struct error *error)
 {
     const struct rule *rule = rule_find(name);
     if (rule != NULL && fnmatch(rule->accepted, p->value, FNM_EXTMATCH | FNM_CASEFOLD) != 0)
         return property_error(p, error, "%s", rule->otherwise);
 
+    warn_of_odd_text(p, name);
     const struct key *key = key_find(name);
     if (key != NULL && flag && key->place == KEY_IN_FILE)
         property_warn(p, "ignored; it works only in zoo.cfg");
@@ -240,15 +254,6 @@ static int check_timeouts(const struct settings *s, const struct settings_source
     return 0;
 }
 
-/* Java takes these as part of the name, which is rarely what was meant. */
-static void warn_of_odd_folder(const struct settings_sources *from, const char *name)
-{
-    const struct property *p = properties_find(&from->file, name);
-    if (p != NULL && (strchr("\"'~$", p->value[0]) != NULL || strstr(p->value, " #") != NULL))
-        property_warn(p, "quotes, comments and variables are not special: the folder is named %s",
-                      p->value);
-}
-
 int settings_apply_keys(struct settings *s, const struct settings_sources *from,
                         struct error *error)
 {
@@ -272,8 +277,6 @@ int settings_apply_keys(struct settings *s, const struct settings_sources *from,
 
     if (s->storage.data_dir == NULL)
         return error_set(error, "%s: dataDir is not set", from->origin);
-    warn_of_odd_folder(from, "dataDir");
-    warn_of_odd_folder(from, "dataLogDir");
     if (check_listener(from, &s->client.plain, "clientPortAddress", "clientPort", error) < 0 ||
         check_listener(from, &s->client.secure, "secureClientPortAddress", "secureClientPort",
                        error) < 0 ||

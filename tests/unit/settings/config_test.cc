@@ -213,6 +213,15 @@ TEST_F(Config, WhatZooKeeperLetsPassIsLoggedAndPasses)
     EXPECT_EQ(std::count(logged.begin(), logged.end(), '\n'), 6) << logged;
 }
 
+TEST_F(Config, ACommentOrQuotesInsideATextValueAreReported)
+{
+    load(STANDALONE "4lw.commands.whitelist=mntr\t# for alerts\nsuperUser.1=\"al\"\n"
+                    "ssl.keyStore.password=\"hush #\nensembleAuthName=a#b\n");
+    EXPECT_HAS(logged, "zoo.cfg:3: 4lw.commands.whitelist: quotes, comments and variables are not");
+    EXPECT_HAS(logged, "not special: the value is \"al\"\n");
+    EXPECT_EQ(std::count(logged.begin(), logged.end(), '\n'), 2) << logged;
+}
+
 TEST_F(Config, FlagsRankAsInZooKeeper)
 {
     setenv("SERVER_JVMFLAGS", "-Xmx1g -Dzookeeper.maxCnxns=1\t-Dzookeeper.snapCount=7 -D", 1);
