@@ -40,8 +40,10 @@ void statistics_count_access(struct desk_statistics *s, struct slice path, size_
         s->since_sample = 0;
     }
     struct namespace_traffic *space = path.size > 1 ? find_namespace(s, slice_from(path, 1)) : NULL;
-    if (space == NULL)
+    if (space == NULL) {
+        s->outside_namespaces += path.size > 1;
         return;
+    }
     int64_t bytes = (int64_t)(path.size + data_bytes);
     if (is_write)
         summary_add(&space->written_bytes, bytes, 1);

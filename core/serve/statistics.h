@@ -38,6 +38,7 @@ struct desk_statistics {
     struct histogram read_latency_us;
     struct histogram write_latency_us;
 
+    int64_t outside_namespaces; /* requests under a child of the root that has no entry below */
     size_t namespace_count;
     size_t last_namespace;
     struct namespace_traffic namespaces[MOST_NAMESPACES];

@@ -83,6 +83,8 @@ static void list_clients(const struct listing *l, const struct server_report *r)
     counter(l, "paddock_reads_total", c->desk.reads, "Reads and pings answered.");
     counter(l, "paddock_writes_total", c->desk.writes, "Writes answered.");
     counter(l, "paddock_watch_events_total", c->desk.events_sent, "Watch events sent.");
+    counter(l, "paddock_namespace_omitted_total", c->desk.outside_namespaces,
+            "Requests under a child of the root that the per-namespace figures leave out.");
     counter(l, "paddock_slow_readers_closed_total", c->desk.slow_readers_closed,
             "Connections closed because they did not read their replies.");
     gauge(l, "paddock_connected_sessions", c->sessions, "Sessions connected to this member.");

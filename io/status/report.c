@@ -118,7 +118,8 @@ static void copy_replica(void *context, const struct replica_report *replica)
     report->disk = replica->disk;
 }
 
-static void add_namespace(struct server_report *report, const struct namespace_traffic *traffic)
+/* Returns its index in the report. */
+static size_t add_namespace(struct server_report *report, const struct namespace_traffic *traffic)
 {
     struct slice name = slice_of(traffic->name, traffic->name_bytes);
     for (size_t i = 0; i < report->namespace_count; i++) {
@@ -126,10 +127,25 @@ static void add_namespace(struct server_report *report, const struct namespace_t
         if (slice_equal(name, slice_of(known->name, known->name_bytes))) {
             summary_merge(&known->read_bytes, &traffic->read_bytes);
             summary_merge(&known->written_bytes, &traffic->written_bytes);
-            return;
+            return i;
         }
     }
-    report->namespaces[report->namespace_count++] = *traffic;
+    report->namespaces[report->namespace_count] = *traffic;
+    return report->namespace_count++;
+}
+
+/* A reactor whose table overflowed may have missed reads of any namespace that it lacks, and a
+ * partial sum would pass for the whole. `listed_by` says how many of those reactors have each one.
+ * Writes are all counted by one reactor. */
+static void drop_partial_reads(struct server_report *report, const unsigned *listed_by,
+                               unsigned overflowed)
+{
+    for (size_t i = 0; i < report->namespace_count; i++) {
+        if (listed_by[i] == overflowed)
+            continue;
+        report->clients.desk.outside_namespaces += report->namespaces[i].read_bytes.count;
+        report->namespaces[i].read_bytes = (struct summary){0};
+    }
 }
 
 static void add_reactor(struct reactor_figures *sum, const struct reactor_figures *one)
@@ -151,6 +167,7 @@ static void add_reactor(struct reactor_figures *sum, const struct reactor_figure
     sum->desk.reads += one->desk.reads;
     sum->desk.writes += one->desk.writes;
     sum->desk.events_sent += one->desk.events_sent;
+    sum->desk.outside_namespaces += one->desk.outside_namespaces;
     sum->desk.auth_failures += one->desk.auth_failures;
     sum->desk.slow_readers_closed += one->desk.slow_readers_closed;
     histogram_merge(&sum->desk.read_latency_us, &one->desk.read_latency_us);
@@ -162,14 +179,21 @@ static void collect_reactors(struct server_report *report, struct front *front)
     unsigned count = report->reactor_count = front_reactor_count(front);
     report->reactors = must_alloc(count * sizeof *report->reactors);
     report->namespaces = must_alloc(sizeof *report->namespaces * MOST_NAMESPACES * count);
+    unsigned *listed_by = must_zalloc(sizeof *listed_by * MOST_NAMESPACES * count);
+    unsigned overflowed = 0;
     struct reactor_figures *one = must_alloc(sizeof *one);
     for (unsigned i = 0; i < count; i++) {
         front_figures(front, i, one);
         add_reactor(&report->clients, one);
         report->reactors[i] = (struct reactor_load){one->connections, one->turns, one->cpu_us};
+        bool overflows =
+            one->desk.namespace_count == MOST_NAMESPACES && one->desk.outside_namespaces > 0;
+        overflowed += overflows;
         for (size_t n = 0; n < one->desk.namespace_count; n++)
-            add_namespace(report, &one->desk.namespaces[n]);
+            listed_by[add_namespace(report, &one->desk.namespaces[n])] += overflows;
     }
+    drop_partial_reads(report, listed_by, overflowed);
+    free(listed_by);
     free(one);
     summary_merge(&report->latency_us, &report->clients.desk.read_latency_us.summary);
     summary_merge(&report->latency_us, &report->clients.desk.write_latency_us.summary);

@@ -127,6 +127,22 @@ def test_a_name_cannot_forge_a_line(server, client):
     assert server.metrics()["cnt_two_words_write_per_namespace"] == "1"
 
 
+def test_a_namespaces_figure_is_whole_or_absent(server):
+    names = [f"n{i}" for i in range(100)]
+    clients = [server.connect() for _ in range(3)]
+    clients[0].run_all(op.create(f"/{name}") for name in names)
+    for i, client in enumerate(clients):
+        client.run_all(op.get_data(f"/{name}") for name in names[10 * i:] + names[:10 * i])
+    figures = server.metrics()
+    reads, writes = (
+        [int(figures[key]) for n in names if (key := f"cnt_{n}_{kind}_per_namespace") in figures]
+        for kind in ("read", "write")
+    )
+    assert set(reads) == {3} and set(writes) == {1}
+    (omitted,) = (value for key, value in figures.items() if "namespace_omitted" in key)
+    assert sum(reads) + sum(writes) + int(omitted) == 400
+
+
 def test_an_ensemble_is_shown_truly(lab):
     ensemble = lab.ensemble(4, observers=1)
     leader, followers, observer = ensemble.leader(), ensemble.followers(), ensemble.servers[3]
