@@ -149,9 +149,10 @@ int file_read(struct fs *fs, const char *path, int64_t offset, size_t bytes, str
     return check_call(count, "read", path, error);
 }
 
-int file_write(struct fs *fs, const char *path, struct slice content, struct error *error)
+static int create_file(struct fs *fs, const char *path, enum fs_mode mode, struct slice content,
+                       struct error *error)
 {
-    int fd = fs->open(fs, path, FS_CREATE);
+    int fd = fs->open(fs, path, mode);
     if (fd < 0)
         return check_call(fd, "create", path, error);
     int result = write_fully(fs, fd, content, 0);
@@ -159,6 +160,16 @@ int file_write(struct fs *fs, const char *path, struct slice content, struct err
         result = fs->sync(fs, fd);
     fs->close(fs, fd);
     return check_call(result, "write", path, error);
+}
+
+int file_write(struct fs *fs, const char *path, struct slice content, struct error *error)
+{
+    return create_file(fs, path, FS_CREATE, content, error);
+}
+
+int file_write_private(struct fs *fs, const char *path, struct slice content, struct error *error)
+{
+    return create_file(fs, path, FS_CREATE_PRIVATE, content, error);
 }
 
 int file_sync(struct fs *fs, const char *path, struct error *error)

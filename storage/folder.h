@@ -67,8 +67,9 @@ int write_fully(struct fs *fs, int fd, struct slice bytes, int64_t offset);
 /* Appends up to `bytes` of the file to `out`. */
 int file_read(struct fs *fs, const char *path, int64_t offset, size_t bytes, struct buffer *out,
               struct error *error);
-/* Creates and syncs the file, but not its name. */
+/* These two create and sync the file, but not its name. */
 int file_write(struct fs *fs, const char *path, struct slice content, struct error *error);
+int file_write_private(struct fs *fs, const char *path, struct slice content, struct error *error);
 int file_sync(struct fs *fs, const char *path, struct error *error);
 /* A file that is already gone is no failure. */
 int file_remove(struct fs *fs, const char *path, struct error *error);

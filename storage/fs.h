@@ -15,11 +15,12 @@ enum {
 
 enum fs_mode {
     FS_READ,
-    FS_READ_DIRECT,   /* whole, aligned blocks, which may bypass the page cache */
-    FS_READ_SETTLED,  /* first waits out writes that a killed process left in flight */
-    FS_UPDATE,        /* reads and writes a file that exists */
-    FS_CREATE,        /* makes a file, or empties it */
-    FS_CREATE_DIRECT, /* the same for whole, aligned blocks, which may bypass the page cache */
+    FS_READ_DIRECT,    /* whole, aligned blocks, which may bypass the page cache */
+    FS_READ_SETTLED,   /* first waits out writes that a killed process left in flight */
+    FS_UPDATE,         /* reads and writes a file that exists */
+    FS_CREATE,         /* makes a file, or empties it */
+    FS_CREATE_PRIVATE, /* the same, and a new file is for its owner alone */
+    FS_CREATE_DIRECT, /* as FS_CREATE, for whole, aligned blocks, which may bypass the page cache */
 };
 
 struct fs_status {

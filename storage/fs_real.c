@@ -41,6 +41,11 @@ static int open_new(const char *path, int direct)
     return fd;
 }
 
+static int open_private(const char *path)
+{
+    return or_errno(TEMP_FAILURE_RETRY(open(path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)));
+}
+
 static int open_settled(const char *path)
 {
     int fd = open_plain(path, O_RDONLY);
@@ -68,6 +73,8 @@ static int real_open(struct fs *fs, const char *path, enum fs_mode mode)
         return open_plain(path, O_RDWR);
     case FS_CREATE:
         return open_new(path, 0);
+    case FS_CREATE_PRIVATE:
+        return open_private(path);
     case FS_CREATE_DIRECT:
         return open_new(path, O_DIRECT);
     }

@@ -12,6 +12,11 @@ struct preparer *preparer_create(struct tree *tree, const struct prepare_options
     return p;
 }
 
+void preparer_set_max_txn_bytes(struct preparer *p, size_t max_txn_bytes)
+{
+    p->options.max_txn_bytes = max_txn_bytes;
+}
+
 void preparer_destroy(struct preparer *p)
 {
     if (p == NULL)

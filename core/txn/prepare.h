@@ -33,6 +33,8 @@ struct prepare_context {
 
 struct preparer *preparer_create(struct tree *tree, const struct prepare_options *options);
 void preparer_destroy(struct preparer *p);
+/* Replaces the option of that name. */
+void preparer_set_max_txn_bytes(struct preparer *p, size_t max_txn_bytes);
 /* Call after each tree_apply. */
 void preparer_applied(struct preparer *p, int64_t zxid);
 

@@ -83,7 +83,8 @@ static int disk_open(struct fs *fs, const char *path, enum fs_mode mode)
     struct faulty_disk *disk = disk_of(fs);
     struct verdict verdict = begin_call(disk);
     struct inode *inode = names_find(&disk->names, slice_text(path));
-    if (verdict.proceeds && (mode == FS_CREATE || mode == FS_CREATE_DIRECT)) {
+    if (verdict.proceeds &&
+        (mode == FS_CREATE || mode == FS_CREATE_PRIVATE || mode == FS_CREATE_DIRECT)) {
         if (inode != NULL)
             disk_file_resize(&inode->file, 0);
         else
