@@ -12,7 +12,7 @@
 struct admin {
     struct console console;
     struct dashboard *dashboard;
-    struct quantile_window window; /* LANE_MONITORS' */
+    struct quantile_window window; /* QUEUE_MONITORS' */
     struct tls_settings tls_settings;
     struct tls_context *tls;
     struct http_server *server;
@@ -85,22 +85,22 @@ static struct http_route route_metrics(void *context, const struct http_exchange
 {
     (void)context;
     if (is_get_of(exchange, "/metrics"))
-        return (struct http_route){LANE_MONITORS, serve_metrics};
-    return (struct http_route){LANE_QUICK, serve_refusal};
+        return (struct http_route){QUEUE_MONITORS, serve_metrics};
+    return (struct http_route){QUEUE_QUICK, serve_refusal};
 }
 
 static struct http_route route_admin(void *context, const struct http_exchange *exchange)
 {
     if (is_get_of(exchange, "/healthz"))
-        return (struct http_route){LANE_QUICK, serve_health};
+        return (struct http_route){QUEUE_QUICK, serve_health};
     if (is_get_of(exchange, "/readyz"))
-        return (struct http_route){LANE_QUICK, serve_readiness};
-    enum http_lane lane = LANE_QUICK;
-    if (!exchange->is_post && dashboard_serves(exchange->path, &lane))
-        return (struct http_route){lane, serve_dashboard};
+        return (struct http_route){QUEUE_QUICK, serve_readiness};
+    enum request_queue queue = QUEUE_QUICK;
+    if (!exchange->is_post && dashboard_serves(exchange->path, &queue))
+        return (struct http_route){queue, serve_dashboard};
     const char *name = command_name(context, exchange->path);
     if (name != NULL && !is_get_of(exchange, "/metrics"))
-        return (struct http_route){command_lane(name), serve_command};
+        return (struct http_route){command_queue(name), serve_command};
     return route_metrics(context, exchange);
 }
 
@@ -118,46 +118,46 @@ static int open_tls(struct admin *admin, const struct settings *s, struct error 
     return admin->tls != NULL ? 0 : -1;
 }
 
-struct sites {
-    struct http_site list[2];
+struct ports {
+    struct http_port list[2];
     size_t count;
 };
 
 /* False if the server must not start. */
-static bool add_site(struct sites *sites, struct http_site site, const char *purpose,
+static bool add_port(struct ports *ports, struct http_port port, const char *purpose,
                      struct listen_address address, struct error *error)
 {
     union address bound;
-    site.listener = listen_on(address.host, (uint16_t)address.port,
-                              (struct listen_options){.purpose = purpose}, &bound, error);
-    if (site.listener >= 0) {
+    port.fd = listen_on(address.host, (uint16_t)address.port,
+                        (struct listen_options){.purpose = purpose}, &bound, error);
+    if (port.fd >= 0) {
         log_info("the %s port is %s", purpose, address_text(&bound).text);
-        sites->list[sites->count++] = site;
+        ports->list[ports->count++] = port;
         return true;
     }
-    if (((struct admin *)site.context)->console.subject->settings->standalone)
+    if (((struct admin *)port.context)->console.subject->settings->standalone)
         return false;
     log_warn("going on without the %s port: %s", purpose, error->text);
     return true;
 }
 
 /* Returns 0 or the exit code. */
-static int open_sites(struct admin *admin, struct sites *sites, struct error *error)
+static int open_ports(struct admin *admin, struct ports *ports, struct error *error)
 {
     const struct settings *s = admin->console.subject->settings;
     if (open_tls(admin, s, error) < 0)
         return EXIT_BAD_CONFIG;
-    const struct http_site main = {.tls = admin->tls,
+    const struct http_port main = {.tls = admin->tls,
                                    .tls_only = s->admin.force_https,
                                    .route = route_admin,
                                    .may_upload = may_upload,
                                    .context = admin};
-    const struct http_site metrics = {.route = route_metrics, .context = admin};
-    if ((!s->admin.enabled || add_site(sites, main, "admin", s->admin.address, error)) &&
-        (!s->metrics.prometheus || add_site(sites, metrics, "metrics", s->metrics.address, error)))
+    const struct http_port metrics = {.route = route_metrics, .context = admin};
+    if ((!s->admin.enabled || add_port(ports, main, "admin", s->admin.address, error)) &&
+        (!s->metrics.prometheus || add_port(ports, metrics, "metrics", s->metrics.address, error)))
         return 0;
-    while (sites->count > 0)
-        close(sites->list[--sites->count].listener);
+    while (ports->count > 0)
+        close(ports->list[--ports->count].fd);
     return EXIT_ADMIN_PORT;
 }
 
@@ -166,15 +166,15 @@ int admin_start(struct subject *subject, const struct authenticator *authenticat
 {
     struct admin *admin = must_zalloc(sizeof *admin);
     admin->console = (struct console){.subject = subject, .authenticator = authenticator};
-    struct sites sites = {0};
-    int code = open_sites(admin, &sites, error);
-    if (sites.count == 0) {
+    struct ports ports = {0};
+    int code = open_ports(admin, &ports, error);
+    if (ports.count == 0) {
         admin_stop(admin);
         *out = NULL;
         return code;
     }
     admin->dashboard = dashboard_create(subject);
-    admin->server = http_start(sites.list, sites.count, subject->settings->admin.idle_timeout_ms);
+    admin->server = http_start(ports.list, ports.count, subject->settings->admin.idle_timeout_ms);
     *out = admin;
     return 0;
 }

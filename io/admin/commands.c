@@ -166,41 +166,41 @@ enum {
 
 struct command {
     const char *names[MOST_NAMES];
-    enum http_lane lane; /* LANE_MONITORS gets the host figures */
+    enum request_queue queue; /* QUEUE_MONITORS gets the host figures */
     unsigned flags;
     void (*run)(struct command_call *call);
 };
 
 static const struct command commands[] = {
-    {{"configuration", "conf", "config"}, LANE_QUICK, 0, command_configuration},
-    {{"connection_stat_reset", "crst"}, LANE_LISTS, 0, command_connection_stat_reset},
-    {{"connections", "cons"}, LANE_LISTS, 0, command_connections},
-    {{"dirs"}, LANE_MONITORS, 0, command_dirs},
-    {{"dump"}, LANE_LISTS, 0, command_dump},
-    {{"environment", "env", "envi"}, LANE_QUICK, EVEN_UNSERVING, command_environment},
-    {{"get_trace_mask", "gtmk"}, LANE_QUICK, EVEN_UNSERVING, command_get_trace_mask},
-    {{"hash"}, LANE_QUICK, 0, command_hash},
-    {{"initial_configuration", "icfg"}, LANE_QUICK, 0, command_initial_configuration},
-    {{"is_read_only", "isro"}, LANE_QUICK, 0, command_is_read_only},
-    {{"last_snapshot", "lsnp"}, LANE_QUICK, 0, command_last_snapshot},
-    {{"leader", "lead"}, LANE_QUICK, 0, command_leader},
-    {{"monitor", "mntr"}, LANE_MONITORS, 0, command_monitor},
+    {{"configuration", "conf", "config"}, QUEUE_QUICK, 0, command_configuration},
+    {{"connection_stat_reset", "crst"}, QUEUE_LISTS, 0, command_connection_stat_reset},
+    {{"connections", "cons"}, QUEUE_LISTS, 0, command_connections},
+    {{"dirs"}, QUEUE_MONITORS, 0, command_dirs},
+    {{"dump"}, QUEUE_LISTS, 0, command_dump},
+    {{"environment", "env", "envi"}, QUEUE_QUICK, EVEN_UNSERVING, command_environment},
+    {{"get_trace_mask", "gtmk"}, QUEUE_QUICK, EVEN_UNSERVING, command_get_trace_mask},
+    {{"hash"}, QUEUE_QUICK, 0, command_hash},
+    {{"initial_configuration", "icfg"}, QUEUE_QUICK, 0, command_initial_configuration},
+    {{"is_read_only", "isro"}, QUEUE_QUICK, 0, command_is_read_only},
+    {{"last_snapshot", "lsnp"}, QUEUE_QUICK, 0, command_last_snapshot},
+    {{"leader", "lead"}, QUEUE_QUICK, 0, command_leader},
+    {{"monitor", "mntr"}, QUEUE_MONITORS, 0, command_monitor},
     /* Nothing that `observers` shows accumulates. */
-    {{"observer_connection_stat_reset", "orst"}, LANE_QUICK, 0, command_nothing},
-    {{"observers", "obsr"}, LANE_QUICK, 0, command_observers},
-    {{"restore", "rest"}, LANE_TRANSFERS, BY_POST, command_restore},
-    {{"ruok"}, LANE_QUICK, 0, command_nothing},
-    {{"server_stats", "srvr"}, LANE_MONITORS, 0, command_server_stats},
-    {{"set_trace_mask", "stmk"}, LANE_QUICK, EVEN_UNSERVING, command_set_trace_mask},
-    {{"snapshot", "snap"}, LANE_TRANSFERS, 0, command_snapshot},
-    {{"stat_reset", "srst"}, LANE_QUICK, 0, command_stat_reset},
-    {{"stats", "stat"}, LANE_MONITORS, 0, command_stats},
-    {{"system_properties", "sysp"}, LANE_QUICK, EVEN_UNSERVING, command_system_properties},
-    {{"voting_view"}, LANE_QUICK, 0, command_voting_view},
-    {{"watch_summary", "wchs"}, LANE_LISTS, 0, command_watch_summary},
-    {{"watches", "wchc"}, LANE_LISTS, 0, command_watches},
-    {{"watches_by_path", "wchp"}, LANE_LISTS, 0, command_watches_by_path},
-    {{"zabstate"}, LANE_QUICK, EVEN_UNSERVING, command_zabstate},
+    {{"observer_connection_stat_reset", "orst"}, QUEUE_QUICK, 0, command_nothing},
+    {{"observers", "obsr"}, QUEUE_QUICK, 0, command_observers},
+    {{"restore", "rest"}, QUEUE_TRANSFERS, BY_POST, command_restore},
+    {{"ruok"}, QUEUE_QUICK, 0, command_nothing},
+    {{"server_stats", "srvr"}, QUEUE_MONITORS, 0, command_server_stats},
+    {{"set_trace_mask", "stmk"}, QUEUE_QUICK, EVEN_UNSERVING, command_set_trace_mask},
+    {{"snapshot", "snap"}, QUEUE_TRANSFERS, 0, command_snapshot},
+    {{"stat_reset", "srst"}, QUEUE_QUICK, 0, command_stat_reset},
+    {{"stats", "stat"}, QUEUE_MONITORS, 0, command_stats},
+    {{"system_properties", "sysp"}, QUEUE_QUICK, EVEN_UNSERVING, command_system_properties},
+    {{"voting_view"}, QUEUE_QUICK, 0, command_voting_view},
+    {{"watch_summary", "wchs"}, QUEUE_LISTS, 0, command_watch_summary},
+    {{"watches", "wchc"}, QUEUE_LISTS, 0, command_watches},
+    {{"watches_by_path", "wchp"}, QUEUE_LISTS, 0, command_watches_by_path},
+    {{"zabstate"}, QUEUE_QUICK, EVEN_UNSERVING, command_zabstate},
 };
 
 static const struct command *find_command(const char *name)
@@ -214,10 +214,10 @@ static const struct command *find_command(const char *name)
     return NULL;
 }
 
-enum http_lane command_lane(const char *name)
+enum request_queue command_queue(const char *name)
 {
     const struct command *command = find_command(name);
-    return command != NULL ? command->lane : LANE_QUICK;
+    return command != NULL ? command->queue : QUEUE_QUICK;
 }
 
 static void put_index(const char *command_url, struct http_exchange *exchange)
@@ -239,7 +239,7 @@ static void run_known(const struct command *command, struct command_call *call)
         return;
     }
     call->report = report_collect(call->subject);
-    if (command->lane == LANE_MONITORS)
+    if (command->queue == QUEUE_MONITORS)
         report_add_host(call->report, call->subject);
     if (call->report->consensus.serving == SERVING_NOTHING && !(command->flags & EVEN_UNSERVING))
         command_fail(call, STATUS_OK, NOT_SERVING_TEXT);

@@ -1,9 +1,9 @@
 /* commands.h: ZooKeeper's admin commands.
  *
- * Thread: the lane that command_lane names, unless a function says otherwise. */
+ * Thread: the queue that command_queue names, unless a function says otherwise. */
 #pragma once
 
-#include "io/admin/json.h"
+#include "io/http/json.h"
 #include "io/status/report.h"
 
 struct authenticator;
@@ -25,7 +25,7 @@ struct command_call {
 };
 
 /* Any thread. `name` is what follows the command URL and its slash; empty for the index. */
-enum http_lane command_lane(const char *name);
+enum request_queue command_queue(const char *name);
 void command_run(struct console *console, const char *name, struct http_exchange *exchange);
 void command_fail(struct command_call *call, enum http_status status, const char *why);
 

@@ -96,22 +96,22 @@ static json_t *answer_node(struct dashboard *d, struct http_exchange *exchange)
 
 static const struct route {
     const char *path;
-    enum http_lane lane;
+    enum request_queue queue;
     json_t *(*answer)(struct dashboard *d, struct http_exchange *exchange);
     const char *file; /* if there is no `answer` */
     const char *content_type;
 } routes[] = {
-    {"/", LANE_QUICK, NULL, page_index, "text/html; charset=utf-8"},
-    {"/dashboard/style.css", LANE_QUICK, NULL, page_style, "text/css; charset=utf-8"},
-    {"/dashboard/icon.svg", LANE_QUICK, NULL, page_icon, "image/svg+xml"},
-    {"/dashboard/main.js", LANE_QUICK, NULL, page_main, SCRIPT},
-    {"/dashboard/common.js", LANE_QUICK, NULL, page_common, SCRIPT},
-    {"/dashboard/chart.js", LANE_QUICK, NULL, page_chart, SCRIPT},
-    {"/dashboard/browser.js", LANE_QUICK, NULL, page_browser, SCRIPT},
-    {"/dashboard/figures", LANE_QUICK, answer_figures, NULL, NULL},
-    {"/dashboard/members", LANE_MEMBERS, answer_members, NULL, NULL},
-    {"/dashboard/insights", LANE_LISTS, answer_insights, NULL, NULL},
-    {"/dashboard/node", LANE_LISTS, answer_node, NULL, NULL},
+    {"/", QUEUE_QUICK, NULL, page_index, "text/html; charset=utf-8"},
+    {"/dashboard/style.css", QUEUE_QUICK, NULL, page_style, "text/css; charset=utf-8"},
+    {"/dashboard/icon.svg", QUEUE_QUICK, NULL, page_icon, "image/svg+xml"},
+    {"/dashboard/main.js", QUEUE_QUICK, NULL, page_main, SCRIPT},
+    {"/dashboard/common.js", QUEUE_QUICK, NULL, page_common, SCRIPT},
+    {"/dashboard/chart.js", QUEUE_QUICK, NULL, page_chart, SCRIPT},
+    {"/dashboard/browser.js", QUEUE_QUICK, NULL, page_browser, SCRIPT},
+    {"/dashboard/figures", QUEUE_QUICK, answer_figures, NULL, NULL},
+    {"/dashboard/members", QUEUE_MEMBERS, answer_members, NULL, NULL},
+    {"/dashboard/insights", QUEUE_LISTS, answer_insights, NULL, NULL},
+    {"/dashboard/node", QUEUE_LISTS, answer_node, NULL, NULL},
 };
 
 static const struct route *find_route(const char *path)
@@ -123,11 +123,11 @@ static const struct route *find_route(const char *path)
     return NULL;
 }
 
-bool dashboard_serves(const char *path, enum http_lane *lane)
+bool dashboard_serves(const char *path, enum request_queue *queue)
 {
     const struct route *route = find_route(path);
     if (route != NULL)
-        *lane = route->lane;
+        *queue = route->queue;
     return route != NULL;
 }
 

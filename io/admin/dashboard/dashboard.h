@@ -1,10 +1,10 @@
 /* dashboard.h: the read-only page at /, and the JSON that it draws.
  *
- * Thread: dashboard_answer runs on the lane that dashboard_serves names. Each route has state of
- * its own and one lane, so nothing is locked. */
+ * Thread: dashboard_answer runs on the queue that dashboard_serves names. Each route has state of
+ * its own and one queue, so nothing is locked. */
 #pragma once
 
-#include "io/admin/http.h"
+#include "io/http/http.h"
 
 struct dashboard;
 struct subject;
@@ -14,5 +14,5 @@ struct dashboard *dashboard_create(const struct subject *subject);
 void dashboard_free(struct dashboard *dashboard);
 
 /* Any thread. */
-bool dashboard_serves(const char *path, enum http_lane *lane);
+bool dashboard_serves(const char *path, enum request_queue *queue);
 void dashboard_answer(struct dashboard *dashboard, struct http_exchange *exchange);

@@ -1,7 +1,7 @@
 /* panels.h: the makers of the dashboard's JSON. For this folder only. */
 #pragma once
 
-#include "io/admin/json.h"
+#include "io/http/json.h"
 #include "io/status/reading.h"
 
 /* What an anonymous client at the viewer's address could read. */

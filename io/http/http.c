@@ -1,9 +1,9 @@
-/* http.c: carries each request to a lane's thread, and its answer back. */
-#include "io/admin/http.h"
+/* http.c: carries each request to a queue's thread, and its answer back. */
+#include "io/http/http.h"
 
 #include "core/base/list.h"
 #include "core/base/log.h"
-#include "io/admin/door.h"
+#include "io/http/listener.h"
 #include "io/loop/worker.h"
 
 #include <event2/buffer.h>
@@ -13,16 +13,16 @@
 #include <event2/thread.h>
 
 enum {
-    MOST_SITES = 2
+    MOST_PORTS = 2
 };
 
 struct http_server {
     struct event_base *base;
     struct event *stop;
     pthread_t thread;
-    struct door *doors[MOST_SITES];
-    size_t door_count;
-    struct worker *lanes[LANE_COUNT];
+    struct http_listener *listeners[MOST_PORTS];
+    size_t listener_count;
+    struct worker *queues[QUEUE_COUNT];
     struct list jobs;
 
     pthread_mutex_t lock; /* for the fields that a job marks as shared */
@@ -43,7 +43,7 @@ struct job {
 
     /* The HTTP thread's. */
     struct evhttp_request *request;
-    struct guest *guest; /* NULL once it has gone */
+    struct http_conn *conn; /* NULL once it has gone */
     bool streaming;
 
     /* Shared. */
@@ -118,7 +118,7 @@ static void set_shared(struct job *job, bool *field, bool value)
 static void on_gone(void *context)
 {
     struct job *job = context;
-    job->guest = NULL;
+    job->conn = NULL;
     set_shared(job, &job->abandoned, true);
 }
 
@@ -146,7 +146,7 @@ static void begin_answer(struct job *job)
         evhttp_add_header(headers, always[i][0], always[i][1]);
     for (struct evkeyval *h = job->headers.tqh_first; h != NULL; h = h->next.tqe_next)
         evhttp_add_header(headers, h->key, h->value);
-    guest_begin_answer(job->guest, job->streaming);
+    http_conn_begin_answer(job->conn, job->streaming);
 }
 
 static void free_sent(const void *bytes, size_t size, void *context)
@@ -179,8 +179,8 @@ static void send_part(struct job *job, struct buffer *part)
 
 static void free_job(struct job *job)
 {
-    if (job->guest != NULL)
-        guest_attach(job->guest, NULL);
+    if (job->conn != NULL)
+        http_conn_attach(job->conn, NULL);
     else
         evhttp_request_free(job->request);
     list_remove(&job->link);
@@ -198,7 +198,7 @@ static void free_job(struct job *job)
 
 static void conclude(struct job *job)
 {
-    struct evhttp_request *request = job->guest != NULL ? job->request : NULL;
+    struct evhttp_request *request = job->conn != NULL ? job->request : NULL;
     int status = job->exchange.status;
     bool streaming = job->streaming;
     if (request != NULL && !streaming) {
@@ -223,7 +223,7 @@ static void on_wake(evutil_socket_t fd, short events, void *context)
     job->part = (struct buffer){0};
     bool handled = job->handled;
     pthread_mutex_unlock(&job->server->lock);
-    if (part.size > 0 && job->guest != NULL)
+    if (part.size > 0 && job->conn != NULL)
         send_part(job, &part);
     buffer_free(&part);
     if (handled)
@@ -235,13 +235,13 @@ static const char *copy_of(const char *text)
     return text != NULL ? must_strdup(text) : NULL;
 }
 
-static void on_request(void *context, const struct http_site *site, struct guest *guest,
+static void on_request(void *context, const struct http_port *port, struct http_conn *conn,
                        struct evhttp_request *request)
 {
     struct http_server *server = context;
     const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(request);
     const char *path = evhttp_uri_get_path(uri), *query = evhttp_uri_get_query(uri);
-    struct http_client client = guest_client(guest);
+    struct http_client client = http_conn_client(conn);
     client.subject = copy_of(client.subject);
     client.authorization =
         copy_of(evhttp_find_header(evhttp_request_get_input_headers(request), "Authorization"));
@@ -256,20 +256,20 @@ static void on_request(void *context, const struct http_site *site, struct guest
                      .content_type = "text/plain; charset=utf-8"},
         .task.run = run_job,
         .server = server,
-        .context = site->context,
+        .context = port->context,
         .headers = {NULL, &job->headers.tqh_first},
         .upload = evbuffer_new(),
         .wake = event_new(server->base, -1, 0, on_wake, job),
         .request = request,
-        .guest = guest,
+        .conn = conn,
     };
     ASSERT(job->upload != NULL && job->wake != NULL);
     evhttp_parse_query_str(query != NULL ? query : "", &job->parameters);
     evbuffer_add_buffer(job->upload, evhttp_request_get_input_buffer(request));
     list_append(&server->jobs, &job->link);
-    guest_attach(guest, job);
-    job->route = site->route(site->context, &job->exchange);
-    worker_submit(server->lanes[job->route.lane], &job->task);
+    http_conn_attach(conn, job);
+    job->route = port->route(port->context, &job->exchange);
+    worker_submit(server->queues[job->route.queue], &job->task);
 }
 
 static void on_stop(evutil_socket_t fd, short events, void *base)
@@ -289,11 +289,11 @@ static void log_libevent(int severity, const char *message)
     log_write(severity == EVENT_LOG_ERR ? LOG_LEVEL_ERROR : LOG_LEVEL_DEBUG, "HTTP: %s", message);
 }
 
-struct http_server *http_start(const struct http_site *sites, size_t count, int32_t patience_ms)
+struct http_server *http_start(const struct http_port *ports, size_t count, int32_t timeout_ms)
 {
-    static const char *const lane_names[LANE_COUNT] = {"http-quick", "http-monitors", "http-lists",
-                                                       "http-members", "http-transfers"};
-    ASSERT(count <= MOST_SITES && evthread_use_pthreads() == 0);
+    static const char *const queue_names[QUEUE_COUNT] = {
+        "http-quick", "http-monitors", "http-lists", "http-members", "http-transfers"};
+    ASSERT(count <= MOST_PORTS && evthread_use_pthreads() == 0);
     event_set_log_callback(log_libevent);
     struct http_server *server = must_zalloc(sizeof *server);
     server->base = event_base_new();
@@ -303,12 +303,12 @@ struct http_server *http_start(const struct http_site *sites, size_t count, int3
     list_init(&server->jobs);
     pthread_mutex_init(&server->lock, NULL);
     pthread_cond_init(&server->changed, NULL);
-    for (size_t i = 0; i < LANE_COUNT; i++)
-        server->lanes[i] = worker_start(lane_names[i], 1);
-    const struct door_owner owner = {on_request, on_gone, server};
-    for (; server->door_count < count; server->door_count++) {
-        server->doors[server->door_count] =
-            door_open(server->base, &sites[server->door_count], patience_ms, owner);
+    for (size_t i = 0; i < QUEUE_COUNT; i++)
+        server->queues[i] = worker_start(queue_names[i], 1);
+    const struct http_listener_callbacks callbacks = {on_request, on_gone, server};
+    for (; server->listener_count < count; server->listener_count++) {
+        server->listeners[server->listener_count] =
+            http_listener_open(server->base, &ports[server->listener_count], timeout_ms, callbacks);
     }
     server->thread = thread_start("http", serve, server);
     return server;
@@ -322,12 +322,12 @@ void http_stop(struct http_server *server)
         struct job *job = CONTAINER_OF(each, struct job, link);
         set_shared(job, &job->abandoned, true);
     }
-    for (size_t i = 0; i < LANE_COUNT; i++)
-        worker_stop(server->lanes[i]);
+    for (size_t i = 0; i < QUEUE_COUNT; i++)
+        worker_stop(server->queues[i]);
     while (!list_is_empty(&server->jobs))
         free_job(CONTAINER_OF(server->jobs.next, struct job, link));
-    for (size_t i = 0; i < server->door_count; i++)
-        door_close(server->doors[i]);
+    for (size_t i = 0; i < server->listener_count; i++)
+        http_listener_close(server->listeners[i]);
     event_free(server->stop);
     event_base_free(server->base);
     pthread_cond_destroy(&server->changed);

@@ -1,4 +1,4 @@
-#include "io/admin/tunnel.h"
+#include "io/http/tls_relay.h"
 
 #include "core/base/log.h"
 #include "io/tls/engine.h"
@@ -13,7 +13,7 @@ enum {
     BACKLOG_BYTES = 256 * 1024 /* in each direction, before the sender is left unread */
 };
 
-struct tunnel {
+struct tls_relay {
     struct bufferevent *network;
     struct bufferevent *inner;
     struct tls_engine *engine;
@@ -38,7 +38,7 @@ static void send_all(struct bufferevent *to, struct buffer *bytes)
     bytes->size = 0;
 }
 
-static void finish(struct tunnel *t)
+static void finish(struct tls_relay *t)
 {
     t->flushing = true;
     bufferevent_disable(t->network, EV_READ);
@@ -49,7 +49,7 @@ static void finish(struct tunnel *t)
         t->ended(t->context);
 }
 
-static enum tls_status unwrap(struct tunnel *t, struct slice input)
+static enum tls_status unwrap(struct tls_relay *t, struct slice input)
 {
     if (!t->established) {
         enum tls_status status = tls_handshake(t->engine, input, &t->wire);
@@ -63,7 +63,7 @@ static enum tls_status unwrap(struct tunnel *t, struct slice input)
 
 static void on_readable(struct bufferevent *from, void *context)
 {
-    struct tunnel *t = context;
+    struct tls_relay *t = context;
     struct evbuffer *input = bufferevent_get_input(from);
     struct slice bytes = slice_of(evbuffer_pullup(input, -1), evbuffer_get_length(input));
     enum tls_status status =
@@ -81,7 +81,7 @@ static void on_readable(struct bufferevent *from, void *context)
 
 static void on_drained(struct bufferevent *side, void *context)
 {
-    struct tunnel *t = context;
+    struct tls_relay *t = context;
     if (t->flushing) {
         if (side == t->network)
             t->ended(t->context);
@@ -96,14 +96,14 @@ static void on_drained(struct bufferevent *side, void *context)
 
 static void on_closed(struct bufferevent *side, short events, void *context)
 {
-    struct tunnel *t = context;
+    struct tls_relay *t = context;
     if (side == t->network)
         t->ended(t->context);
     else if (events & BEV_EVENT_READING) /* after a failed write, a refusal may be left to read */
         finish(t);
 }
 
-static struct bufferevent *open_side(struct tunnel *t, struct event_base *base, int fd)
+static struct bufferevent *open_side(struct tls_relay *t, struct event_base *base, int fd)
 {
     struct bufferevent *side = bufferevent_socket_new(base, fd, BEV_OPT_CLOSE_ON_FREE);
     ASSERT(side != NULL);
@@ -112,8 +112,9 @@ static struct bufferevent *open_side(struct tunnel *t, struct event_base *base, 
     return side;
 }
 
-struct tunnel *tunnel_open(struct event_base *base, int fd, struct tls_context *tls,
-                           const union address *peer, void (*ended)(void *context), void *context)
+struct tls_relay *tls_relay_open(struct event_base *base, int fd, struct tls_context *tls,
+                                 const union address *peer, void (*ended)(void *context),
+                                 void *context)
 {
     int pair[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) < 0)
@@ -126,25 +127,25 @@ struct tunnel *tunnel_open(struct event_base *base, int fd, struct tls_context *
         close(pair[1]);
         return NULL;
     }
-    struct tunnel *t = must_alloc(sizeof *t);
-    *t = (struct tunnel){
+    struct tls_relay *t = must_alloc(sizeof *t);
+    *t = (struct tls_relay){
         .engine = tls_accept(tls, &peer->any), .peer = *peer, .ended = ended, .context = context};
     t->network = open_side(t, base, network_fd);
     t->inner = open_side(t, base, pair[1]);
     return t;
 }
 
-const char *tunnel_subject(const struct tunnel *tunnel)
+const char *tls_relay_subject(const struct tls_relay *relay)
 {
-    return tls_peer_subject(tunnel->engine);
+    return tls_peer_subject(relay->engine);
 }
 
-void tunnel_free(struct tunnel *tunnel)
+void tls_relay_free(struct tls_relay *relay)
 {
-    bufferevent_free(tunnel->network);
-    bufferevent_free(tunnel->inner);
-    tls_engine_free(tunnel->engine);
-    buffer_free(&tunnel->wire);
-    buffer_free(&tunnel->plain);
-    free(tunnel);
+    bufferevent_free(relay->network);
+    bufferevent_free(relay->inner);
+    tls_engine_free(relay->engine);
+    buffer_free(&relay->wire);
+    buffer_free(&relay->plain);
+    free(relay);
 }

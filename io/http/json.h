@@ -3,7 +3,7 @@
  * Thread: any. Memory: a value that is passed in is taken over. */
 #pragma once
 
-#include "io/admin/http.h"
+#include "io/http/http.h"
 
 #include <jansson.h>
 

@@ -1,4 +1,4 @@
-#include "io/admin/json.h"
+#include "io/http/json.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -11,13 +11,13 @@ struct http_server;
 struct tls_context;
 
 /* Each has a thread, so that a request waits only for its own kind. */
-enum http_lane {
-    LANE_QUICK,
-    LANE_MONITORS,
-    LANE_LISTS,
-    LANE_MEMBERS,
-    LANE_TRANSFERS,
-    LANE_COUNT
+enum request_queue {
+    QUEUE_QUICK,
+    QUEUE_MONITORS,
+    QUEUE_LISTS,
+    QUEUE_MEMBERS,
+    QUEUE_TRANSFERS,
+    QUEUE_COUNT
 };
 
 enum http_status {
@@ -53,13 +53,13 @@ struct http_exchange {
 };
 
 struct http_route {
-    enum http_lane lane;
+    enum request_queue queue;
     void (*handle)(void *context, struct http_exchange *exchange);
 };
 
 /* Both callbacks run on the HTTP thread. */
-struct http_site {
-    int listener;            /* from listen_on; the server takes it over */
+struct http_port {
+    int fd;                  /* from listen_on; the server takes it over */
     struct tls_context *tls; /* NULL for plain HTTP only */
     bool tls_only;
     struct http_route (*route)(void *context, const struct http_exchange *exchange);
@@ -69,7 +69,7 @@ struct http_site {
 };
 
 /* These two are for any other thread. Stopping drops the answers under way. */
-struct http_server *http_start(const struct http_site *sites, size_t count, int32_t patience_ms);
+struct http_server *http_start(const struct http_port *ports, size_t count, int32_t timeout_ms);
 void http_stop(struct http_server *server);
 
 /* The rest are for handlers. */
