@@ -230,6 +230,20 @@ bool access_granted(const struct access_policy *policy, struct slice acl, int32_
     return granted || identities_have_scheme(identities, slice_text("super"));
 }
 
+bool access_granted_by_name(const struct access_policy *policy, struct slice acl, int32_t perms,
+                            struct slice identities)
+{
+    struct reader r = reader_of(acl);
+    for (int32_t left = reader_i32(&r); left > 0 && !r.failed; left--) {
+        struct acl_entry entry = reader_acl_entry(&r);
+        bool names_nobody = is_everyone(entry) ||
+                            (slice_is(entry.scheme, "ip") && address_range_is_everything(entry.id));
+        if ((entry.perms & perms) != 0 && !names_nobody && entry_matches(policy, entry, identities))
+            return true;
+    }
+    return false;
+}
+
 /* Other bytes would change, and grow, on their way through a ZooKeeper member. */
 static bool is_text(struct slice id)
 {

@@ -38,6 +38,11 @@ void put_world_acl(struct buffer *b, int32_t perms);
 bool access_granted(const struct access_policy *policy, struct slice acl, int32_t perms,
                     struct slice identities);
 
+/* The same, counting only entries that single somebody out: not world:anyone, not a range of all
+ * addresses, and not skipACL or being a super user. */
+bool access_granted_by_name(const struct access_policy *policy, struct slice acl, int32_t perms,
+                            struct slice identities);
+
 /* About how many bytes access_granted has to go through. */
 size_t access_cost_bytes(const struct access_policy *policy, struct slice acl,
                          struct slice identities);

@@ -82,3 +82,9 @@ bool address_range_contains(struct slice range, struct slice address)
     return memcmp(wanted.bytes, given.bytes, (size_t)whole) == 0 &&
            (spare == 0 || (wanted.bytes[whole] ^ given.bytes[whole]) >> (8 - spare) == 0);
 }
+
+bool address_range_is_everything(struct slice range)
+{
+    struct address_range parsed;
+    return parse_range(range, &parsed) && parsed.bits == 0;
+}

@@ -1,113 +1,31 @@
 #include "io/admin/admin.h"
 
 #include "core/settings/settings.h"
-#include "io/admin/commands.h"
-#include "io/admin/dashboard/dashboard.h"
+#include "io/admin/routes.h"
+#include "io/auth/authenticator.h"
 #include "io/net/listen.h"
-#include "io/status/metrics.h"
+#include "io/net/operator_socket.h"
+#include "io/status/queues.h"
 #include "io/tls/context.h"
 
+#include <pthread.h>
 #include <unistd.h>
 
-struct admin {
-    struct console console;
-    struct dashboard *dashboard;
-    struct quantile_window window; /* QUEUE_MONITORS' */
-    struct tls_settings tls_settings;
-    struct tls_context *tls;
-    struct http_server *server;
+enum {
+    MOST_PORTS = 3 /* admin, metrics and, last, the operator socket */
 };
 
-/* What follows the command URL, or NULL if the path is not under it. */
-static const char *command_name(const struct admin *admin, const char *path)
-{
-    const char *url = admin->console.subject->settings->admin.command_url;
-    size_t size = strlen(url);
-    if (strncmp(path, url, size) != 0 || (path[size] != 0 && path[size] != '/'))
-        return NULL;
-    return path + size + (path[size] == '/');
-}
-
-static void serve_command(void *context, struct http_exchange *exchange)
-{
-    struct admin *admin = context;
-    command_run(&admin->console, command_name(admin, exchange->path), exchange);
-}
-
-static void serve_dashboard(void *context, struct http_exchange *exchange)
-{
-    dashboard_answer(((struct admin *)context)->dashboard, exchange);
-}
-
-static void serve_metrics(void *context, struct http_exchange *exchange)
-{
-    struct admin *admin = context;
-    const struct subject *subject = admin->console.subject;
-    struct server_report *report = report_collect(subject);
-    report_add_host(report, subject);
-    exchange->content_type = "text/plain; version=0.0.4; charset=utf-8";
-    metrics_put_prometheus(report, &admin->window, &exchange->body);
-    report_free(report);
-}
-
-/* A report needs an answer from the consensus thread and from every reactor. */
-static void serve_health(void *context, struct http_exchange *exchange)
-{
-    report_free(report_collect(((struct admin *)context)->console.subject));
-    buffer_printf(&exchange->body, "ok\n");
-}
-
-static void serve_readiness(void *context, struct http_exchange *exchange)
-{
-    struct condition condition;
-    enum serving_mode mode = subject_mode(((struct admin *)context)->console.subject, &condition);
-    if (mode == SERVING_NOTHING || mode == SERVING_READ_ONLY)
-        exchange->status = STATUS_UNAVAILABLE;
-    buffer_printf(&exchange->body, "%s\n", mode_name(mode));
-    condition_put(&condition, &exchange->body);
-}
-
-static void serve_refusal(void *context, struct http_exchange *exchange)
-{
-    (void)context;
-    exchange->status = exchange->is_post ? STATUS_WRONG_METHOD : STATUS_NOT_FOUND;
-    if (exchange->is_post)
-        http_add_header(exchange, "Allow", "GET, HEAD");
-    buffer_printf(&exchange->body, exchange->is_post ? "Only restore takes POST\n" : "Not found\n");
-}
-
-static bool is_get_of(const struct http_exchange *exchange, const char *path)
-{
-    return !exchange->is_post && strcmp(exchange->path, path) == 0;
-}
-
-static struct http_route route_metrics(void *context, const struct http_exchange *exchange)
-{
-    (void)context;
-    if (is_get_of(exchange, "/metrics"))
-        return (struct http_route){QUEUE_MONITORS, serve_metrics};
-    return (struct http_route){QUEUE_QUICK, serve_refusal};
-}
-
-static struct http_route route_admin(void *context, const struct http_exchange *exchange)
-{
-    if (is_get_of(exchange, "/healthz"))
-        return (struct http_route){QUEUE_QUICK, serve_health};
-    if (is_get_of(exchange, "/readyz"))
-        return (struct http_route){QUEUE_QUICK, serve_readiness};
-    enum request_queue queue = QUEUE_QUICK;
-    if (!exchange->is_post && dashboard_serves(exchange->path, &queue))
-        return (struct http_route){queue, serve_dashboard};
-    const char *name = command_name(context, exchange->path);
-    if (name != NULL && !is_get_of(exchange, "/metrics"))
-        return (struct http_route){command_queue(name), serve_command};
-    return route_metrics(context, exchange);
-}
-
-static bool may_upload(void *context, const struct http_client *client)
-{
-    return console_may_restore(&((struct admin *)context)->console, client);
-}
+struct admin {
+    struct subject *subject;
+    struct routes *routes;
+    struct tls_settings tls_settings;
+    struct tls_context *tls;
+    struct http_port ports[MOST_PORTS];
+    size_t port_count;
+    ino_t admin_inode;    /* 0 if there is no admin port */
+    pthread_mutex_t lock; /* for `server` */
+    struct http_server *server;
+};
 
 /* Returns 0 or -1. */
 static int open_tls(struct admin *admin, const struct settings *s, struct error *error)
@@ -118,13 +36,8 @@ static int open_tls(struct admin *admin, const struct settings *s, struct error 
     return admin->tls != NULL ? 0 : -1;
 }
 
-struct ports {
-    struct http_port list[2];
-    size_t count;
-};
-
 /* False if the server must not start. */
-static bool add_port(struct ports *ports, struct http_port port, const char *purpose,
+static bool add_port(struct admin *admin, struct http_port port, const char *purpose,
                      struct listen_address address, struct error *error)
 {
     union address bound;
@@ -132,60 +45,115 @@ static bool add_port(struct ports *ports, struct http_port port, const char *pur
                         (struct listen_options){.purpose = purpose}, &bound, error);
     if (port.fd >= 0) {
         log_info("the %s port is %s", purpose, address_text(&bound).text);
-        ports->list[ports->count++] = port;
+        admin->ports[admin->port_count++] = port;
         return true;
     }
-    if (((struct admin *)port.context)->console.subject->settings->standalone)
+    if (admin->subject->settings->standalone)
         return false;
     log_warn("going on without the %s port: %s", purpose, error->text);
     return true;
 }
 
-/* Returns 0 or the exit code. */
-static int open_ports(struct admin *admin, struct ports *ports, struct error *error)
+/* Returns the descriptor, or -1. */
+static int open_operator_socket(const struct admin *admin, ino_t client_inode, struct error *error)
 {
-    const struct settings *s = admin->console.subject->settings;
-    if (open_tls(admin, s, error) < 0)
-        return EXIT_BAD_CONFIG;
-    const struct http_port main = {.tls = admin->tls,
-                                   .tls_only = s->admin.force_https,
-                                   .route = route_admin,
-                                   .may_upload = may_upload,
-                                   .context = admin};
-    const struct http_port metrics = {.route = route_metrics, .context = admin};
-    if ((!s->admin.enabled || add_port(ports, main, "admin", s->admin.address, error)) &&
-        (!s->metrics.prometheus || add_port(ports, metrics, "metrics", s->metrics.address, error)))
-        return 0;
-    while (ports->count > 0)
-        close(ports->list[--ports->count].fd);
-    return EXIT_ADMIN_PORT;
+    const ino_t listeners[] = {client_inode, front_listener(admin->subject->front, true).inode,
+                               admin->admin_inode};
+    struct operator_socket_name name;
+    int fd = operator_socket_listen(listeners, ARRAY_COUNT(listeners), &name, error);
+    if (fd >= 0)
+        log_info("the operator socket is @%s", name.text);
+    return fd;
 }
 
-int admin_start(struct subject *subject, const struct authenticator *authenticator,
-                struct admin **out, struct error *error)
+/* Returns 0 or the exit code. */
+static int open_ports(struct admin *admin, struct error *error)
 {
-    struct admin *admin = must_zalloc(sizeof *admin);
-    admin->console = (struct console){.subject = subject, .authenticator = authenticator};
-    struct ports ports = {0};
-    int code = open_ports(admin, &ports, error);
-    if (ports.count == 0) {
-        admin_stop(admin);
-        *out = NULL;
-        return code;
-    }
-    admin->dashboard = dashboard_create(subject);
-    admin->server = http_start(ports.list, ports.count, subject->settings->admin.idle_timeout_ms);
-    *out = admin;
+    const struct subject *subject = admin->subject;
+    const struct settings *s = subject->settings;
+    if (open_tls(admin, s, error) < 0)
+        return EXIT_BAD_CONFIG;
+    /* The admin port trusts the members' authorities, but x509 identities are the clients'. */
+    bool clients_have_certificates = s->client_tls.client_auth != TLS_CLIENT_AUTH_NONE;
+    const struct http_port main = {.tls = admin->tls,
+                                   .tls_only = s->admin.force_https,
+                                   .identity_tls = clients_have_certificates
+                                                       ? authenticator_tls(subject->authenticator)
+                                                       : NULL,
+                                   .route = route_admin,
+                                   .may_upload = route_may_upload,
+                                   .context = admin->routes};
+    if (s->admin.enabled && !add_port(admin, main, "admin", s->admin.address, error))
+        return EXIT_ADMIN_PORT;
+    if (admin->port_count > 0)
+        admin->admin_inode = socket_inode(admin->ports[0].fd);
+
+    const struct http_port metrics = {.route = route_metrics, .context = admin->routes};
+    if (s->metrics.prometheus && !add_port(admin, metrics, "metrics", s->metrics.address, error))
+        return EXIT_ADMIN_PORT;
+    if (!s->admin.enabled)
+        return 0;
+
+    int fd = open_operator_socket(admin, front_listener(subject->front, false).inode, error);
+    if (fd < 0)
+        return EXIT_ADMIN_PORT;
+    admin->ports[admin->port_count++] = (struct http_port){.fd = fd,
+                                                           .is_local = true,
+                                                           .route = route_admin,
+                                                           .may_upload = route_may_upload,
+                                                           .context = admin->routes};
     return 0;
+}
+
+int admin_start(struct subject *subject, struct admin **out, struct error *error)
+{
+    static const char *const queue_names[QUEUE_COUNT] = {
+        "http-quick", "http-monitors", "http-lists", "http-members", "http-transfers"};
+    struct admin *admin = *out = must_zalloc(sizeof *admin);
+    admin->subject = subject;
+    admin->routes = routes_create(subject);
+    pthread_mutex_init(&admin->lock, NULL);
+    int code = open_ports(admin, error);
+    while (code != 0 && admin->port_count > 0)
+        close(admin->ports[--admin->port_count].fd);
+    if (admin->port_count > 0) {
+        admin->server = http_start(
+            &(struct http_options){admin->ports, admin->port_count, queue_names, QUEUE_COUNT,
+                                   subject->settings->admin.idle_timeout_ms});
+    }
+    return code;
+}
+
+void admin_follow_client_port(struct admin *admin, int client_fd)
+{
+    pthread_mutex_lock(&admin->lock);
+    if (admin->server != NULL && admin->subject->settings->admin.enabled) {
+        struct error error;
+        int fd = open_operator_socket(admin, socket_inode(client_fd), &error);
+        if (fd >= 0)
+            http_replace_socket(admin->server, admin->port_count - 1, fd);
+        else
+            log_warn("%s", error.text);
+    }
+    pthread_mutex_unlock(&admin->lock);
 }
 
 void admin_stop(struct admin *admin)
 {
-    if (admin == NULL)
-        return;
+    pthread_mutex_lock(&admin->lock);
     if (admin->server != NULL)
         http_stop(admin->server);
-    dashboard_free(admin->dashboard);
+    admin->server = NULL;
+    pthread_mutex_unlock(&admin->lock);
+}
+
+void admin_free(struct admin *admin)
+{
+    if (admin == NULL)
+        return;
+    ASSERT(admin->server == NULL);
+    routes_free(admin->routes);
     tls_context_free(admin->tls);
+    pthread_mutex_destroy(&admin->lock);
     free(admin);
 }

@@ -26,6 +26,10 @@ void command_put_connections(struct command_call *call, bool brief)
 {
     json_t *plain = json_put(call->answer, "connections", json_array());
     json_t *secure = json_put(call->answer, "secure_connections", json_array());
+    if (!call->viewer->is_operator) {
+        command_note_left_out(call);
+        return;
+    }
     size_t count = 0;
     struct connection_figures *list = list_connections(call->subject, &count);
     for (size_t i = 0; i < count; i++) {
@@ -55,8 +59,10 @@ static json_t *add_numbered_group(json_t *groups, int64_t number)
 }
 
 /* Frees the list. */
-static json_t *groups_of(struct path_list list, enum path_order order)
+static json_t *groups_of(struct command_call *call, struct path_list list, enum path_order order)
 {
+    if (viewer_filter_paths(call->viewer, call->subject, &list))
+        command_note_left_out(call);
     json_t *groups = json_object(), *group = NULL;
     for (size_t i = 0; i < list.count; i++) {
         const struct session_path *item = &list.items[i];
@@ -76,15 +82,20 @@ void command_dump(struct command_call *call)
     json_t *sets = json_put(call->answer, "expiry_time_to_session_ids", json_object());
     json_t *set = NULL;
     size_t count = 0;
-    struct session_entry *list = list_expiries(call->subject, &count);
+    struct session_entry *list = NULL;
+    if (call->viewer->is_operator)
+        list = list_expiries(call->subject, &count);
+    else
+        command_note_left_out(call);
     for (size_t i = 0; i < count; i++) {
         if (i == 0 || list[i].expires_ms != list[i - 1].expires_ms)
             set = add_numbered_group(sets, list[i].expires_ms);
         json_array_append_new(set, json_integer(list[i].id));
     }
     free(list);
+    /* The owner of an ephemeral node is in its Stat, so whoever may read it may know that. */
     json_put(call->answer, "session_id_to_ephemeral_paths",
-             groups_of(list_ephemerals(call->subject), BY_SESSION));
+             groups_of(call, list_ephemerals(call->subject), BY_SESSION));
 }
 
 void command_hash(struct command_call *call)
@@ -108,14 +119,23 @@ void command_watch_summary(struct command_call *call)
     json_put_number(call->answer, "num_total_watches", (int64_t)summary.watches);
 }
 
+/* No client can learn who watches a node. */
+static json_t *watch_groups(struct command_call *call, enum path_order order)
+{
+    struct path_list list = list_watches(call->subject, WATCH_DATA_TABLE, order);
+    if (!call->viewer->is_operator && list.count > 0) {
+        path_list_hide_sessions(&list, order);
+        command_note_left_out(call);
+    }
+    return groups_of(call, list, order);
+}
+
 void command_watches(struct command_call *call)
 {
-    json_put(call->answer, "session_id_to_watched_paths",
-             groups_of(list_watches(call->subject, WATCH_DATA_TABLE, BY_SESSION), BY_SESSION));
+    json_put(call->answer, "session_id_to_watched_paths", watch_groups(call, BY_SESSION));
 }
 
 void command_watches_by_path(struct command_call *call)
 {
-    json_put(call->answer, "path_to_session_ids",
-             groups_of(list_watches(call->subject, WATCH_DATA_TABLE, BY_PATH), BY_PATH));
+    json_put(call->answer, "path_to_session_ids", watch_groups(call, BY_PATH));
 }

@@ -14,6 +14,22 @@ void command_fail(struct command_call *call, enum http_status status, const char
     json_put_text(call->answer, "error", why);
 }
 
+void command_refuse(struct command_call *call, const char *who)
+{
+    const char *cause = call->viewer->is_authenticated ? "Not authorized"
+                        : call->exchange->client.authorization != NULL
+                            ? "Not authenticated"
+                            : "Auth info is missing for the command";
+    call->exchange->status =
+        call->viewer->is_authenticated ? STATUS_FORBIDDEN : STATUS_UNAUTHORIZED;
+    json_put(call->answer, "error", json_format("%s: it is for %s", cause, who));
+}
+
+void command_note_left_out(struct command_call *call)
+{
+    json_put_text(call->answer, "left_out", LEFT_OUT_TEXT);
+}
+
 static void command_nothing(struct command_call *call)
 {
     (void)call;
@@ -25,8 +41,12 @@ static void command_configuration(struct command_call *call)
     char *data = data_folder_path(s->storage.data_dir);
     char *log = data_folder_path(s->storage.data_log_dir);
     json_put_number(call->answer, "client_port", front_port(call->subject->front, false));
-    json_put_text(call->answer, "data_dir", data);
-    json_put_text(call->answer, "data_log_dir", log);
+    if (viewer_may_ask(call->viewer, "conf")) {
+        json_put_text(call->answer, "data_dir", data);
+        json_put_text(call->answer, "data_log_dir", log);
+    } else {
+        command_note_left_out(call);
+    }
     json_put_number(call->answer, "tick_time", s->tick_ms);
     json_put_number(call->answer, "max_client_cnxns", s->client.max_connections_per_address);
     json_put_number(call->answer, "min_session_timeout", s->session.min_timeout_ms);
@@ -108,6 +128,8 @@ static void put_metric(void *object, const char *name, const char *value, bool i
 
 static void command_monitor(struct command_call *call)
 {
+    if (viewer_filter_namespaces(call->viewer, call->subject, call->report))
+        command_note_left_out(call);
     metrics_each_flat(call->report, put_metric, call->answer);
 }
 
@@ -164,43 +186,72 @@ enum {
     BY_POST = 2,
 };
 
+/* Operators may run every command. This says who else may. */
+enum access {
+    ACCESS_OPERATORS,
+    ACCESS_AS_WORD, /* whoever could send its last name to the client port, as a four-letter word */
+    ACCESS_FILTERED, /* anyone, but the command asks the viewer what it may show */
+    ACCESS_OPEN,     /* anyone: health and figures */
+};
+
 struct command {
     const char *names[MOST_NAMES];
+    enum access access;
     enum request_queue queue; /* QUEUE_MONITORS gets the host figures */
     unsigned flags;
     void (*run)(struct command_call *call);
 };
 
 static const struct command commands[] = {
-    {{"configuration", "conf", "config"}, QUEUE_QUICK, 0, command_configuration},
-    {{"connection_stat_reset", "crst"}, QUEUE_LISTS, 0, command_connection_stat_reset},
-    {{"connections", "cons"}, QUEUE_LISTS, 0, command_connections},
-    {{"dirs"}, QUEUE_MONITORS, 0, command_dirs},
-    {{"dump"}, QUEUE_LISTS, 0, command_dump},
-    {{"environment", "env", "envi"}, QUEUE_QUICK, EVEN_UNSERVING, command_environment},
-    {{"get_trace_mask", "gtmk"}, QUEUE_QUICK, EVEN_UNSERVING, command_get_trace_mask},
-    {{"hash"}, QUEUE_QUICK, 0, command_hash},
-    {{"initial_configuration", "icfg"}, QUEUE_QUICK, 0, command_initial_configuration},
-    {{"is_read_only", "isro"}, QUEUE_QUICK, 0, command_is_read_only},
-    {{"last_snapshot", "lsnp"}, QUEUE_QUICK, 0, command_last_snapshot},
-    {{"leader", "lead"}, QUEUE_QUICK, 0, command_leader},
-    {{"monitor", "mntr"}, QUEUE_MONITORS, 0, command_monitor},
+    {{"configuration", "conf", "config"}, ACCESS_FILTERED, QUEUE_QUICK, 0, command_configuration},
+    {{"connection_stat_reset", "crst"},
+     ACCESS_AS_WORD,
+     QUEUE_LISTS,
+     0,
+     command_connection_stat_reset},
+    {{"connections", "cons"}, ACCESS_OPERATORS, QUEUE_LISTS, 0, command_connections},
+    {{"dirs"}, ACCESS_OPEN, QUEUE_MONITORS, 0, command_dirs},
+    {{"dump"}, ACCESS_FILTERED, QUEUE_LISTS, 0, command_dump},
+    {{"environment", "env", "envi"},
+     ACCESS_AS_WORD,
+     QUEUE_QUICK,
+     EVEN_UNSERVING,
+     command_environment},
+    {{"get_trace_mask", "gtmk"}, ACCESS_OPEN, QUEUE_QUICK, EVEN_UNSERVING, command_get_trace_mask},
+    {{"hash"}, ACCESS_OPEN, QUEUE_QUICK, 0, command_hash},
+    {{"initial_configuration", "icfg"},
+     ACCESS_OPERATORS,
+     QUEUE_QUICK,
+     0,
+     command_initial_configuration},
+    {{"is_read_only", "isro"}, ACCESS_OPEN, QUEUE_QUICK, 0, command_is_read_only},
+    {{"last_snapshot", "lsnp"}, ACCESS_OPEN, QUEUE_QUICK, 0, command_last_snapshot},
+    {{"leader", "lead"}, ACCESS_OPEN, QUEUE_QUICK, 0, command_leader},
+    {{"monitor", "mntr"}, ACCESS_FILTERED, QUEUE_MONITORS, 0, command_monitor},
     /* Nothing that `observers` shows accumulates. */
-    {{"observer_connection_stat_reset", "orst"}, QUEUE_QUICK, 0, command_nothing},
-    {{"observers", "obsr"}, QUEUE_QUICK, 0, command_observers},
-    {{"restore", "rest"}, QUEUE_TRANSFERS, BY_POST, command_restore},
-    {{"ruok"}, QUEUE_QUICK, 0, command_nothing},
-    {{"server_stats", "srvr"}, QUEUE_MONITORS, 0, command_server_stats},
-    {{"set_trace_mask", "stmk"}, QUEUE_QUICK, EVEN_UNSERVING, command_set_trace_mask},
-    {{"snapshot", "snap"}, QUEUE_TRANSFERS, 0, command_snapshot},
-    {{"stat_reset", "srst"}, QUEUE_QUICK, 0, command_stat_reset},
-    {{"stats", "stat"}, QUEUE_MONITORS, 0, command_stats},
-    {{"system_properties", "sysp"}, QUEUE_QUICK, EVEN_UNSERVING, command_system_properties},
-    {{"voting_view"}, QUEUE_QUICK, 0, command_voting_view},
-    {{"watch_summary", "wchs"}, QUEUE_LISTS, 0, command_watch_summary},
-    {{"watches", "wchc"}, QUEUE_LISTS, 0, command_watches},
-    {{"watches_by_path", "wchp"}, QUEUE_LISTS, 0, command_watches_by_path},
-    {{"zabstate"}, QUEUE_QUICK, EVEN_UNSERVING, command_zabstate},
+    {{"observer_connection_stat_reset", "orst"}, ACCESS_OPEN, QUEUE_QUICK, 0, command_nothing},
+    {{"observers", "obsr"}, ACCESS_OPEN, QUEUE_QUICK, 0, command_observers},
+    {{"restore", "rest"}, ACCESS_OPERATORS, QUEUE_TRANSFERS, BY_POST, command_restore},
+    {{"ruok"}, ACCESS_OPEN, QUEUE_QUICK, 0, command_nothing},
+    {{"server_stats", "srvr"}, ACCESS_OPEN, QUEUE_MONITORS, 0, command_server_stats},
+    {{"set_trace_mask", "stmk"},
+     ACCESS_AS_WORD,
+     QUEUE_QUICK,
+     EVEN_UNSERVING,
+     command_set_trace_mask},
+    {{"snapshot", "snap"}, ACCESS_FILTERED, QUEUE_TRANSFERS, 0, command_snapshot},
+    {{"stat_reset", "srst"}, ACCESS_AS_WORD, QUEUE_QUICK, 0, command_stat_reset},
+    {{"stats", "stat"}, ACCESS_FILTERED, QUEUE_MONITORS, 0, command_stats},
+    {{"system_properties", "sysp"},
+     ACCESS_OPERATORS,
+     QUEUE_QUICK,
+     EVEN_UNSERVING,
+     command_system_properties},
+    {{"voting_view"}, ACCESS_OPEN, QUEUE_QUICK, 0, command_voting_view},
+    {{"watch_summary", "wchs"}, ACCESS_OPEN, QUEUE_LISTS, 0, command_watch_summary},
+    {{"watches", "wchc"}, ACCESS_FILTERED, QUEUE_LISTS, 0, command_watches},
+    {{"watches_by_path", "wchp"}, ACCESS_FILTERED, QUEUE_LISTS, 0, command_watches_by_path},
+    {{"zabstate"}, ACCESS_OPEN, QUEUE_QUICK, EVEN_UNSERVING, command_zabstate},
 };
 
 static const struct command *find_command(const char *name)
@@ -214,19 +265,40 @@ static const struct command *find_command(const char *name)
     return NULL;
 }
 
+const char *command_name_at(size_t index)
+{
+    return index < ARRAY_COUNT(commands) ? commands[index].names[0] : NULL;
+}
+
 enum request_queue command_queue(const char *name)
 {
     const struct command *command = find_command(name);
     return command != NULL ? command->queue : QUEUE_QUICK;
 }
 
-static void put_index(const char *command_url, struct http_exchange *exchange)
+const char *command_url(const struct console *console, const struct http_client *client)
+{
+    return client->is_local ? "/commands" : console->subject->settings->admin.command_url;
+}
+
+static void put_index(const char *url, struct http_exchange *exchange)
 {
     exchange->content_type = "text/html; charset=utf-8";
     for (size_t i = 0; i < ARRAY_COUNT(commands); i++) {
         const char *name = commands[i].names[0];
-        buffer_printf(&exchange->body, "<a href=\"%s/%s\">%s</a><br/>\n", command_url, name, name);
+        buffer_printf(&exchange->body, "<a href=\"%s/%s\">%s</a><br/>\n", url, name, name);
     }
+}
+
+static bool may_run(const struct command *command, const struct viewer *viewer)
+{
+    if (command->access == ACCESS_AS_WORD) {
+        size_t last = MOST_NAMES - 1;
+        while (command->names[last] == NULL)
+            last--;
+        return viewer_may_ask(viewer, command->names[last]);
+    }
+    return command->access != ACCESS_OPERATORS || viewer->is_operator;
 }
 
 static void run_known(const struct command *command, struct command_call *call)
@@ -238,11 +310,17 @@ static void run_known(const struct command *command, struct command_call *call)
                      by_post ? "This command takes POST" : "This command takes GET");
         return;
     }
+    if (!may_run(command, call->viewer)) {
+        command_refuse(call, "operators");
+        return;
+    }
     call->report = report_collect(call->subject);
     if (command->queue == QUEUE_MONITORS)
         report_add_host(call->report, call->subject);
+    /* ZooKeeper says this with 200, which would pass for a backup that was made. */
+    enum http_status unserved = command->queue == QUEUE_TRANSFERS ? STATUS_UNAVAILABLE : STATUS_OK;
     if (call->report->consensus.serving == SERVING_NOTHING && !(command->flags & EVEN_UNSERVING))
-        command_fail(call, STATUS_OK, NOT_SERVING_TEXT);
+        command_fail(call, unserved, NOT_SERVING_TEXT);
     else
         command->run(call);
     report_free(call->report);
@@ -251,15 +329,17 @@ static void run_known(const struct command *command, struct command_call *call)
 void command_run(struct console *console, const char *name, struct http_exchange *exchange)
 {
     if (name[0] == 0) {
-        put_index(console->subject->settings->admin.command_url, exchange);
+        put_index(command_url(console, &exchange->client), exchange);
         return;
     }
     const struct command *command = find_command(name);
-    struct command_call call = {console, console->subject, exchange, NULL, json_object()};
+    struct viewer viewer = viewer_of(console->subject, &exchange->client);
+    struct command_call call = {console, console->subject, exchange, &viewer, NULL, json_object()};
     if (command == NULL)
         json_put(call.answer, "error", json_format("Unknown command: %s", name));
     else
         run_known(command, &call);
+    viewer_free(&viewer);
     if (call.answer == NULL)
         return;
     json_put_text(call.answer, "command", command != NULL ? command->names[0] : name);

@@ -4,15 +4,15 @@
 #pragma once
 
 #include "io/http/json.h"
-#include "io/status/report.h"
-
-struct authenticator;
+#include "io/status/queues.h"
+#include "io/status/viewer.h"
 
 /* What the commands work on. */
 struct console {
     struct subject *subject;
-    const struct authenticator *authenticator;
-    int64_t next_snapshot_ms; /* the earliest that each is allowed again */
+    /* The earliest that each is allowed again. Others must not use up the operators' turn. */
+    int64_t next_operator_snapshot_ms;
+    int64_t next_reader_snapshot_ms;
     int64_t next_restore_ms;
 };
 
@@ -20,14 +20,22 @@ struct command_call {
     struct console *console;
     struct subject *subject;
     struct http_exchange *exchange;
+    const struct viewer *viewer;
     struct server_report *report;
     json_t *answer; /* a command that has streamed its answer frees this and leaves NULL */
 };
 
+/* Any thread. On the operator socket it does not depend on the settings. */
+const char *command_url(const struct console *console, const struct http_client *client);
 /* Any thread. `name` is what follows the command URL and its slash; empty for the index. */
 enum request_queue command_queue(const char *name);
+/* Any thread. The main name of each command, then NULL. */
+const char *command_name_at(size_t index);
 void command_run(struct console *console, const char *name, struct http_exchange *exchange);
 void command_fail(struct command_call *call, enum http_status status, const char *why);
+/* Fails the call with 401 or 403. `who` is whom the command is for. */
+void command_refuse(struct command_call *call, const char *who);
+void command_note_left_out(struct command_call *call);
 
 /* command_lists.c */
 void command_put_connections(struct command_call *call, bool brief);

@@ -1,6 +1,7 @@
 #include "io/client/endpoint.h"
 
 #include "io/client/link.h"
+#include "io/client/operator.h"
 #include "io/loop/clock.h"
 
 #include <ctype.h>
@@ -52,8 +53,8 @@ int endpoint_parse(struct slice text, int default_port, struct endpoint *out, st
     return 0;
 }
 
-int endpoint_ask(const struct endpoint *server, struct tls_context *tls, const char *word,
-                 int timeout_ms, struct buffer *answer, struct error *error)
+static int ask_client_port(const struct endpoint *server, struct tls_context *tls, const char *word,
+                           int timeout_ms, struct buffer *answer, struct error *error)
 {
     int64_t until_ms = clock_now_ms() + timeout_ms;
     struct link link = {.fd = -1, .interrupt_fd = -1};
@@ -71,6 +72,48 @@ int endpoint_ask(const struct endpoint *server, struct tls_context *tls, const c
     *buffer_reserve(answer, 1) = 0;
     link_close(&link);
     return answered ? 0 : error_set(error, "%s: %s", server->text, error->text);
+}
+
+static int append_part(void *answer, struct slice part, struct error *error)
+{
+    buffer_append(answer, part);
+    return ((struct buffer *)answer)->size < LARGEST_ANSWER_BYTES
+               ? 0
+               : error_set(error, "the answer does not end");
+}
+
+bool word_is_refused(struct slice answer, const char *word)
+{
+    return slice_starts_with(answer, slice_text(word)) &&
+           slice_starts_with(slice_from(answer, strlen(word)), slice_text(" is not executed"));
+}
+
+int endpoint_ask(const struct endpoint *server, struct tls_context *tls, const char *word,
+                 int timeout_ms, struct buffer *answer, struct error *error)
+{
+    size_t start = answer->size;
+    int64_t until_ms = clock_now_ms() + timeout_ms;
+    int result = ask_client_port(server, tls, word, timeout_ms, answer, error);
+    if (result == 0 && !word_is_refused(slice_from(buffer_slice(answer), start), word))
+        return 0;
+    int fd = clock_now_ms() < until_ms ? operator_connect(server, false, tls) : -1;
+    if (fd < 0)
+        return result;
+
+    char path[32];
+    (void)snprintf(path, sizeof path, "/words/%.4s", word);
+    struct buffer second = {0};
+    struct error ignored; /* the client port's refusal says more */
+    const struct operator_request request = {path, until_ms - clock_now_ms(), NULL, append_part,
+                                             &second};
+    if (operator_get(fd, &request, &ignored) == OPERATOR_OK) {
+        answer->size = start;
+        buffer_append(answer, buffer_slice(&second));
+        *buffer_reserve(answer, 1) = 0;
+        result = 0;
+    }
+    buffer_free(&second);
+    return result;
 }
 
 struct slice answer_field(struct slice answer, const char *label)

@@ -24,8 +24,11 @@ struct endpoint endpoint_of(const char *host, int port);
 int endpoint_parse(struct slice text, int default_port, struct endpoint *out, struct error *error);
 
 /* Sends a four-letter word and appends the whole answer, leaving a NUL after it. `tls` may be
- * NULL. Returns 0 or -1; a refusal in words is an answer. */
+ * NULL. Returns 0 or -1; a refusal in words is an answer. If the client port refuses, a server on
+ * this host is asked over its operator socket. */
 int endpoint_ask(const struct endpoint *server, struct tls_context *tls, const char *word,
                  int timeout_ms, struct buffer *answer, struct error *error);
+/* Whether the answer is that the word is not in the whitelist. */
+bool word_is_refused(struct slice answer, const char *word);
 /* The rest of the first line of `answer` that starts with `label`, such as "Mode: "; else null. */
 struct slice answer_field(struct slice answer, const char *label);

@@ -138,7 +138,8 @@ enum link_result link_open(struct link *link, const struct endpoint *server,
         link_close(link);
         result = dial(link, address, now_ms + share_ms, error);
         if (result == LINK_OK && tls != NULL)
-            link->tls = tls_connect(tls, server->host, address->ai_addr);
+            link->tls =
+                tls_connect(tls, server->host, link->by_name_only ? NULL : address->ai_addr);
         if (result == LINK_OK || result == LINK_INTERRUPTED)
             break;
     }
@@ -163,7 +164,8 @@ void link_close(struct link *link)
     close(link->fd);
     buffer_free(&link->input);
     buffer_free(&link->output);
-    *link = (struct link){.fd = -1, .interrupt_fd = link->interrupt_fd};
+    *link = (struct link){
+        .fd = -1, .interrupt_fd = link->interrupt_fd, .by_name_only = link->by_name_only};
 }
 
 void link_send(struct link *link, struct slice bytes)

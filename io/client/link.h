@@ -14,8 +14,9 @@ enum link_result {
 };
 
 struct link {
-    int fd;           /* -1 while closed */
-    int interrupt_fd; /* -1 for none */
+    int fd;            /* -1 while closed */
+    int interrupt_fd;  /* -1 for none */
+    bool by_name_only; /* a certificate for the host's address will not do, as in HTTPS */
     struct tls_engine *tls;
     struct buffer input;
     size_t input_taken_bytes;

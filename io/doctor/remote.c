@@ -61,9 +61,7 @@ static bool ask(struct interview *interview, const char *word, const char *subje
         note_unchecked(unchecked, "%s: %s failed on %s", subject, word, error.text);
         return false;
     }
-    char *refusal = must_format("%s is not executed", word);
-    bool refused = slice_starts_with(buffer_slice(answer), slice_text(refusal));
-    free(refusal);
+    bool refused = word_is_refused(buffer_slice(answer), word);
     if (refused)
         note_unchecked(unchecked, "%s: %s is not in 4lw.commands.whitelist", subject, word);
     return !refused;

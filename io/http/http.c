@@ -12,17 +12,14 @@
 #include <event2/keyvalq_struct.h>
 #include <event2/thread.h>
 
-enum {
-    MOST_PORTS = 2
-};
-
 struct http_server {
     struct event_base *base;
     struct event *stop;
     pthread_t thread;
-    struct http_listener *listeners[MOST_PORTS];
+    struct http_listener **listeners;
     size_t listener_count;
-    struct worker *queues[QUEUE_COUNT];
+    struct worker **queues;
+    size_t queue_count;
     struct list jobs;
 
     pthread_mutex_t lock; /* for the fields that a job marks as shared */
@@ -167,10 +164,21 @@ static struct evbuffer *as_output(struct job *job, struct buffer *bytes)
     return output;
 }
 
+/* HTTP/1.0 has no chunks. Asked to keep such a connection alive, libevent would announce a body of
+ * no bytes. */
+static void refuse_keep_alive(struct evhttp_request *request)
+{
+    struct evkeyvalq *headers = evhttp_request_get_input_headers(request);
+    while (evhttp_remove_header(headers, "Connection") == 0)
+        continue;
+    evhttp_add_header(headers, "Connection", "close");
+}
+
 static void send_part(struct job *job, struct buffer *part)
 {
     if (!job->streaming) {
         job->streaming = true;
+        refuse_keep_alive(job->request);
         begin_answer(job);
         evhttp_send_reply_start(job->request, job->exchange.status, NULL);
     }
@@ -269,6 +277,7 @@ static void on_request(void *context, const struct http_port *port, struct http_
     list_append(&server->jobs, &job->link);
     http_conn_attach(conn, job);
     job->route = port->route(port->context, &job->exchange);
+    ASSERT(job->route.queue < server->queue_count);
     worker_submit(server->queues[job->route.queue], &job->task);
 }
 
@@ -289,29 +298,56 @@ static void log_libevent(int severity, const char *message)
     log_write(severity == EVENT_LOG_ERR ? LOG_LEVEL_ERROR : LOG_LEVEL_DEBUG, "HTTP: %s", message);
 }
 
-struct http_server *http_start(const struct http_port *ports, size_t count, int32_t timeout_ms)
+struct http_server *http_start(const struct http_options *options)
 {
-    static const char *const queue_names[QUEUE_COUNT] = {
-        "http-quick", "http-monitors", "http-lists", "http-members", "http-transfers"};
-    ASSERT(count <= MOST_PORTS && evthread_use_pthreads() == 0);
+    ASSERT(evthread_use_pthreads() == 0);
     event_set_log_callback(log_libevent);
+    /* The environment could make libevent merge a removal and an addition of one descriptor, which
+     * http_listener_use_socket needs apart. */
+    struct event_config *config = event_config_new();
+    ASSERT(config != NULL && event_config_set_flag(config, EVENT_BASE_FLAG_IGNORE_ENV) == 0);
     struct http_server *server = must_zalloc(sizeof *server);
-    server->base = event_base_new();
+    server->base = event_base_new_with_config(config);
+    event_config_free(config);
     if (server->base == NULL)
         fatal(EXIT_UNEXPECTED, "cannot start the HTTP server's event loop");
     server->stop = event_new(server->base, -1, 0, on_stop, server->base);
     list_init(&server->jobs);
     pthread_mutex_init(&server->lock, NULL);
     pthread_cond_init(&server->changed, NULL);
-    for (size_t i = 0; i < QUEUE_COUNT; i++)
-        server->queues[i] = worker_start(queue_names[i], 1);
+    server->queue_count = options->queue_count;
+    server->queues = must_alloc(options->queue_count * sizeof(void *));
+    for (size_t i = 0; i < options->queue_count; i++)
+        server->queues[i] = worker_start(options->queue_names[i], 1);
     const struct http_listener_callbacks callbacks = {on_request, on_gone, server};
-    for (; server->listener_count < count; server->listener_count++) {
-        server->listeners[server->listener_count] =
-            http_listener_open(server->base, &ports[server->listener_count], timeout_ms, callbacks);
+    server->listener_count = options->port_count;
+    server->listeners = must_alloc(options->port_count * sizeof(void *));
+    for (size_t i = 0; i < options->port_count; i++) {
+        server->listeners[i] =
+            http_listener_open(server->base, &options->ports[i], options->timeout_ms, callbacks);
     }
     server->thread = thread_start("http", serve, server);
     return server;
+}
+
+struct replacement {
+    struct http_listener *listener;
+    int fd;
+};
+
+static void on_replacement(evutil_socket_t fd, short events, void *context)
+{
+    (void)fd, (void)events;
+    struct replacement *replacement = context;
+    http_listener_use_socket(replacement->listener, replacement->fd);
+    free(replacement);
+}
+
+void http_replace_socket(struct http_server *server, size_t port, int fd)
+{
+    struct replacement *replacement = must_alloc(sizeof *replacement);
+    *replacement = (struct replacement){server->listeners[port], fd};
+    event_base_once(server->base, -1, EV_TIMEOUT, on_replacement, replacement, NULL);
 }
 
 void http_stop(struct http_server *server)
@@ -322,7 +358,7 @@ void http_stop(struct http_server *server)
         struct job *job = CONTAINER_OF(each, struct job, link);
         set_shared(job, &job->abandoned, true);
     }
-    for (size_t i = 0; i < QUEUE_COUNT; i++)
+    for (size_t i = 0; i < server->queue_count; i++)
         worker_stop(server->queues[i]);
     while (!list_is_empty(&server->jobs))
         free_job(CONTAINER_OF(server->jobs.next, struct job, link));
@@ -332,5 +368,7 @@ void http_stop(struct http_server *server)
     event_base_free(server->base);
     pthread_cond_destroy(&server->changed);
     pthread_mutex_destroy(&server->lock);
+    free((void *)server->listeners);
+    free((void *)server->queues);
     free(server);
 }

@@ -10,16 +10,6 @@
 struct http_server;
 struct tls_context;
 
-/* Each has a thread, so that a request waits only for its own kind. */
-enum request_queue {
-    QUEUE_QUICK,
-    QUEUE_MONITORS,
-    QUEUE_LISTS,
-    QUEUE_MEMBERS,
-    QUEUE_TRANSFERS,
-    QUEUE_COUNT
-};
-
 enum http_status {
     STATUS_OK = 200,
     STATUS_BAD_REQUEST = 400,
@@ -34,6 +24,8 @@ enum http_status {
 };
 
 struct http_client {
+    bool is_local; /* root or this user, on a Unix socket; then it has no addresses */
+    bool is_tls;
     union address peer;
     union address local;       /* the address that it reached */
     const char *subject;       /* of its certificate, or NULL */
@@ -53,23 +45,37 @@ struct http_exchange {
 };
 
 struct http_route {
-    enum request_queue queue;
+    unsigned queue; /* an index into http_options.queue_names */
     void (*handle)(void *context, struct http_exchange *exchange);
 };
 
 /* Both callbacks run on the HTTP thread. */
 struct http_port {
-    int fd;                  /* from listen_on; the server takes it over */
+    int fd;                  /* listening; the server takes it over */
+    bool is_local;           /* a Unix socket: other users than root and this one are turned away */
     struct tls_context *tls; /* NULL for plain HTTP only */
     bool tls_only;
+    /* If set, a client has a subject only if this context would accept its certificate too. */
+    struct tls_context *identity_tls;
     struct http_route (*route)(void *context, const struct http_exchange *exchange);
     /* Whether a POST may have a large body, asked before the body is read. NULL for never. */
     bool (*may_upload)(void *context, const struct http_client *client);
     void *context;
 };
 
-/* These two are for any other thread. Stopping drops the answers under way. */
-struct http_server *http_start(const struct http_port *ports, size_t count, int32_t timeout_ms);
+struct http_options {
+    const struct http_port *ports;
+    size_t port_count;
+    const char *const *queue_names; /* each queue has one thread, of that name */
+    size_t queue_count;
+    int32_t timeout_ms; /* to send a whole request, and to take its answer */
+};
+
+/* These three are for any other thread. Stopping drops the answers under way. */
+struct http_server *http_start(const struct http_options *options);
+/* Takes over another listening socket for the port at this index, and closes the old one.
+ * Connections stay open. */
+void http_replace_socket(struct http_server *server, size_t port, int fd);
 void http_stop(struct http_server *server);
 
 /* The rest are for handlers. */
@@ -80,5 +86,6 @@ struct slice http_request_body(struct http_exchange *exchange);
 /* Before any of the answer is sent. */
 void http_add_header(struct http_exchange *exchange, const char *name, const char *value);
 /* Sends the next part of a long answer in place of `body`, and waits until the socket has taken
- * it. False if the client has gone, or the server is stopping. */
+ * it. The connection ends with the answer. False if the client has gone, or the server is stopping.
+ */
 bool http_stream(struct http_exchange *exchange, struct slice bytes);

@@ -2,15 +2,22 @@
 
 #include "core/base/list.h"
 #include "io/http/tls_relay.h"
+#include "io/net/descriptors.h"
+#include "io/net/operator_socket.h"
 
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <event2/event.h>
 #include <event2/http.h>
 #include <event2/listener.h>
+#include <fcntl.h>
+#include <unistd.h>
 
 enum {
     MOST_CONNECTIONS = 128,
+    /* Probes must be answered when clients have every other descriptor. So a port may have one
+     * connection, of up to three descriptors, for this many in the reserve. */
+    RESERVED_PER_CONNECTION = 32,
     MOST_HEAD_BYTES = 16 * 1024,
     MOST_BODY_BYTES = 64 * 1024,
     MOST_UPLOAD_BYTES = INT32_MAX,
@@ -21,11 +28,13 @@ enum {
 struct http_listener {
     struct event_base *base;
     struct evhttp *http;
+    struct evconnlistener *acceptor;
+    struct descriptor_reserve reserve;
     struct http_port port;
     struct http_listener_callbacks callbacks;
     int32_t timeout_ms;
     struct list conns; /* the one that has waited longest for a request is first */
-    size_t conn_count;
+
     struct http_conn *uploader; /* one at a time, since a body is held in memory */
 };
 
@@ -43,6 +52,7 @@ struct http_conn {
     union address local;
     struct buffer head; /* a copy of the start of the request that is arriving */
     bool head_judged;
+    bool uses_reserve;
     bool is_busy; /* from a whole request to the end of its answer */
     void *exchange;
 };
@@ -63,7 +73,7 @@ static void free_if_ended(struct http_conn *conn)
     if (conn->connection != NULL || conn->relay != NULL)
         return;
     list_remove(&conn->link);
-    conn->listener->conn_count--;
+
     event_free(conn->deadline);
     buffer_free(&conn->head);
     free(conn);
@@ -123,8 +133,12 @@ static void on_deadline(evutil_socket_t fd, short events, void *context)
 
 struct http_client http_conn_client(const struct http_conn *conn)
 {
-    return (struct http_client){conn->peer, conn->local,
-                                conn->relay != NULL ? tls_relay_subject(conn->relay) : NULL, NULL};
+    return (struct http_client){.is_local = conn->listener->port.is_local,
+                                .is_tls = conn->relay != NULL,
+                                .peer = conn->peer,
+                                .local = conn->local,
+                                .subject =
+                                    conn->relay != NULL ? tls_relay_subject(conn->relay) : NULL};
 }
 
 /* libevent reads a whole body before it shows a request, which is too late to refuse one. */
@@ -133,11 +147,13 @@ static void judge_upload(struct http_conn *conn, char *head)
     static const char label[] = "\nAuthorization:";
     struct http_listener *listener = conn->listener;
     char *value = strcasestr(head, label);
-    if (strncmp(head, "POST ", strlen("POST ")) != 0 || value == NULL || listener->uploader != NULL)
+    if (strncmp(head, "POST ", strlen("POST ")) != 0 || listener->uploader != NULL)
         return;
-    value += strlen(label);
-    value += strspn(value, " \t");
-    value[strcspn(value, "\r\n")] = 0;
+    if (value != NULL) {
+        value += strlen(label);
+        value += strspn(value, " \t");
+        value[strcspn(value, "\r\n")] = 0;
+    }
     struct http_client client = http_conn_client(conn);
     client.authorization = value;
     if (!listener->port.may_upload(listener->port.context, &client))
@@ -166,6 +182,36 @@ static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *chan
     }
 }
 
+/* Keeps all connections, or those that use the reserve, within `most`. Ones that send nothing must
+ * not lock out the probes. False if the others are all being answered. */
+static bool make_room(const struct http_conn *wanting, bool in_reserve, int most)
+{
+    struct http_listener *listener = wanting->listener;
+    struct http_conn *longest_idle = NULL;
+    int count = 0;
+    LIST_EACH (each, &listener->conns) {
+        struct http_conn *conn = CONTAINER_OF(each, struct http_conn, link);
+        if (in_reserve && !conn->uses_reserve)
+            continue;
+        count++;
+        if (longest_idle == NULL && conn != wanting && !conn->is_busy && conn != listener->uploader)
+            longest_idle = conn;
+    }
+    if (count > most && longest_idle != NULL)
+        close_conn(longest_idle);
+    return count <= most || longest_idle != NULL;
+}
+
+/* False if the connection must close. */
+static bool count_descriptor(struct http_conn *conn, int fd)
+{
+    struct descriptor_reserve reserve = conn->listener->reserve;
+    if (fd < reserve.first)
+        return true;
+    conn->uses_reserve = true;
+    return make_room(conn, true, GREATER(reserve.count / RESERVED_PER_CONNECTION, 1));
+}
+
 static void on_first_byte(evutil_socket_t fd, short events, void *context)
 {
     (void)events;
@@ -173,28 +219,27 @@ static void on_first_byte(evutil_socket_t fd, short events, void *context)
     const struct http_listener *listener = conn->listener;
     uint8_t byte = 0;
     bool is_tls = recv(fd, &byte, 1, MSG_PEEK) == 1 && byte == TLS_HANDSHAKE_RECORD;
-    if (is_tls)
-        conn->relay = tls_relay_open(listener->base, fd, listener->port.tls, &conn->peer,
-                                     on_relay_ended, conn);
-    if (conn->relay == NULL && (is_tls || listener->port.tls_only))
-        close_conn(conn);
-    else
+    bool admitted = !listener->port.tls_only;
+    if (is_tls) {
+        conn->relay =
+            tls_relay_open(listener->base, fd, &listener->port, &conn->peer, on_relay_ended, conn);
+        admitted = conn->relay != NULL && count_descriptor(conn, tls_relay_highest_fd(conn->relay));
+    }
+    if (admitted)
         bufferevent_enable(conn->stream, EV_READ);
+    else
+        close_conn(conn);
 }
 
-/* Connections that send nothing must not lock out the probes. False if all are being answered. */
-static bool make_room(struct http_listener *listener, const struct http_conn *accepted)
+static bool identify(struct http_conn *conn, int fd)
 {
-    if (listener->conn_count <= MOST_CONNECTIONS)
-        return true;
-    LIST_EACH (each, &listener->conns) {
-        struct http_conn *conn = CONTAINER_OF(each, struct http_conn, link);
-        if (conn != accepted && !conn->is_busy && conn != listener->uploader) {
-            close_conn(conn);
-            return true;
-        }
-    }
-    return false;
+    if (conn->listener->port.is_local)
+        return operator_socket_peer_is_operator(fd);
+    if (!address_of_peer(fd, &conn->peer) ||
+        getsockname(fd, &conn->local.any, &(socklen_t){sizeof conn->local}) < 0)
+        return false;
+    conn->local = address_unmapped(&conn->local);
+    return true;
 }
 
 static void admit(struct http_listener *listener, struct bufferevent *stream,
@@ -203,20 +248,18 @@ static void admit(struct http_listener *listener, struct bufferevent *stream,
     struct http_conn *conn = must_alloc(sizeof *conn);
     *conn = (struct http_conn){.listener = listener, .stream = stream, .connection = connection};
     list_append(&listener->conns, &conn->link);
-    listener->conn_count++;
+
     conn->deadline = evtimer_new(listener->base, on_deadline, conn);
     conn->input_watch = evbuffer_add_cb(bufferevent_get_input(stream), on_input, conn);
     evhttp_connection_set_closecb(connection, on_connection_closed, conn);
     set_deadline(conn, listener->timeout_ms);
 
     int fd = bufferevent_getfd(stream);
-    if (!address_of_peer(fd, &conn->peer) ||
-        getsockname(fd, &conn->local.any, &(socklen_t){sizeof conn->local}) < 0 ||
-        !make_room(listener, conn)) {
+    if (!identify(conn, fd) || !count_descriptor(conn, fd) ||
+        !make_room(conn, false, MOST_CONNECTIONS)) {
         close_conn(conn);
         return;
     }
-    conn->local = address_unmapped(&conn->local);
     if (listener->port.tls != NULL) {
         bufferevent_disable(stream, EV_READ | EV_WRITE);
         conn->first_byte = event_new(listener->base, fd, EV_READ, on_first_byte, conn);
@@ -237,6 +280,7 @@ static void on_arrival(evutil_socket_t fd, short events, void *context)
     bufferevent_getcb(arrival->stream, NULL, NULL, NULL, &connection);
     if (connection != NULL)
         admit(arrival->listener, arrival->stream, connection);
+    evconnlistener_enable(arrival->listener->acceptor);
     bufferevent_decref(arrival->stream);
     free(arrival);
 }
@@ -249,6 +293,8 @@ static struct bufferevent *make_stream(struct event_base *base, void *context)
     *arrival = (struct arrival){context, bufferevent_socket_new(base, -1, 0)};
     ASSERT(arrival->stream != NULL);
     bufferevent_incref(arrival->stream);
+    /* Otherwise libevent would accept a whole burst before one connection had been counted. */
+    evconnlistener_disable(arrival->listener->acceptor);
     event_base_once(base, -1, EV_TIMEOUT, on_arrival, arrival, NULL);
     return arrival->stream;
 }
@@ -313,15 +359,19 @@ struct http_listener *http_listener_open(struct event_base *base, const struct h
                                          struct http_listener_callbacks callbacks)
 {
     struct http_listener *listener = must_alloc(sizeof *listener);
-    *listener =
-        (struct http_listener){base, evhttp_new(base), *port, callbacks, timeout_ms, {0}, 0, NULL};
+    *listener = (struct http_listener){.base = base,
+                                       .http = evhttp_new(base),
+                                       .reserve = descriptor_reserve(),
+                                       .port = *port,
+                                       .callbacks = callbacks,
+                                       .timeout_ms = timeout_ms};
     list_init(&listener->conns);
-    struct evconnlistener *acceptor = evconnlistener_new(
+    struct evconnlistener *acceptor = listener->acceptor = evconnlistener_new(
         base, NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, port->fd);
     ASSERT(listener->http != NULL && acceptor != NULL);
 
-    struct timeval patience = timeval_of(timeout_ms);
-    evhttp_set_timeout_tv(listener->http, &patience);
+    struct timeval timeout = timeval_of(timeout_ms);
+    evhttp_set_timeout_tv(listener->http, &timeout);
     evhttp_set_max_headers_size(listener->http, MOST_HEAD_BYTES);
     evhttp_set_max_body_size(listener->http, MOST_BODY_BYTES);
     evhttp_set_allowed_methods(listener->http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD | EVHTTP_REQ_POST);
@@ -330,6 +380,15 @@ struct http_listener *http_listener_open(struct event_base *base, const struct h
     evconnlistener_set_error_cb(acceptor, on_accept_failed);
     ASSERT(evhttp_bind_listener(listener->http, acceptor) != NULL);
     return listener;
+}
+
+/* The acceptor stays, since a timer may refer to it; only the socket under it changes. */
+void http_listener_use_socket(struct http_listener *listener, int fd)
+{
+    evconnlistener_disable(listener->acceptor);
+    ASSERT(dup3(fd, listener->port.fd, O_CLOEXEC) >= 0);
+    close(fd);
+    evconnlistener_enable(listener->acceptor);
 }
 
 void http_listener_close(struct http_listener *listener)

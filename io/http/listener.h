@@ -27,6 +27,8 @@ struct http_listener_callbacks {
 struct http_listener *http_listener_open(struct event_base *base, const struct http_port *port,
                                          int32_t timeout_ms,
                                          struct http_listener_callbacks callbacks);
+/* Takes over a listening socket in place of the one that it had. */
+void http_listener_use_socket(struct http_listener *listener, int fd);
 /* Frees the requests of the connections that are still there. */
 void http_listener_close(struct http_listener *listener);
 

@@ -17,6 +17,8 @@ struct tls_relay {
     struct bufferevent *network;
     struct bufferevent *inner;
     struct tls_engine *engine;
+    struct tls_context *identity_tls;
+    const char *subject;
     union address peer;
     bool established;
     bool flushing; /* nothing more will come: it ends when the network has taken the rest */
@@ -56,6 +58,8 @@ static enum tls_status unwrap(struct tls_relay *t, struct slice input)
         if (status != TLS_OK)
             return status;
         t->established = true;
+        if (t->identity_tls == NULL || tls_peer_is_accepted_by(t->engine, t->identity_tls))
+            t->subject = tls_peer_subject(t->engine);
         input = slice_text("");
     }
     return tls_decrypt(t->engine, input, &t->plain, &t->wire);
@@ -112,7 +116,7 @@ static struct bufferevent *open_side(struct tls_relay *t, struct event_base *bas
     return side;
 }
 
-struct tls_relay *tls_relay_open(struct event_base *base, int fd, struct tls_context *tls,
+struct tls_relay *tls_relay_open(struct event_base *base, int fd, const struct http_port *port,
                                  const union address *peer, void (*ended)(void *context),
                                  void *context)
 {
@@ -128,16 +132,24 @@ struct tls_relay *tls_relay_open(struct event_base *base, int fd, struct tls_con
         return NULL;
     }
     struct tls_relay *t = must_alloc(sizeof *t);
-    *t = (struct tls_relay){
-        .engine = tls_accept(tls, &peer->any), .peer = *peer, .ended = ended, .context = context};
+    *t = (struct tls_relay){.engine = tls_accept(port->tls, &peer->any),
+                            .identity_tls = port->identity_tls,
+                            .peer = *peer,
+                            .ended = ended,
+                            .context = context};
     t->network = open_side(t, base, network_fd);
     t->inner = open_side(t, base, pair[1]);
     return t;
 }
 
+int tls_relay_highest_fd(const struct tls_relay *relay)
+{
+    return GREATER(bufferevent_getfd(relay->network), bufferevent_getfd(relay->inner));
+}
+
 const char *tls_relay_subject(const struct tls_relay *relay)
 {
-    return tls_peer_subject(relay->engine);
+    return relay->subject;
 }
 
 void tls_relay_free(struct tls_relay *relay)

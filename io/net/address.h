@@ -24,6 +24,10 @@ bool address_is_ipv4_only(void);
 
 socklen_t address_size(const union address *address);
 uint16_t address_port(const union address *address);
+bool address_is_wildcard(const union address *address);
+/* These two take unmapped addresses. */
+bool address_is_loopback(const union address *address);
+bool address_same_host(const union address *a, const union address *b);
 /* Turns ::ffff:a.b.c.d, which a dual-stack socket reports, into a.b.c.d. */
 union address address_unmapped(const union address *address);
 /* The other end of a connected socket, unmapped. False if it has gone. */

@@ -19,12 +19,6 @@ enum socket_use {
     TO_PROBE /* only bound, so no client can connect and no listener is kept out */
 };
 
-static bool is_wildcard(const union address *address)
-{
-    return address->any.sa_family == AF_INET ? address->v4.sin_addr.s_addr == htonl(INADDR_ANY)
-                                             : IN6_IS_ADDR_UNSPECIFIED(&address->v6.sin6_addr);
-}
-
 static int set_flag(int fd, int level, int name, int value)
 {
     return setsockopt(fd, level, name, &value, sizeof value);
@@ -54,7 +48,7 @@ static int open_exactly(union address *address, struct listen_options options, e
 
 static int open_listener(union address *address, struct listen_options options, enum socket_use use)
 {
-    if (!is_wildcard(address))
+    if (!address_is_wildcard(address))
         return open_exactly(address, options, use);
     uint16_t port = htons(address_port(address));
     union address wildcard = {.v6 = {.sin6_family = AF_INET6, .sin6_port = port}};

@@ -1,17 +1,17 @@
+#include "io/net/descriptors.h"
 #include "io/net/listen.h"
+#include "io/net/operator_socket.h"
+#include "io/reactor/inspect.h"
 #include "io/reactor/internal.h"
 
 #include <liburing.h>
 #include <poll.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 enum {
     ACCEPTS_PER_TURN = 1024,
     RETRY_MS = 50,
     WARNING_INTERVAL_MS = 1000,
-    /* Kept from clients, so that the log, snapshots and peers never lack one. */
-    RESERVED_DESCRIPTORS = 128,
 };
 
 struct listener {
@@ -21,6 +21,7 @@ struct listener {
     enum transport transport;
     struct completion readable;
     struct timer retry;
+    struct client_listener shown; /* under the lock */
 };
 
 struct address_count {
@@ -108,7 +109,6 @@ static bool may_warn(struct acceptor *acceptor)
 static void deal_out(struct listener *listener, int fd, const union address *peer)
 {
     struct acceptor *acceptor = listener->acceptor;
-    /* The kernel gives the lowest free number, so a high one means that the rest are taken. */
     const char *refusal = fd >= acceptor->first_reserved_descriptor
                               ? "the limit on open files is nearly reached"
                               : count_in(acceptor, peer);
@@ -160,11 +160,31 @@ static void on_readable(struct completion *completion, int32_t result, uint32_t 
     await_clients(listener);
 }
 
+static void publish_listener(struct listener *listener)
+{
+    struct client_listener shown = {.is_open = true, .inode = socket_inode(listener->fd)};
+    ASSERT(getsockname(listener->fd, &shown.address.any, &(socklen_t){sizeof shown.address}) == 0);
+    shown.address = address_unmapped(&shown.address);
+    pthread_mutex_lock(&listener->acceptor->lock);
+    listener->shown = shown;
+    pthread_mutex_unlock(&listener->acceptor->lock);
+}
+
+struct client_listener front_listener(const struct front *front, bool secure)
+{
+    struct acceptor *acceptor = front->acceptor;
+    pthread_mutex_lock(&acceptor->lock);
+    struct client_listener shown = secure ? acceptor->secure.shown : acceptor->plain.shown;
+    pthread_mutex_unlock(&acceptor->lock);
+    return shown;
+}
+
 static int open_listener(struct acceptor *acceptor, struct listener *listener,
                          struct listen_address address, enum transport transport,
                          struct error *error)
 {
-    *listener = (struct listener){acceptor, -1, -1, transport, {on_readable}, {.fire = on_retry}};
+    *listener =
+        (struct listener){acceptor, -1, -1, transport, {on_readable}, .retry.fire = on_retry};
     if (address.port < 0)
         return 0;
     const struct client_settings *client = &acceptor->front->settings->client;
@@ -175,6 +195,7 @@ static int open_listener(struct acceptor *acceptor, struct listener *listener,
     if (listener->fd < 0)
         return -1;
     listener->port = address_port(&bound);
+    publish_listener(listener);
     log_info("the %s port is %s", options.purpose, address_text(&bound).text);
     return 0;
 }
@@ -185,10 +206,7 @@ struct acceptor *acceptor_create(struct front *front, struct error *error)
     acceptor->front = front;
     acceptor->secure.fd = -1;
     pthread_mutex_init(&acceptor->lock, NULL);
-    struct rlimit files;
-    ASSERT(getrlimit(RLIMIT_NOFILE, &files) == 0);
-    int64_t most = (int64_t)LESSER(files.rlim_cur, (rlim_t)INT32_MAX);
-    acceptor->first_reserved_descriptor = most - LESSER(most / 4, RESERVED_DESCRIPTORS);
+    acceptor->first_reserved_descriptor = descriptor_reserve().first;
 
     const struct client_settings *client = &front->settings->client;
     enum transport plain = client->port_unification ? TRANSPORT_UNDECIDED : TRANSPORT_PLAIN;
@@ -242,6 +260,7 @@ static void move_port(struct task *task)
     close_listener(listener);
     listener->fd = move->fd;
     STORE_RELAXED(listener->port, move->port);
+    publish_listener(listener);
     if (!was_listening)
         await_clients(listener);
     free(move);

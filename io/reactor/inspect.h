@@ -56,3 +56,12 @@ void front_each_watch(struct front *front,
 void front_reset_statistics(struct front *front);
 /* For crst. */
 void front_reset_connection_statistics(struct front *front);
+
+struct client_listener {
+    bool is_open;
+    union address address; /* that it is bound to now */
+    ino_t inode;
+};
+
+/* Does not wait for a reactor. */
+struct client_listener front_listener(const struct front *front, bool secure);

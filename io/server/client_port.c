@@ -10,6 +10,8 @@
 struct client_port {
     const struct settings *settings;
     struct front *front;
+    void (*on_move)(void *context, int fd);
+    void *context;
     struct worker *binder; /* started by the first move */
     char host[HOST_NAME_BYTES];
     int32_t number;
@@ -33,6 +35,7 @@ static void bind_port(struct task *task)
         log_error("the client port stays where it is until the next start: %s", error.text);
     } else {
         log_info("the client port has moved to %s", address_text(&bound).text);
+        move->to.on_move(move->to.context, fd);
         front_move_port(move->to.front, fd, address_port(&bound));
     }
     free(move);
@@ -44,11 +47,14 @@ static void remember(struct client_port *port, const char *host, int32_t number)
     port->number = number;
 }
 
-struct client_port *client_port_create(const struct settings *settings, struct front *front)
+struct client_port *client_port_create(const struct settings *settings, struct front *front,
+                                       void (*on_move)(void *context, int fd), void *context)
 {
     struct client_port *port = must_zalloc(sizeof *port);
     port->settings = settings;
     port->front = front;
+    port->on_move = on_move;
+    port->context = context;
     const struct member *self = membership_find(settings->membership, settings->my_id);
     if (self != NULL && self->client_port != PORT_NONE)
         remember(port, self->client_host, self->client_port);

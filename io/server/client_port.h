@@ -8,7 +8,9 @@ struct front;
 struct membership;
 struct settings;
 
-struct client_port *client_port_create(const struct settings *settings, struct front *front);
+/* `on_move` is shown each new listening socket, on a thread that may block. */
+struct client_port *client_port_create(const struct settings *settings, struct front *front,
+                                       void (*on_move)(void *context, int fd), void *context);
 /* If the new address cannot be had, that is logged and the old one stays. */
 void client_port_follow(struct client_port *port, const struct membership *active);
 /* Before front_close. Accepts NULL. */

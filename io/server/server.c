@@ -1,5 +1,6 @@
 #include "io/server/server.h"
 
+#include "io/admin/admin.h"
 #include "io/auth/audit.h"
 #include "io/auth/authenticator.h"
 #include "io/config/config.h"
@@ -29,6 +30,7 @@ struct server {
     struct replica *replica;
     struct front *front;
     struct status *status;
+    struct admin *admin;
     struct client_port *client_port;
 };
 
@@ -61,6 +63,11 @@ static int open_basics(struct server *server, struct error *error)
     if (open_security(server, error) < 0 || preflight_files(s, error) < 0)
         return EXIT_BAD_CONFIG;
     return 0;
+}
+
+static void on_client_port_moved(void *context, int fd)
+{
+    admin_follow_client_port(((struct server *)context)->admin, fd);
 }
 
 static void on_membership(void *context, const struct membership *active)
@@ -107,13 +114,17 @@ static int open_parts(struct server *server, struct error *error)
     server->front = front_start(s, services, server->loop, error);
     if (server->front == NULL)
         return EXIT_UNEXPECTED;
-    server->client_port = client_port_create(s, server->front);
-    return status_start(server->status, server->front, server->authenticator, error);
+    server->client_port = client_port_create(s, server->front, on_client_port_moved, server);
+    code = admin_start(status_attach(server->status, server->front, server->authenticator),
+                       &server->admin, error);
+    status_start(server->status, code == 0);
+    return code;
 }
 
 static void close_parts(struct server *server)
 {
     client_port_destroy(server->client_port);
+    admin_free(server->admin);
     if (server->front != NULL)
         front_close(server->front);
     status_destroy(server->status);
@@ -136,6 +147,7 @@ static void *stop_when_told(void *context)
     sd_notify(0, "STOPPING=1");
     replica_stop(server->replica);
     status_retire(server->status);
+    admin_stop(server->admin);
     replica_release(server->replica);
     return NULL;
 }

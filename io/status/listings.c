@@ -96,6 +96,14 @@ static void path_list_finish(struct path_list *list, enum path_order order)
     path_list_sort(list, order);
 }
 
+void path_list_hide_sessions(struct path_list *list, enum path_order order)
+{
+    for (size_t i = 0; i < list->count; i++)
+        list->items[i].session = 0;
+    if (order == BY_SESSION)
+        path_list_sort(list, order);
+}
+
 bool path_list_starts_group(const struct path_list *list, size_t index, enum path_order order)
 {
     if (index == 0)

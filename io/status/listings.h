@@ -34,6 +34,8 @@ enum path_order {
 struct path_list list_watches(const struct subject *subject, unsigned kinds, enum path_order order);
 /* By session. */
 struct path_list list_ephemerals(const struct subject *subject);
+/* Sets every item's session to 0. By session, a path is then listed once. */
+void path_list_hide_sessions(struct path_list *list, enum path_order order);
 /* Whether an item is the first with its session, or with its path. */
 bool path_list_starts_group(const struct path_list *list, size_t index, enum path_order order);
 size_t path_list_count_groups(const struct path_list *list, enum path_order order);

@@ -1,5 +1,7 @@
 #include "io/status/reading.h"
 
+#include "core/tree/path.h"
+
 enum {
     STEPS_PER_SECTION = 1024
 };
@@ -23,9 +25,26 @@ void reading_step(struct reading *reading)
     tree_reader_enter(reading->reader);
 }
 
-void reading_end(struct reading *reading)
+const struct node *reading_next(struct reading *reading, const struct node *node, bool descend)
+{
+    const struct node *next = descend ? view_first_child(node, reading->view) : NULL;
+    while (next == NULL && node_path(node).size > 0) {
+        next = view_next_sibling(node, reading->view);
+        if (next == NULL)
+            node = view_find(reading->tree, reading->view, path_parent(node_path(node)));
+    }
+    reading_step(reading);
+    return next;
+}
+
+struct tree_pin *reading_end_pinned(struct reading *reading)
 {
     tree_reader_leave(reading->reader);
     tree_reader_close(reading->reader);
-    replica_unpin(reading->subject->replica, reading->pin);
+    return reading->pin;
+}
+
+void reading_end(struct reading *reading)
+{
+    replica_unpin(reading->subject->replica, reading_end_pinned(reading));
 }

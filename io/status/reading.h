@@ -19,4 +19,9 @@ struct reading {
 bool reading_begin(struct reading *reading, const struct subject *subject);
 /* Call it for each node of a long walk, so that the tree's garbage can be freed meanwhile. */
 void reading_step(struct reading *reading);
+/* Takes a step of a walk over the tree, to the nodes below this one only if `descend`. NULL at the
+ * end. */
+const struct node *reading_next(struct reading *reading, const struct node *node, bool descend);
+/* Ends the reading and keeps its moment, which the caller releases with replica_unpin. */
+struct tree_pin *reading_end_pinned(struct reading *reading);
 void reading_end(struct reading *reading);

@@ -14,6 +14,8 @@
 /* The version and the time of the build, in the form that clients parse. */
 extern const char full_version[];
 
+struct authenticator;
+
 /* The parts of a running server. */
 struct subject {
     const struct settings *settings;
@@ -21,6 +23,7 @@ struct subject {
     struct front *front;
     int64_t started_ms;
     int64_t trace_mask; /* atomic; kept for gtmk and stmk, though nothing is traced */
+    const struct authenticator *authenticator;
 };
 
 struct learner_report {

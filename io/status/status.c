@@ -1,6 +1,5 @@
 #include "io/status/status.h"
 
-#include "io/admin/admin.h"
 #include "io/loop/clock.h"
 #include "io/loop/worker.h"
 #include "io/status/words.h"
@@ -11,7 +10,6 @@ enum {
 
 struct status {
     struct subject subject;
-    struct admin *admin;
     struct worker *workers[WORD_COSTS];
     /* Shared while a word is answered. Exclusive until the start, and to wait for answers. */
     pthread_rwlock_t gate;
@@ -43,7 +41,10 @@ struct status *status_create(const struct settings *settings, struct replica *re
 {
     static const char *const names[WORD_COSTS] = {"words", "monitoring", "listings"};
     struct status *status = must_zalloc(sizeof *status);
-    status->subject = (struct subject){settings, replica, NULL, clock_now_ms(), DEFAULT_TRACE_MASK};
+    status->subject = (struct subject){.settings = settings,
+                                       .replica = replica,
+                                       .started_ms = clock_now_ms(),
+                                       .trace_mask = DEFAULT_TRACE_MASK};
     pthread_rwlock_init(&status->gate, NULL);
     pthread_rwlock_wrlock(&status->gate);
     for (size_t i = 0; i < WORD_COSTS; i++)
@@ -51,21 +52,24 @@ struct status *status_create(const struct settings *settings, struct replica *re
     return status;
 }
 
-int status_start(struct status *status, struct front *front,
-                 const struct authenticator *authenticator, struct error *error)
+struct subject *status_attach(struct status *status, struct front *front,
+                              const struct authenticator *authenticator)
 {
     status->subject.front = front;
-    int code = admin_start(&status->subject, authenticator, &status->admin, error);
+    status->subject.authenticator = authenticator;
+    return &status->subject;
+}
+
+void status_start(struct status *status, bool will_run)
+{
     /* After a failure the consensus thread never runs, and a word would wait for it for ever. */
-    STORE_RELEASE(status->retired, code != 0);
+    STORE_RELEASE(status->retired, !will_run);
     pthread_rwlock_unlock(&status->gate);
-    return code;
 }
 
 void status_retire(struct status *status)
 {
     STORE_RELEASE(status->retired, true);
-    admin_stop(status->admin);
     pthread_rwlock_wrlock(&status->gate);
     pthread_rwlock_unlock(&status->gate);
 }

@@ -1,4 +1,4 @@
-/* status.h: answers the four-letter words and runs the HTTP server, on threads of its own.
+/* status.h: answers the four-letter words, on threads of its own.
  *
  * Thread: the main thread, but for status_handle_word. */
 #pragma once
@@ -7,11 +7,15 @@
 
 struct replica;
 struct status;
+struct subject;
 
 struct status *status_create(const struct settings *settings, struct replica *replica);
-/* Words wait until this. Returns 0, and then status_retire must follow, or the exit code. */
-int status_start(struct status *status, struct front *front,
-                 const struct authenticator *authenticator, struct error *error);
+/* Completes the description of the server, which lasts as long as the status. status_start must
+ * follow. */
+struct subject *status_attach(struct status *status, struct front *front,
+                              const struct authenticator *authenticator);
+/* Words wait until this. If the server `will_run`, status_retire must follow. */
+void status_start(struct status *status, bool will_run);
 /* For front_services, with the status as its context. */
 void status_handle_word(void *context, struct word_request *request);
 /* Any thread. After it the replica is left alone, and words get no reply. */

@@ -185,11 +185,16 @@ void word_answer(const struct word *word, struct subject *subject, int64_t argum
 {
     bool comes_with_wchp =
         word->put == answer_wtop && settings_word_allowed(subject->settings, "wchp");
-    if (!comes_with_wchp && !settings_word_allowed(subject->settings, word->letters)) {
+    if (comes_with_wchp || settings_word_allowed(subject->settings, word->letters))
+        word_answer_operator(word, subject, argument, out);
+    else
         buffer_printf(out, "%s is not executed because it is not in the whitelist.\n",
                       word->letters);
-        return;
-    }
+}
+
+void word_answer_operator(const struct word *word, struct subject *subject, int64_t argument,
+                          struct buffer *out)
+{
     struct word_call call = {subject, NULL, argument, out};
     if (!word->needs_service) {
         word->put(&call);

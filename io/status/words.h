@@ -31,3 +31,6 @@ struct word {
 const struct word *word_find(const char *letters);
 void word_answer(const struct word *word, struct subject *subject, int64_t argument,
                  struct buffer *out);
+/* Whatever the whitelist says. */
+void word_answer_operator(const struct word *word, struct subject *subject, int64_t argument,
+                          struct buffer *out);

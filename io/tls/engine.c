@@ -3,6 +3,7 @@
 #include "io/tls/engine.h"
 
 #include "io/tls/names.h"
+#include "io/tls/revocation.h"
 #include "io/tls/setup.h"
 
 #include <openssl/err.h>
@@ -261,4 +262,28 @@ const char *tls_peer_subject(const struct tls_engine *engine)
 const char *tls_failure(const struct tls_engine *engine)
 {
     return engine->failure != NULL ? engine->failure : "the peer closed the connection";
+}
+
+bool tls_peer_is_accepted_by(const struct tls_engine *engine, struct tls_context *other)
+{
+    X509 *certificate = SSL_get0_peer_certificate(engine->ssl);
+    if (certificate == NULL)
+        return false;
+    const struct tls_settings *settings = tls_context_settings(other);
+    SSL_CTX *current = tls_context_acquire(other);
+    X509_STORE_CTX *verification = X509_STORE_CTX_new();
+    ASSERT(verification != NULL);
+    bool accepted = X509_STORE_CTX_init(verification, SSL_CTX_get_cert_store(current), certificate,
+                                        SSL_get_peer_cert_chain(engine->ssl)) == 1 &&
+                    X509_STORE_CTX_set_default(verification, "ssl_client") == 1 &&
+                    (settings->check_revocation ? verify_with_revocation(verification, NULL)
+                                                : X509_verify_cert(verification)) == 1;
+    X509_STORE_CTX_free(verification);
+    SSL_CTX_free(current);
+    ERR_clear_error();
+
+    const struct tls_peer peer = {engine->peer.address, NULL, settings->allow_reverse_dns};
+    struct error error;
+    return accepted && (!settings->verify_host_names || !settings->verify_client_host_names ||
+                        certificate_check_host(certificate, &peer, &error) == 0);
 }

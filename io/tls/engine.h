@@ -49,3 +49,7 @@ void tls_shutdown(struct tls_engine *engine, struct buffer *wire);
  * showed no certificate. */
 const char *tls_peer_subject(const struct tls_engine *engine);
 const char *tls_failure(const struct tls_engine *engine);
+
+/* After accepting: whether the peer's certificate would pass the checks of another context too.
+ * May block, as tls_handshake may. */
+bool tls_peer_is_accepted_by(const struct tls_engine *engine, struct tls_context *other);

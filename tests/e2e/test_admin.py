@@ -1,5 +1,7 @@
 """The HTTP server: commands, backup and restore, metrics, probes, TLS and its limits."""
 
+import base64
+import hashlib
 import http.client
 import re
 import socket
@@ -11,12 +13,18 @@ import pytest
 from harness import HOST, OPEN, REPOSITORY, Acl, Flag, Perm, dump_tree, op, wait_until
 from harness.certificates import Authority
 from harness.process import PATIENCE_S
-from harness.web import WITH_ADMIN, command, fetch, samples
+from harness.web import WITH_ADMIN, command, fetch, fetch_locally, samples
 
 pytestmark = pytest.mark.sanitize
 
 NOT_SERVING = "This ZooKeeper instance is not currently serving requests"
-NO_RATE_LIMIT = {**WITH_ADMIN, "admin.rateLimiterIntervalInMS": 0}
+SUPER = "digest super:hush"
+WITH_SUPER = {
+    **WITH_ADMIN,
+    "DigestAuthenticationProvider.superDigest":
+        "super:" + base64.b64encode(hashlib.sha1(b"super:hush").digest()).decode(),
+}  # fmt: skip
+NO_RATE_LIMIT = {**WITH_SUPER, "admin.rateLimiterIntervalInMS": 0}
 PROMETHEUS = "org.apache.zookeeper.metrics.prometheus.PrometheusMetricsProvider"
 PACKAGING = REPOSITORY / "tools/packaging"
 ALIASES = {
@@ -51,12 +59,12 @@ def fill(client, megabytes):
 
 
 def test_every_command_answers_under_each_of_its_names_whatever_the_whitelist(lab):
-    server = lab.standalone(settings={**WITH_ADMIN, "4lw.commands.whitelist": "srvr"})
+    server = lab.standalone(settings={**WITH_SUPER, "4lw.commands.whitelist": "srvr"})
     index = fetch(server, "/commands").body.decode()
     for name, aliases in ALIASES.items():
         assert f'href="/commands/{name}"' in index
         for alias in (name, *aliases.split()):
-            answer = command(server, alias)
+            answer = command(server, alias, SUPER)
             assert (answer["command"], answer["error"]) == (name, None)
     assert command(server, "nope") == {"command": "nope", "error": "Unknown command: nope"}
     assert command(server, "leader")["error"] == "server is not initialized"
@@ -74,13 +82,13 @@ def test_commands_show_true_figures(server, client):
     assert stats["node_count"] == 6
     assert stats["server_stats"]["last_processed_zxid"] == zxid
     assert stats["server_stats"]["server_state"] == "standalone"
-    (seen,) = (c for c in command(server, "cons")["connections"] if c["session_id"] == sid)
+    (seen,) = (c for c in command(server, "cons", SUPER)["connections"] if c["session_id"] == sid)
     assert seen["remote_socket_address"] == "%s:%d" % client.socket.getsockname()
     assert (seen["last_operation"], seen["packets_received"]) == ("GETD", 3)
-    assert command(server, "wchc")["session_id_to_watched_paths"] == {str(sid): ["/é"]}
-    assert command(server, "wchp")["path_to_session_ids"] == {"/é": [sid]}
+    assert command(server, "wchc", SUPER)["session_id_to_watched_paths"] == {str(sid): ["/é"]}
+    assert command(server, "wchp", SUPER)["path_to_session_ids"] == {"/é": [sid]}
     assert command(server, "wchs")["num_total_watches"] == 1
-    dump = command(server, "dump")
+    dump = command(server, "dump", SUPER)
     assert dump["session_id_to_ephemeral_paths"] == {str(sid): ["/é"]}
     assert list(dump["expiry_time_to_session_ids"].values()) == [[sid]]
     conf = command(server, "conf")
@@ -98,7 +106,8 @@ def test_secrets_are_not_shown_and_the_command_url_moves(lab):
     secret = {"DigestAuthenticationProvider.superDigest": "super:hush", "admin.commandURL": "/zk"}
     server = lab.standalone(settings={**WITH_ADMIN, **secret})
     for name in ("icfg", "sysp"):
-        body = fetch(server, f"/zk/{name}").body
+        assert fetch(server, f"/zk/{name}").status == 401
+        body = fetch_locally(server, f"/commands/{name}").body
         assert b"superDigest" in body and b"hush" not in body
     assert fetch(server, "/commands/ruok").status == 404
 
@@ -119,7 +128,7 @@ def test_an_ensemble_is_shown_and_readiness_follows_the_quorum(lab):
     assert samples(leader)["synced_followers"] == 2
 
     snapshot = fetch(follower, "/commands/snapshot", auth="ip").body
-    refusal = fetch(follower, "/commands/restore", auth="ip", body=snapshot)
+    refusal = fetch(follower, "/commands/restore", auth=SUPER, body=snapshot)
     assert refusal.status == 409 and "paddock restore" in refusal.json()["error"]
 
     leader.kill()
@@ -127,6 +136,7 @@ def test_an_ensemble_is_shown_and_readiness_follows_the_quorum(lab):
     wait_until(lambda: fetch(follower, "/readyz").status == 503, "readiness to end")
     assert fetch(follower, "/healthz").status == 200
     assert command(follower, "ruok")["error"] == NOT_SERVING
+    assert fetch(follower, "/commands/snapshot", SUPER).status == 503
     assert command(follower, "envi")["error"] is None
     assert samples(follower)["paddock_serving"] == 0
 
@@ -138,17 +148,17 @@ def test_a_streamed_snapshot_restores_the_same_tree(lab, server, client):
 
     other = lab.standalone(settings=NO_RATE_LIMIT)
     other.connect().create("/replaced")
-    damaged = fetch(other, "/commands/restore", auth="ip", body=answer.body[:-100])
+    damaged = fetch(other, "/commands/restore", auth=SUPER, body=answer.body[:-100])
     assert damaged.status == 400 and damaged.json()["error"]
     assert other.connect().exists("/replaced")
-    restored = fetch(other, "/commands/restore", auth="ip", body=answer.body)
+    restored = fetch_locally(other, "/commands/restore", answer.body)
     assert restored.json() == {"last_zxid": client.last_zxid, "command": "restore", "error": None}
     other.restart()
     assert dump_tree(other.connect()) == dump_tree(client)
 
 
 def test_a_snapshot_can_stay_on_the_server_and_is_rate_limited(lab):
-    server = lab.standalone(settings={**WITH_ADMIN, "admin.restore.enabled": False})
+    server = lab.standalone(settings={**WITH_SUPER, "admin.restore.enabled": False})
     server.connect().create("/a")
     headers = fetch(server, "/commands/snapshot?streaming=false", auth="ip").headers
     newest = server.files("snapshot.*")[-1]
@@ -156,11 +166,11 @@ def test_a_snapshot_can_stay_on_the_server_and_is_rate_limited(lab):
     assert newest.stat().st_size == int(headers["snapshot_size"])
     assert command(server, "lsnp")["zxid"] == newest.suffix[1:]
     assert fetch(server, "/commands/snapshot", auth="ip").status == 429
-    assert fetch(server, "/commands/restore", auth="ip", body=b"").status == 503
+    assert fetch(server, "/commands/restore", auth=SUPER, body=b"").status == 503
 
 
-def test_snapshot_and_restore_need_every_permission_on_the_root(server, client):
-    acl = [Acl(Perm.ALL, "auth", ""), Acl(Perm.ALL & ~Perm.DELETE, "ip", HOST)]
+def test_snapshot_and_restore_refuse_bad_credentials(server, client):
+    acl = [Acl(Perm.ALL, "auth", ""), Acl(Perm.ALL & ~Perm.ADMIN & ~Perm.READ, "ip", HOST)]
     client.login("ops:two words").run(op.set_acl("/", acl))
     refused = {None: 401, "digest": 401, "x509": 401, "Basic b3Bz": 401, "ip": 403,
                "digest ops:wrong": 403}  # fmt: skip
@@ -181,6 +191,17 @@ def test_a_snapshot_needs_the_scheme_that_clients_need(lab):
     server = lab.standalone(settings={**WITH_ADMIN, **enforced})
     assert fetch(server, "/commands/snapshot", "ip").status == 401
     assert fetch(server, "/commands/snapshot", "digest a:b").status == 200
+
+
+@pytest.mark.parametrize("version", ["1.0", "1.1"])
+def test_a_snapshot_is_whole_for_a_client_that_asks_for_keep_alive(server, version):
+    whole = fetch(server, "/commands/snapshot", "ip").body
+    with dial(server) as link:
+        link.sendall(f"GET /commands/snapshot HTTP/{version}\r\nAuthorization: ip\r\n"
+                     "Connection: keep-alive\r\n\r\n".encode())  # fmt: skip
+        answer = http.client.HTTPResponse(link)
+        answer.begin()
+        assert (answer.status, answer.read()) == (200, whole)
 
 
 def test_a_stalled_download_holds_up_nothing(server, client):
@@ -246,7 +267,7 @@ def test_https(lab, key):
     fill(server.connect(), 5)
 
     snapshot = fetch(server, "/commands/snapshot", "ip", tls=tls).body
-    assert fetch(server, "/commands/restore", "ip", snapshot, tls).json()["error"] is None
+    assert fetch(server, "/commands/restore", SUPER, snapshot, tls).json()["error"] is None
     with tls.wrap_socket(dial(server), server_hostname=HOST) as link:
         link.sendall(b"GET /commands/snapshot HTTP/1.0\r\nAuthorization: ip\r\n\r\n")
         assert len(read_to_end(link)) > 5_000_000
@@ -263,7 +284,7 @@ def test_a_client_certificate_can_be_required_and_authorizes_a_snapshot(lab):
     required = {"admin.forceHttps": True, "admin.needClientAuth": True,
                 "X509AuthenticationProvider.superUser": "CN=backup"}  # fmt: skip
     server = lab.standalone(settings={**WITH_ADMIN, **stores, **required})
-    server.connect().run(op.set_acl("/", [OPEN[0]._replace(perms=Perm.READ)]))
+    server.connect().run(op.set_acl("/", [OPEN[0]._replace(perms=Perm.WRITE)]))
 
     with pytest.raises((ssl.SSLError, ConnectionError)):
         fetch(server, "/healthz", tls=authority.client_context())
@@ -303,6 +324,26 @@ def test_silent_connections_do_not_lock_out_a_probe(lab):
         oldest, *_ = [links.enter_context(dial(server)) for _ in range(200)]
         assert fetch(server, "/healthz").status == 200
         assert read_to_end(oldest) == b""
+
+
+@pytest.mark.parametrize("first_bytes", [b"", b"\x16"], ids=["silent", "tls"])
+def test_admin_connections_leave_the_log_its_descriptors(lab, first_bytes):
+    authority = Authority(lab.root)
+    stores = authority.settings("ssl.quorum.", authority.issue("server"))
+    server = lab.server(settings={**WITH_ADMIN, **stores, "admin.portUnification": True,
+                                  "admin.idleTimeout": 600_000, "snapCount": 10})  # fmt: skip
+    server.wrapper = ["prlimit", "--nofile=128"]
+    client = server.start().connect()
+    with ExitStack() as links:
+        server.pause()  # so that they arrive as one burst
+        for _ in range(200):
+            links.enter_context(dial(server)).sendall(first_bytes)
+        server.resume()
+        assert fetch(server, "/healthz").status == 200
+        for number in range(40):
+            client.create(f"/n{number}")
+        assert len(server.files("log.*")) > 1
+        assert int(command(server, "mntr")["open_file_descriptor_count"]) < 112
 
 
 def test_a_taken_port_stops_a_standalone_server_and_only_warns_a_member(lab):

@@ -15,6 +15,7 @@ from harness import HOST, PADDOCK, ZOOKEEPER, Acl, Flag, Perm, assert_same_dump,
 from harness.certificates import Authority
 from harness.cli import Cli
 from harness.protocol import blob, i64
+from harness.relay import Relay
 
 ADMIN = {"admin.enableServer": True, "admin.rateLimiterIntervalInMS": 0}
 ROOT = "root:s3cret"
@@ -145,7 +146,7 @@ def test_backup_authenticates_over_https(lab):
     stores = authority.settings("ssl.quorum.", authority.issue("server", hosts=[HOST]))
     server = lab.standalone(settings={**ADMIN, "admin.forceHttps": True, **stores})
     server.connect().login(ROOT).run(op.set_acl("/", [Acl(Perm.ALL, "auth", "")]))
-    cli = Cli(lab, server.address, server.admin_port)
+    cli = Cli(lab, server.address, Relay(lab, server.admin_port).port)  # as from another host
     backup = ["backup", "saved", "--ca", authority.pem]
 
     assert "permission denied" in cli.fails(*backup)
@@ -155,6 +156,11 @@ def test_backup_authenticates_over_https(lab):
     assert (lab.root / "saved").stat().st_mode & 0o777 == 0o600
     assert "--force" in cli.fails(*backup, "--auth", ROOT)
     cli(*backup, "--auth", ROOT, "--force")
+
+    # On the host it needs no identity, but the server's certificate still counts.
+    cli = Cli(lab, server.address, server.admin_port)
+    assert "TLS" in cli.fails("backup", "other", "--ca", Authority(lab.root, "Third").pem)
+    cli(*backup, "--force")
 
 
 def test_backup_says_when_there_is_no_route(lab):

@@ -1,4 +1,5 @@
 /* Fetches a snapshot from a server's admin route. */
+#include "io/client/operator.h"
 #include "io/tls/context.h"
 #include "tools/paddock/commands.h"
 #include "tools/paddock/snapshot_file.h"
@@ -22,6 +23,7 @@ enum {
 
 struct route {
     bool https;
+    bool is_given; /* by the user, and not guessed from the first server */
     struct endpoint server;
     char *path;
     char *url;
@@ -49,6 +51,7 @@ static int parse_route(const struct call *call, struct route *route, struct erro
     struct slice folder = slice_text("");
 
     if (text != NULL && text[0] != 0) {
+        route->is_given = true;
         const char *scheme_end = strstr(text, "://");
         if (strchr(text, '@') != NULL)
             return error_set(error, "the admin address takes no user; use --auth");
@@ -96,18 +99,23 @@ static int on_headers(struct evhttp_request *request, void *context)
     return 0;
 }
 
+static int take_part(void *context, struct slice bytes, struct error *error)
+{
+    struct download *download = context;
+    if (download->is_snapshot) {
+        download->failed = draft_write(download->draft, bytes, error) < 0;
+        return download->failed ? -1 : 0;
+    }
+    buffer_append(&download->refusal, bytes);
+    return download->refusal.size > LARGEST_REFUSAL_BYTES ? -1 : 0;
+}
+
 static void on_body(struct evhttp_request *request, void *context)
 {
     struct download *download = context;
     struct evbuffer *input = evhttp_request_get_input_buffer(request);
     struct slice bytes = slice_of(evbuffer_pullup(input, -1), evbuffer_get_length(input));
-    if (download->failed)
-        return;
-    if (download->is_snapshot)
-        download->failed = draft_write(download->draft, bytes, download->error) < 0;
-    else
-        buffer_append(&download->refusal, bytes);
-    if (download->failed || download->refusal.size > LARGEST_REFUSAL_BYTES)
+    if (!download->failed && take_part(download, bytes, download->error) < 0)
         event_base_loopbreak(download->base);
 }
 
@@ -130,7 +138,8 @@ static int explain_refusal(const struct download *download, const char *url)
         const char *words;
     } refusals[] = {
         {401, "authentication failed"},
-        {403, "permission denied; a backup needs all five permissions on /, so try --auth"},
+        {403, "permission denied; run it on the server's host as root or as the server's user, "
+              "or give --auth for an operator"},
         {404, "this server has no snapshot route here"},
         {429, "it gave a snapshot a short while ago; see admin.rateLimiterIntervalInMS"},
         {503, "snapshots are turned off (admin.snapshot.enabled), or it is not serving"},
@@ -176,13 +185,8 @@ static int judge(const struct download *download, struct bufferevent *tls_stream
 static struct bufferevent *open_tls_stream(const struct call *call, const struct route *route,
                                            struct download *download)
 {
-    struct tls_context **context = &call->tool->client_options.tls;
     bool verify_host = !option_given(call, "any-host");
-    if (*context == NULL)
-        *context = tls_context_for_client(NULL, NULL, NULL, verify_host, download->error);
-    if (*context == NULL)
-        return NULL;
-    SSL_CTX *shared = tls_context_acquire(*context);
+    SSL_CTX *shared = tls_context_acquire(call->tool->client_options.tls);
     SSL *tls = SSL_new(shared);
     SSL_CTX_free(shared);
     ASSERT(tls != NULL);
@@ -218,11 +222,10 @@ static struct evhttp_request *make_request(const struct tool *tool, const struct
     return request;
 }
 
-static int fetch(const struct call *call, const struct route *route, struct download *download)
+static int fetch_from_port(const struct call *call, const struct route *route,
+                           struct download *download)
 {
     struct bufferevent *tls_stream = route->https ? open_tls_stream(call, route, download) : NULL;
-    if (route->https && tls_stream == NULL)
-        return -1;
     struct evhttp_connection *connection = evhttp_connection_base_bufferevent_new(
         download->base, NULL, tls_stream, route->server.host, (uint16_t)route->server.port);
     ASSERT(connection != NULL);
@@ -239,6 +242,44 @@ static int fetch(const struct call *call, const struct route *route, struct down
     int result = judge(download, tls_stream, route->url);
     evhttp_connection_free(connection);
     return result;
+}
+
+static void on_operator_head(void *context, int status, struct slice headers)
+{
+    struct download *download = context;
+    struct slice zxid = answer_field(headers, "last_zxid: ");
+    download->code = status;
+    download->is_snapshot = status == HTTP_OK && zxid.size > 0;
+    if (download->is_snapshot)
+        download->zxid = strtoll((const char *)zxid.data, NULL, 16);
+}
+
+static int fetch_as_operator(const struct call *call, int fd, struct download *download)
+{
+    static const char where[] = "the server's operator socket";
+    const struct operator_request request = {"/commands/snapshot",
+                                             option_number(call, "timeout", DEFAULT_SILENCE_MS),
+                                             on_operator_head, take_part, download};
+    download->complete = operator_get(fd, &request, download->error) > 0;
+    draft_end_progress(download->draft);
+    if (download->code == 0)
+        return error_set(download->error, "%s: %s", where, download->error->text);
+    return judge(download, NULL, where);
+}
+
+static int fetch(const struct call *call, const struct route *route, struct download *download)
+{
+    struct tls_context **tls = &call->tool->client_options.tls;
+    if (route->https && *tls == NULL) {
+        *tls = tls_context_for_client(NULL, NULL, NULL, !option_given(call, "any-host"),
+                                      download->error);
+        if (*tls == NULL)
+            return -1;
+    }
+    int fd =
+        operator_connect(route->is_given ? &route->server : &client_state(call->client)->servers[0],
+                         route->is_given, route->https ? *tls : NULL);
+    return fd >= 0 ? fetch_as_operator(call, fd, download) : fetch_from_port(call, route, download);
 }
 
 static int back_up(const struct call *call, const struct route *route, struct draft_file *draft,

@@ -70,9 +70,7 @@ static json_t *answer_members(struct dashboard *d, struct http_exchange *exchang
 static json_t *answer_insights(struct dashboard *d, struct http_exchange *exchange)
 {
     struct viewer viewer = viewer_of(d->subject, &exchange->client);
-    bool same_viewer =
-        viewer.shut_out == d->insights_viewer.shut_out &&
-        slice_equal(buffer_slice(&viewer.identities), buffer_slice(&d->insights_viewer.identities));
+    bool same_viewer = viewer_equal(&viewer, &d->insights_viewer);
     viewer_free(&d->insights_viewer);
     d->insights_viewer = viewer;
     if (!same_viewer || !is_fresh(&d->insights)) {
@@ -121,6 +119,11 @@ static const struct route *find_route(const char *path)
             return &routes[i];
     }
     return NULL;
+}
+
+const char *dashboard_path_at(size_t index)
+{
+    return index < ARRAY_COUNT(routes) ? routes[index].path : NULL;
 }
 
 bool dashboard_serves(const char *path, enum request_queue *queue)

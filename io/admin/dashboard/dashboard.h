@@ -5,6 +5,7 @@
 #pragma once
 
 #include "io/http/http.h"
+#include "io/status/queues.h"
 
 struct dashboard;
 struct subject;
@@ -13,6 +14,7 @@ struct dashboard *dashboard_create(const struct subject *subject);
 /* Accepts NULL. */
 void dashboard_free(struct dashboard *dashboard);
 
-/* Any thread. */
+/* These two are for any thread. The paths end with NULL. */
+const char *dashboard_path_at(size_t index);
 bool dashboard_serves(const char *path, enum request_queue *queue);
 void dashboard_answer(struct dashboard *dashboard, struct http_exchange *exchange);

@@ -31,36 +31,22 @@ static void put_ranking(struct study *study, const char *name, const struct rank
     }
 }
 
-/* The next node that is not below this one. */
-static const struct node *skip_subtree(const struct reading *at, const struct node *node)
-{
-    while (node_path(node).size > 0) {
-        const struct node *sibling = view_next_sibling(node, at->view);
-        if (sibling != NULL)
-            return sibling;
-        node = view_find(at->tree, at->view, path_parent(node_path(node)));
-    }
-    return NULL;
-}
-
 static void study_nodes(struct study *study)
 {
     struct reading *at = &study->at;
     struct ranking largest = {.most = PATHS_SHOWN};
     int64_t now_wall_ms = clock_wall_ms();
     for (const struct node *node = view_find(at->tree, at->view, slice_text("/")); node != NULL;) {
-        const struct node *child = NULL;
-        if (viewer_may_read(study->viewer, at, node)) {
+        bool readable = viewer_may_read(study->viewer, at, node);
+        if (readable) {
             const struct node_version *version = view_version(node, at->view);
             struct zk_stat stat = view_stat(node, version);
             doctor_note_node(&study->facts, node_path(node), &stat, version_acl(version),
                              now_wall_ms);
             if (stat.data_bytes > 0)
                 ranking_offer(&largest, node_path(node), stat.data_bytes);
-            child = view_first_child(node, at->view);
         }
-        node = child != NULL ? child : skip_subtree(at, node);
-        reading_step(at);
+        node = reading_next(at, node, readable);
     }
     put_ranking(study, "largest", &largest);
 }
@@ -182,7 +168,7 @@ json_t *panel_insights(const struct subject *subject, const struct viewer *viewe
                        struct sample_marks *marks)
 {
     struct study study = {.subject = subject, .viewer = viewer, .out = json_object()};
-    gather_server_facts(subject, &study.facts);
+    gather_server_facts(subject, viewer, &study.facts);
     if (viewer->shut_out != NULL)
         json_put_text(study.out, "hidden", viewer->shut_out);
     else

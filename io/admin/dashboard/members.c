@@ -158,7 +158,8 @@ static void gather_connections(const struct subject *subject, struct member_fact
     free(list);
 }
 
-void gather_server_facts(const struct subject *subject, struct doctor_facts *facts)
+void gather_server_facts(const struct subject *subject, const struct viewer *viewer,
+                         struct doctor_facts *facts)
 {
     const struct settings *s = subject->settings;
     struct server_report *r = report_collect(subject);
@@ -168,6 +169,8 @@ void gather_server_facts(const struct subject *subject, struct doctor_facts *fac
     doctor_note_settings(facts, self, s);
     doctor_measure_disks(self, s);
     gather_connections(subject, self);
+    if (!viewer->is_operator)
+        (void)snprintf(self->busiest_address, sizeof self->busiest_address, "one address");
     facts->voters = (int64_t)r->consensus.membership->voter_count;
     if (r->condition.reason[0] != 0) {
         self->outage_kind = r->condition.mark != MARK_NONE ? OUTAGE_MARKED : OUTAGE_WAITING;

@@ -104,7 +104,7 @@ json_t *panel_node(const struct subject *subject, const struct viewer *viewer,
     if (node == NULL) {
         out = refusal(exchange, STATUS_NOT_FOUND, "There is no such node.");
     } else if (!viewer_may_read(viewer, &at, node)) {
-        out = refusal(exchange, STATUS_FORBIDDEN, "An anonymous client may not read this node.");
+        out = refusal(exchange, STATUS_FORBIDDEN, "You may not read this node.");
     } else {
         const struct node_version *version = view_version(node, at.view);
         struct zk_stat stat = view_stat(node, version);

@@ -2,6 +2,8 @@
 
 import http.client
 import json
+import re
+import socket
 import ssl
 from contextlib import closing
 from typing import Any, NamedTuple
@@ -21,6 +23,15 @@ class Answer(NamedTuple):
         return json.loads(self.body)
 
 
+def _exchange(
+    link: http.client.HTTPConnection, path: str, auth: str | None, body: bytes | None
+) -> Answer:
+    headers = {"Authorization": auth} if auth else {}
+    link.request("GET" if body is None else "POST", path, body, headers)
+    response = link.getresponse()
+    return Answer(response.status, response.headers, response.read())
+
+
 def fetch(
     where: Server | int,
     path: str,
@@ -38,10 +49,7 @@ def fetch(
         else http.client.HTTPConnection(HOST, port, **options)
     )
     with closing(link):
-        headers = {"Authorization": auth} if auth else {}
-        link.request("GET" if body is None else "POST", path, body, headers)
-        response = link.getresponse()
-        return Answer(response.status, response.headers, response.read())
+        return _exchange(link, path, auth, body)
 
 
 def samples(server: Server) -> dict[str, float]:
@@ -51,7 +59,20 @@ def samples(server: Server) -> dict[str, float]:
     return {name: float(value) for name, _, value in pairs}
 
 
-def command(server: Server, name: str) -> Any:
-    answer = fetch(server, f"/commands/{name}")
+def operator_socket(server: Server) -> str:
+    return "\0" + str(re.findall(r"the operator socket is @(\S+)", server.output())[-1])
+
+
+def fetch_locally(server: Server, path: str, body: bytes | None = None) -> Answer:
+    """As an operator, over the server's Unix socket."""
+    with closing(http.client.HTTPConnection("localhost")) as link:
+        link.sock = socket.socket(socket.AF_UNIX)
+        link.sock.settimeout(PATIENCE_S)
+        link.sock.connect(operator_socket(server))
+        return _exchange(link, path, None, body)
+
+
+def command(server: Server, name: str, auth: str | None = None) -> Any:
+    answer = fetch(server, f"/commands/{name}", auth)
     assert answer.status == 200
     return answer.json()
