@@ -36,14 +36,17 @@ static void remember_txn(void *context, int64_t zxid, struct slice txn)
     put_slice(&recent->newer, txn);
 }
 
-static struct storage_options options_from(const struct settings *s)
+static struct storage_options options_from(const struct replica_options *replica)
 {
+    const struct settings *s = replica->settings;
     static const enum compression compressions[] = {
         [SNAPSHOT_COMPRESSION_NONE] = COMPRESSION_NONE,
         [SNAPSHOT_COMPRESSION_GZIP] = COMPRESSION_GZIP,
         [SNAPSHOT_COMPRESSION_SNAPPY] = COMPRESSION_SNAPPY,
     };
     struct storage_options options = storage_defaults(s->storage.data_dir);
+    if (replica->fs != NULL)
+        options.fs = replica->fs;
     options.data_log_dir = s->storage.data_log_dir;
     options.tree = s->tree;
     options.format.compression = compressions[s->storage.compression];
@@ -101,7 +104,7 @@ static void record(struct replica *r, const struct recovery *recovery, int64_t s
 int recover_replica(struct replica *r, struct error *error)
 {
     int64_t began_ms = clock_now_ms();
-    struct storage_options options = options_from(r->options.settings);
+    struct storage_options options = options_from(&r->options);
     r->storage = storage_open(&options, error);
     if (r->storage == NULL)
         return EXIT_DATA_DIRECTORY;
@@ -133,5 +136,14 @@ int recover_replica(struct replica *r, struct error *error)
 free_recent:
     buffer_free(&recent.older);
     buffer_free(&recent.newer);
+    return code;
+}
+
+int replica_try_folders(const struct replica_options *options, struct error *error)
+{
+    struct storage_options chosen = options_from(options);
+    struct storage *storage = storage_open(&chosen, error);
+    int code = storage != NULL ? 0 : EXIT_DATA_DIRECTORY;
+    storage_close(storage);
     return code;
 }

@@ -7,6 +7,7 @@
 
 #include "core/base/error.h"
 
+struct fs;
 struct gateway;
 struct loop;
 struct membership;
@@ -23,10 +24,13 @@ struct replica_options {
     /* Called from replica_start on. The membership lasts for the call. */
     void (*membership_changed)(void *context, const struct membership *active);
     void *context;
+    struct fs *fs; /* NULL for the real one, which replica_start needs */
 };
 
 /* Locks the folders and recovers the tree. Returns 0, or the exit_code to stop with. */
 int replica_open(const struct replica_options *options, struct replica **out, struct error *error);
+/* Only its first step, which reads no history. Leaves nothing open. */
+int replica_try_folders(const struct replica_options *options, struct error *error);
 /* Takes the first turn, after which a standalone server's reactors admit clients. */
 void replica_start(struct replica *replica, struct gateway *gateway);
 /* Takes the rest. Returns after replica_stop and replica_release, every submission answered. */

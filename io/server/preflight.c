@@ -2,7 +2,9 @@
 
 #include "io/auth/audit_file.h"
 #include "io/config/config.h"
+#include "io/replica/replica.h"
 #include "io/tls/context.h"
+#include "storage/fs_dry_run.h"
 
 int preflight_files(const struct settings *s, struct error *error)
 {
@@ -50,6 +52,19 @@ enum listen_probe preflight_client_ports(const struct settings *s, bool wait, st
         return plain;
     *error = secure_error;
     return secure;
+}
+
+int preflight_data(const struct settings *s, struct loop *loop, bool in_use, struct error *error)
+{
+    const struct replica_options options = {.settings = s, .loop = loop, .fs = fs_dry_run_create()};
+    struct replica *replica = NULL;
+    log_info(in_use ? "the client port is in use, so the folders are tested but their data is not"
+                    : "trying the data as the start would; any change is made in memory only");
+    int code =
+        in_use ? replica_try_folders(&options, error) : replica_open(&options, &replica, error);
+    replica_close(replica);
+    fs_dry_run_free(options.fs);
+    return code;
 }
 
 int preflight_other_ports(const struct settings *s, struct error *error)

@@ -205,6 +205,9 @@ static int check_parts(struct server *server, struct error *error)
     enum listen_probe ports = preflight_client_ports(s, false, error);
     if (ports == LISTEN_IMPOSSIBLE)
         return EXIT_UNEXPECTED;
+    code = preflight_data(s, server->loop, ports == LISTEN_IN_USE, error);
+    if (code != 0)
+        return code;
     if (try_reactors(server, error) < 0)
         return EXIT_UNEXPECTED;
     return preflight_other_ports(s, error);

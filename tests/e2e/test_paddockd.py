@@ -108,6 +108,10 @@ def test_whatever_stops_the_start_fails_check(lab):
         ({"java.security.auth.login.config": jaas}, "only DigestLoginModule"),
         ({"audit.enable": True, "paddock.audit.file": closed / "audit"}, "audit log"),
         ({"DigestAuthenticationProvider.digestAlg": "ROT13"}, "ROT13"),
+        ({"dataLogDir": closed}, str(closed)),
+        ({"dataDir": jaas}, "Not a directory"),
+        ({"datadir.autocreate": False}, "does not exist"),
+        ({"db.autocreate": False}, "holds no data"),
     ]
     for settings, cause in cases:
         server = lab.server(settings=settings)
@@ -119,6 +123,22 @@ def test_whatever_stops_the_start_fails_check(lab):
         assert contents(lab.root) == before
         start_status, output = server.fail_to_start()
         assert start_status == status and cause in output
+
+
+def test_check_loads_the_data_of_a_stopped_server(lab):
+    server = lab.standalone()
+    server.connect().create("/a")
+    server.stop()
+    before = contents(server.home)
+    status, output = server.check()
+    assert status == 0 and "loaded" in output and contents(server.home) == before
+
+    server.files("snapshot.*")[-1].write_bytes(b"not a snapshot")
+    before = contents(server.home)
+    status, output = server.check()
+    assert status != 0 and contents(server.home) == before
+    start_status, start_output = server.fail_to_start()
+    assert start_status == status and output.partition(" ERROR ")[2] in start_output
 
 
 def test_check_fails_for_what_only_a_member_needs(lab):
