@@ -32,6 +32,7 @@ struct log_file {
     bool starts; /* the step makes a new file */
     bool grows;
     bool reserves;
+    int64_t trim_bytes; /* the length to give the file before it; 0 to leave that alone */
     struct error failure;
 };
 
@@ -185,6 +186,7 @@ static void plan_step(struct txnlog *log)
     file->starts = should_roll(log);
     if (file->starts) {
         log->wants_roll = false;
+        file->trim_bytes = file->length > log->zeroed ? log->zeroed : 0;
         log->position = FILE_HEADER_BYTES;
         log->zeroed = 0;
         file->first_zxid = record_zxid(first);
@@ -273,6 +275,12 @@ static int64_t start_file(struct txnlog *log)
     if (LOAD_RELAXED(storage->lacks_snapshot) && snapshot_store_empty(storage, &file->failure) < 0)
         return -EIO;
 
+    /* The finished file gives back its unused length and the blocks reserved in it. Only zeros
+     * go, so that needs no sync. */
+    int trimmed = file->trim_bytes > 0 ? fs->resize(fs, file->fd, file->trim_bytes) : 0;
+    if (check_call(trimmed, "shorten the last log in", storage->log_dir, &file->failure) < 0)
+        return -EIO;
+    file->trim_bytes = 0;
     if (file->fd >= 0)
         fs->close(fs, file->fd);
     struct path draft = path_in(storage->log_dir, DRAFT_PREFIX "log");

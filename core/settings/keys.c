@@ -97,8 +97,9 @@ const struct key keys[] = {
     {"serializeLastProcessedZxid.enabled", KEY_PROPERTY, BOOL(storage.serialize_last_zxid, true)},
     {"datadir.autocreate",          KEY_PROPERTY,  BOOL(storage.create_directories, true)},
     {"db.autocreate",               KEY_PROPERTY,  BOOL(storage.create_database, true)},
-    {"autopurge.purgeInterval",     KEY_IN_FILE,   RAISED(storage.purge_interval_hours, 0, 0)},
+    {"autopurge.purgeInterval",     KEY_IN_FILE,   RANGE(storage.purge_interval_hours, NULL, 0, INT32_MAX), .raised = true},
     {"autopurge.snapRetainCount",   KEY_IN_FILE,   RAISED(storage.snapshots_retained, 3, 3)},
+    {"paddock.diskBudgetInKb",      KEY_BARE_FLAG, KILOBYTES(storage.disk_budget_bytes, 4194304, 16384)},
 
     {"initLimit",                   KEY_IN_FILE,   NUMBER(quorum.init_limit_ticks, 0, 0)},
     {"syncLimit",                   KEY_IN_FILE,   NUMBER(quorum.sync_limit_ticks, 0, 0)},

@@ -41,6 +41,7 @@ struct settings *settings_defaults(void)
     *s = (struct settings){
         .standalone = true,
         .client = {.plain.port = PORT_NONE, .secure.port = PORT_NONE},
+        .storage.purge_interval_hours = PURGE_TO_BUDGET,
         .client_tls.key_prefix = "ssl.",
         .quorum_tls.key_prefix = "ssl.quorum.",
         .sasl.super_users = no_names,

@@ -76,6 +76,12 @@ enum snapshot_compression {
     SNAPSHOT_COMPRESSION_SNAPPY,
 };
 
+/* The values of purge_interval_hours that are no interval. */
+enum {
+    PURGE_TO_BUDGET = -1, /* the key is not set */
+    PURGE_NEVER = 0,
+};
+
 struct storage_settings {
     const char *data_dir;     /* without version-2 */
     const char *data_log_dir; /* data_dir unless set */
@@ -91,8 +97,9 @@ struct storage_settings {
     int64_t log_size_limit_bytes;  /* 0 is off */
     int64_t preallocate_bytes;
     enum snapshot_compression compression;
-    int32_t purge_interval_hours; /* 0 is off */
-    int32_t snapshots_retained;   /* at least 3 */
+    int64_t disk_budget_bytes;
+    int32_t purge_interval_hours;
+    int32_t snapshots_retained; /* at least 3 */
     int32_t fsync_warning_ms;
 };
 

@@ -234,7 +234,8 @@ static const struct check checks[] = {
             "Writing a snapshot delays the log's fsyncs. Put dataLogDir on a disk of its own."),
      .member = check_shared_disk},
     {ADVICE("purge-off", "Old logs and snapshots are never removed",
-            "Set autopurge.purgeInterval=1, unless something else removes them."),
+            "Remove autopurge.purgeInterval, unless something else removes them. On ZooKeeper, set "
+            "it to 1."),
      .member = check_purge},
     {ADVICE("session-timeout", "Session timeouts are outside 10 to 30 s",
             "Shorter ones expire in a pause or an election; longer ones keep a dead client's "

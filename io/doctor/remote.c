@@ -105,7 +105,7 @@ static void read_metrics(struct interview *interview)
     };
     for (size_t i = 0; i < ARRAY_COUNT(figures); i++)
         take_figure(interview, figures[i].label, figures[i].fact);
-    if (member->purge_interval_hours == FACT_UNKNOWN)
+    if (member->process_ms == FACT_UNKNOWN)
         note_unchecked(interview->gathering->unchecked,
                        "the disks, purging and maxCnxns of ZooKeeper members: run the doctor on "
                        "each one's host, with its zoo.cfg");

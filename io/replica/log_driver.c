@@ -21,10 +21,14 @@ static void finish_step(struct replica *r, int64_t result)
 {
     struct log_driver *driver = &r->driver;
     struct error error;
-    /* No retry: the kernel may have dropped the pages, and a second sync would then succeed for
-     * writes that are not on the disk. */
+    size_t backlog_bytes = txnlog_backlog_bytes(driver->log);
+    /* No retry of a failure: the kernel may have dropped the pages, and a second sync would then
+     * succeed for writes that are not on the disk. */
     if (txnlog_done(driver->log, result, &error) < 0)
         fatal(EXIT_UNEXPECTED, "stopping, since the log can take no more writes: %s", error.text);
+    int64_t written_bytes = (int64_t)(backlog_bytes - txnlog_backlog_bytes(driver->log));
+    r->snapshots.pacing.written_bytes += written_bytes;
+    r->purger.unchecked_bytes += written_bytes;
 
     /* The disk gets its next batch before this one is applied and answered. */
     if (log_driver_write(r))
@@ -60,11 +64,20 @@ static void on_performed(struct errand *errand)
     finish_step(errand->replica, errand->replica->driver.step_result);
 }
 
+/* The log waits for a snapshot or a purge that has fallen behind it. Consensus sees a slow disk,
+ * and admits fewer writes. An election, a sync or a stop is never kept waiting. */
+static bool is_held(struct replica *r)
+{
+    return !log_driver_is_idle(r) && !r->stopping &&
+           (purger_holds_log(r) || snapshots_hold_log(r)) &&
+           consensus_is_broadcasting(r->consensus);
+}
+
 bool log_driver_write(struct replica *r)
 {
     struct log_driver *driver = &r->driver;
     struct txnlog_step step;
-    if (!txnlog_next(driver->log, &step))
+    if (is_held(r) || !txnlog_next(driver->log, &step))
         return false;
     if (step.kind == TXNLOG_BLOCKING) {
         errand_send(r, r->disk, &driver->blocking_step, perform_step, on_performed);

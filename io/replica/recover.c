@@ -108,6 +108,7 @@ int recover_replica(struct replica *r, struct error *error)
     r->storage = storage_open(&options, error);
     if (r->storage == NULL)
         return EXIT_DATA_DIRECTORY;
+    purger_make_room(r);
 
     int code = EXIT_UNEXPECTED;
     struct recent_txns recent = {0};

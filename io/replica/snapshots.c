@@ -1,11 +1,9 @@
-/* snapshots.c: takes snapshots from a pin while writes go on, and purges old files. The log alone
- * keeps every write, so a snapshot that fails is only skipped. */
+/* snapshots.c: takes snapshots from a pin while writes go on. The log alone keeps every write, so a
+ * snapshot that fails is only skipped. */
 #include "io/replica/state.h"
 
 #include "io/loop/clock.h"
 #include "storage/txnlog.h"
-
-#define HOUR_MS INT64_C(3600000)
 
 struct snapshot_petition {
     struct petition petition;
@@ -39,7 +37,7 @@ static void end_snapshot(struct errand *errand)
     struct replica *r = errand->replica;
     struct snapshots *s = &r->snapshots;
     int64_t took_ms = loop_now_ms(r->loop) - s->began_ms;
-    s->phase = SNAPSHOT_IDLE;
+    s->phase = SNAPSHOT_PURGING;
     pacing_rest(&s->pacing, loop_now_ms(r->loop), took_ms);
     if (s->cancelled) {
         settle_all(r, &s->petitions, "the snapshot was given up");
@@ -55,6 +53,7 @@ static void end_snapshot(struct errand *errand)
                  s->draft.bytes, took_ms);
         settle_all(r, &s->petitions, NULL);
     }
+    purger_request(r);
 }
 
 static void close_draft(struct errand *errand)
@@ -107,7 +106,10 @@ static void begin_snapshot(struct replica *r)
     s->needed_zxid = LESSER(tree_zxid(tree), txnlog_appended_zxid(r->driver.log));
     list_append_all(&s->petitions, &s->next_petitions);
     timer_cancel(&s->due);
+    /* The new file's share of the disk began at the roll. */
+    int64_t new_file_bytes = GREATER(s->pacing.written_bytes - s->rolled_bytes, 0);
     pacing_restart(&s->pacing, arc4random());
+    s->pacing.written_bytes = new_file_bytes;
     errand_send(r, r->drafter, &s->errand, write_draft, on_draft_written);
 }
 
@@ -118,6 +120,7 @@ static void roll_and_begin(struct replica *r)
     if (!s->has_rolled) {
         txnlog_roll(r->driver.log);
         s->rolled_zxid = txnlog_appended_zxid(r->driver.log);
+        s->rolled_bytes = s->pacing.written_bytes;
     }
     s->has_rolled = tree_zxid(consensus_tree(r->consensus)) < s->rolled_zxid;
     if (!s->has_rolled)
@@ -128,6 +131,9 @@ void snapshots_turn(struct replica *r)
 {
     struct snapshots *s = &r->snapshots;
     close_when_logged(r);
+    if (s->phase == SNAPSHOT_PURGING && !r->purger.is_running)
+        s->phase = SNAPSHOT_IDLE;
+    purger_turn(r);
     if (!may_snapshot(r)) {
         s->has_rolled = false;
         settle_all(r, &s->next_petitions, "this member is not serving");
@@ -140,6 +146,20 @@ void snapshots_turn(struct replica *r)
         roll_and_begin(r);
     else if (due_ms < (timer_is_armed(&s->due) ? s->due.deadline_ms : INT64_MAX))
         loop_set_timer(r->loop, &s->due, due_ms);
+}
+
+bool snapshots_hold_log(struct replica *r)
+{
+    struct snapshots *s = &r->snapshots;
+    /* A snapshot gets its name only once the log has reached it. */
+    if (s->phase == SNAPSHOT_IDLE || s->phase == SNAPSHOT_AWAITING_LOG)
+        return false;
+    int64_t delay_ms = pacing_log_delay_ms(&s->pacing, tree_totals(consensus_tree(r->consensus)));
+    if (delay_ms <= loop_now_ms(r->loop) - s->began_ms)
+        return false;
+    if (delay_ms != INT64_MAX)
+        loop_set_timer(r->loop, &s->due, s->began_ms + delay_ms);
+    return true;
 }
 
 void snapshots_abandon(struct replica *r)
@@ -167,38 +187,12 @@ int replica_snapshot(struct replica *replica, struct snapshot_info *out, struct 
     return petition_make(replica, &asked.petition, receive_petition, error);
 }
 
-static void purge(struct errand *errand)
-{
-    struct replica *r = errand->replica;
-    struct error error;
-    int removed =
-        storage_purge(r->storage, r->options.settings->storage.snapshots_retained, &error);
-    if (removed < 0)
-        log_error("cannot purge old files: %s", error.text);
-    else if (removed > 0)
-        log_info("purged %d old snapshots and logs", removed);
-}
-
-static void on_purged(struct errand *errand)
-{
-    struct replica *r = errand->replica;
-    int64_t interval_ms = r->options.settings->storage.purge_interval_hours * HOUR_MS;
-    loop_set_timer(r->loop, &r->snapshots.purge_due, loop_now_ms(r->loop) + interval_ms);
-}
-
-static void on_purge_due(struct timer *timer)
-{
-    struct replica *r = CONTAINER_OF(timer, struct replica, snapshots.purge_due);
-    errand_send(r, r->history, &r->snapshots.purge, purge, on_purged);
-}
-
 void snapshots_start(struct replica *r)
 {
     struct snapshots *s = &r->snapshots;
     list_init(&s->next_petitions);
     list_init(&s->petitions);
     s->due.fire = timer_only_wakes;
-    s->purge_due.fire = on_purge_due;
-    if (r->options.settings->storage.purge_interval_hours > 0)
-        on_purge_due(&s->purge_due);
+    s->pacing.written_bytes = s->pacing.bytes;
+    purger_start(r);
 }

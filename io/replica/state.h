@@ -7,6 +7,7 @@
 #include "io/replica/inspect.h"
 #include "io/replica/pacing.h"
 #include "io/replica/replica.h"
+#include "storage/purge.h"
 #include "storage/snapshot.h"
 
 #include <semaphore.h>
@@ -71,12 +72,14 @@ struct snapshots {
         SNAPSHOT_WRITING,
         SNAPSHOT_AWAITING_LOG,
         SNAPSHOT_CLOSING, /* being named or discarded */
+        SNAPSHOT_PURGING, /* the next one waits for the room */
     } phase;
     struct errand errand;
     struct tree_pin *pin;
-    bool has_rolled;     /* for the next snapshot, */
-    int64_t rolled_zxid; /* with this much appended */
-    int64_t needed_zxid; /* the log must be durable this far */
+    bool has_rolled;      /* for the next snapshot, */
+    int64_t rolled_zxid;  /* with this much appended */
+    int64_t rolled_bytes; /* and this much written */
+    int64_t needed_zxid;  /* the log must be durable this far */
     int64_t began_ms;
     bool cancelled; /* read by the worker */
     bool failed;
@@ -84,9 +87,23 @@ struct snapshots {
     struct error error;
     struct list next_petitions;
     struct list petitions; /* of the snapshot under way */
+};
 
-    struct timer purge_due;
-    struct errand purge;
+struct purger {
+    struct timer interval;
+    int64_t unchecked_bytes; /* logged since the last finished purge began */
+    int64_t checking_bytes;  /* the part of those from before the running one */
+    int64_t allowance_bytes; /* at this many the log waits for the running one */
+    int64_t checked_ms;
+    bool was_failing;
+
+    /* The rest is the history worker's while this is set. */
+    bool is_running;
+    struct errand errand;
+    struct purge_rules rules;
+    struct purge_report report;
+    bool failed;
+    struct error error;
 };
 
 struct sweeper {
@@ -116,6 +133,7 @@ struct replica {
     struct disk_job job;
     struct incoming_image image;
     struct snapshots snapshots;
+    struct purger purger;
     struct sweeper sweeper;
     struct restoration *restoration;
 
@@ -177,10 +195,22 @@ void incoming_image_drop(struct replica *r);
 /* snapshots.c */
 void snapshots_start(struct replica *r);
 void snapshots_turn(struct replica *r);
+/* Whether the log has run too far ahead of the snapshot under way. Arranges the turn to go on in.
+ */
+bool snapshots_hold_log(struct replica *r);
 /* No snapshot gets its name after this, and one that is being written gives up soon. */
 void snapshots_abandon(struct replica *r);
 /* For a history that has been replaced by this snapshot. */
 void snapshots_rebase(struct replica *r, int64_t zxid, int64_t bytes);
+
+/* purger.c */
+/* Before recovery, which may need to write: purges only if a disk is all but full. */
+void purger_make_room(struct replica *r);
+void purger_start(struct replica *r);
+void purger_turn(struct replica *r);
+void purger_request(struct replica *r);
+/* Whether the log has run too far ahead of the purge under way. */
+bool purger_holds_log(const struct replica *r);
 
 /* sweeper.c */
 void sweeper_start(struct replica *r);

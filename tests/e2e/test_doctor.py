@@ -43,7 +43,7 @@ def findings(lab, servers, *words):
 @pytest.mark.sanitize
 def test_healthy_ensemble_gets_no_findings(lab):
     other_disk = lab.cleanup.enter_context(tempfile.TemporaryDirectory(dir="/dev/shm"))
-    ensemble = lab.ensemble(4, {"autopurge.purgeInterval": 1, "maxClientCnxns": 60}, None, 1, False)
+    ensemble = lab.ensemble(4, {"maxClientCnxns": 60}, None, 1, False)
     for server in ensemble.servers:
         server.settings["dataLogDir"] = f"{other_disk}/{server.myid}"
         lab.cleanup.callback(lambda server=server: server.process and server.stop())
@@ -61,7 +61,8 @@ def test_healthy_ensemble_gets_no_findings(lab):
 def test_config_file_alone(lab):
     config = lab.root / "zoo.cfg"
     members = "".join(f"server.{n}=zk{n}.invalid:2888:3888\n" for n in range(1, 5))
-    config.write_text(f"dataDir=elsewhere\ninitLimit=5\nsyncLimit=2\ntickTime=200\n{members}")
+    limits = "initLimit=5\nsyncLimit=2\ntickTime=200\nautopurge.purgeInterval=0\n"
+    config.write_text(f"dataDir=elsewhere\n{limits}{members}")
     found, unchecked = examine(lab, None, "--offline", config)
     assert found == {
         "even-voters": ["the ensemble: 4 voters outlast no more failures than 3 would"],
@@ -73,7 +74,7 @@ def test_config_file_alone(lab):
 
     cli = Cli(lab)
     text = cli.run("doctor", "--offline", config).stdout.decode()
-    assert "Fix: Set autopurge.purgeInterval=1" in text and text.endswith("4 findings.\n")
+    assert "Fix: Remove autopurge.purgeInterval" in text and text.endswith("4 findings.\n")
     config.write_text("tickTime=soon\n")
     assert "tickTime" in cli.fails("doctor", config)
 
@@ -108,7 +109,10 @@ def test_nodes(lab, server):
     largest = [f"/large{n}: {300_000 + n} bytes" for n in (4, 3, 2)]
     assert found["large-node"] == [*largest, "and 2 more"]
     assert found["rewritten-node"][0].startswith("/busy: ")
-    assert "shared-disk" in found and ("purge-off" in found) == (server.kind == PADDOCK)
+    assert "shared-disk" in found and "purge-off" not in found
+    assert any("ZooKeeper members" in line and "purging" in line for line in unchecked) == (
+        server.kind != PADDOCK
+    )
     assert "world-writable" not in found and any("1 subtrees" in line for line in unchecked)
 
     server.connect(**GOOD_TIMEOUT).create("/anyone")

@@ -16,7 +16,7 @@ const struct command_group command_groups[] = {
     {"Running a program", COMMANDS(&lock_command, &elect_command, &register_command)},
     {"The ensemble", COMMANDS(&status_command, &doctor_command, &transfer_leader_command,
                               &config_command, &reconfig_command)},
-    {"Files", COMMANDS(&backup_command, &restore_command, &inspect_command)},
+    {"Files", COMMANDS(&backup_command, &restore_command, &purge_command, &inspect_command)},
     {"zkCli's other verbs",
      COMMANDS(&deleteall_command, &get_acl_command, &set_acl_command, &set_quota_command,
               &list_quota_command, &del_quota_command, &sync_command, &whoami_command,

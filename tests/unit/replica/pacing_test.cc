@@ -69,4 +69,35 @@ TEST_F(Pacing, ALongReplayCutsTheRestShort)
     EXPECT_EQ(due_after(10'000'000, 40, LARGE_TREE), 0);
 }
 
+TEST_F(Pacing, TheDisksLimitOverridesEveryReasonToWait)
+{
+    settings.snap_size_limit_bytes = 0;
+    state.interval_bytes = 1000;
+    pacing_rest(&state, 1000, 60'000);
+    for (auto [random, limit] : {std::pair{0U, 500}, {UINT32_MAX, 1000}}) {
+        pacing_restart(&state, random);
+        state.written_bytes = limit - 1;
+        EXPECT_EQ(pacing_due_ms(&state, LARGE_TREE), NEVER);
+        state.written_bytes = limit;
+        EXPECT_EQ(pacing_due_ms(&state, LARGE_TREE), 0);
+    }
+}
+
+TEST_F(Pacing, TheLogSlowsGraduallyAndStopsAtTheDisksLimit)
+{
+    auto delay_at = [&](int64_t written_bytes, struct tree_totals tree = SMALL_TREE) {
+        state.written_bytes = written_bytes;
+        return pacing_log_delay_ms(&state, tree);
+    };
+    EXPECT_EQ(delay_at(5000), 0) << "with purging off";
+    state.interval_bytes = 1000;
+    EXPECT_EQ(delay_at(750, LARGE_TREE), 4900) << "a first snapshot is judged by its size";
+    pacing_rest(&state, 0, 8000);
+    EXPECT_EQ(delay_at(500), 0);
+    EXPECT_EQ(delay_at(600), 2000);
+    EXPECT_EQ(delay_at(750), 8000);
+    EXPECT_EQ(delay_at(900), 32'000);
+    EXPECT_EQ(delay_at(1000), NEVER);
+}
+
 } // namespace

@@ -200,7 +200,10 @@ TEST(Purge, KeepsThreeWholeSnapshotsAndTheLogsTheyNeed)
 
     storage_sizes sizes;
     ASSERT_EQ(storage_measure(rig.storage, &sizes, &rig.why), 0);
-    EXPECT_EQ(sizes.log_dir_bytes, 4 * rig.options.preallocate_bytes + 5);
+    size_t log_dir_bytes = 0;
+    for (const std::string &name : rig.list(kLogs))
+        log_dir_bytes += rig.read(kLogs + name).size();
+    EXPECT_EQ(sizes.log_dir_bytes, (int64_t)log_dir_bytes);
     EXPECT_EQ(sizes.log_count, 4);
     EXPECT_EQ(sizes.snapshot_count, 4);
     EXPECT_EQ(sizes.newest_snapshot_zxid, 10);

@@ -65,3 +65,15 @@ TEST(Log, IsWrittenAndReadInTheSectorsOfItsFileSystem)
         EXPECT_TRUE(rig.holds(45));
     }
 }
+
+TEST(Log, GivesBackItsUnusedLengthWhenItIsRolled)
+{
+    Rig rig;
+    rig.options.preallocate_bytes = 1 << 20;
+    ASSERT_TRUE(rig.start() && rig.append(3) && rig.snapshot() && rig.append(1));
+    EXPECT_LE(rig.read(kLogs + "log.1").size(), 2U * FS_BLOCK_BYTES);
+    EXPECT_EQ(rig.read(kLogs + "log.4").size(), 1U << 20);
+    rig.remove(kSnapshots + "snapshot.3");
+    ASSERT_TRUE(rig.restart());
+    EXPECT_TRUE(rig.holds(4));
+}
