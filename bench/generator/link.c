@@ -1,21 +1,18 @@
 #include "bench/generator/link.h"
 
+#include "io/loop/operations.h"
 #include "io/tls/engine.h"
 
 #include <errno.h>
-#include <liburing.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <unistd.h>
 
 enum {
-    BUFFER_GROUP = 0,
     MIN_BUFFERS = 16,
-    MAX_BUFFERS = 32768,
     MIN_BUFFER_BYTES = 2048,
     MAX_BUFFER_BYTES = 256 << 10,
     MAX_POOL_BYTES = 64 << 20,
-    PAGE_BYTES = 4096,
     /* Well inside the local ports that one source address has. */
     CONNECTIONS_PER_SOURCE = 10000,
 };
@@ -29,10 +26,7 @@ enum sending {
 struct link_pool {
     struct loop *loop;
     const struct link_events *events;
-    struct io_uring_buf_ring *ring;
-    uint8_t *buffers;
-    size_t buffer_count;
-    size_t buffer_bytes;
+    struct buffer_pool *buffers;
     struct buffer plain; /* TLS: what was just decrypted */
     struct list links;
 };
@@ -61,43 +55,21 @@ static size_t power_of_two_for(size_t wanted, size_t least, size_t most)
     return power;
 }
 
-static void offer_buffer(struct link_pool *pool, unsigned id)
-{
-    io_uring_buf_ring_add(pool->ring, pool->buffers + id * pool->buffer_bytes, pool->buffer_bytes,
-                          id, io_uring_buf_ring_mask(pool->buffer_count), 0);
-    io_uring_buf_ring_advance(pool->ring, 1);
-}
-
 struct link_pool *link_pool_create(struct loop *loop, const struct link_events *events,
                                    size_t links, size_t burst_bytes, struct error *error)
 {
-    struct link_pool *pool = must_zalloc(sizeof *pool);
-    pool->loop = loop;
-    pool->events = events;
-    list_init(&pool->links);
-    pool->buffer_count = power_of_two_for(2 * links, MIN_BUFFERS, MAX_BUFFERS);
-    pool->buffer_bytes =
+    /* Prefaulted, so that no page fault falls into a measurement. */
+    struct pool_options options = {.prefault = true};
+    options.buffer_count = power_of_two_for(2 * links, MIN_BUFFERS, MOST_POOL_BUFFERS);
+    options.buffer_bytes =
         power_of_two_for(burst_bytes, MIN_BUFFER_BYTES,
-                         LESSER(MAX_BUFFER_BYTES, MAX_POOL_BYTES / pool->buffer_count));
-    size_t ring_bytes = GREATER(pool->buffer_count * sizeof(struct io_uring_buf), PAGE_BYTES);
-    size_t total_bytes = ring_bytes + pool->buffer_count * pool->buffer_bytes;
-    pool->ring = aligned_alloc(PAGE_BYTES, total_bytes);
-    ASSERT(pool->ring != NULL);
-    /* Touched now, so that no page fault falls into a measurement. */
-    explicit_bzero(pool->ring, total_bytes);
-    pool->buffers = (uint8_t *)pool->ring + ring_bytes;
-
-    struct io_uring_buf_reg registration = {.ring_addr = (uintptr_t)pool->ring,
-                                            .ring_entries = pool->buffer_count,
-                                            .bgid = BUFFER_GROUP};
-    int result = io_uring_register_buf_ring(loop_ring(loop), &registration, 0);
-    if (result < 0) {
-        error_set(error, "cannot register receive buffers: %s", strerror(-result));
-        link_pool_free(pool);
+                         LESSER(MAX_BUFFER_BYTES, MAX_POOL_BYTES / options.buffer_count));
+    struct buffer_pool *buffers = loop_add_pool(loop, options, error);
+    if (buffers == NULL)
         return NULL;
-    }
-    for (unsigned id = 0; id < pool->buffer_count; id++)
-        offer_buffer(pool, id);
+    struct link_pool *pool = must_alloc(sizeof *pool);
+    *pool = (struct link_pool){.loop = loop, .events = events, .buffers = buffers};
+    list_init(&pool->links);
     return pool;
 }
 
@@ -116,7 +88,6 @@ void link_pool_free(struct link_pool *pool)
     LIST_EACH (entry, &pool->links)
         link_free(CONTAINER_OF(entry, struct link, in_pool));
     buffer_free(&pool->plain);
-    free(pool->ring);
     free(pool);
 }
 
@@ -146,9 +117,8 @@ static void transmit(struct link *link, struct buffer *bytes, bool silent)
     bytes->size = 0;
 
     /* A silent send that fails is noticed by the receive. */
-    struct io_uring_sqe *sqe = loop_sqe(link->pool->loop, silent ? NULL : &link->sent);
-    io_uring_prep_send(sqe, link->fd, link->wire.data, link->wire.size, MSG_WAITALL | MSG_NOSIGNAL);
-    sqe->flags |= silent ? IOSQE_CQE_SKIP_SUCCESS : 0;
+    loop_send(link->pool->loop, silent ? NULL : &link->sent, link->fd, buffer_slice(&link->wire),
+              MSG_WAITALL);
     link->sending = silent ? SENDING_SILENTLY : SENDING_ALOUD;
     link->operations += !silent;
 }
@@ -159,13 +129,12 @@ static void transmit_records(struct link *link)
         transmit(link, &link->records, false);
 }
 
-static void on_sent(struct completion *completion, int32_t result, uint32_t flags)
+static void on_sent(struct completion *completion, struct io_result result)
 {
-    (void)flags;
     struct link *link = CONTAINER_OF(completion, struct link, sent);
     link->sending = SENDING_NOTHING;
-    if (result != (int32_t)link->wire.size)
-        report_loss(link, strerror(result < 0 ? -result : EPIPE));
+    if (result.value != (int32_t)link->wire.size)
+        report_loss(link, strerror(result.value < 0 ? -result.value : EPIPE));
     transmit_records(link);
     report_writable(link);
     end_operation(link);
@@ -195,42 +164,37 @@ static void receive_records(struct link *link, struct slice input)
 
 static void start_receiving(struct link *link)
 {
-    struct io_uring_sqe *sqe = loop_sqe(link->pool->loop, &link->received);
-    io_uring_prep_recv_multishot(sqe, link->fd, NULL, 0, 0);
-    sqe->flags |= IOSQE_BUFFER_SELECT;
-    sqe->buf_group = BUFFER_GROUP;
+    loop_receive_multishot(link->pool->loop, &link->received, link->fd, link->pool->buffers);
     link->operations++;
 }
 
-static void on_received(struct completion *completion, int32_t result, uint32_t flags)
+static void on_received(struct completion *completion, struct io_result result)
 {
     struct link *link = CONTAINER_OF(completion, struct link, received);
     struct link_pool *pool = link->pool;
-    unsigned id = flags >> IORING_CQE_BUFFER_SHIFT;
-    if (result > 0 && link->owner != NULL) {
-        struct slice bytes = slice_of(pool->buffers + id * pool->buffer_bytes, result);
+    if (result.value > 0 && link->owner != NULL) {
+        struct slice bytes = slice_of(pool_buffer(pool->buffers, result.buffer), result.value);
         if (link->tls != NULL)
             receive_records(link, bytes);
         else
             pool->events->received(link->owner, bytes);
     }
-    if (flags & IORING_CQE_F_BUFFER)
-        offer_buffer(pool, id);
-    if (flags & IORING_CQE_F_MORE)
+    if (result.has_buffer)
+        pool_return(pool->buffers, result.buffer);
+    if (result.more)
         return;
-    if (result <= 0 && result != -ENOBUFS)
-        report_loss(link, result == 0 ? "closed by the server" : strerror(-result));
+    if (result.value <= 0 && result.value != -ENOBUFS)
+        report_loss(link, result.value == 0 ? "closed by the server" : strerror(-result.value));
     if (link->owner != NULL)
         start_receiving(link);
     end_operation(link);
 }
 
-static void on_connected(struct completion *completion, int32_t result, uint32_t flags)
+static void on_connected(struct completion *completion, struct io_result result)
 {
-    (void)flags;
     struct link *link = CONTAINER_OF(completion, struct link, connected);
-    if (result < 0)
-        report_loss(link, strerror(-result));
+    if (result.value < 0)
+        report_loss(link, strerror(-result.value));
     if (link->owner != NULL) {
         start_receiving(link);
         link->open = link->tls == NULL;
@@ -280,8 +244,7 @@ struct link *link_open(struct link_pool *pool, const struct server *server, stru
                           .connected.done = on_connected,
                           .tls = tls != NULL ? tls_connect(tls, server->host, address) : NULL};
     list_append(&pool->links, &link->in_pool);
-    io_uring_prep_connect(loop_sqe(pool->loop, &link->connected), fd, address,
-                          server->address_bytes);
+    loop_connect(pool->loop, &link->connected, fd, address, server->address_bytes);
     /* Or the server would hear of no connection until a whole burst of them was made. */
     loop_submit(pool->loop);
     return link;

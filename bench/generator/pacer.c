@@ -1,6 +1,6 @@
 #include "bench/generator/pacer.h"
 
-#include <liburing.h>
+#include "io/loop/operations.h"
 
 enum {
     MIN_SLEEP_NS = 20 * NS_PER_US,
@@ -11,7 +11,7 @@ enum {
 struct pacer {
     CACHE_ALIGNED struct driver *driver;
     struct completion alarm;
-    struct __kernel_timespec alarm_time;
+    struct timespec alarm_time;
     int64_t start_ns;
     double interval_ns;
     uint64_t sent;
@@ -54,9 +54,9 @@ static void send_due(struct pacer *pacer)
     }
 }
 
-static void on_alarm(struct completion *completion, int32_t result, uint32_t flags)
+static void on_alarm(struct completion *completion, struct io_result result)
 {
-    (void)result, (void)flags;
+    (void)result;
     struct pacer *pacer = CONTAINER_OF(completion, struct pacer, alarm);
     struct driver *driver = pacer->driver;
     int64_t now = driver->now_ns = now_ns();
@@ -70,9 +70,8 @@ static void on_alarm(struct completion *completion, int32_t result, uint32_t fla
     /* While the pipelines are full it is replies that let more out. */
     sleep_ns = pacer->is_blocked ? NS_PER_MS : GREATER(sleep_ns, MIN_SLEEP_NS);
     int64_t wake_ns = now + LESSER(sleep_ns, MAX_SLEEP_NS);
-    pacer->alarm_time = (struct __kernel_timespec){wake_ns / NS_PER_S, wake_ns % NS_PER_S};
-    io_uring_prep_timeout(loop_sqe(driver->loop, &pacer->alarm), &pacer->alarm_time, 0,
-                          IORING_TIMEOUT_ABS);
+    pacer->alarm_time = (struct timespec){wake_ns / NS_PER_S, wake_ns % NS_PER_S};
+    loop_await_time(driver->loop, &pacer->alarm, &pacer->alarm_time);
 }
 
 static void start(struct session *session)
@@ -90,7 +89,7 @@ static void start(struct session *session)
         .next_session = driver->index,
     };
     driver->awaited++;
-    on_alarm(&pacer->alarm, 0, 0);
+    on_alarm(&pacer->alarm, (struct io_result){0});
 }
 
 static void advance(struct session *session)

@@ -1,4 +1,5 @@
-/* loop.h: one thread's io_uring, with timers and a doorbell that other threads ring.
+/* loop.h: one thread's event loop, with timers and tasks that other threads post. Its I/O is in
+ * operations.h.
  *
  * Thread: any may create it; then only the one that calls loop_attach, except for loop_wake,
  * loop_post and loop_call. */
@@ -7,14 +8,7 @@
 #include "core/base/error.h"
 #include "core/base/list.h"
 
-struct io_uring;
-struct io_uring_sqe;
 struct loop;
-
-/* Embed one for each operation that can be in flight. It must outlive its last completion. */
-struct completion {
-    void (*done)(struct completion *completion, int32_t result, uint32_t flags);
-};
 
 struct task {
     void (*run)(struct task *task);
@@ -33,13 +27,7 @@ struct loop *loop_create(unsigned submission_entries, struct error *error);
 void loop_attach(struct loop *loop);
 /* Once the thread has ended. Cancels what is in flight, without completions. */
 void loop_destroy(struct loop *loop);
-struct io_uring *loop_ring(struct loop *loop);
 
-/* Never NULL. Prepare it before any other call on the loop; loop_turn submits it. A NULL
- * completion drops the result. */
-struct io_uring_sqe *loop_sqe(struct loop *loop, struct completion *completion);
-/* Makes sure that the next `count` entries are submitted together, as a linked chain needs. */
-void loop_reserve(struct loop *loop, unsigned count);
 /* Submits now, for work that should start before the turn ends. */
 void loop_submit(struct loop *loop);
 

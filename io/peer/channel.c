@@ -4,7 +4,6 @@
 #include "io/tls/engine.h"
 
 #include <errno.h>
-#include <liburing.h>
 #include <netinet/tcp.h>
 #include <unistd.h>
 
@@ -87,7 +86,7 @@ void channel_close(struct channel *link)
     timer_cancel(&link->deadline);
     /* A shutdown ends a receive or a poll, but not a connect that the kernel has yet to see. */
     if (link->fd >= 0 && link->phase == LINK_DIALLING)
-        io_uring_prep_cancel(loop_sqe(link->peers->options.loop, NULL), &link->connect, 0);
+        loop_cancel(link->peers->options.loop, &link->connect);
     else if (link->fd >= 0)
         shutdown(link->fd, SHUT_RDWR);
     channel_release(link);
@@ -102,15 +101,14 @@ static void on_deadline(struct timer *timer)
         channel_refuse(link, "the handshake failed", "it took too long");
 }
 
-static void on_receive(struct completion *completion, int32_t result, uint32_t flags)
+static void on_receive(struct completion *completion, struct io_result result)
 {
-    (void)flags;
     struct channel *link = CONTAINER_OF(completion, struct channel, receive);
     link->receiving = false;
     if (!channel_release(link))
         return;
-    link->arrived.size = (size_t)GREATER(result, 0);
-    link->at_end = result <= 0 && result != -EINTR && result != -EAGAIN;
+    link->arrived.size = (size_t)GREATER(result.value, 0);
+    link->at_end = result.value <= 0 && result.value != -EINTR && result.value != -EAGAIN;
     channel_wake(link);
 }
 
@@ -135,14 +133,13 @@ static void set_id(struct channel *link, link_id id)
     table_insert(&link->peers->by_id, &link->by_id, hash_number(id));
 }
 
-static void on_connect(struct completion *completion, int32_t result, uint32_t flags)
+static void on_connect(struct completion *completion, struct io_result result)
 {
-    (void)flags;
     struct channel *link = CONTAINER_OF(completion, struct channel, connect);
     if (!channel_release(link))
         return;
-    if (result < 0)
-        channel_break(link, strerror(-result));
+    if (result.value < 0)
+        channel_break(link, strerror(-result.value));
     else
         channel_begin_handshake(link);
 }
@@ -167,8 +164,8 @@ static void on_resolved(struct name_query *query, const union address *address, 
         setsockopt(link->fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
     link->holds++;
     link->connect.done = on_connect;
-    io_uring_prep_connect(loop_sqe(options->loop, &link->connect), link->fd, &link->address.any,
-                          address_size(address));
+    loop_connect(options->loop, &link->connect, link->fd, &link->address.any,
+                 address_size(address));
 }
 
 void channel_dial(struct peers *peers, link_id id, const struct dial_target *target)
@@ -205,8 +202,8 @@ static void receive_more(struct channel *link)
         return;
     link->receiving = true;
     link->holds++;
-    io_uring_prep_recv(loop_sqe(link->peers->options.loop, &link->receive), link->fd,
-                       link->arrived.data, link->arrived.capacity, 0);
+    loop_receive(link->peers->options.loop, &link->receive, link->fd, link->arrived.data,
+                 link->arrived.capacity);
 }
 
 /* Moves what has arrived to `unread`, unless consensus can take it from where it is. */

@@ -2,7 +2,7 @@
 
 #include "io/net/listen.h"
 
-#include <liburing.h>
+#include <errno.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -20,23 +20,22 @@ static void accept_next(struct peer_listener *listener)
         return;
     listener->accepting = true;
     listener->peer_size = sizeof listener->peer;
-    io_uring_prep_accept(loop_sqe(listener->loop, &listener->accept), listener->fd,
-                         &listener->peer.any, &listener->peer_size, SOCK_CLOEXEC);
+    loop_accept(listener->loop, &listener->accept, listener->fd, &listener->peer.any,
+                &listener->peer_size);
 }
 
-static void on_accept(struct completion *completion, int32_t result, uint32_t flags)
+static void on_accept(struct completion *completion, struct io_result result)
 {
-    (void)flags;
     struct peer_listener *listener = CONTAINER_OF(completion, struct peer_listener, accept);
     listener->accepting = false;
-    if (result >= 0 && listener->listening) {
+    if (result.value >= 0 && listener->listening) {
         union address peer = address_unmapped(&listener->peer);
-        listener->accepted(listener, result, &peer);
-    } else if (result >= 0) {
-        close(result);
-    } else if (listener->listening && result != -EINVAL && result != -ECONNABORTED) {
+        listener->accepted(listener, result.value, &peer);
+    } else if (result.value >= 0) {
+        close(result.value);
+    } else if (listener->listening && result.value != -EINVAL && result.value != -ECONNABORTED) {
         /* Out of descriptors, most likely: trying again at once would spin. */
-        log_debug("cannot accept on the %s port: %s", listener->purpose, strerror(-result));
+        log_debug("cannot accept on the %s port: %s", listener->purpose, strerror(-result.value));
         loop_set_timer(listener->loop, &listener->retry,
                        loop_now_ms(listener->loop) + ACCEPT_PAUSE_MS);
         return;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "core/settings/settings.h"
+#include "io/loop/operations.h"
 #include "io/peer/resolver.h"
 
 /* Fill in the first group and zero the rest. */

@@ -1,7 +1,7 @@
 /* output.c: a link's bytes on their way out.
  *
- * They go to the socket directly, not through the ring: a send nearly always finishes at once, so
- * its completion would only cost the thread another turn. The ring waits for room. */
+ * They go to the socket directly, not through the loop: a send nearly always finishes at once, so
+ * its completion would only cost the thread another turn. The loop waits for room. */
 #include "io/peer/channel.h"
 
 #include "core/tree/image.h"
@@ -9,8 +9,6 @@
 #include "io/tls/engine.h"
 
 #include <errno.h>
-#include <liburing.h>
-#include <poll.h>
 
 enum {
     IMAGE_CHUNK_BYTES = 256 << 10,
@@ -130,9 +128,9 @@ static void ask_for_chunk(struct channel *link)
     worker_submit(link->peers->options.encoder, &feed->task);
 }
 
-static void on_writable(struct completion *completion, int32_t result, uint32_t flags)
+static void on_writable(struct completion *completion, struct io_result result)
 {
-    (void)result, (void)flags;
+    (void)result;
     struct channel *link = CONTAINER_OF(completion, struct channel, writable);
     link->awaiting_room = false;
     if (channel_release(link))
@@ -154,8 +152,7 @@ void channel_flush(struct channel *link)
         link->awaiting_room = true;
         link->holds++;
         link->writable.done = on_writable;
-        io_uring_prep_poll_add(loop_sqe(link->peers->options.loop, &link->writable), link->fd,
-                               POLLOUT);
+        loop_await_writable(link->peers->options.loop, &link->writable, link->fd);
     }
     ask_for_chunk(link);
 }

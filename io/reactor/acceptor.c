@@ -4,8 +4,7 @@
 #include "io/reactor/inspect.h"
 #include "io/reactor/internal.h"
 
-#include <liburing.h>
-#include <poll.h>
+#include <errno.h>
 #include <unistd.h>
 
 enum {
@@ -127,8 +126,7 @@ static void deal_out(struct listener *listener, int fd, const union address *pee
 static void await_clients(struct listener *listener)
 {
     if (listener->fd >= 0)
-        io_uring_prep_poll_add(loop_sqe(home_of(listener->acceptor)->loop, &listener->readable),
-                               listener->fd, POLLIN);
+        loop_await_readable(home_of(listener->acceptor)->loop, &listener->readable, listener->fd);
 }
 
 static void on_retry(struct timer *timer)
@@ -136,9 +134,9 @@ static void on_retry(struct timer *timer)
     await_clients(CONTAINER_OF(timer, struct listener, retry));
 }
 
-static void on_readable(struct completion *completion, int32_t result, uint32_t flags)
+static void on_readable(struct completion *completion, struct io_result result)
 {
-    (void)result, (void)flags;
+    (void)result;
     struct listener *listener = CONTAINER_OF(completion, struct listener, readable);
     for (int i = 0; i < ACCEPTS_PER_TURN && listener->fd >= 0; i++) {
         union address peer = {0};

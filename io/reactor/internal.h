@@ -4,6 +4,7 @@
 #include "core/gateway/lane.h"
 #include "core/serve/desk.h"
 #include "io/auth/authenticator.h"
+#include "io/loop/operations.h"
 #include "io/loop/worker.h"
 #include "io/net/address.h"
 #include "io/reactor/front.h"
@@ -11,7 +12,6 @@
 #include <semaphore.h>
 
 struct acceptor;
-struct io_uring_buf_ring;
 struct tls_engine;
 
 struct front {
@@ -25,13 +25,10 @@ struct front {
     struct reactor **reactors;
 };
 
-/* Receive buffers that the kernel picks from, so that an idle connection holds none. */
-struct buffer_pool {
-    struct io_uring_buf_ring *ring;
-    uint8_t *memory;
-    uint16_t group;
-    unsigned buffer_bytes;
-    int returned; /* since the kernel was last told */
+enum {
+    POOL_BUFFERS = 512,
+    POOL_BUFFER_BYTES = 8192,
+    SMALL_POOL_BUFFER_BYTES = 512
 };
 
 struct reactor_counters {
@@ -50,8 +47,8 @@ struct reactor {
     pthread_t thread;
     int cpu; /* -1 if it is not pinned */
 
-    struct buffer_pool pool;
-    struct buffer_pool small_pool; /* for standing receives */
+    struct buffer_pool *pool;
+    struct buffer_pool *small_pool; /* for standing receives */
     struct buffer scratch;
     struct table connections;
     size_t open_connections; /* those that are not closing */
@@ -95,7 +92,7 @@ struct connection {
     /* What arrived in this turn; `pool` is NULL unless that is in one. */
     struct slice arrived;
     struct buffer_pool *pool;
-    int pool_index;
+    uint16_t pool_index;
     struct buffer input; /* plain text that the caller has not taken */
     struct buffer raw;   /* TLS records that are not yet decrypted */
     struct output wire;  /* being sent */
@@ -124,19 +121,6 @@ void reactor_begin_drain(struct reactor *reactor);
 void reactor_await_drain(struct reactor *reactor);
 void reactor_stop(struct reactor *reactor);
 void reactor_destroy(struct reactor *reactor);
-
-/* pool.c */
-enum {
-    POOL_BUFFER_BYTES = 8192,
-    SMALL_POOL_BUFFER_BYTES = 512
-};
-/* Each pool of a loop needs a `number` of its own. */
-int pool_open(struct buffer_pool *pool, struct loop *loop, uint16_t number, unsigned buffer_bytes,
-              struct error *error);
-void pool_close(struct buffer_pool *pool);
-uint8_t *pool_buffer(const struct buffer_pool *pool, int index);
-void pool_return(struct buffer_pool *pool, int index);
-void pool_publish(struct buffer_pool *pool);
 
 /* acceptor.c. It runs on reactor 0, where loop_call starts and stops it. */
 struct acceptor *acceptor_create(struct front *front, struct error *error);

@@ -72,8 +72,6 @@ void reactor_serve(struct reactor *reactor)
         connection_advance(connection_of(CONTAINER_OF(attention.next, struct caller, attention)));
 
     desk_end_turn(desk);
-    pool_publish(&reactor->pool);
-    pool_publish(&reactor->small_pool);
     lane_end_turn(reactor->lane, desk);
     set_timers(reactor);
     reactor->counters.turns++;
@@ -115,10 +113,14 @@ struct reactor *reactor_create(struct front *front, unsigned index, int cpu, str
     reactor->loop = loop_create(SUBMISSION_ENTRIES, error);
     if (reactor->loop == NULL)
         goto free_reactor;
-    if (pool_open(&reactor->pool, reactor->loop, 0, POOL_BUFFER_BYTES, error) < 0)
+    struct pool_options pool = {.buffer_count = POOL_BUFFERS, .buffer_bytes = POOL_BUFFER_BYTES};
+    reactor->pool = loop_add_pool(reactor->loop, pool, error);
+    if (reactor->pool == NULL)
         goto destroy_loop;
-    if (pool_open(&reactor->small_pool, reactor->loop, 1, SMALL_POOL_BUFFER_BYTES, error) < 0)
-        goto close_pool;
+    pool.buffer_bytes = SMALL_POOL_BUFFER_BYTES;
+    reactor->small_pool = loop_add_pool(reactor->loop, pool, error);
+    if (reactor->small_pool == NULL)
+        goto destroy_loop;
 
     reactor->front = front;
     reactor->cpu = cpu;
@@ -132,8 +134,6 @@ struct reactor *reactor_create(struct front *front, unsigned index, int cpu, str
     desk_init(&reactor->desk, front->settings, &reactor_desk_host, index, front->reactor_count);
     return reactor;
 
-close_pool:
-    pool_close(&reactor->pool);
 destroy_loop:
     loop_destroy(reactor->loop);
 free_reactor:
@@ -190,8 +190,6 @@ void reactor_stop(struct reactor *reactor)
 void reactor_destroy(struct reactor *reactor)
 {
     loop_destroy(reactor->loop);
-    pool_close(&reactor->pool);
-    pool_close(&reactor->small_pool);
     desk_free(&reactor->desk);
     table_free(&reactor->connections);
     buffer_free(&reactor->scratch);

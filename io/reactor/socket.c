@@ -1,6 +1,6 @@
 #include "io/reactor/internal.h"
 
-#include <liburing.h>
+#include <errno.h>
 
 /* One receive and one send at the most are in flight on a connection. A receive is armed only once
  * the last one's bytes are dealt with, which is what bounds a sender's share of a turn.
@@ -34,14 +34,14 @@ void socket_release_arrived(struct connection *connection)
     connection->arrived = SLICE_NULL;
 }
 
-static void take_pooled(struct connection *connection, int index, size_t bytes)
+static void take_pooled(struct connection *connection, uint16_t index, size_t bytes)
 {
     /* Only a standing receive can bring more before the last has been looked at. */
     if (connection->arrived.size > 0)
         buffer_append(&connection->input, connection->arrived);
     socket_release_arrived(connection);
     struct reactor *reactor = connection->reactor;
-    connection->pool = connection->standing ? &reactor->small_pool : &reactor->pool;
+    connection->pool = connection->standing ? reactor->small_pool : reactor->pool;
     connection->pool_index = index;
     connection->arrived = slice_of(pool_buffer(connection->pool, index), bytes);
 }
@@ -57,13 +57,13 @@ static void note_why_receive_ended(struct connection *connection, int32_t result
     }
 }
 
-static void on_received(struct completion *completion, int32_t result, uint32_t flags)
+static void on_received(struct completion *completion, struct io_result result)
 {
     struct connection *connection = CONTAINER_OF(completion, struct connection, received);
-    size_t bytes = (size_t)GREATER(result, 0);
+    size_t bytes = (size_t)GREATER(result.value, 0);
     connection->reactor->counters.bytes_received += (int64_t)bytes;
-    if (flags & IORING_CQE_F_BUFFER)
-        take_pooled(connection, (int)(flags >> IORING_CQE_BUFFER_SHIFT), bytes);
+    if (result.has_buffer)
+        take_pooled(connection, result.buffer, bytes);
     else
         own_receive_buffer(connection)->size += bytes;
 
@@ -74,8 +74,8 @@ static void on_received(struct completion *completion, int32_t result, uint32_t 
     /* Whatever ended a standing receive, the bytes before it come first. If it was the end of the
      * input, the single receive that follows will meet that again. */
     if (!connection->standing)
-        note_why_receive_ended(connection, result);
-    connection->receiving = connection->standing = (flags & IORING_CQE_F_MORE) != 0;
+        note_why_receive_ended(connection, result.value);
+    connection->receiving = connection->standing = result.more;
     caller_attend(&connection->caller);
 }
 
@@ -92,46 +92,42 @@ void socket_review_standing(struct connection *connection)
     if (!connection->standing || deserves_standing(connection))
         return;
     connection->small_arrivals = 0;
-    io_uring_prep_cancel(loop_sqe(connection->reactor->loop, NULL), &connection->received, 0);
+    loop_cancel(connection->reactor->loop, &connection->received);
 }
 
 void socket_receive(struct connection *connection)
 {
     struct reactor *reactor = connection->reactor;
-    struct io_uring_sqe *sqe = loop_sqe(reactor->loop, &connection->received);
     connection->receiving = true;
     /* The rest of a large frame goes straight to its place. The room follows what has really come,
      * not what was announced. */
     if (connection->wants_buffer || connection->input.size >= POOL_BUFFER_BYTES) {
         size_t room = LESSER(GREATER(connection->input.size * 4, (size_t)POOL_BUFFER_BYTES / 8),
                              (size_t)LARGEST_RECEIVE_BYTES);
-        io_uring_prep_recv(sqe, connection->fd,
-                           buffer_reserve(own_receive_buffer(connection), room), room, 0);
+        loop_receive(reactor->loop, &connection->received, connection->fd,
+                     buffer_reserve(own_receive_buffer(connection), room), room);
         return;
     }
     connection->standing = deserves_standing(connection);
     if (connection->standing)
-        io_uring_prep_recv_multishot(sqe, connection->fd, NULL, 0, 0);
+        loop_receive_multishot(reactor->loop, &connection->received, connection->fd,
+                               reactor->small_pool);
     else
-        io_uring_prep_recv(sqe, connection->fd, NULL, POOL_BUFFER_BYTES, 0);
-    sqe->flags |= IOSQE_BUFFER_SELECT;
-    sqe->buf_group = connection->standing ? reactor->small_pool.group : reactor->pool.group;
-    sqe->ioprio |= IORING_RECVSEND_POLL_FIRST;
+        loop_receive_pooled(reactor->loop, &connection->received, connection->fd, reactor->pool);
 }
 
-static void on_sent(struct completion *completion, int32_t result, uint32_t flags)
+static void on_sent(struct completion *completion, struct io_result result)
 {
-    (void)flags;
     struct connection *connection = CONTAINER_OF(completion, struct connection, sent);
     struct caller *caller = &connection->caller;
     connection->sending = false;
     free(connection->vector);
     connection->vector = NULL;
-    if (result < 0 && result != -EINTR && result != -EAGAIN) {
+    if (result.value < 0 && result.value != -EINTR && result.value != -EAGAIN) {
         caller_close(caller, CALLER_DROPPED);
         return;
     }
-    size_t bytes = (size_t)GREATER(result, 0);
+    size_t bytes = (size_t)GREATER(result.value, 0);
     connection->reactor->counters.bytes_sent += (int64_t)bytes;
     output_advance(&connection->wire, bytes);
     caller->sending_bytes -= LESSER(bytes, caller->sending_bytes);
@@ -150,16 +146,15 @@ void socket_send(struct connection *connection)
 {
     struct slice pieces[MOST_PIECES];
     size_t count = output_peek(&connection->wire, pieces, MOST_PIECES);
-    struct io_uring_sqe *sqe = loop_sqe(connection->reactor->loop, &connection->sent);
+    struct loop *loop = connection->reactor->loop;
     connection->sending = true;
     /* The shutdown that follows the last send pushes it out, in one packet with the FIN. */
     const struct caller *caller = &connection->caller;
     bool is_last = caller->stage == CALLER_CLOSING && connection->transport == TRANSPORT_PLAIN &&
                    !connection->on_worker && output_unsent_bytes(&caller->output) == 0;
     if (count == 1) {
-        io_uring_prep_send(sqe, connection->fd, pieces[0].data,
-                           LESSER(pieces[0].size, (size_t)LARGEST_SEND_BYTES),
-                           MSG_NOSIGNAL | (is_last ? MSG_MORE : 0));
+        pieces[0].size = LESSER(pieces[0].size, (size_t)LARGEST_SEND_BYTES);
+        loop_send(loop, &connection->sent, connection->fd, pieces[0], is_last ? MSG_MORE : 0);
         return;
     }
     struct send_vector *vector = must_alloc(sizeof *vector + count * sizeof(struct iovec));
@@ -167,7 +162,7 @@ void socket_send(struct connection *connection)
     for (size_t i = 0; i < count; i++)
         vector->pieces[i] = (struct iovec){(void *)pieces[i].data, pieces[i].size};
     connection->vector = vector;
-    io_uring_prep_sendmsg(sqe, connection->fd, &vector->message, MSG_NOSIGNAL);
+    loop_send_message(loop, &connection->sent, connection->fd, &vector->message);
 }
 
 void socket_init(struct connection *connection)

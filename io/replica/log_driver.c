@@ -1,10 +1,8 @@
-/* log_driver.c: drives the transaction log from the ring, one synced write at a time. */
+/* log_driver.c: drives the transaction log from the loop, one synced write at a time. */
 #include "io/replica/state.h"
 
 #include "io/loop/clock.h"
 #include "storage/txnlog.h"
-
-#include <liburing.h>
 
 void log_driver_append(void *context, int64_t zxid, struct slice txn)
 {
@@ -40,9 +38,8 @@ static void finish_step(struct replica *r, int64_t result)
     }
 }
 
-static void on_written(struct completion *completion, int32_t result, uint32_t flags)
+static void on_written(struct completion *completion, struct io_result result)
 {
-    (void)flags;
     struct replica *r = CONTAINER_OF(completion, struct replica, driver.write);
     int64_t took_us = GREATER(loop_now_us(r->loop) - r->driver.write_began_us, 0);
     histogram_add(&r->statistics.fsync_us, took_us, 1);
@@ -50,7 +47,7 @@ static void on_written(struct completion *completion, int32_t result, uint32_t f
         r->statistics.slow_fsyncs++;
         log_warn("syncing the log took %ld ms, and every write waited for it", took_us / 1000);
     }
-    finish_step(r, result);
+    finish_step(r, result.value);
 }
 
 static void perform_step(struct errand *errand)
@@ -84,10 +81,7 @@ bool log_driver_write(struct replica *r)
         return true;
     }
     driver->write.done = on_written;
-    struct io_uring_sqe *sqe = loop_sqe(r->loop, &driver->write);
-    io_uring_prep_write(sqe, step.fd, step.bytes.data, (unsigned)step.bytes.size,
-                        (uint64_t)step.offset);
-    sqe->rw_flags = step.sync ? RWF_DSYNC : 0;
+    loop_write(r->loop, &driver->write, step.fd, step.bytes, step.offset, step.sync);
 
     driver->write_began_us = clock_now_us();
     statistic_add(&r->statistics.batch_bytes, (int64_t)step.bytes.size);

@@ -3,6 +3,7 @@
  * Thread: the consensus thread, except inside an errand's `work`. */
 #pragma once
 
+#include "io/loop/operations.h"
 #include "io/loop/worker.h"
 #include "io/replica/inspect.h"
 #include "io/replica/pacing.h"
