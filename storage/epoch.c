@@ -1,6 +1,8 @@
+#include "storage/epoch.h"
+
 #include "core/base/log.h"
 #include "core/wire/protocol.h"
-#include "storage/folder.h"
+#include "storage/watermark_state.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -14,8 +16,12 @@ static const char *const epoch_names[] = {
     [EPOCH_CURRENT] = "currentEpoch",
 };
 
-int storage_store_epoch(struct storage *storage, enum epoch_file file, int64_t epoch,
-                        struct error *error)
+const char *epoch_name(enum epoch_file file)
+{
+    return epoch_names[file];
+}
+
+int epoch_write(struct storage *storage, enum epoch_file file, int64_t epoch, struct error *error)
 {
     ASSERT(!storage->options.read_only);
     char text[EPOCH_TEXT_MAX_BYTES];
@@ -25,6 +31,15 @@ int storage_store_epoch(struct storage *storage, enum epoch_file file, int64_t e
     if (file_write(storage->fs, draft.text, slice_text(text), error) < 0)
         return -1;
     return file_rename(storage->fs, storage->snapshot_dir, draft.text, path.text, error);
+}
+
+int storage_store_epoch(struct storage *storage, enum epoch_file file, int64_t epoch,
+                        struct error *error)
+{
+    if (watermark_begin_epoch(storage, file, epoch, error) < 0 ||
+        epoch_write(storage, file, epoch, error) < 0)
+        return -1;
+    return watermark_end_epoch(storage, file, epoch, error);
 }
 
 /* Allows what an editor adds: a byte order mark, blanks and a line end. */
@@ -39,29 +54,40 @@ static bool parse_epoch(const char *text, int64_t *epoch)
     return end != text && end[strspn(end, blanks)] == '\0' && *epoch >= 0 && *epoch <= INT32_MAX;
 }
 
-static int load_epoch(struct storage *storage, enum epoch_file file, int64_t if_missing,
-                      int64_t *epoch, struct error *error)
+int epoch_read(struct storage *storage, enum epoch_file file, enum file_state *state,
+               int64_t *epoch, struct error *error)
 {
     struct path path = path_in(storage->snapshot_dir, "%s", epoch_names[file]);
     struct fs_status status;
     int result = storage->fs->status(storage->fs, path.text, &status);
-    if (result == -ENOENT) {
-        *epoch = if_missing;
-        return storage->options.read_only ? 0 : storage_store_epoch(storage, file, *epoch, error);
-    }
-    if (check_call(result, "read", path.text, error) < 0)
-        return -1;
+    *state = FILE_MISSING;
+    *epoch = -1;
+    if (result < 0)
+        return result == -ENOENT ? 0 : check_call(result, "read", path.text, error);
 
     struct buffer text = {0};
     result = file_read(storage->fs, path.text, 0, EPOCH_TEXT_MAX_BYTES, &text, error);
     *buffer_extend(&text, 1) = '\0';
-    if (result == 0 && !parse_epoch((const char *)text.data, epoch))
-        result = error_set(error,
-                           "%s does not hold an epoch number: copy that file from a member that "
-                           "is up to date, or refill this member from its peers",
-                           path.text);
+    *state = parse_epoch((const char *)text.data, epoch) ? FILE_SOUND : FILE_DAMAGED;
+    if (*state != FILE_SOUND)
+        *epoch = -1;
     buffer_free(&text);
     return result;
+}
+
+static int load_epoch(struct storage *storage, enum epoch_file file, int64_t if_missing,
+                      int64_t *epoch, struct error *error)
+{
+    enum file_state state;
+    if (epoch_read(storage, file, &state, epoch, error) < 0)
+        return -1;
+    if (state == FILE_DAMAGED)
+        return error_set(error, "%s/%s does not hold an epoch number", storage->snapshot_dir,
+                         epoch_names[file]);
+    if (state == FILE_SOUND)
+        return 0;
+    *epoch = if_missing;
+    return storage_store_epoch(storage, file, *epoch, error);
 }
 
 int storage_load_epochs(struct storage *storage, int64_t last_zxid, struct epochs *out,

@@ -103,6 +103,31 @@ void listing_free(struct listing *listing)
     *listing = (struct listing){0};
 }
 
+static void note_name(void *context, const char *name)
+{
+    buffer_append(context, slice_of(name, strlen(name) + 1));
+}
+
+int list_names(struct fs *fs, const char *directory, struct buffer *names, struct error *error)
+{
+    return check_call(fs->list(fs, directory, note_name, names), "list", directory, error);
+}
+
+int remove_with_prefix(struct fs *fs, const char *directory, const char *prefix,
+                       struct error *error)
+{
+    struct buffer names = {0};
+    int result = list_names(fs, directory, &names, error);
+    for (size_t at = 0; result == 0 && at < names.size;) {
+        const char *name = (const char *)names.data + at;
+        if (slice_starts_with(slice_text(name), slice_text(prefix)))
+            result = file_remove(fs, path_in(directory, "%s", name).text, error);
+        at += strlen(name) + 1;
+    }
+    buffer_free(&names);
+    return result;
+}
+
 int check_call(int64_t result, const char *action, const char *path, struct error *error)
 {
     if (result >= 0)

@@ -17,10 +17,22 @@ struct storage {
     struct fs *fs;
     char *snapshot_dir; /* these two end in version-2 */
     char *log_dir;
+    bool shares_folder;
     int locks[2];
-    uint64_t drafts_started; /* atomic */
-    bool lacks_snapshot;     /* atomic */
+    struct watermark_state *watermark; /* NULL before storage_start */
+    uint64_t drafts_started;           /* atomic */
+    bool lacks_snapshot;               /* atomic */
 };
+
+static inline size_t folder_count(const struct storage *storage)
+{
+    return storage->shares_folder ? 1 : 2;
+}
+
+static inline const char *folder_at(const struct storage *storage, size_t index)
+{
+    return index == 0 ? storage->snapshot_dir : storage->log_dir;
+}
 
 struct path {
     char text[PATH_MAX];
@@ -57,6 +69,11 @@ int list_files(const struct storage *storage, enum file_kind kind, struct listin
 size_t listing_find(const struct listing *listing, int64_t zxid);
 void listing_free(struct listing *listing);
 
+/* Appends every name in the folder, each with its final zero. */
+int list_names(struct fs *fs, const char *directory, struct buffer *names, struct error *error);
+int remove_with_prefix(struct fs *fs, const char *directory, const char *prefix,
+                       struct error *error);
+
 /* Turns a call's result into 0, or -1 and "cannot <action> <path>: <reason>". */
 int check_call(int64_t result, const char *action, const char *path, struct error *error);
 
@@ -73,12 +90,17 @@ int file_write_private(struct fs *fs, const char *path, struct slice content, st
 int file_sync(struct fs *fs, const char *path, struct error *error);
 /* A file that is already gone is no failure. */
 int file_remove(struct fs *fs, const char *path, struct error *error);
-/* Renames within `directory`, durably. */
+/* Renames into `directory`, durably. */
 int file_rename(struct fs *fs, const char *directory, const char *from, const char *to,
                 struct error *error);
 int folder_sync(struct fs *fs, const char *directory, struct error *error);
 /* Durably drops a log's bytes from `offset` on, and the whole file if no record is left. */
 int log_cut(const struct storage *storage, const char *path, int64_t offset, struct error *error);
+
+/* The file `initialize`, in dataLogDir or dataDir. Left behind, it would let a member that later
+ * loses its disk vote with no data. */
+int initialize_find(struct storage *storage, bool *found, struct error *error);
+int initialize_remove(struct storage *storage, struct error *error);
 
 /* Stores the snapshot of a new tree, without which no log can be loaded. */
 int snapshot_store_empty(struct storage *storage, struct error *error);

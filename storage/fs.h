@@ -57,6 +57,7 @@ struct fs {
     int (*rename)(struct fs *fs, const char *from, const char *to);
     int (*unlink)(struct fs *fs, const char *path);
     int (*make_directory)(struct fs *fs, const char *path);
+    int (*remove_directory)(struct fs *fs, const char *path);
     int (*list)(struct fs *fs, const char *directory, fs_visitor *visit, void *context);
     int (*sync_directory)(struct fs *fs, const char *directory);
     /* Returns a descriptor that holds the lock until it is closed, or -EWOULDBLOCK. */

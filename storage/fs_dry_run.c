@@ -426,11 +426,10 @@ struct fs *fs_dry_run_create(void)
 {
     struct dry_run *d = must_zalloc(sizeof *d);
     /* By position, so that the build stops when struct fs gains a call. */
-    d->fs =
-        (struct fs){dry_open,      dry_close,          dry_read, dry_write,          dry_skip_hole,
-                    dry_resize,    dry_reserve,        dry_sync, dry_status,         dry_rename,
-                    dry_remove,    dry_make_directory, dry_list, dry_sync_directory, dry_lock,
-                    dry_alignment, dry_space};
+    d->fs = (struct fs){dry_open,   dry_close,          dry_read,   dry_write,  dry_skip_hole,
+                        dry_resize, dry_reserve,        dry_sync,   dry_status, dry_rename,
+                        dry_remove, dry_make_directory, dry_remove, dry_list,   dry_sync_directory,
+                        dry_lock,   dry_alignment,      dry_space};
     d->real = fs_real();
     pthread_mutex_init(&d->lock, NULL);
     return &d->fs;

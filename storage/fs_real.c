@@ -153,6 +153,12 @@ static int real_make_directory(struct fs *fs, const char *path)
     return or_errno(mkdir(path, 0777));
 }
 
+static int real_remove_directory(struct fs *fs, const char *path)
+{
+    (void)fs;
+    return or_errno(rmdir(path));
+}
+
 static int real_list(struct fs *fs, const char *directory, fs_visitor *visit, void *context)
 {
     (void)fs;
@@ -236,6 +242,7 @@ struct fs *fs_real(void)
         .rename = real_rename,
         .unlink = real_unlink,
         .make_directory = real_make_directory,
+        .remove_directory = real_remove_directory,
         .list = real_list,
         .sync_directory = real_sync_directory,
         .lock = real_lock,

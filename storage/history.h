@@ -27,19 +27,23 @@ struct recovery {
     bool diverged;             /* the last digest compared was one of them */
     int64_t torn_bytes;        /* cut off the newest log and saved beside it */
     int64_t skipped_snapshots;
+    /* From storage_start: the files were last written by a server that keeps no watermark. */
+    bool other_server_ran;
 };
 
-/* `observer` may be NULL. Returns 0, or -1 with an error that names the file and what to do. */
+/* Loads the history without regard to the watermark: a server calls storage_start instead.
+ * `observer` may be NULL. Returns 0, or -1 with an error that names the file and what to do. */
 int history_recover(struct storage *storage, const struct replay_observer *observer,
                     struct recovery *out, struct error *error);
 
 enum history_status {
     HISTORY_OK = 0,
-    HISTORY_FAILED = -1,      /* a file is damaged, or the disk failed */
+    HISTORY_FAILED = -1,      /* the disk failed, or the operator has to decide */
     HISTORY_UNAVAILABLE = -2, /* the files do not hold that; nothing changed; the error says why */
+    HISTORY_DAMAGED = -3,     /* a file is damaged or missing; nothing changed */
 };
 
-/* Forgets everything after `zxid`, snapshots that reach past it too, and recovers what is left.
+/* Sets aside everything after `zxid`, snapshots that reach past it too, and recovers what is left.
  * Unavailable unless a snapshot is old enough and `zxid` is in the history or starts one of its
  * epochs. `out` is NULL if the caller's tree has not passed `zxid`: then nothing is loaded or
  * checked. */
@@ -48,5 +52,8 @@ enum history_status history_truncate(struct storage *storage, int64_t zxid,
                                      struct error *error);
 
 /* Makes the pinned tree, which must be exact at its zxid, the only history. A crash leaves that,
- * or the old history with at least everything up to that zxid. Returns 0 or -1. */
+ * or the old history with at least everything up to that zxid. The old files are set aside if
+ * they reach further, and otherwise deleted. Returns 0 or -1. */
 int history_install(struct storage *storage, struct tree_pin *pin, struct error *error);
+/* The same, but the old files are set aside in any case. */
+int history_install_aside(struct storage *storage, struct tree_pin *pin, struct error *error);

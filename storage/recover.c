@@ -2,10 +2,9 @@
 
 #include "core/base/log.h"
 #include "storage/replay.h"
+#include "storage/watermark.h"
 
 #include <errno.h>
-
-#define NO_LIMIT INT64_MAX
 
 enum {
     SNAPSHOTS_TRIED_AT_MOST = 100
@@ -14,7 +13,7 @@ enum {
 struct search {
     struct storage *storage;
     const struct replay_observer *observer;
-    int64_t limit_zxid;
+    struct recovery_bounds bounds;
     struct recovery *out;
     struct error *error;
 
@@ -23,6 +22,7 @@ struct search {
     struct skipped_snapshot *skipped; /* newest first */
     size_t skipped_count;
     bool passed_over_any; /* also those past the limit */
+    bool found_damage;    /* as the cause of a failure */
     struct replay replay;
 };
 
@@ -39,11 +39,14 @@ static void drop_tree(struct recovery *out)
 }
 
 /* The reason is in the error. */
-static enum attempt skip(struct search *s, const struct listed_file *file, bool was_interrupted)
+static enum attempt skip(struct search *s, const struct listed_file *file, bool was_interrupted,
+                         int64_t shown_zxid)
 {
     s->skipped = must_realloc(s->skipped, (s->skipped_count + 1) * sizeof *s->skipped);
-    s->skipped[s->skipped_count++] = (struct skipped_snapshot){
-        .file = file, .was_interrupted = was_interrupted, .reason = *s->error};
+    s->skipped[s->skipped_count++] = (struct skipped_snapshot){.file = file,
+                                                               .was_interrupted = was_interrupted,
+                                                               .shown_zxid = shown_zxid,
+                                                               .reason = *s->error};
     return ATTEMPT_SKIPPED;
 }
 
@@ -55,7 +58,8 @@ static int replay_onto(struct search *s, struct tree *tree, const struct snapsho
         .observer = s->observer,
         .logs = &s->logs,
         .snapshot = *snapshot,
-        .limit_zxid = s->limit_zxid,
+        .limit_zxid = s->bounds.limit_zxid,
+        .epoch_ends = s->bounds.epoch_ends,
         .skipped = s->skipped,
         .skipped_count = s->skipped_count,
         .fell_back = s->passed_over_any,
@@ -63,6 +67,8 @@ static int replay_onto(struct search *s, struct tree *tree, const struct snapsho
     };
     if (replay_logs(&s->replay, s->error) == 0)
         return 0;
+    /* Behind a bad snapshot, a seam is the hole that the snapshot covered. */
+    s->found_damage = s->replay.found_damage || (s->replay.found_seam && s->skipped_count > 0);
     if (s->skipped_count > 0)
         error_set(s->error, "%s; and from an older snapshot, %s", s->skipped[0].reason.text,
                   s->error->text);
@@ -77,8 +83,8 @@ static enum attempt try_snapshot(struct search *s, const struct listed_file *fil
     if (tree == NULL && report.verdict == SNAPSHOT_UNREADABLE)
         return ATTEMPT_FAILED;
     if (tree == NULL)
-        return skip(s, file, report.verdict == SNAPSHOT_UNFINISHED);
-    if (report.reach_zxid > s->limit_zxid) {
+        return skip(s, file, report.verdict == SNAPSHOT_UNFINISHED, file->zxid);
+    if (report.reach_zxid > s->bounds.limit_zxid) {
         tree_destroy(tree);
         return ATTEMPT_SKIPPED;
     }
@@ -97,27 +103,52 @@ static enum attempt try_snapshot(struct search *s, const struct listed_file *fil
     error_set(s->error, "%s shows changes up to zxid 0x%" PRIx64 ", which the log does not hold",
               file->path, report.reach_zxid);
     if (options->ensemble)
-        return skip(s, file, true);
-    error_set(s->error, "%s. %s", s->error->text, storage_remedy(s->storage));
+        return skip(s, file, true, report.reach_zxid);
+    error_set(s->error, "%s. " FUZZY_REMEDY, s->error->text);
+    s->found_damage = true;
     return ATTEMPT_FAILED;
 }
 
 static int refuse_skipped(struct search *s, const struct skipped_snapshot *skipped)
 {
-    return error_set(s->error, "%s, and the other files do not make up for it. %s",
-                     skipped->reason.text, storage_remedy(s->storage));
+    s->found_damage = true;
+    return error_set(s->error, "%s, and the other files do not make up for it%s",
+                     skipped->reason.text,
+                     skipped->shown_zxid > skipped->file->zxid ? ". " FUZZY_REMEDY : "");
 }
 
-/* A snapshot's name proves that the history once went that far. */
-static int check_skipped_are_covered(struct search *s)
+/* A snapshot proves that the history once went that far. After a crash of every member, a quorum
+ * has logged the furthest zxid that any snapshot shows, so that quorum passes this. */
+static bool is_covered(const struct search *s, const struct skipped_snapshot *skipped)
 {
-    for (size_t i = 0; i < s->skipped_count; i++) {
-        const struct skipped_snapshot *skipped = &s->skipped[i];
-        bool may_be_unlogged = s->storage->options.ensemble && skipped->was_interrupted;
-        if (!skipped->reached && !may_be_unlogged)
-            return refuse_skipped(s, skipped);
-    }
-    return 0;
+    const struct storage_options *options = &s->storage->options;
+    bool is_passed = s->out->last_zxid >= skipped->shown_zxid;
+    if (skipped->reached && is_passed)
+        return true;
+    if (!options->ensemble || !skipped->was_interrupted)
+        return false;
+    /* What a leader had it drop is not in the log. Digests tell that from a hole. */
+    return (is_passed && options->format.digest) ||
+           is_from_unfinished_sync(skipped->file->zxid, s->bounds.current_epoch);
+}
+
+static int check_nothing_is_lost(struct search *s)
+{
+    for (size_t i = 0; i < s->skipped_count; i++)
+        if (!is_covered(s, &s->skipped[i]))
+            return refuse_skipped(s, &s->skipped[i]);
+    if (s->out->last_zxid >= s->bounds.needed_zxid)
+        return 0;
+    s->found_damage = true;
+    error_set(s->error,
+              "the history in %s ends at zxid 0x%" PRIx64 ", but %s/" WATERMARK_NAME
+              " shows that it reached 0x%" PRIx64,
+              s->storage->log_dir, s->out->last_zxid, s->storage->snapshot_dir,
+              s->bounds.needed_zxid);
+    if (s->replay.torn != NULL)
+        error_set(s->error, "%s is damaged at offset %" PRId64 " (%s): %s", s->replay.torn->path,
+                  s->replay.torn_report.end_offset, s->replay.torn_report.fault, s->error->text);
+    return -1;
 }
 
 /* Keeps the bytes under a name that no earlier tail has. */
@@ -129,8 +160,8 @@ static int save_torn_tail(struct search *s, struct path *saved)
     int result = 0;
     for (unsigned copy = 1; result == 0; copy++) {
         struct fs_status status;
-        *saved = path_in(s->storage->log_dir, "torn-%" PRIx64 "-%" PRId64 ".%u", log->zxid, offset,
-                         copy);
+        *saved = path_in(s->storage->log_dir, TORN_PREFIX "%" PRIx64 "-%" PRId64 ".%u", log->zxid,
+                         offset, copy);
         result = fs->status(fs, saved->text, &status);
     }
     if (result != -ENOENT)
@@ -172,7 +203,7 @@ static int set_skipped_aside(struct search *s)
     const char *directory = s->storage->snapshot_dir;
     for (size_t i = 0; i < s->skipped_count; i++) {
         const struct listed_file *file = s->skipped[i].file;
-        struct path aside = path_in(directory, "unusable-%s", file->name);
+        struct path aside = path_in(directory, UNUSABLE_PREFIX "%s", file->name);
         if (file_rename(s->storage->fs, directory, file->path, aside.text, s->error) < 0)
             return -1;
         log_warn("%s. Recovered without it, and renamed it to %s", s->skipped[i].reason.text,
@@ -183,7 +214,7 @@ static int set_skipped_aside(struct search *s)
 
 static int finish(struct search *s)
 {
-    if (check_skipped_are_covered(s) < 0)
+    if (check_nothing_is_lost(s) < 0)
         return -1;
     s->out->skipped_snapshots = s->skipped_count;
     if (s->replay.torn != NULL)
@@ -191,11 +222,6 @@ static int finish(struct search *s)
     if (s->storage->options.read_only)
         return 0;
     return repair_logs(s) < 0 ? -1 : set_skipped_aside(s);
-}
-
-static struct path initialize_marker(const struct storage *storage)
-{
-    return path_in(storage->options.data_log_dir, "initialize");
 }
 
 static int start_without_snapshot(struct search *s)
@@ -208,6 +234,11 @@ static int start_without_snapshot(struct search *s)
             return refuse_skipped(s, &s->skipped[i]);
         s->skipped[i].was_interrupted = false; /* the log alone must reach it */
     }
+    if (s->logs.count > 0 && !options->trust_empty && s->bounds.had_snapshot) {
+        s->found_damage = true;
+        return error_set(s->error, "%s has no snapshot to go with %s", storage->snapshot_dir,
+                         s->logs.files[0].path);
+    }
     if (s->logs.count > 0 && !options->trust_empty)
         return error_set(s->error,
                          "%s has no snapshot to go with %s. Check dataDir. If that log does hold "
@@ -215,15 +246,10 @@ static int start_without_snapshot(struct search *s)
                          "snapshot.trust.empty=true",
                          storage->snapshot_dir, s->logs.files[0].path);
 
-    struct fs_status status;
-    struct path marker = initialize_marker(storage);
-    int marked = storage->fs->status(storage->fs, marker.text, &status);
-    if (marked != -ENOENT && check_call(marked, "read", marker.text, s->error) < 0)
-        return -1;
     struct snapshot_report empty = {.name_zxid = 0, .reach_zxid = 0};
     if (replay_onto(s, tree_create(options->tree), &empty) < 0 || finish(s) < 0)
         return -1;
-    if (s->logs.count == 0 && !options->create_database && marked != 0) {
+    if (s->logs.count == 0) {
         s->out->last_zxid = s->out->snapshot_zxid = -1;
         STORE_RELAXED(storage->lacks_snapshot, true);
         return 0;
@@ -236,35 +262,36 @@ static enum history_status search_snapshots(struct search *s)
     for (size_t i = s->snapshots.count; i-- > 0 && s->skipped_count < SNAPSHOTS_TRIED_AT_MOST;) {
         const struct listed_file *file = &s->snapshots.files[i];
         enum attempt attempt =
-            file->zxid <= s->limit_zxid ? try_snapshot(s, file) : ATTEMPT_SKIPPED;
+            file->zxid <= s->bounds.limit_zxid ? try_snapshot(s, file) : ATTEMPT_SKIPPED;
         if (attempt == ATTEMPT_FAILED)
             return HISTORY_FAILED;
         if (attempt == ATTEMPT_SKIPPED) {
             s->passed_over_any = true;
             continue;
         }
-        if (s->limit_zxid == NO_LIMIT || s->out->last_zxid == s->limit_zxid ||
-            (zxid_counter(s->limit_zxid) == 0 && s->replay.stopped_zxid == s->limit_zxid + 1))
+        if (s->bounds.limit_zxid == NO_LIMIT || s->out->last_zxid == s->bounds.limit_zxid ||
+            (zxid_counter(s->bounds.limit_zxid) == 0 &&
+             s->replay.stopped_zxid == s->bounds.limit_zxid + 1))
             return finish(s);
-        error_set(s->error, "zxid 0x%" PRIx64 " is not in this history", s->limit_zxid);
+        error_set(s->error, "zxid 0x%" PRIx64 " is not in this history", s->bounds.limit_zxid);
         return HISTORY_UNAVAILABLE;
     }
-    if (s->limit_zxid == NO_LIMIT)
+    if (s->bounds.limit_zxid == NO_LIMIT)
         return start_without_snapshot(s);
     error_set(s->error, "no snapshot in %s is as old as zxid 0x%" PRIx64, s->storage->snapshot_dir,
-              s->limit_zxid);
+              s->bounds.limit_zxid);
     return HISTORY_UNAVAILABLE;
 }
 
-enum history_status recover_through(struct storage *storage, int64_t limit_zxid,
-                                    const struct replay_observer *observer, struct recovery *out,
-                                    struct error *error)
+enum history_status recover_within(struct storage *storage, const struct recovery_bounds *bounds,
+                                   const struct replay_observer *observer, struct recovery *out,
+                                   struct error *error)
 {
     *out = (struct recovery){0};
     struct search s = {
         .storage = storage,
         .observer = observer,
-        .limit_zxid = limit_zxid,
+        .bounds = *bounds,
         .out = out,
         .error = error,
     };
@@ -277,28 +304,33 @@ enum history_status recover_through(struct storage *storage, int64_t limit_zxid,
     free(s.skipped);
     listing_free(&s.logs);
     listing_free(&s.snapshots);
-    return status;
+    return status == HISTORY_FAILED && s.found_damage ? HISTORY_DAMAGED : status;
 }
 
-/* Left behind, the marker would let a member that later loses its disk vote with no data. */
-static int remove_marker(struct storage *storage, struct error *error)
+static int start_empty_if_allowed(struct storage *storage, struct recovery *out,
+                                  struct error *error)
 {
-    struct fs *fs = storage->fs;
-    struct path marker = initialize_marker(storage);
-    struct fs_status status;
-    if (storage->options.read_only || fs->status(fs, marker.text, &status) == -ENOENT)
-        return 0;
-    if (file_remove(fs, marker.text, error) < 0)
+    bool may_initialize;
+    if (initialize_find(storage, &may_initialize, error) < 0)
         return -1;
-    return folder_sync(fs, storage->options.data_log_dir, error);
+    if (out->last_zxid < 0 && (may_initialize || storage->options.create_database)) {
+        out->last_zxid = out->snapshot_zxid = 0;
+        if (snapshot_store_empty(storage, error) < 0)
+            return -1;
+    }
+    return may_initialize ? initialize_remove(storage, error) : 0;
 }
 
 int history_recover(struct storage *storage, const struct replay_observer *observer,
                     struct recovery *out, struct error *error)
 {
-    if (recover_through(storage, NO_LIMIT, observer, out, error) != HISTORY_OK)
+    const struct recovery_bounds bounds = {.limit_zxid = NO_LIMIT, .current_epoch = -1};
+    enum history_status status = recover_within(storage, &bounds, observer, out, error);
+    if (status == HISTORY_DAMAGED)
+        return error_set(error, "%s. %s", error->text, storage_remedy(storage));
+    if (status != HISTORY_OK)
         return -1;
-    if (remove_marker(storage, error) == 0)
+    if (storage->options.read_only || start_empty_if_allowed(storage, out, error) == 0)
         return 0;
     drop_tree(out);
     return -1;

@@ -4,6 +4,7 @@
 #include "core/txn/apply.h"
 #include "core/txn/lookahead.h"
 #include "storage/format.h"
+#include "storage/watermark.h"
 
 /* The state of one pass over the logs. */
 struct pass {
@@ -23,7 +24,9 @@ struct pass {
 const char *storage_remedy(const struct storage *storage)
 {
     return storage->options.ensemble
-               ? "Refill this member from its peers (see Damage in docs/storage.md)"
+               ? "At its next start a member sets such files aside and is refilled by its peers "
+                 "(see "
+                 "Damage in docs/storage.md)"
                : "Restore the files from a backup, or give up what follows the damage (see "
                  "Damage in docs/storage.md)";
 }
@@ -40,14 +43,24 @@ const char *divergence_remedy(const struct storage *storage)
 static bool refuse(struct pass *pass, const char *path, int64_t offset, const char *fault)
 {
     pass->failed = true;
-    error_set(pass->error, "%s cannot be replayed at offset %" PRId64 ": %s. %s", path, offset,
-              fault, storage_remedy(pass->replay->storage));
+    pass->replay->found_damage = true;
+    error_set(pass->error, "%s cannot be replayed at offset %" PRId64 ": %s", path, offset, fault);
+    return false;
+}
+
+/* Its checksum is right, so the disk is not at fault, and the peers' logs hold the same. */
+static bool refuse_malformed(struct pass *pass, int64_t offset)
+{
+    refuse(pass, pass->path, offset,
+           "a transaction is malformed, or of an unknown type. Start the server that wrote it, or "
+           "see Damage in docs/storage.md");
+    pass->replay->found_damage = false;
     return false;
 }
 
 static bool refuse_seam(struct pass *pass, int64_t offset)
 {
-    pass->failed = true;
+    pass->failed = pass->replay->found_seam = true;
     error_set(pass->error,
               "%s cannot be replayed at offset %" PRId64 ": the tree's digest stops matching where "
               "this epoch starts, so the end of the one before is missing, or this one began on "
@@ -157,12 +170,20 @@ static void look_ahead(const struct tree *tree, struct slice records)
     lookahead_fetch(&group, tree);
 }
 
+static bool skips_epoch_end(const struct replay *replay, int64_t zxid)
+{
+    for (size_t i = 0; replay->epoch_ends != NULL && i < WATERMARK_EPOCH_ENDS; i++)
+        if (replay->out->last_zxid < replay->epoch_ends[i] && replay->epoch_ends[i] < zxid)
+            return true;
+    return false;
+}
+
 static bool apply_record(struct pass *pass, const struct log_record *record)
 {
     struct replay *replay = pass->replay;
     struct recovery *out = pass->out;
     if (UNLIKELY(record->zxid != out->last_zxid + 1)) {
-        if (!zxid_follows(record->zxid, out->last_zxid)) {
+        if (!zxid_follows(record->zxid, out->last_zxid) || skips_epoch_end(replay, record->zxid)) {
             struct error gap;
             error_set(&gap,
                       "transactions are missing between zxid 0x%" PRIx64 " and zxid 0x%" PRIx64,
@@ -177,8 +198,7 @@ static bool apply_record(struct pass *pass, const struct log_record *record)
     enum apply_mode mode = replay->is_exact ? APPLY_EXACT : APPLY_FUZZY;
     enum apply_status status = tree_apply(out->tree, record->txn, mode, NULL);
     if (status == APPLY_MALFORMED)
-        return refuse(pass, pass->path, record->offset,
-                      "a transaction is malformed, or of an unknown type");
+        return refuse_malformed(pass, record->offset);
     if (replay->is_exact) {
         if (replay->storage->options.format.digest && !judge_outcome(pass, record, status))
             return false;

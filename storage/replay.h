@@ -12,6 +12,7 @@
 struct skipped_snapshot {
     const struct listed_file *file;
     bool was_interrupted; /* as a crash leaves one, with no sign of damage */
+    int64_t shown_zxid;   /* its name, or how far it is known to reach */
     bool reached;
     struct error reason;
 };
@@ -23,12 +24,15 @@ struct replay {
     const struct listing *logs;
     struct snapshot_report snapshot;
     int64_t limit_zxid;
+    const int64_t *epoch_ends; /* the watermark's, or NULL */
     struct skipped_snapshot *skipped;
     size_t skipped_count;
     bool fell_back; /* there is a later snapshot */
     struct recovery *out;
 
     /* Results. */
+    bool found_damage;              /* the failure is a bad or missing record */
+    bool found_seam;                /* or digests that differ from the start of an epoch on */
     bool is_exact;                  /* the log held all that the snapshot says it may show */
     size_t first_empty_log;         /* neither it nor any later one holds a record */
     const struct listed_file *torn; /* the last log with records, if its tail is torn */
@@ -36,7 +40,7 @@ struct replay {
     int64_t stopped_zxid; /* of the first record past the limit; 0 if there is none */
 };
 
-/* Returns 0, or -1 with an error that says what to do. */
+/* Returns 0, or -1 with an error that says what to do, unless it is damage. */
 int replay_logs(struct replay *replay, struct error *error);
 
 /* What an operator can do about lost or damaged files. */

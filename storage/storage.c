@@ -1,10 +1,11 @@
-#include "storage/folder.h"
+#include "storage/watermark_state.h"
 
 #include <errno.h>
 
 enum {
     PREALLOCATE_DEFAULT_BYTES = 64 << 20,
-    DIRECTORY_MAX_BYTES = PATH_MAX - NAME_MAX - 32,
+    DIRECTORY_MAX_BYTES = PATH_MAX - NAME_MAX - 96,
+    REFILL_LIMIT = 3,
 };
 
 struct storage_options storage_defaults(const char *data_dir)
@@ -16,6 +17,7 @@ struct storage_options storage_defaults(const char *data_dir)
         .create_directories = true,
         .create_database = true,
         .force_sync = true,
+        .refill_limit = REFILL_LIMIT,
         .preallocate_bytes = PREALLOCATE_DEFAULT_BYTES,
         .unsynced_limit_bytes = STORAGE_UNSYNCED_LIMIT_BYTES,
     };
@@ -72,23 +74,17 @@ static int find_folder(const struct storage *storage, const char *directory,
     return check_call(result, "use the folder", directory, error);
 }
 
-static void note_draft(void *context, const char *name)
+/* Otherwise the first client's write would find out. A full disk may pass, since purge can help. */
+static int check_writable(struct fs *fs, const char *directory, struct error *error)
 {
-    if (slice_starts_with(slice_text(name), slice_text(DRAFT_PREFIX)))
-        buffer_append(context, slice_of(name, strlen(name) + 1));
-}
-
-static int remove_drafts(struct fs *fs, const char *directory, struct error *error)
-{
-    struct buffer names = {0};
-    int result = check_call(fs->list(fs, directory, note_draft, &names), "list", directory, error);
-    for (size_t at = 0; result == 0 && at < names.size;) {
-        const char *name = (const char *)names.data + at;
-        result = file_remove(fs, path_in(directory, "%s", name).text, error);
-        at += strlen(name) + 1;
-    }
-    buffer_free(&names);
-    return result;
+    struct path probe = path_in(directory, DRAFT_PREFIX "probe");
+    int fd = fs->open(fs, probe.text, FS_CREATE);
+    if (fd == -ENOSPC || fd == -EDQUOT)
+        return 0;
+    if (check_call(fd, "write in the folder", directory, error) < 0)
+        return -1;
+    fs->close(fs, fd);
+    return 0;
 }
 
 static int take_folder(struct fs *fs, const char *directory, int *lock, struct error *error)
@@ -99,7 +95,9 @@ static int take_folder(struct fs *fs, const char *directory, int *lock, struct e
                          "%s is in use by another Paddock: stop that one, or give each server "
                          "its own dataDir and dataLogDir",
                          directory);
-    if (check_call(*lock, "lock", directory, error) < 0 || remove_drafts(fs, directory, error) < 0)
+    if (check_call(*lock, "lock", directory, error) < 0 ||
+        check_writable(fs, directory, error) < 0 ||
+        remove_with_prefix(fs, directory, DRAFT_PREFIX, error) < 0)
         return -1;
     /* The names that we are about to trust may so far be in memory only. */
     return folder_sync(fs, directory, error);
@@ -127,11 +125,11 @@ static int prepare_folders(struct storage *storage, struct error *error)
     if (find_folder(storage, storage->snapshot_dir, &snapshots, error) < 0 ||
         find_folder(storage, storage->log_dir, &logs, error) < 0)
         return -1;
-    bool shared = snapshots.device == logs.device && snapshots.inode == logs.inode;
+    storage->shares_folder = snapshots.device == logs.device && snapshots.inode == logs.inode;
     bool writes = !storage->options.read_only;
     if (writes && take_folder(fs, storage->snapshot_dir, &storage->locks[0], error) < 0)
         return -1;
-    if (shared)
+    if (storage->shares_folder)
         return 0;
     if ((writes && take_folder(fs, storage->log_dir, &storage->locks[1], error) < 0) ||
         refuse_strays(fs, storage->snapshot_dir, FILE_LOG, error) < 0)
@@ -159,6 +157,7 @@ void storage_close(struct storage *storage)
 {
     if (storage == NULL)
         return;
+    watermark_state_free(storage->watermark);
     for (size_t i = 0; i < ARRAY_COUNT(storage->locks); i++)
         if (storage->locks[i] >= 0)
             storage->fs->close(storage->fs, storage->locks[i]);

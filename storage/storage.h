@@ -1,5 +1,5 @@
 /* storage.h: a server's two folders in ZooKeeper's layout: their lock, epoch files and purge.
- * The log is in txnlog.h, snapshots in snapshot.h, loading and rewriting in history.h.
+ * The log is in txnlog.h, snapshots in snapshot.h, start-up in startup.h, rewriting in history.h.
  *
  * Every call blocks. Those that take an error return 0, or -1 with the error set.
  * Thread: any. Calls that remove files (purge, and those of history.h) run one at a time. */
@@ -8,6 +8,8 @@
 #include "core/base/error.h"
 #include "core/tree/tree.h"
 #include "storage/fs.h"
+
+#include <limits.h>
 
 enum {
     /* W: the most log bytes ever written but not yet synced, and so the longest torn tail. */
@@ -38,6 +40,9 @@ struct storage_options {
     bool create_database;         /* db.autocreate */
     bool trust_empty;             /* snapshot.trust.empty */
     bool force_sync;              /* forceSync */
+    bool start_diverged;          /* paddock.startDiverged */
+    int64_t refill_limit;         /* of refills for damage, each within a day of the last */
+    int64_t now_ms;               /* the wall clock at start, for that */
     int64_t preallocate_bytes;    /* preAllocSize */
     int64_t log_limit_bytes;      /* txnLogSizeLimitInKb; 0 or less for none */
     int64_t unsynced_limit_bytes; /* W; only tests change it */
@@ -76,6 +81,15 @@ int storage_store_epoch(struct storage *storage, enum epoch_file file, int64_t e
 /* Keeps the newest `retain_count` snapshots, at least three, and the logs that they need.
  * Returns the number of files removed, or -1. */
 int storage_purge(struct storage *storage, int retain_count, struct error *error);
+
+struct aside_sizes {
+    int64_t count;         /* of sets; the like-named folders in dataDir and dataLogDir are one */
+    int64_t damaged_count; /* those that were set aside for damage */
+    int64_t bytes;
+    char newest_folder[PATH_MAX]; /* empty without one */
+};
+
+int storage_measure_aside(struct storage *storage, struct aside_sizes *out, struct error *error);
 
 struct storage_sizes {
     int64_t snapshot_dir_bytes; /* every file; the two are equal if the folder is shared */

@@ -2,9 +2,11 @@
 
 #include "core/base/hash.h"
 #include "core/txn/txn.h"
+#include "core/wire/protocol.h"
 #include "core/wire/writer.h"
 #include "storage/folder.h"
 #include "storage/format.h"
+#include "storage/watermark.h"
 
 #include <errno.h>
 
@@ -119,6 +121,8 @@ void txnlog_append(struct txnlog *log, struct slice txn)
     ASSERT(txn.size >= TXN_HEADER_BYTES && txn.size <= INT32_MAX);
     int64_t zxid = load_i64(txn.data + TXN_ZXID_AT);
     ASSERT(zxid > log->appended_zxid);
+    if (UNLIKELY(zxid_epoch(zxid) != zxid_epoch(log->appended_zxid)))
+        watermark_note_epoch_end(log->storage, log->appended_zxid);
     log->appended_zxid = zxid;
     uint8_t *at = buffer_extend(&log->queue, RECORD_FRAME_BYTES + txn.size);
     at = store_i64(at, checksum_adler32(ADLER32_START, txn));
@@ -352,7 +356,10 @@ int txnlog_done(struct txnlog *log, int64_t result, struct error *error)
     log->zeroed = GREATER(log->zeroed, log->file.step.offset + result);
     size_t partial = log->position % log->file.alignment;
     memmove(log->staging, log->staging + log->step_start + written - partial, partial);
+    int64_t durable_before = log->durable_zxid;
     retire_records(log, written);
+    if (log->durable_zxid != durable_before)
+        watermark_note(log->storage, log->durable_zxid);
     return 0;
 }
 

@@ -83,11 +83,15 @@ static void apply_change(struct buffer *names, const struct change *change)
 void names_change(struct disk_names *disk, const char *removed, const char *added,
                   struct inode *inode)
 {
-    ASSERT(removed == NULL || added == NULL || slice_equal(parent_of(removed), parent_of(added)));
     struct change change = {removed != NULL ? must_strdup(removed) : NULL,
                             added != NULL ? must_strdup(added) : NULL, inode_hold(inode)};
     apply_change(&disk->present, &change);
     buffer_append(&disk->changes, slice_of(&change, sizeof change));
+}
+
+static bool is_in(const char *path, const char *directory)
+{
+    return path != NULL && slice_is(parent_of(path), directory);
 }
 
 /* Makes the changes in `directory` durable. Without one, decides each change by chance. */
@@ -97,8 +101,8 @@ static void settle_changes(struct disk_names *disk, const char *directory, struc
     size_t waiting = 0;
     for (size_t i = 0; i < COUNT(struct change, disk->changes); i++) {
         struct change change = changes[i];
-        const char *path = change.added != NULL ? change.added : change.removed;
-        if (directory != NULL && !slice_is(parent_of(path), directory)) {
+        if (directory != NULL && !is_in(change.added, directory) &&
+            !is_in(change.removed, directory)) {
             changes[waiting++] = change;
             continue;
         }

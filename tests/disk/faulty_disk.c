@@ -197,6 +197,19 @@ static int disk_make_directory(struct fs *fs, const char *path)
     return verdict.result < 0 ? verdict.result : result;
 }
 
+static void note_entry(void *has_entries, const char *name)
+{
+    (void)name;
+    *(bool *)has_entries = true;
+}
+
+static int disk_remove_directory(struct fs *fs, const char *path)
+{
+    bool has_entries = false;
+    names_list(&disk_of(fs)->names, path, note_entry, &has_entries);
+    return has_entries ? -ENOTEMPTY : disk_unlink(fs, path);
+}
+
 static int disk_list(struct fs *fs, const char *directory, fs_visitor *visit, void *context)
 {
     struct faulty_disk *disk = disk_of(fs);
@@ -244,10 +257,23 @@ static int disk_space(struct fs *fs, const char *path, struct fs_space *out)
 struct faulty_disk *faulty_disk_create(uint64_t seed)
 {
     struct faulty_disk *disk = must_zalloc(sizeof *disk);
-    disk->fs = (struct fs){disk_open,      disk_close,          disk_read,    disk_write,
-                           disk_skip_hole, disk_resize,         disk_reserve, disk_sync,
-                           disk_status,    disk_rename,         disk_unlink,  disk_make_directory,
-                           disk_list,      disk_sync_directory, disk_lock,    disk_alignment,
+    disk->fs = (struct fs){disk_open,
+                           disk_close,
+                           disk_read,
+                           disk_write,
+                           disk_skip_hole,
+                           disk_resize,
+                           disk_reserve,
+                           disk_sync,
+                           disk_status,
+                           disk_rename,
+                           disk_unlink,
+                           disk_make_directory,
+                           disk_remove_directory,
+                           disk_list,
+                           disk_sync_directory,
+                           disk_lock,
+                           disk_alignment,
                            disk_space};
     disk->alignment = FS_BLOCK_BYTES;
     disk->space = (struct fs_space){INT64_C(1) << 40, INT64_C(1) << 40};

@@ -290,9 +290,15 @@ TEST_F(Recovery, DoesNotUseAFuzzySnapshotThatOutranTheLog)
     put_log("log.1", records(2));
     records(2);
     put_snapshot("snapshot.1");
-    EXPECT_TRUE(refuses({"snapshot.1", "0x4"}));
+    EXPECT_TRUE(refuses({"snapshot.1", "0x4", "paddock restore --allow-fuzzy"}));
     options.ensemble = true;
-    EXPECT_TRUE(starts_at(2));
+    EXPECT_TRUE(refuses({"snapshot.1", "0x4", "paddock restore --allow-fuzzy"}));
+
+    // A later leader had it drop what the snapshot shows.
+    line = line.fork(2);
+    line.start_epoch(1);
+    put_log("log.100000001", records(1));
+    EXPECT_TRUE(starts_at(at(1, 1)));
     EXPECT_EQ(list(kSnapshots), (Names{"snapshot.0", "unusable-snapshot.1"}));
 }
 
@@ -334,14 +340,14 @@ TEST_F(Recovery, FallsBackFromTheStartOfAnEpochOnceADigestAgrees)
     EXPECT_TRUE(starts_at(at(2, 1)));
 }
 
-TEST_F(Recovery, LetsOnlyAMemberLeaveAnUnfinishedSnapshotAheadOfItsLog)
+TEST_F(Recovery, DoesNotPassAnUnfinishedSnapshotAheadOfTheLog)
 {
     put_log("log.1", records(2));
     records(1);
     write(kSnapshots + "snapshot.3", snapshot_of(line.state.get()).substr(0, 150));
     EXPECT_TRUE(refuses({"snapshot.3", "unfinished"}));
     options.ensemble = true;
-    EXPECT_TRUE(starts_at(2));
+    EXPECT_TRUE(refuses({"snapshot.3", "unfinished"}));
 }
 
 TEST_F(Recovery, NeedsLeaveToReplayWithoutASnapshot)
@@ -383,8 +389,8 @@ TEST_F(Recovery, TruncationDiscardsSnapshotsThatReachPastTheCut)
     put_snapshot("snapshot.3");
     ASSERT_TRUE(snapshot() && append(2) && truncate(4)) << why.text;
     EXPECT_TRUE(holds(4));
-    EXPECT_EQ(list(kSnapshots), (Names{"snapshot.0", "snapshot.2"}));
-    EXPECT_EQ(list(kLogs), (Names{"log.1", "log.3"}));
+    EXPECT_EQ(list(kSnapshots), (Names{"paddock-aside.1.truncated", "snapshot.0", "snapshot.2"}));
+    EXPECT_EQ(list(kLogs), (Names{"log.1", "log.3", "paddock-aside.1.truncated"}));
     EXPECT_TRUE(starts_at(4));
 
     EXPECT_EQ(history_truncate(storage, 3, nullptr, nullptr, &why), HISTORY_OK);
@@ -407,12 +413,12 @@ TEST_F(Recovery, TruncationGoesToTheStartOfAnEpochOnlyIfWeTookPartInIt)
 
 TEST_F(Recovery, InstallLeavesNothingOfTheOldHistory)
 {
-    ASSERT_TRUE(start() && append(6) && snapshot() && append(2) && install(line.fork(4)));
-    EXPECT_EQ(list(kSnapshots), Names{"snapshot.4"});
+    ASSERT_TRUE(start() && append(6) && snapshot() && append(2) && install(line.fork(8)));
+    EXPECT_EQ(list(kSnapshots), Names{"snapshot.8"});
     EXPECT_EQ(list(kLogs), Names{});
     EXPECT_FALSE(truncate(3));
     EXPECT_EQ(status, HISTORY_UNAVAILABLE);
-    EXPECT_TRUE(starts_at(4));
+    EXPECT_TRUE(starts_at(8));
 }
 
 TEST_F(Recovery, StartsAcrossTheHoleOfASnap)

@@ -121,8 +121,15 @@ Rig::~Rig()
 bool Rig::start()
 {
     storage = storage_open(&options, &why);
-    if (storage == nullptr || history_recover(storage, &observer, &recovered, &why) < 0)
+    if (storage == nullptr)
         return false;
+    if (keeps_watermark) {
+        if (storage_start(storage, &observer, &started, &why) < 0)
+            return false;
+        recovered = started.recovery;
+    } else if (history_recover(storage, &observer, &recovered, &why) < 0) {
+        return false;
+    }
     if (!options.read_only)
         log = txnlog_open(storage, recovered.last_zxid);
     return true;
@@ -170,11 +177,11 @@ bool Rig::truncate(int64_t zxid)
     return true;
 }
 
-bool Rig::install(Timeline received)
+bool Rig::install(Timeline received, bool set_aside)
 {
     txnlog_reset(log, received.zxid());
     struct tree_pin *pin = tree_pin(received.state.get());
-    int result = history_install(storage, pin, &why);
+    int result = (set_aside ? history_install_aside : history_install)(storage, pin, &why);
     tree_unpin(pin);
     if (result == 0)
         line = std::move(received);

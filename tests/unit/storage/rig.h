@@ -14,7 +14,9 @@ extern "C" {
 #include "storage/history.h"
 #include "storage/logscan.h"
 #include "storage/snapshot.h"
+#include "storage/startup.h"
 #include "storage/txnlog.h"
+#include "storage/watermark.h"
 #include "tests/disk/faulty_disk.h"
 }
 
@@ -67,7 +69,7 @@ struct Rig {
     bool append(int count, size_t data_bytes = 20);
     bool snapshot();
     bool truncate(int64_t zxid);
-    bool install(Timeline received);
+    bool install(Timeline received, bool set_aside = false);
     // Whether what was last loaded is the timeline's tree at `zxid`.
     testing::AssertionResult holds(int64_t zxid) const;
 
@@ -83,6 +85,8 @@ struct Rig {
     storage_options options;
     struct storage *storage = nullptr;
     txnlog *log = nullptr;
+    bool keeps_watermark = false; // as a server does; ZooKeeper and older Paddocks do not
+    startup started{};
     recovery recovered{};
     history_status status = HISTORY_OK; // of the last truncation
     std::vector<int64_t> replayed;

@@ -14,7 +14,7 @@ namespace
 struct Life : Rig {
     explicit Life(uint64_t seed) : Rig(seed)
     {
-        options.ensemble = true;
+        options.ensemble = keeps_watermark = true;
         options.format.compression = compression(seed % 3);
         if (seed % 2 == 0)
             options.data_log_dir = nullptr;
@@ -31,15 +31,23 @@ struct Life : Rig {
         bool done = append(count, data_bytes);
         allow(line);
         acknowledged = txnlog_durable_zxid(log);
-        return done;
+        return done && (count % 3 == 1 || watermark_raise(storage, &why) == 0);
     }
 
-    bool new_epoch(int64_t epoch)
+    bool accept_epoch(int64_t epoch)
     {
         begun.accepted = epoch;
         if (storage_store_epoch(storage, EPOCH_ACCEPTED, epoch, &why) < 0)
             return false;
-        stored.accepted = begun.current = epoch;
+        stored.accepted = epoch;
+        return true;
+    }
+
+    bool new_epoch(int64_t epoch)
+    {
+        if (!accept_epoch(epoch))
+            return false;
+        begun.current = epoch;
         if (storage_store_epoch(storage, EPOCH_CURRENT, epoch, &why) < 0)
             return false;
         stored.current = epoch;
@@ -77,15 +85,20 @@ struct Life : Rig {
         return install(std::move(received)) && forget_the_rest();
     }
 
+    bool found_ensemble()
+    {
+        is_founder = storage_clear_mark(storage, &why) == 0;
+        return is_founder;
+    }
+
     bool live()
     {
-        epochs found;
-        return start() && storage_load_epochs(storage, 0, &found, &why) == 0 && new_epoch(1) &&
-               add(1, 10) && add(3, 600) && add(12, 700) && snapshot() && add(2, 30) &&
-               add(1, 9000) && add(8, 300) && snapshot() && add(2, 30) && snapshot() &&
-               add(3, 500) && storage_purge(storage, 3, &why) >= 0 && cut_back(7) && new_epoch(2) &&
-               add(6, 400) && restart() && add(2, 20) && snapshot() && add(2, 20) &&
-               take_snap(5, 0) && new_epoch(3) && add(4, 200) && snapshot() && add(2, 20) &&
+        return start() && found_ensemble() && new_epoch(1) && add(1, 10) && add(3, 600) &&
+               add(12, 700) && snapshot() && add(2, 30) && add(1, 9000) && add(8, 300) &&
+               snapshot() && add(2, 30) && snapshot() && add(3, 500) &&
+               storage_purge(storage, 3, &why) >= 0 && cut_back(7) && new_epoch(2) && add(6, 400) &&
+               restart() && add(2, 20) && snapshot() && add(2, 20) && take_snap(5, 0) &&
+               new_epoch(3) && add(4, 200) && snapshot() && add(2, 20) && accept_epoch(4) &&
                take_snap(3, 2) && new_epoch(5) && add(2, 20);
     }
 
@@ -112,15 +125,16 @@ struct Life : Rig {
         ASSERT_GE(zxid, acknowledged);
         ASSERT_TRUE(allowed.contains({zxid, tree_digest(recovered.tree)})) << zxid;
         ASSERT_EQ(recovered.digest_mismatches + recovered.skipped_snapshots, 0);
-        epochs found;
-        ASSERT_EQ(storage_load_epochs(storage, 0, &found, &why), 0) << why.text;
+        ASSERT_NE(started.mark.kind, MARK_DAMAGED) << started.mark_reason.text;
+        ASSERT_FALSE(is_founder && started.mark.kind != MARK_NONE) << started.mark_reason.text;
+        ASSERT_FALSE(recovered.other_server_ran);
+        epochs found = started.epochs;
         ASSERT_TRUE(found.accepted == stored.accepted || found.accepted == begun.accepted);
         ASSERT_TRUE(found.current == stored.current || found.current == begun.current);
 
         // What it found must last, and nothing old may come back behind new writes.
         line.state.reset(std::exchange(recovered.tree, nullptr));
-        line.start_epoch(9);
-        ASSERT_TRUE(append(1)) << why.text;
+        ASSERT_TRUE(new_epoch(9) && append(1)) << why.text;
         stop();
         faulty_disk_power_cut(disk);
         start();
@@ -128,6 +142,7 @@ struct Life : Rig {
     }
 
     std::set<std::pair<int64_t, uint64_t>> allowed{*line.digests.begin()};
+    bool is_founder = false;
     int64_t acknowledged = 0;
     epochs stored{};
     epochs begun{};
@@ -196,7 +211,7 @@ TEST(Sweep, KillAtEveryCallThenPowerLossDuringRecovery)
     sweep(DISK_STOPS, long_run() ? 60 : 2, [&](Life &life, bool, uint64_t) {
         faulty_disk_kill(life.disk);
         life.expect_fit_for_zookeeper();
-        faulty_disk_plan(life.disk, DISK_STOPS, hash_number(turn++) % 60);
+        faulty_disk_plan(life.disk, DISK_STOPS, hash_number(turn++) % 110);
         life.start();
         life.stop();
         faulty_disk_power_cut(life.disk);
@@ -235,7 +250,7 @@ TEST(Sweep, PowerLossAtEveryCallOfATornTailsRepair)
         ASSERT_TRUE(life.start() && life.add(1 + seed % 5, seed % 512));
         faulty_disk_plan(life.disk, DISK_STOPS, 1);
         life.add(5, 600);
-        for (uint64_t call = 15 + seed % 40; faulty_disk_struck(life.disk); call += 3) {
+        for (uint64_t call = 35 + seed % 40; faulty_disk_struck(life.disk); call += 3) {
             life.stop();
             faulty_disk_power_cut(life.disk);
             faulty_disk_plan(life.disk, DISK_STOPS, call);
@@ -256,7 +271,7 @@ TEST(Sweep, PowerLossWhileCuttingMoreThanWLeavesNoHole)
         ASSERT_TRUE(life.start() && life.add(10, 20000));
         life.acknowledged = 1;
         txnlog_reset(life.log, 1);
-        faulty_disk_plan(life.disk, DISK_STOPS, seed % 14);
+        faulty_disk_plan(life.disk, DISK_STOPS, seed % 60);
         history_truncate(life.storage, 1, nullptr, nullptr, &life.why);
         life.stop();
         faulty_disk_power_cut(life.disk);
