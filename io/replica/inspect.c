@@ -28,6 +28,7 @@ static void report_now(void *context)
         .durable_zxid = txnlog_durable_zxid(r->driver.log),
         .log_backlog_bytes = txnlog_backlog_bytes(r->driver.log),
         .snapshot_under_way = r->snapshots.phase != SNAPSHOT_IDLE,
+        .mark_reason = r->mark_reason.text,
         .disk = r->statistics,
         .digests = r->digests + r->digest_count - digest_count,
         .digest_count = digest_count,

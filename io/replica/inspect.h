@@ -42,6 +42,7 @@ struct disk_statistics {
     int64_t recovery_ms;
     int64_t replayed_txns;
     int64_t replay_digest_mismatches;
+    int64_t refills; /* for damage, in a row, this start's included */
 };
 
 struct replica_report {
@@ -53,6 +54,7 @@ struct replica_report {
     int64_t durable_zxid;
     size_t log_backlog_bytes;
     bool snapshot_under_way;
+    const char *mark_reason; /* why it was marked at start, or empty; it outlasts the mark */
     struct disk_statistics disk;
     const struct digest_mark *digests; /* oldest first */
     size_t digest_count;

@@ -3,7 +3,7 @@
 #include "io/replica/state.h"
 
 #include "io/config/config.h"
-#include "storage/history.h"
+#include "storage/startup.h"
 #include "storage/txnlog.h"
 
 static void tell_consensus(struct replica *r, struct tree *tree)
@@ -43,6 +43,19 @@ void job_store_epoch(void *context, enum stored_epoch file, int64_t epoch)
     job->epoch_file = file == STORED_EPOCH_ACCEPTED ? EPOCH_ACCEPTED : EPOCH_CURRENT;
     job->epoch = epoch;
     errand_send(r, r->disk, &job->errand, write_epoch, end_job);
+}
+
+static void clear_mark(struct errand *errand)
+{
+    struct error error;
+    if (storage_clear_mark(errand->replica->storage, &error) < 0)
+        fatal(EXIT_DATA_DIRECTORY, "stopping, since the mark cannot be cleared: %s", error.text);
+}
+
+void job_clear_mark(void *context)
+{
+    struct replica *r = context;
+    errand_send(r, r->disk, &new_job(r)->errand, clear_mark, end_job);
 }
 
 static void write_membership(struct errand *errand)
@@ -122,8 +135,9 @@ static void install_snapshot(struct errand *errand)
     struct replica *r = errand->replica;
     struct error error;
     struct storage_sizes sizes;
-    if (history_install(r->storage, r->job.pin, &error) < 0 ||
-        storage_measure(r->storage, &sizes, &error) < 0)
+    int result = r->job.set_aside ? history_install_aside(r->storage, r->job.pin, &error)
+                                  : history_install(r->storage, r->job.pin, &error);
+    if (result < 0 || storage_measure(r->storage, &sizes, &error) < 0)
         fatal(EXIT_SNAPSHOT, "stopping, since the snapshot at zxid 0x%lx cannot be stored: %s",
               r->job.zxid, error.text);
     r->job.snapshot_bytes = sizes.newest_snapshot_bytes;
@@ -138,17 +152,22 @@ static void on_installed(struct errand *errand)
     end_job(errand);
 }
 
-void job_replace_history(struct replica *r, struct tree_pin *pin,
-                         void (*done)(struct replica *r, struct tree *unused))
+static void begin_install(struct replica *r, struct disk_job *job, struct tree_pin *pin)
 {
-    struct disk_job *job = new_job(r);
-    job->done = done;
     job->pin = pin;
     job->zxid = tree_pin_state(pin)->zxid;
     rewrite_history(r, install_snapshot, on_installed);
 }
 
+void job_replace_history(struct replica *r, struct tree_pin *pin,
+                         void (*done)(struct replica *r, struct tree *unused))
+{
+    struct disk_job *job = new_job(r);
+    job->done = done;
+    begin_install(r, job, pin);
+}
+
 void job_install(void *context, struct tree_pin *pin)
 {
-    job_replace_history(context, pin, tell_consensus);
+    begin_install(context, new_job(context), pin);
 }

@@ -49,6 +49,7 @@ int replica_open(const struct replica_options *options, struct replica **out, st
         return code;
     }
     r->disk = worker_start("disk", 1);
+    r->watermark.worker = worker_start("watermark", 1);
     r->images = worker_start("images", 1);
     r->history = worker_start("history", 1);
     r->drafter = start_background_worker("snapshots");
@@ -64,6 +65,8 @@ void replica_close(struct replica *r)
     worker_stop(r->disk);
     worker_stop(r->drafter);
     worker_stop(r->history);
+    worker_stop(r->watermark.worker);
+    watermark_driver_flush(r);
     /* A successor may take the folders while this process frees its memory. */
     txnlog_close(r->driver.log);
     storage_close(r->storage);
@@ -126,6 +129,7 @@ static void take_turn(struct replica *r)
     /* The write is only queued: the system call that waits also submits it. */
     log_driver_write(r);
     gateway_publish(r->gateway);
+    watermark_driver_turn(r);
     snapshots_turn(r);
     restore_turn(r);
     sweeper_turn(r);

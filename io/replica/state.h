@@ -41,6 +41,13 @@ struct log_driver {
     int64_t reported_zxid;
 };
 
+struct watermark_driver {
+    struct worker *worker;
+    struct timer due;
+    struct errand errand;
+    bool is_planned; /* the timer is set, or the errand is out */
+};
+
 /* Consensus has one at a time. */
 struct disk_job {
     struct errand errand;
@@ -53,6 +60,7 @@ struct disk_job {
     struct membership *proposed;
     int64_t zxid; /* where the history is to end */
     bool reload;
+    bool set_aside;
     int64_t snapshot_bytes;
     struct tree_pin *pin;
     struct tree *tree;
@@ -131,6 +139,7 @@ struct replica {
     size_t errands_out;
 
     struct log_driver driver;
+    struct watermark_driver watermark;
     struct disk_job job;
     struct incoming_image image;
     struct snapshots snapshots;
@@ -149,6 +158,7 @@ struct replica {
     bool stopping;
     bool released;
 
+    struct error mark_reason; /* as found at start */
     struct disk_statistics statistics;
     struct digest_mark digests[2 * DIGEST_HISTORY_LENGTH];
     size_t digest_count;
@@ -179,12 +189,18 @@ bool log_driver_is_idle(const struct replica *r);
 /* Lets go of the file; the history now ends at `last_zxid`. */
 void log_driver_reset(struct replica *r, int64_t last_zxid);
 
+/* watermark.c */
+void watermark_driver_turn(struct replica *r);
+/* Blocks. For a clean stop. */
+void watermark_driver_flush(struct replica *r);
+
 /* jobs.c and image.c: these are the host's functions of the same names. */
 void job_store_epoch(void *context, enum stored_epoch file, int64_t epoch);
 void job_store_membership(void *context, const struct membership *active,
                           const struct membership *proposed);
 void job_truncate(void *context, int64_t zxid, bool reload);
 void job_install(void *context, struct tree_pin *pin);
+void job_clear_mark(void *context);
 /* An install that consensus did not ask for. */
 void job_replace_history(struct replica *r, struct tree_pin *pin,
                          void (*done)(struct replica *r, struct tree *unused));
