@@ -152,8 +152,9 @@ static int32_t prepare_multi(const struct preparation *job, int32_t *failure)
     int32_t count = 0;
     for (struct write_op op; multi_read_op(&r, &op); count++) {
         size_t type_at = put_placeholder(txn), length_at = put_placeholder(txn);
-        int32_t type =
-            op.type == OP_CREATE2 && !job->context->create2_in_multi ? OP_CREATE : op.type;
+        /* Whoever reads this history next may be a ZooKeeper before 3.9, which knows no create2
+         * inside a multi. */
+        int32_t type = op.type == OP_CREATE2 ? OP_CREATE : op.type;
         int32_t error = *failure != ZK_OK ? ZK_RUNTIME_INCONSISTENCY : prepare_op(job, &op);
         if (error == ZK_MARSHALLING_ERROR)
             return error;
