@@ -58,6 +58,9 @@ void purger_make_room(struct replica *r)
     struct purger *p = &r->purger;
     p->failed = purge_files(r->storage, &rules, &p->report, &p->error) < 0;
     log_outcome(&p->report, p->failed ? &p->error : NULL);
+    if (has_budget(r) && p->report.log_free_bytes < LEAST_ALLOWANCE_BYTES)
+        log_warn("the log's disk is full, and the default purge can free no more. \"paddock "
+                 "purge\" also removes the old files from before that default's first start");
 }
 
 static void purge(struct errand *errand)

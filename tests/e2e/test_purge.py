@@ -117,12 +117,15 @@ def test_a_small_disk_does_not_fill(small_disk, hours):
     assert small_disk.connect().exists("/value").version == version
 
 
-@pytest.mark.parametrize("hours", [None, 1])
-def test_a_server_starts_on_a_full_disk(small_disk, hours):
+@pytest.mark.parametrize("hours", [None, 1, 0])
+def test_a_server_starts_on_a_full_disk(lab, small_disk, hours):
+    """With 0 hours the files are from before the default, so only the command removes them."""
     server = small_disk
     server.settings.update({"autopurge.purgeInterval": hours, "snapCount": 8})
     version = write(server.start(), 10)
     server.kill()
+    for draft in server.files("paddock-draft.*"):  # the start would free their space
+        draft.unlink()
     # A torn tail has to be saved before the server can serve.
     newest = server.files("log.*")[-1]
     with newest.open("r+b") as log:
@@ -130,6 +133,10 @@ def test_a_server_starts_on_a_full_disk(small_disk, hours):
         log.write(b"\xff" * 100)
     with (server.data_dir / "ballast").open("wb") as ballast:
         os.posix_fallocate(ballast.fileno(), 0, shutil.disk_usage(server.data_dir).free)
+    if hours == 0:
+        server.settings["autopurge.purgeInterval"] = None
+        assert "paddock purge" in server.fail_to_start()[1]
+        Cli(lab)("purge", "--data-dir", server.data_dir)
     assert write(server.start(), 2) == version + 8
 
 
