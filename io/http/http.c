@@ -360,8 +360,8 @@ void http_stop(struct http_server *server)
     }
     for (size_t i = 0; i < server->queue_count; i++)
         worker_stop(server->queues[i]);
-    while (!list_is_empty(&server->jobs))
-        free_job(CONTAINER_OF(server->jobs.next, struct job, link));
+    LIST_EACH (each, &server->jobs)
+        free_job(CONTAINER_OF(each, struct job, link));
     for (size_t i = 0; i < server->listener_count; i++)
         http_listener_close(server->listeners[i]);
     event_free(server->stop);

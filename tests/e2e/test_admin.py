@@ -8,6 +8,7 @@ import socket
 import ssl
 import subprocess
 from contextlib import ExitStack, closing
+from pathlib import Path
 
 import pytest
 from harness import HOST, OPEN, REPOSITORY, Acl, Flag, Perm, dump_tree, op, wait_until
@@ -321,9 +322,14 @@ def trickle(link):
 def test_silent_connections_do_not_lock_out_a_probe(lab):
     server = lab.standalone(settings={**WITH_ADMIN, "admin.idleTimeout": 600_000})
     with ExitStack() as links:
-        oldest, *_ = [links.enter_context(dial(server)) for _ in range(200)]
+        server.pause()  # so that they arrive as one burst
+        oldest, *_ = [links.enter_context(dial(server)) for _ in range(300)]
+        server.resume()
         assert fetch(server, "/healthz").status == 200
         assert read_to_end(oldest) == b""
+    # The table of descriptors never shrinks, so its size shows the most that were ever open.
+    status = Path(f"/proc/{server.alive().pid}/status").read_text()
+    assert int(re.search(r"FDSize:\s*(\d+)", status)[1]) <= 256
 
 
 @pytest.mark.parametrize("first_bytes", [b"", b"\x16"], ids=["silent", "tls"])
