@@ -15,7 +15,7 @@ struct member_report {
     bool reachable;
     char mark[16];           /* blank or damaged; empty if it is not marked */
     bool gave_reason;        /* `problem` is in the member's own words */
-    int64_t set_aside_bytes; /* of files that it no longer uses */
+    int64_t set_aside_bytes; /* 0 unless some of those files are damaged */
     bool serving;            /* then the fields below hold */
     struct error problem;    /* otherwise */
     char mode[16];           /* standalone, leader, follower, observer or read-only */

@@ -224,9 +224,9 @@ static const struct check checks[] = {
             "At 2147483647 sequential creates under this node start to fail. Delete and re-create "
             "the node while it is unused."),
      .trouble = TROUBLE_LATE_SEQUENCE, .figure_is = "of 2147483647 numbers used"},
-    {ADVICE("files-set-aside", "A member has set files aside",
-            "Its log says what was wrong with them: check that disk. Delete them once every "
-            "member serves and nothing is missing."),
+    {ADVICE("files-set-aside", "A member has set damaged files aside",
+            "Its log says what was wrong with them: check that disk. Once every member "
+            "serves and nothing is missing, delete version-2/paddock-aside.* in its folders."),
      .member = check_set_aside},
     {ADVICE("even-voters", "The number of voters is even", "Add a voter, or make one an observer."),
      .ensemble = check_voters},

@@ -207,6 +207,9 @@ static void list_disk(const struct listing *l, const struct server_report *r)
     gauge(l, "paddock_log_dir_bytes", h->sizes.log_dir_bytes, "Files in dataLogDir.");
     gauge(l, "paddock_snapshot_files", h->sizes.snapshot_count, "Snapshots on disk.");
     gauge(l, "paddock_log_files", h->sizes.log_count, "Log files on disk.");
+    gauge(l, "paddock_set_aside_bytes", h->aside.bytes, "Files set aside, for any reason.");
+    gauge(l, "paddock_set_aside_damaged", h->aside.damaged_count,
+          "Damaged histories that are set aside.");
     gauge(l, "paddock_data_disk_free_bytes", h->snapshots.free_bytes, "Free under dataDir.");
     gauge(l, "paddock_data_disk_total_bytes", h->snapshots.total_bytes, "Size of dataDir's disk.");
     gauge(l, "paddock_log_disk_free_bytes", h->log.free_bytes, "Free under dataLogDir.");

@@ -247,6 +247,23 @@ static int64_t resident_bytes(void)
     return second != NULL ? strtoll(second, NULL, 10) * sysconf(_SC_PAGESIZE) : -1;
 }
 
+static struct aside_sizes measure_aside(const struct subject *subject)
+{
+    struct aside_sizes sizes;
+    struct error error;
+    if (storage_measure_aside(replica_storage(subject->replica), &sizes, &error) == 0)
+        return sizes;
+    log_debug("cannot measure the files that are set aside: %s", error.text);
+    return (struct aside_sizes){.count = -1, .damaged_count = -1, .bytes = -1};
+}
+
+int64_t subject_measure_damage(struct subject *subject)
+{
+    struct aside_sizes sizes = measure_aside(subject);
+    STORE_RELAXED(subject->had_damaged_aside, sizes.damaged_count != 0);
+    return sizes.damaged_count > 0 ? sizes.bytes : 0;
+}
+
 void report_add_host(struct server_report *report, const struct subject *subject)
 {
     const struct storage_settings *folders = &subject->settings->storage;
@@ -256,6 +273,7 @@ void report_add_host(struct server_report *report, const struct subject *subject
         log_debug("cannot measure the data folders: %s", error.text);
         host->sizes = (struct storage_sizes){-1, -1, -1, -1, -1, -1};
     }
+    host->aside = measure_aside(subject);
     host->snapshots = volume_of(folders->data_dir);
     host->log = volume_of(folders->data_log_dir);
     host->one_device = on_one_device(folders->data_dir, folders->data_log_dir);

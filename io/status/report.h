@@ -24,6 +24,7 @@ struct subject {
     int64_t started_ms;
     int64_t trace_mask; /* atomic; kept for gtmk and stmk, though nothing is traced */
     const struct authenticator *authenticator;
+    bool had_damaged_aside; /* atomic; at the last subject_measure_damage */
 };
 
 struct learner_report {
@@ -45,6 +46,7 @@ struct volume {
 
 struct host_figures {
     struct storage_sizes sizes;
+    struct aside_sizes aside;
     struct volume snapshots;
     struct volume log;
     bool one_device; /* holds both */
@@ -84,6 +86,10 @@ void report_free(struct server_report *report);
 
 /* Cheaper than a report. `condition` may be NULL. */
 enum serving_mode subject_mode(const struct subject *subject, struct condition *condition);
+
+/* The bytes that are set aside, if some are there for damage; otherwise 0. Asks the file systems.
+ */
+int64_t subject_measure_damage(struct subject *subject);
 
 /* As srvr has it: "leader", "read-only". */
 const char *mode_name(enum serving_mode mode);

@@ -34,7 +34,8 @@ void status_handle_word(void *context, struct word_request *request)
     const struct word *word = word_find(request->word);
     request->context = status;
     request->task.run = answer;
-    worker_submit(status->workers[word != NULL ? word->cost : WORD_QUICK], &request->task);
+    enum word_cost cost = word != NULL ? word_cost_now(word, &status->subject) : WORD_QUICK;
+    worker_submit(status->workers[cost], &request->task);
 }
 
 struct status *status_create(const struct settings *settings, struct replica *replica)
@@ -45,6 +46,7 @@ struct status *status_create(const struct settings *settings, struct replica *re
                                        .replica = replica,
                                        .started_ms = clock_now_ms(),
                                        .trace_mask = DEFAULT_TRACE_MASK};
+    subject_measure_damage(&status->subject);
     pthread_rwlock_init(&status->gate, NULL);
     pthread_rwlock_wrlock(&status->gate);
     for (size_t i = 0; i < WORD_COSTS; i++)

@@ -180,6 +180,17 @@ const struct word *word_find(const char *letters)
     return NULL;
 }
 
+/* Damaged files are set aside only at start, so a server that has none need not look again. */
+static bool measures_damage(const struct word *word, const struct subject *subject)
+{
+    return word->put == answer_srvr && LOAD_RELAXED(subject->had_damaged_aside);
+}
+
+enum word_cost word_cost_now(const struct word *word, const struct subject *subject)
+{
+    return measures_damage(word, subject) ? WORD_MONITORS : word->cost;
+}
+
 void word_answer(const struct word *word, struct subject *subject, int64_t argument,
                  struct buffer *out)
 {
@@ -210,5 +221,8 @@ void word_answer_operator(const struct word *word, struct subject *subject, int6
     /* Last, and in srvr only, so that programs which know ZooKeeper's answers still find them. */
     if (word->put == answer_srvr)
         condition_put(&call.report->condition, out);
+    int64_t aside_bytes = measures_damage(word, subject) ? subject_measure_damage(subject) : 0;
+    if (aside_bytes > 0)
+        buffer_printf(out, "Bytes set aside: %" PRId64 "\n", aside_bytes);
     report_free(call.report);
 }

@@ -1,6 +1,6 @@
 /* words.h: the text of each four-letter word.
  *
- * Thread: word_find any; word_answer any that has no loop of its own. */
+ * Thread: any; for word_answer, one that has no loop of its own. */
 #pragma once
 
 #include "io/status/report.h"
@@ -29,6 +29,8 @@ struct word {
 
 /* NULL for an unknown word. */
 const struct word *word_find(const char *letters);
+/* Its own cost, unless the answer has to ask the file systems this time. */
+enum word_cost word_cost_now(const struct word *word, const struct subject *subject);
 void word_answer(const struct word *word, struct subject *subject, int64_t argument,
                  struct buffer *out);
 /* Whatever the whitelist says. */

@@ -103,6 +103,11 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "A disk of {{ $labels.instance }} is over 90% full"
+      - alert: PaddockFilesSetAside
+        expr: paddock_set_aside_damaged{job="paddock"} > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} found its files damaged, and set them aside"
       - alert: PaddockSnapshotsFailing
         expr: increase(snapshot_error_count{job="paddock"}[1h]) > 0
         labels: {severity: warning}

@@ -136,7 +136,7 @@ static int run_status(struct call *call)
             status = complain("%s", member->problem.text);
         /* Not a failure: the member may serve as well as any. */
         if (member->set_aside_bytes > 0)
-            (void)complain("%s: %ld bytes of files are set aside in its data folders",
+            (void)complain("%s: it found damage, and has set %ld bytes aside in version-2",
                            member->address.text, member->set_aside_bytes);
     }
     if (survey.leader == NULL && status == 0)

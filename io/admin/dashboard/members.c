@@ -178,6 +178,8 @@ void gather_server_facts(const struct subject *subject, const struct viewer *vie
     } else if (r->consensus.phase != ZAB_BROADCAST) {
         (void)snprintf(self->outage, sizeof self->outage, "it has no quorum, or is syncing");
     }
+    if (r->host.aside.damaged_count > 0)
+        self->set_aside_bytes = r->host.aside.bytes;
     self->elections = r->consensus.counters.lookings;
     self->serving_ms = r->consensus.broadcasting_ms;
     self->process_ms = r->uptime_ms;
