@@ -107,7 +107,7 @@ static void *drive(void *context)
     return NULL;
 }
 
-static bool start_driver(struct runner *runner, struct driver *driver, size_t links)
+static bool start_driver(struct runner *runner, struct driver *driver, size_t conns)
 {
     const struct options *options = runner->options;
     size_t burst_bytes = options->pipeline * (options->value_bytes + REPLY_OVERHEAD_BYTES);
@@ -115,9 +115,9 @@ static bool start_driver(struct runner *runner, struct driver *driver, size_t li
     driver->loop = loop_create(SUBMISSION_ENTRIES, &error);
     if (driver->loop == NULL)
         goto fail;
-    driver->links = link_pool_create(driver->loop, &session_link_events, links,
-                                     GREATER(burst_bytes, MIN_BURST_BYTES), &error);
-    if (driver->links == NULL)
+    driver->conns = tcp_conn_pool_create(driver->loop, &session_tcp_conn_events, conns,
+                                         GREATER(burst_bytes, MIN_BURST_BYTES), &error);
+    if (driver->conns == NULL)
         goto destroy_loop;
 
     sigset_t all;
@@ -129,7 +129,7 @@ static bool start_driver(struct runner *runner, struct driver *driver, size_t li
     if (code == 0)
         return true;
     error_set(&error, "cannot start a thread: %s", strerror(code));
-    link_pool_free(driver->links);
+    tcp_conn_pool_free(driver->conns);
 destroy_loop:
     loop_destroy(driver->loop);
     driver->loop = NULL;
@@ -179,7 +179,7 @@ void runner_finish(struct runner *runner)
         loop_post(driver->loop, &driver->stop);
         pthread_join(driver->thread, NULL);
         loop_destroy(driver->loop);
-        link_pool_free(driver->links);
+        tcp_conn_pool_free(driver->conns);
     }
 }
 

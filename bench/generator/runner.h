@@ -6,7 +6,7 @@
 #pragma once
 
 #include "bench/generator/latency.h"
-#include "bench/generator/link.h"
+#include "bench/generator/tcp_conn.h"
 #include "core/wire/protocol.h"
 
 #include <pthread.h>
@@ -36,7 +36,7 @@ struct driver {
     CACHE_ALIGNED struct runner *runner;
     size_t index;
     struct loop *loop;
-    struct link_pool *links;
+    struct tcp_conn_pool *conns;
     const struct phase *phase; /* NULL between phases */
     struct list unflushed;     /* sessions with bytes to send */
     int64_t now_ns;            /* as of the latest input */

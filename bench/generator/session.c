@@ -42,9 +42,9 @@ static void set_state(struct session *session, enum session_state state)
 
 void session_drop(struct session *session)
 {
-    if (session->link != NULL)
-        link_close(session->link);
-    session->link = NULL;
+    if (session->conn != NULL)
+        tcp_conn_close(session->conn);
+    session->conn = NULL;
     timer_cancel(&session->reconnect_timer);
     list_remove(&session->unflushed);
     session->driver->busy -= session->in_flight;
@@ -57,9 +57,9 @@ static void start_connecting(struct session *session)
 {
     struct driver *driver = session->driver;
     const struct options *options = driver->runner->options;
-    session->link =
-        link_open(driver->links, server_of(session), options->tls, session->index, session);
-    if (session->link == NULL) {
+    session->conn =
+        tcp_conn_open(driver->conns, server_of(session), options->tls, session->index, session);
+    if (session->conn == NULL) {
         session_fail(session, "cannot make a socket: %s", strerror(errno));
         session_drop(session);
         return;
@@ -206,7 +206,7 @@ static void take_frame(struct session *session, struct slice bytes)
         count_received(session);
         take_event(session, &reply);
     } else {
-        link_confirm(session->link);
+        tcp_conn_confirm(session->conn);
         take_reply(session, header.xid, &reply);
     }
 }
@@ -216,7 +216,7 @@ static void on_received(void *owner, struct slice bytes)
     struct session *session = owner;
     struct buffer *partial = &session->partial;
     session->waiting_since_ns = session->driver->now_ns = now_ns();
-    while (bytes.size > 0 && session->link != NULL && !runner_has_failed(session->driver->runner)) {
+    while (bytes.size > 0 && session->conn != NULL && !runner_has_failed(session->driver->runner)) {
         size_t wanted = frame_total_bytes(partial->size > 0 ? buffer_slice(partial) : bytes);
         if (LIKELY(partial->size == 0 && wanted <= bytes.size)) {
             take_frame(session,
@@ -237,8 +237,8 @@ static void on_received(void *owner, struct slice bytes)
         }
     }
     /* Replies no longer count after a failure, but the close must still get out. */
-    if (UNLIKELY(runner_has_failed(session->driver->runner)) && session->link != NULL)
-        link_confirm(session->link);
+    if (UNLIKELY(runner_has_failed(session->driver->runner)) && session->conn != NULL)
+        tcp_conn_confirm(session->conn);
     advance(session);
     if (session->output.size > 0)
         session_want_flush(session);
@@ -251,7 +251,7 @@ static void on_writable(void *owner)
         session_want_flush(session);
 }
 
-const struct link_events session_link_events = {on_writable, on_received, on_lost};
+const struct tcp_conn_events session_tcp_conn_events = {on_writable, on_received, on_lost};
 
 void session_init(struct session *session, struct driver *driver, size_t index)
 {
@@ -280,11 +280,11 @@ void session_grow(struct session *session)
 
 void session_flush(struct session *session)
 {
-    if (session->link == NULL || !link_is_writable(session->link) || session->output.size == 0)
+    if (session->conn == NULL || !tcp_conn_is_writable(session->conn) || session->output.size == 0)
         return;
     bool is_alone = session->in_flight == 1 && session->driver->runner->options->pipeline == 1;
     session->sent_ns = session->driver->now_ns;
-    link_send(session->link, &session->output, is_alone);
+    tcp_conn_send(session->conn, &session->output, is_alone);
 }
 
 void session_tick(struct session *session)
@@ -292,7 +292,7 @@ void session_tick(struct session *session)
     const struct driver *driver = session->driver;
     int64_t third_ns = (int64_t)session->timeout_ms * NS_PER_MS / 3;
     bool is_waiting = session->in_flight > 0 || session->state == SESSION_CONNECTING;
-    if (LOAD_RELAXED(driver->runner->reconnects) && session->link != NULL && is_waiting &&
+    if (LOAD_RELAXED(driver->runner->reconnects) && session->conn != NULL && is_waiting &&
         driver->now_ns - session->waiting_since_ns > third_ns)
         on_lost(session, "no answer");
     else if (session->state == SESSION_OPEN && session->output.size == 0 &&

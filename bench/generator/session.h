@@ -50,7 +50,7 @@ struct session {
     uint32_t in_flight;
     struct buffer output;
     struct list unflushed;
-    struct link *link;
+    struct tcp_conn *conn;
     struct buffer partial; /* the start of a frame */
     int64_t last_zxid;
     int64_t sent_ns;
@@ -67,7 +67,7 @@ struct session {
     struct timer reconnect_timer;
 };
 
-extern const struct link_events session_link_events;
+extern const struct tcp_conn_events session_tcp_conn_events;
 
 void session_init(struct session *session, struct driver *driver, size_t index);
 void session_free(struct session *session);
