@@ -14,6 +14,28 @@ static int has_files(struct storage *storage, enum file_kind kind, bool *has, st
     return result;
 }
 
+/* Only a sync cuts a history. It ends by raising currentEpoch, and we note beforehand when we do
+ * that. A flipped bit can raise it too, so there must be a second trace of the other server. */
+static int look_for_other_server(struct evidence *e, struct error *error)
+{
+    const struct watermark *value = &e->state->value;
+    if (e->epochs.current <= value->begun.current)
+        return 0;
+    bool has_trace = !value->is_member || e->epochs.accepted > value->begun.accepted;
+    if (!has_trace && e->epochs.current == e->epochs.accepted) {
+        int64_t held_zxid;
+        if (evidence_held_zxid(e, &held_zxid, error) < 0)
+            return -1;
+        has_trace = held_zxid > value->zxid && zxid_epoch(held_zxid) == e->epochs.current;
+    }
+    e->is_outdated = has_trace;
+    if (!has_trace) {
+        e->epoch_states[EPOCH_CURRENT] = FILE_DAMAGED;
+        e->epochs.current = -1;
+    }
+    return 0;
+}
+
 int evidence_gather(struct storage *storage, struct evidence *e, struct error *error)
 {
     struct watermark_state *state = must_zalloc(sizeof *state);
@@ -35,9 +57,8 @@ int evidence_gather(struct storage *storage, struct evidence *e, struct error *e
     bool has_value = state->file.state == FILE_SOUND || state->tag.state == FILE_SOUND;
     if (has_value && state->file.state != FILE_SOUND)
         state->value = e->tag;
-    /* Only a sync cuts a history, and a sync raises an epoch file. We note that we are about to. */
-    e->is_outdated = has_value && (e->epochs.accepted > state->value.begun.accepted ||
-                                   e->epochs.current > state->value.begun.current);
+    if (has_value && look_for_other_server(e, error) < 0)
+        return -1;
     if (evidence_needed_zxid(e) > 0)
         memcpy(state->noted_epoch_ends, state->value.epoch_ends, sizeof state->noted_epoch_ends);
     return 0;
@@ -101,7 +122,7 @@ static bool epoch_was_lost(const struct evidence *e, enum epoch_file file, struc
         least = GREATER(least, *epoch_in(&tagged, file));
 
     if (e->epoch_states[file] == FILE_DAMAGED)
-        return found(error_set(reason, "%s does not hold an epoch number", path.text));
+        return found(error_set(reason, "%s does not hold the epoch that was stored", path.text));
     /* A restored folder has no currentEpoch, and one that no member has run on has neither. */
     bool is_expected = least >= 0 || (in_files.current > 0 && e->state->value.begun.accepted < 0);
     if (epoch < 0 && is_expected)

@@ -42,8 +42,7 @@ static int start_standalone(struct evidence *e, const struct replay_observer *ob
     struct storage *storage = e->storage;
     const struct storage_options *options = &storage->options;
     struct watermark *value = &e->state->value;
-    if (value->mark.kind == MARK_DAMAGED && e->state->file.state == FILE_SOUND &&
-        e->epochs.current <= value->begun.current) {
+    if (value->mark.kind == MARK_DAMAGED && e->state->file.state == FILE_SOUND && !e->is_outdated) {
         error_set(error, "%s belongs to a member that has set its files aside, since %s",
                   storage->snapshot_dir, value->reason.text);
         return refuse_loss(e, error);
@@ -165,7 +164,7 @@ static int start_member(struct evidence *e, const struct replay_observer *observ
                         bool may_initialize, struct startup *out, struct error *error)
 {
     struct watermark *value = &e->state->value;
-    if (value->mark.kind != MARK_NONE && e->epochs.current > GREATER(value->begun.current, 0)) {
+    if (value->mark.kind != MARK_NONE && e->is_outdated) {
         log_info("Dropping this member's mark, since it has been filled under another server");
         watermark_unmark(value);
     }

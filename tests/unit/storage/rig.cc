@@ -225,6 +225,14 @@ void Rig::remove(const std::string &path) const
     EXPECT_EQ(fs->unlink(fs, path.c_str()), 0) << path;
 }
 
+void Rig::remove_folder(const std::string &folder) const
+{
+    for (const std::string &name : list(folder))
+        name.starts_with("paddock-aside.") ? remove_folder(folder + name + "/")
+                                           : remove(folder + name);
+    EXPECT_EQ(fs->remove_directory(fs, folder.substr(0, folder.size() - 1).c_str()), 0) << folder;
+}
+
 void Rig::flip(const std::string &path, size_t offset, uint8_t mask) const
 {
     Bytes content = read(path);

@@ -77,6 +77,8 @@ struct Rig {
     void write(const std::string &path, const Bytes &content) const;
     void remove(const std::string &path) const;
     void flip(const std::string &path, size_t offset, uint8_t mask = 0xFF) const;
+    // With all that is in it. The path ends in a slash.
+    void remove_folder(const std::string &folder) const;
     Names list(const std::string &folder) const;
     log_report scan(const std::string &path) const;
 
