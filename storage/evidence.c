@@ -138,7 +138,8 @@ bool evidence_shows_loss(const struct evidence *e, struct error *reason)
     const struct storage *storage = e->storage;
     if (folder_was_replaced(e, reason))
         return true;
-    if (!storage->options.ensemble)
+    /* A marked member's epochs count for nothing, and are put right from the watermark. */
+    if (!storage->options.ensemble || e->state->value.mark.kind != MARK_NONE)
         return false;
     if (epoch_was_lost(e, EPOCH_ACCEPTED, reason) || epoch_was_lost(e, EPOCH_CURRENT, reason))
         return true;

@@ -18,8 +18,8 @@ struct evidence {
     bool is_outdated;
 };
 
-/* Free `out->state` even after a failure. */
-int evidence_gather(struct storage *storage, struct evidence *out, struct error *error);
+/* Free `e->state` even after a failure. */
+int evidence_gather(struct storage *storage, struct evidence *e, struct error *error);
 
 /* Whether a server that keeps a watermark has ever run on either folder. */
 bool evidence_of_watermark(const struct evidence *e);

@@ -44,9 +44,9 @@ enum history_status {
 };
 
 /* Sets aside everything after `zxid`, snapshots that reach past it too, and recovers what is left.
- * Unavailable unless a snapshot is old enough and `zxid` is in the history or starts one of its
- * epochs. `out` is NULL if the caller's tree has not passed `zxid`: then nothing is loaded or
- * checked. */
+ * Unavailable unless a sound snapshot and log lead there and `zxid` is in the history or starts one
+ * of its epochs. `out` is NULL if the caller's tree has not passed `zxid`: then nothing is loaded
+ * or checked. */
 enum history_status history_truncate(struct storage *storage, int64_t zxid,
                                      const struct replay_observer *observer, struct recovery *out,
                                      struct error *error);

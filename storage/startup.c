@@ -70,12 +70,10 @@ static int start_standalone(struct evidence *e, const struct replay_observer *ob
 static enum history_status load_member(struct evidence *e, const struct replay_observer *observer,
                                        struct recovery *out, struct error *error)
 {
-    /* A marked member promises nothing, so only its history has to be whole. */
-    bool is_marked = e->state->value.mark.kind != MARK_NONE;
-    if (!is_marked && evidence_shows_loss(e, error))
+    if (evidence_shows_loss(e, error))
         return HISTORY_DAMAGED;
     enum history_status status = load(e, observer, out, error);
-    if (status != HISTORY_OK || is_marked)
+    if (status != HISTORY_OK || e->state->value.mark.kind != MARK_NONE)
         return status;
     bool contradicts;
     if (evidence_contradicts(e, out->last_zxid, &contradicts, error) < 0)

@@ -43,7 +43,9 @@ static void put_slot(struct buffer *out, int64_t sequence, const struct watermar
 static int64_t parse_slot(struct slice slot, struct watermark *w)
 {
     struct reader r = reader_of(slot);
-    if (reader_i32(&r) != MAGIC || reader_i32(&r) != VERSION)
+    int32_t magic = reader_i32(&r);
+    int32_t version = reader_i32(&r);
+    if (magic != MAGIC || version != VERSION)
         return -1;
     int64_t sequence;
     int64_t *const numbers[] = {

@@ -121,6 +121,7 @@ def test_backup_under_writes_restores_to_the_source_at_that_zxid(lab):
         file.truncate(later[0]["offset"])
     for snapshot in source.files("snapshot.*")[1:]:
         snapshot.unlink()
+    (source.data_dir / "version-2" / "paddock-watermark").unlink(missing_ok=True)
     history = cli.json("inspect", "--replay", "--verify", source.data_dir, source.log_dir)
     assert (history["zxid"], history["digest"]) == (backup["zxid"], backup["digest"])
     expected = served_tree(source)

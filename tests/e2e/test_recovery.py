@@ -21,6 +21,7 @@ from harness import (
     op,
     wait_until,
 )
+from harness.cli import Cli
 
 LASTING = {"maxSessionTimeout": churn.SESSION_TIMEOUT_MS, "extendedTypesEnabled": True}
 
@@ -187,8 +188,14 @@ def cut(path, length):
 
 @pytest.fixture
 def crashed(server):
-    write_nodes(server, 0, 50)
+    """Killed before the watermark had caught up with the last of 50 writes."""
+    client = server.connect()
+    client.run_all(op.create(f"/{name}", name * 30) for name in names(49))
+    watermarks = {path: path.read_bytes() for path in server.files("paddock-watermark")}
+    client.create("/n049", "n049" * 30)
     server.kill()
+    for path, content in watermarks.items():
+        path.write_bytes(content)
     return server
 
 
@@ -248,6 +255,20 @@ def test_damage_before_the_tail_stops_the_start(crashed, at):
     assert_refuses_to_start(crashed, log.name, str(record.start))
     disk.flip_byte(log, record.start + at)
     assert surviving_nodes(crashed) == names(50)
+
+
+def test_a_bad_last_record_after_a_clean_stop_is_damage_with_a_way_out(lab, server):
+    write_nodes(server, 0, 50)
+    server.stop()
+    log = server.files("log.*")[-1]
+    last = disk.log_records(log)[-1]
+    (watermark,) = server.files("paddock-watermark")
+    shown = Cli(lab).json("inspect", watermark)
+    assert (shown["zxid"], shown["mark"]) == (hex(last.zxid), "none")
+    TEARS["bad checksum"](log, last)
+    assert_refuses_to_start(server, log.name, str(last.start), f"remove {watermark}")
+    watermark.unlink()
+    assert surviving_nodes(server) == names(49)
 
 
 def test_a_tree_that_is_not_the_logged_one_is_served_only_on_request(server, client):

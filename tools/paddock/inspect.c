@@ -1,6 +1,7 @@
 /* Prints or verifies logs and snapshots, with no server. Changes nothing. */
 #include "storage/history.h"
 #include "storage/logscan.h"
+#include "storage/watermark.h"
 #include "tools/paddock/commands.h"
 #include "tools/paddock/describe.h"
 #include "tools/paddock/snapshot_file.h"
@@ -124,6 +125,39 @@ static int inspect_snapshot(const struct inspection *inspection, const char *pat
     return announce_tree(inspection, (struct verdict){path, .kind = "snapshot"}, tree, &facts);
 }
 
+static int inspect_watermark(const struct inspection *inspection, const char *path)
+{
+    static const char *const marks[] = {
+        [MARK_NONE] = "none", [MARK_BLANK] = "blank", [MARK_DAMAGED] = "damaged"};
+    enum file_state state;
+    struct watermark found;
+    struct error fault;
+    if (watermark_read(fs_real(), path, &state, &found, &fault) < 0)
+        return complain("%s", fault.text);
+    struct verdict verdict = {path, .kind = "watermark"};
+    if (state != FILE_SOUND) {
+        error_set(&fault, "%s: both of its slots are damaged", path);
+        verdict.fault = fault.text;
+        return announce(inspection, verdict);
+    }
+
+    bool is_marked = found.mark.kind != MARK_NONE;
+    char *summary =
+        must_format("zxid 0x%lx, acceptedEpoch %ld, currentEpoch %ld, mark %s%s%s", found.zxid,
+                    GREATER(found.begun.accepted, 0), GREATER(found.begun.current, 0),
+                    marks[found.mark.kind], is_marked ? ": " : "", found.reason.text);
+    verdict.summary = summary;
+    verdict.facts = json_pack(
+        "{so sI sI ss so? so?}", "zxid", hex_json(found.zxid), "accepted_epoch",
+        (json_int_t)GREATER(found.begun.accepted, 0), "current_epoch",
+        (json_int_t)GREATER(found.begun.current, 0), "mark", marks[found.mark.kind], "held_zxid",
+        found.mark.kind == MARK_DAMAGED ? hex_json(found.mark.held_zxid) : NULL, "reason",
+        is_marked ? text_json(slice_text(found.reason.text)) : NULL);
+    int status = announce(inspection, verdict);
+    free(summary);
+    return status;
+}
+
 static bool is_named(const char *path, const char *prefix)
 {
     const char *slash = strrchr(path, '/');
@@ -138,6 +172,8 @@ static int inspect_file(struct inspection *inspection, const char *path)
         return complain("%s: %m", path);
     struct slice start = slice_of(magic, fread(magic, 1, sizeof magic, file));
     fclose(file);
+    if (is_named(path, WATERMARK_NAME) || is_named(path, LOG_TAG_NAME))
+        return inspect_watermark(inspection, path);
     /* The name decides when the damage is in the magic itself. */
     if (slice_is(start, "ZKLG") || (is_named(path, "log.") && !slice_is(start, "ZKSN")))
         return inspect_log(inspection, path);
@@ -161,7 +197,9 @@ static int inspect_folder(struct inspection *inspection, const char *folder)
     struct names all = {0};
     struct names ours = {0};
     int listed = list_folder(folder, &all);
+    bool has_watermark = false;
     for (size_t i = 0; i < all.count; i++) {
+        has_watermark |= strcmp(all.items[i], WATERMARK_NAME) == 0;
         if (is_named(all.items[i], "log.") || is_named(all.items[i], "snapshot."))
             names_add(&ours, slice_text(all.items[i]));
     }
@@ -171,6 +209,8 @@ static int inspect_folder(struct inspection *inspection, const char *folder)
                           listed < 0 ? strerror(-listed) : "it holds no logs or snapshots");
     else
         qsort(ours.items, ours.count, sizeof *ours.items, compare_file_names);
+    if (has_watermark)
+        names_add(&ours, slice_text(WATERMARK_NAME));
     for (size_t i = 0; i < ours.count; i++) {
         char *path = path_below(folder, ours.items[i]);
         status |= inspect_file(inspection, path);

@@ -398,6 +398,31 @@ TEST_F(Startup, StaysMarkedThroughARefillThatIsNotFinished)
     EXPECT_TRUE(starts_as(MARK_DAMAGED) && holds(zxid_make(2, 4)));
 }
 
+TEST_F(Startup, AMarkedMemberThatLosesItsRefillForgetsThatEpochToo)
+{
+    live();
+    remove_folder(kSnapshots);
+    remove_folder(kLogs);
+    ASSERT_TRUE(starts_as(MARK_BLANK) && install(line.fork(line.zxid())) && join(3) && raise());
+    stop();
+    remove_folder(kSnapshots);
+    EXPECT_TRUE(starts_as(MARK_BLANK));
+    EXPECT_EQ(started.epochs.accepted, 3);
+    EXPECT_EQ(started.epochs.current, 0);
+}
+
+TEST_F(Startup, RefusesAFolderThatItCannotWrite)
+{
+    live();
+    static auto open = fs->open;
+    fs->open = [](struct fs *self, const char *path, fs_mode mode) {
+        return mode == FS_CREATE && std::string(path).starts_with(kLogs) ? -EACCES
+                                                                         : open(self, path, mode);
+    };
+    EXPECT_EQ(storage_open(&options, &why), nullptr);
+    EXPECT_TRUE(mentions(why, {"/logs/version-2", "Permission denied"}));
+}
+
 TEST_F(Startup, DoesNotServeFromAnOldSnapshotBehindFuzzyOnes)
 {
     write(kSnapshots + "snapshot.0", snapshot_of(line.state.get()));
