@@ -26,6 +26,12 @@ void disk_store_epoch(struct consensus *c, enum stored_epoch file, int64_t epoch
     c->host.store_epoch(c->host.context, file, epoch);
 }
 
+void disk_clear_mark(struct consensus *c)
+{
+    begin_job(c, JOB_CLEAR_MARK, 0);
+    c->host.clear_mark(c->host.context);
+}
+
 void disk_truncate(struct consensus *c, int64_t zxid)
 {
     bool reload = zxid < journal_zxid(&c->journal, c->applied);
@@ -38,7 +44,8 @@ void disk_install_incoming(struct consensus *c)
 {
     begin_job(c, JOB_INSTALL, 0);
     c->incoming.stage = INCOMING_INSTALLING;
-    c->host.install(c->host.context, tree_pin(c->incoming.tree));
+    c->host.install(c->host.context, tree_pin(c->incoming.tree),
+                    c->stayed_out || history_is_standalone(c));
 }
 
 static void replace_tree(struct consensus *c, struct tree *tree)
@@ -70,7 +77,6 @@ static void finish_install(struct consensus *c)
     replace_tree(c, incoming->tree);
     journal_move(&c->journal, &incoming->journal);
     c->applied = c->disk.appended = c->disk.durable = c->journal.base;
-    c->blank = false;
     struct membership *proposed = incoming->proposed;
     *incoming = (struct incoming){0};
     roster_propose(c, &c->proposed, proposed);
@@ -86,6 +92,9 @@ void consensus_job_done(struct consensus *c, struct tree *tree)
         break;
     case JOB_CURRENT_EPOCH:
         c->current_epoch = c->disk.job_argument;
+        break;
+    case JOB_CLEAR_MARK:
+        c->mark = (struct mark){MARK_NONE};
         break;
     case JOB_MEMBERSHIP:
         break;
@@ -116,6 +125,16 @@ void consensus_log_durable(struct consensus *c, int64_t zxid)
         return;
     c->disk.durable = LESSER(journal_find(&c->journal, zxid), c->disk.appended);
     c->disk.progress_ms = c->now_ms;
+}
+
+void consensus_log_read(struct consensus *c, int64_t base_zxid, struct buffer *txns)
+{
+    c->disk.reading_log = false;
+    if (c->role == PEER_LEADING) {
+        c->counters.log_reads += journal_prepend(&c->journal, base_zxid, txns);
+        feed_log_was_read(c);
+    }
+    buffer_free(txns);
 }
 
 static void store_membership(struct consensus *c)
@@ -160,7 +179,7 @@ static void skip_new(struct consensus *c)
 static void store_tree(struct consensus *c)
 {
     begin_job(c, JOB_STORE_TREE, 0);
-    c->host.install(c->host.context, tree_pin(c->tree));
+    c->host.install(c->host.context, tree_pin(c->tree), false);
 }
 
 void disk_advance(struct consensus *c)

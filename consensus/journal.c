@@ -1,5 +1,7 @@
 #include "consensus/journal.h"
 
+#include "core/wire/reader.h"
+
 enum {
     BLOCK_BYTES = 64 << 10,
     SMALLEST_RING = 64,
@@ -7,11 +9,15 @@ enum {
     SETTLED_RING = 64 << 10,
 };
 
+/* Positions and byte counts start here, which leaves room to prepend. */
+#define ORIGIN (UINT64_C(1) << 60)
+
 struct block {
     struct list link;
     uint64_t last_position;
     size_t used;
     size_t capacity;
+    struct buffer prepended; /* holds the transactions in place of `bytes` */
     uint8_t bytes[];
 };
 
@@ -20,11 +26,18 @@ static struct block *block_of(struct list *link)
     return CONTAINER_OF(link, struct block, link);
 }
 
+static void free_block(struct block *block)
+{
+    buffer_free(&block->prepended);
+    free(block);
+}
+
 void journal_init(struct journal *j, int64_t base_zxid)
 {
-    *j = (struct journal){.capacity = SMALLEST_RING};
+    *j = (struct journal){.capacity = SMALLEST_RING, .base = ORIGIN, .last = ORIGIN};
     j->ring = must_alloc(j->capacity * sizeof *j->ring);
-    j->ring[0] = (struct journal_entry){.zxid = base_zxid};
+    j->ring[ORIGIN % SMALLEST_RING] =
+        (struct journal_entry){.zxid = base_zxid, .total_bytes = ORIGIN};
     list_init(&j->blocks);
 }
 
@@ -33,7 +46,7 @@ void journal_free(struct journal *j)
     if (j->ring == NULL)
         return;
     for (struct list *link; (link = list_take_first(&j->blocks)) != NULL;)
-        free(block_of(link));
+        free_block(block_of(link));
     free(j->ring);
     j->ring = NULL;
 }
@@ -59,7 +72,7 @@ static void resize_ring(struct journal *j, size_t capacity)
 
 static struct block *block_with_room(struct journal *j, size_t bytes)
 {
-    if (!list_is_empty(&j->blocks)) {
+    if (LIKELY(!list_is_empty(&j->blocks))) {
         struct block *newest = block_of(j->blocks.previous);
         if (newest->capacity - newest->used >= bytes)
             return newest;
@@ -71,25 +84,65 @@ static struct block *block_with_room(struct journal *j, size_t bytes)
     return block;
 }
 
-void journal_append(struct journal *j, struct slice txn)
+/* `total_bytes` are those of all before it. */
+static inline struct journal_entry entry_for(struct slice txn, uint64_t total_bytes)
 {
     struct txn_header header;
-    ASSERT(txn_decode_header(txn, &header) && header.zxid > journal_last_zxid(j));
+    ASSERT(txn_decode_header(txn, &header));
+    return (struct journal_entry){
+        .zxid = header.zxid,
+        .bytes = txn.data,
+        .total_bytes = total_bytes + txn.size,
+        .size = (uint32_t)txn.size,
+        .type = header.type,
+    };
+}
+
+void journal_append(struct journal *j, struct slice txn)
+{
+    struct journal_entry entry = entry_for(txn, journal_at(j, j->last)->total_bytes);
+    ASSERT(entry.zxid > journal_last_zxid(j));
     if (j->last - j->base + 1 == j->capacity)
         resize_ring(j, j->capacity * 2);
 
     struct block *block = block_with_room(j, txn.size);
-    struct journal_entry entry = {
-        .zxid = header.zxid,
-        .bytes = block->bytes + block->used,
-        .total_bytes = journal_at(j, j->last)->total_bytes + txn.size,
-        .size = (uint32_t)txn.size,
-        .type = header.type,
-    };
+    entry.bytes = block->bytes + block->used;
     slice_copy(block->bytes + block->used, txn);
     block->used += txn.size;
     block->last_position = ++j->last;
     j->ring[j->last & (j->capacity - 1)] = entry;
+}
+
+bool journal_prepend(struct journal *j, int64_t base_zxid, struct buffer *txns)
+{
+    uint64_t count = 0;
+    struct slice txn = SLICE_NULL;
+    for (struct reader r = reader_of(buffer_slice(txns)); r.left_bytes > 0 && !r.failed; count++)
+        txn = reader_slice(&r);
+    if (count == 0 || entry_for(txn, 0).zxid != journal_zxid(j, j->base))
+        return false;
+
+    size_t capacity = j->capacity;
+    while (capacity <= j->last - j->base + count)
+        capacity *= 2;
+    resize_ring(j, capacity);
+    struct block *block = must_alloc(sizeof *block);
+    *block = (struct block){.last_position = j->base, .prepended = *txns};
+    *txns = (struct buffer){0};
+    /* Before the first link is the front of the list. */
+    list_append(j->blocks.next, &block->link);
+
+    uint64_t txn_bytes = block->prepended.size - count * sizeof(int32_t);
+    struct journal_entry entry = {.zxid = base_zxid,
+                                  .total_bytes = journal_at(j, j->base)->total_bytes - txn_bytes};
+    j->base -= count;
+    uint64_t position = j->base;
+    j->ring[position & (capacity - 1)] = entry;
+    for (struct reader r = reader_of(buffer_slice(&block->prepended)); r.left_bytes > 0;) {
+        entry = entry_for(reader_slice(&r), entry.total_bytes);
+        j->ring[++position & (capacity - 1)] = entry;
+    }
+    return true;
 }
 
 void journal_cut(struct journal *j, uint64_t position)
@@ -109,7 +162,7 @@ void journal_forget(struct journal *j, uint64_t position, size_t kept_bytes)
     /* The newest block stays, or each lone write would allocate one. */
     while (j->blocks.next != j->blocks.previous &&
            block_of(j->blocks.next)->last_position <= j->base)
-        free(block_of(list_take_first(&j->blocks)));
+        free_block(block_of(list_take_first(&j->blocks)));
     if (j->capacity > SETTLED_RING && j->last - j->base < j->capacity / 8)
         resize_ring(j, j->capacity / 2);
 }

@@ -7,6 +7,7 @@
  * Memory: bytes are copied into shared blocks, and stay in place until they are forgotten. */
 #pragma once
 
+#include "core/base/buffer.h"
 #include "core/base/list.h"
 #include "core/txn/txn.h"
 
@@ -33,6 +34,9 @@ void journal_move(struct journal *to, struct journal *from);
 
 /* `txn` starts with a header. */
 void journal_append(struct journal *j, struct slice txn);
+/* Puts back what was forgotten: `txns`, each with an i32 length before it, which follow
+ * `base_zxid`. Positions stay as they are. Takes the bytes, unless they do not end at the base. */
+bool journal_prepend(struct journal *j, int64_t base_zxid, struct buffer *txns);
 /* Drops everything after `position`. */
 void journal_cut(struct journal *j, uint64_t position);
 /* Forgets the oldest transactions, none past `position`, while those up to it exceed `kept_bytes`.

@@ -60,7 +60,7 @@ struct consensus *consensus_create(const struct consensus_options *options,
     c->wake_ms = INT64_MIN;
     c->stop_at_ms = INT64_MAX;
     c->tree = start->tree;
-    c->blank = start->blank && !s->standalone;
+    c->mark = start->mark;
     c->accepted_epoch = GREATER(start->accepted_epoch, 0);
     c->current_epoch = GREATER(start->current_epoch, 0);
     c->following.next_cxid = options->random;
@@ -92,6 +92,8 @@ void consensus_destroy(struct consensus *c)
     membership_free(c->proposed);
     buffer_free(&c->active_text);
     buffer_free(&c->learner_statuses);
+    buffer_free(&c->waiting_text);
+    buffer_free(&c->election.logged_wait);
     free(c);
 }
 

@@ -51,6 +51,8 @@ struct consensus_host {
     /* What `send` was given and the kernel has not yet taken. Consensus holds transactions back
      * while this is large, so take a turn whenever a send completes. */
     size_t (*unsent_bytes)(void *context, link_id link);
+    /* All that the kernel has taken so far, images included. */
+    uint64_t (*sent_bytes)(void *context, link_id link);
     /* Puts the image of `pin` (core/tree/image.h, nothing around it) into the link's stream, after
      * all that was sent so far and before all that is sent later. Encode it on another thread, no
      * faster than the link drains. The host unpins, also if the link closes first. */
@@ -65,11 +67,16 @@ struct consensus_host {
 
     /* The log. Report progress with consensus_log_durable. A failed write stops the server. */
     void (*append)(void *context, int64_t zxid, struct slice txn);
+    /* Reads back, on another thread, what a learner at `after_zxid` lacks up to `through_zxid`,
+     * which is durable. One runs at a time, beside any job, and ends in consensus_log_read. */
+    void (*read_log)(void *context, int64_t after_zxid, int64_t through_zxid, size_t most_bytes);
 
     /* Disk jobs, for another thread. One runs at a time, and each ends in consensus_job_done once
      * its effect is durable. A failed job stops the server. Standalone starts none. */
 
     void (*store_epoch)(void *context, enum stored_epoch file, int64_t epoch);
+    /* The stored history and epochs are whole, or an ensemble is being founded. */
+    void (*clear_mark)(void *context);
     /* Makes the dynamic files say this, in this order: `active` as the committed membership, unless
      * it is NULL (unchanged); then `proposed` as the .next file, or with NULL no such file. */
     void (*store_membership)(void *context, const struct membership *active,
@@ -82,8 +89,8 @@ struct consensus_host {
     void (*truncate)(void *context, int64_t zxid, bool reload);
     /* Makes `pin` the whole stored state: a snapshot named for its zxid, with no later snapshot or
      * record beside it. The pin is of the tree that consensus_tree gives when the job is done. The
-     * host unpins. */
-    void (*install)(void *context, struct tree_pin *pin);
+     * host unpins. With `set_aside` the old files may be the only copy of something. */
+    void (*install)(void *context, struct tree_pin *pin, bool set_aside);
 
     /* An image arrives from the leader in pieces, cut anywhere. Feed them to an image_loader on
      * another thread; nothing goes to disk. Consensus finds the end of the image by itself. */
@@ -96,7 +103,8 @@ struct consensus_host {
      */
     void (*retire_tree)(void *context, struct tree *tree);
 
-    /* Reports. The first four are those of io/stream/gateway.h. `serve` must tree_share the tree.
+    /* Reports. The first four are those of core/gateway/gateway.h. `serve` must tree_share the
+     * tree.
      */
 
     void (*serve)(void *context, enum serving_mode mode, struct tree *tree);
@@ -113,8 +121,7 @@ struct consensus_host {
 /* What recovery found. */
 struct consensus_start {
     struct tree *tree; /* now consensus's; its zxid is the end of the log, which must be durable */
-    /* There were no files and no leave to start empty: cast no vote until a leader fills us. */
-    bool blank;
+    struct mark mark;  /* already on disk */
     int64_t accepted_epoch;
     int64_t current_epoch;
     /* May be empty. The last transactions replayed, each with an i32 length before it, ending at
@@ -161,6 +168,10 @@ void consensus_link_closed(struct consensus *c, link_id id);
 
 /* Every appended transaction up to and including `zxid` is on disk. */
 void consensus_log_durable(struct consensus *c, int64_t zxid);
+/* `txns` holds, each with an i32 length before it, every transaction after `base_zxid` up to the
+ * one asked for; `base_zxid` is the last in the history at or below `after_zxid`. It is empty if
+ * the log cannot vouch for that, or it is too much. Consensus takes the bytes, or frees them. */
+void consensus_log_read(struct consensus *c, int64_t base_zxid, struct buffer *txns);
 /* `tree` becomes consensus's. It is NULL for the jobs that have no result. */
 void consensus_job_done(struct consensus *c, struct tree *tree);
 
@@ -212,7 +223,9 @@ struct consensus_counters {
     int64_t diffs_sent;
     int64_t truncs_sent;
     int64_t snaps_sent;
-    int64_t refills; /* of this member, finished */
+    int64_t refills;   /* of this member, finished */
+    int64_t log_reads; /* that let a learner do without a snapshot */
+    int64_t slowdowns; /* of the writers, for a learner that was catching up */
     int64_t reconfigs;
     int64_t hand_overs;
     int64_t rollovers;

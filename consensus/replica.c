@@ -30,6 +30,8 @@ void replica_begin_broadcast(struct consensus *c, enum serving_mode mode)
 {
     c->broadcast_began_ms = c->now_ms;
     c->failed_attempts = 0;
+    c->stayed_out = false;
+    c->election.logged_wait.size = 0;
     if (!c->settings->standalone) {
         figure_add(&c->counters.election_ms, c->now_ms - c->outage_began_ms);
         log_info("In broadcast in epoch %" PRId64 " at zxid 0x%" PRIx64 ", after %" PRId64 " ms",

@@ -114,3 +114,13 @@ bool tally_is_quorum(const struct consensus *c, struct tally tally)
     return membership_is_quorum(c->active, tally.active) &&
            (c->proposed == NULL || membership_is_quorum(c->proposed, tally.proposed));
 }
+
+static bool is_every_voter(const struct membership *m, voter_set voters)
+{
+    return m == NULL || (size_t)__builtin_popcountll(voters) == m->voter_count;
+}
+
+bool tally_is_everyone(const struct consensus *c, struct tally tally)
+{
+    return is_every_voter(c->active, tally.active) && is_every_voter(c->proposed, tally.proposed);
+}

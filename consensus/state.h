@@ -21,6 +21,7 @@ enum job {
     JOB_NONE,
     JOB_ACCEPTED_EPOCH,
     JOB_CURRENT_EPOCH,
+    JOB_CLEAR_MARK,
     JOB_MEMBERSHIP,
     JOB_TRUNCATE,
     JOB_RELOAD,
@@ -35,6 +36,7 @@ struct disk {
     bool truncation_failed;
     bool active_unstored;
     bool proposed_unstored;
+    bool reading_log;
     bool behind; /* an observer has skipped the log, and only counts that part as durable */
     /* Journal positions. */
     uint64_t appended;
@@ -93,7 +95,9 @@ struct consensus {
     int64_t accepted_epoch; /* both as stored */
     int64_t current_epoch;
     int64_t highest_epoch_seen;
-    bool blank;
+    struct mark mark; /* as stored */
+    bool founded;     /* an ensemble, since this start */
+    bool stayed_out;  /* of an ensemble that lacks some of our history, since we last served */
 
     struct membership *active;
     struct membership *proposed; /* in our history, newer than `active`; or NULL */
@@ -115,6 +119,7 @@ struct consensus {
 
     struct consensus_counters counters;
     struct buffer learner_statuses;
+    struct buffer waiting_text;
 };
 
 static inline void wake_at(struct consensus *c, int64_t at_ms)
@@ -134,6 +139,43 @@ static inline bool is_due(struct consensus *c, int64_t at_ms)
         return true;
     wake_at(c, at_ms);
     return false;
+}
+
+static inline bool is_marked(const struct consensus *c)
+{
+    return c->mark.kind != MARK_NONE;
+}
+
+/* How far our history reaches. An epoch that we took on counts, though it may have no record. */
+static inline int64_t history_reach(const struct consensus *c)
+{
+    return GREATER(journal_last_zxid(&c->journal), zxid_make(c->current_epoch, 0));
+}
+
+/* The last epoch that our history proves to have had a quorum. The start of one is only a label. */
+static inline int64_t history_epoch(const struct consensus *c)
+{
+    int64_t zxid = journal_last_zxid(&c->journal);
+    return zxid_counter(zxid) != 0 ? zxid_epoch(zxid) : 0;
+}
+
+/* Our history ends in transactions of a standalone server, every one of which is committed. */
+static inline bool history_is_standalone(const struct consensus *c)
+{
+    int64_t zxid = journal_last_zxid(&c->journal);
+    return zxid > 0 && zxid_epoch(zxid) == 0;
+}
+
+/* Our mark as others are told it: with all that we hold, set aside or not. */
+static inline struct mark declared_mark(const struct consensus *c)
+{
+    return (struct mark){c->mark.kind, GREATER(c->mark.held_zxid, history_reach(c))};
+}
+
+/* Whether nothing that a member so marked holds is lost if a history that far replaces it. */
+static inline bool mark_yields_to(struct mark mark, int64_t reach)
+{
+    return mark.kind == MARK_BLANK && mark.held_zxid <= reach;
 }
 
 /* member.c: changes of role. Each first ends the role that we had. */
@@ -168,7 +210,8 @@ struct submission *own_take_oldest(struct consensus *c);
 
 /* Nothing is under way or waiting, so what we would report is what a restart would find. */
 bool disk_is_settled(const struct consensus *c);
-/* These three need a settled disk. */
+/* These four need a settled disk. */
+void disk_clear_mark(struct consensus *c);
 void disk_store_epoch(struct consensus *c, enum stored_epoch file, int64_t epoch);
 void disk_truncate(struct consensus *c, int64_t zxid);
 void disk_install_incoming(struct consensus *c);
@@ -205,3 +248,4 @@ struct tally {
 
 void tally_add(const struct consensus *c, struct tally *tally, int64_t id);
 bool tally_is_quorum(const struct consensus *c, struct tally tally);
+bool tally_is_everyone(const struct consensus *c, struct tally tally);

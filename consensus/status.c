@@ -36,11 +36,12 @@ static struct learner_status describe_learner(const struct consensus *c, const s
         .voter = !l->observer && membership_is_voter(c->active, l->id),
         .synced = l->stage == LEARNER_LIVE,
         .paddock = l->paddock,
+        .marked = l->mark.kind != MARK_NONE,
         .zxid = l->last_zxid,
         .silent_ms = c->now_ms - l->link->heard_ms,
     };
     if (l->stage >= LEARNER_SYNCING) {
-        uint64_t position = l->observer ? l->sent : l->acked;
+        uint64_t position = l->observer || l->acked == 0 ? l->sent : l->acked;
         if (position >= c->journal.base)
             status.zxid = journal_zxid(&c->journal, position);
         status.lag_txns = c->applied > position ? (int64_t)(c->applied - position) : 0;
@@ -51,6 +52,7 @@ static struct learner_status describe_learner(const struct consensus *c, const s
 void consensus_status(struct consensus *c, struct consensus_status *out)
 {
     bool broadcasting = consensus_is_broadcasting(c);
+    waiting_explain(c, &c->waiting_text);
     *out = (struct consensus_status){
         .role = c->role,
         .phase = phase_of(c),
@@ -67,8 +69,8 @@ void consensus_status(struct consensus *c, struct consensus_status *out)
         .membership = c->active,
         .proposed_membership = c->proposed,
         .sessions = c->term.sessions,
-        .mark.kind = c->blank ? MARK_BLANK : MARK_NONE,
-        .waiting = "",
+        .mark = c->mark,
+        .waiting = (const char *)c->waiting_text.data,
         .counters = c->counters,
     };
     c->learner_statuses.size = 0;

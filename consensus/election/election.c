@@ -10,8 +10,6 @@ enum {
     SHORTEST_READ_ONLY_DELAY_MS = 2000,
 };
 
-static const struct vote no_vote = {INT64_MIN, INT64_MIN, INT64_MIN};
-
 static bool votes_equal(struct vote a, struct vote b)
 {
     return a.leader == b.leader && a.zxid == b.zxid && a.epoch == b.epoch;
@@ -41,7 +39,7 @@ static bool may_lead(const struct consensus *c, int64_t id)
 
 static bool abstains(const struct consensus *c)
 {
-    return c->blank || roster_observes(c);
+    return is_marked(c) || roster_observes(c);
 }
 
 /* A ZooKeeper that has not seen the change would never vote for a joiner, so one stands only after
@@ -55,7 +53,7 @@ static bool stands_as_joiner(const struct consensus *c)
 static struct vote own_candidacy(const struct consensus *c)
 {
     if (abstains(c) || !(may_lead_in(c->active, c->id) || stands_as_joiner(c)))
-        return no_vote;
+        return NO_VOTE;
     return (struct vote){c->id, journal_last_zxid(&c->journal), c->current_epoch};
 }
 
@@ -65,10 +63,14 @@ void election_tell(struct consensus *c, struct peer *peer)
         return;
     struct notification n = {
         .role = (int32_t)c->role,
-        .vote = c->election.vote,
+        /* Any peer would count the leader that we name as a vote. */
+        .vote = is_marked(c) && !c->election.yielding ? NO_VOTE : c->election.vote,
         .round = c->election.round,
         .membership = buffer_slice(&c->active_text),
+        .mark = declared_mark(c),
     };
+    n.has_mark = !c->options.no_extensions &&
+                 (is_marked(c) || peer_is_marked(peer) || votes_equal(n.vote, NO_VOTE));
     struct buffer proposed = {0};
     if (c->proposed != NULL) {
         membership_format(c->proposed, &proposed);
@@ -103,6 +105,7 @@ static void begin_voting(struct consensus *c)
 {
     struct election *e = &c->election;
     e->voting = true;
+    e->yielding = false;
     e->resend_interval_ms = FIRST_RESEND_MS;
     e->resend_ms = c->now_ms + e->resend_interval_ms;
     enter_round(c, e->round + 1);
@@ -137,15 +140,18 @@ static bool learn_membership(struct consensus *c, struct peer *peer, const struc
 }
 
 /* Returns whether the sender should hear our vote, and has not just been sent it. */
-static bool weigh(struct consensus *c, struct peer *peer)
+static bool weigh(struct consensus *c, struct peer *peer, bool repeated)
 {
     struct election *e = &c->election;
     bool was_counted = peer->counted;
     bool is_voter = roster_is_voter(c, peer->id);
     bool valid = is_voter && peer->vote.zxid != -1 && may_lead(c, peer->vote.leader);
     peer->counted = valid && peer->round == e->round;
-    if (peer->role != PEER_LOOKING || abstains(c))
+    if (peer->role != PEER_LOOKING)
         return false;
+    /* A marked member has no vote to give, but others wait to hear that it is there. */
+    if (abstains(c))
+        return is_marked(c) && !repeated;
 
     /* A joiner with no candidate of its own still sets the round, or it would never count ours. */
     if (is_voter && peer->round > e->round) {
@@ -178,15 +184,27 @@ void election_hear(struct consensus *c, struct peer *peer, const struct notifica
     peer->role = (enum peer_role)n->role;
     peer->vote = n->vote;
     peer->round = n->round;
+    peer->has_mark = n->has_mark && !c->options.no_extensions;
+    peer->mark = peer->has_mark ? n->mark : (struct mark){MARK_NONE};
 
     if (c->role != PEER_LOOKING) {
         if (peer->role == PEER_LOOKING)
             election_tell(c, peer);
-    } else if (c->election.voting && weigh(c, peer)) {
+    } else if (c->election.voting && weigh(c, peer, repeated)) {
         /* Two members that cannot accept each other's votes must not trade them without pause. */
         if (!repeated || c->now_ms - peer->answered_ms >= REPEATED_ANSWER_MS)
             election_tell(c, peer);
     }
+}
+
+/* A transaction proves that a quorum took on its epoch, so every rightful leader since has too. */
+bool election_shuns(const struct consensus *c, const struct peer *peer)
+{
+    const struct refused_leader *refused = &c->election.refused;
+    if (!peer->heard || peer->role != PEER_LEADING)
+        return false;
+    return peer->vote.epoch < history_epoch(c) ||
+           (refused->epoch != 0 && refused->epoch == peer->vote.epoch && refused->id == peer->id);
 }
 
 /* A member that says it leads, and has a quorum behind it if we join. */
@@ -195,14 +213,15 @@ static const struct peer *find_standing_leader(const struct consensus *c)
     LIST_EACH (candidate, &c->election.peers) {
         const struct peer *leader = peer_of(candidate);
         if (!leader->heard || leader->role != PEER_LEADING || leader->vote.leader != leader->id ||
-            !may_lead(c, leader->id))
+            !may_lead(c, leader->id) || election_shuns(c, leader))
             continue;
         struct tally tally = {0};
         if (!abstains(c))
             tally_add(c, &tally, c->id);
         LIST_EACH (each, &c->election.peers) {
             const struct peer *peer = peer_of(each);
-            if (peer->heard && peer->role != PEER_LOOKING && peer->vote.leader == leader->id)
+            if (peer->heard && peer->role != PEER_LOOKING && peer->vote.leader == leader->id &&
+                !peer_is_marked(peer))
                 tally_add(c, &tally, peer->id);
         }
         /* Our proposed membership may be one that the leader has dropped. */
@@ -215,7 +234,7 @@ static const struct peer *find_standing_leader(const struct consensus *c)
 static bool vote_is_decided(struct consensus *c)
 {
     struct election *e = &c->election;
-    if (votes_equal(e->vote, no_vote))
+    if (votes_equal(e->vote, NO_VOTE))
         return false;
     struct tally tally = {0};
     tally_add(c, &tally, c->id);
@@ -224,7 +243,7 @@ static bool vote_is_decided(struct consensus *c)
         const struct peer *peer = peer_of(each);
         if (peer->counted && votes_equal(peer->vote, e->vote))
             tally_add(c, &tally, peer->id);
-        else if (peer->connected && roster_is_voter(c, peer->id))
+        else if (peer->connected && roster_is_voter(c, peer->id) && !peer_is_marked(peer))
             unanimous = false;
     }
     if (!tally_is_quorum(c, tally)) {
@@ -241,7 +260,7 @@ static bool vote_is_decided(struct consensus *c)
 static void serve_reads_when_due(struct consensus *c)
 {
     int64_t delay_ms = GREATER(c->settings->tick_ms, SHORTEST_READ_ONLY_DELAY_MS);
-    if (c->settings->quorum.read_only_mode && c->serving == SERVING_NOTHING && !c->blank &&
+    if (c->settings->quorum.read_only_mode && c->serving == SERVING_NOTHING && !is_marked(c) &&
         is_due(c, c->election.began_ms + delay_ms)) {
         log_warn("No quorum for %" PRId64 " ms: serving read-only clients", delay_ms);
         replica_serve(c, SERVING_READ_ONLY);
@@ -262,6 +281,26 @@ static void resend(struct consensus *c)
     peers_dial_voters(c);
 }
 
+static void found(struct consensus *c)
+{
+    log_info("Every voter is present and none has a history: founding a new ensemble");
+    c->founded = true;
+    c->election.voting = false;
+    disk_clear_mark(c);
+}
+
+static void yield(struct consensus *c, const struct peer *peer)
+{
+    if (peer->vote.zxid > 0)
+        log_warn("Every voter is present, but too few have any data to make a quorum. Taking the "
+                 "best history that is left, member %" PRId64 "'s at 0x%" PRIx64
+                 ": a write that only the emptied members had is lost",
+                 peer->vote.leader, peer->vote.zxid);
+    c->election.yielding = true;
+    c->election.round = peer->round;
+    become_settled(c, peer->vote);
+}
+
 void election_advance(struct consensus *c)
 {
     struct election *e = &c->election;
@@ -272,9 +311,15 @@ void election_advance(struct consensus *c)
     }
 
     const struct peer *leader = find_standing_leader(c);
+    const struct peer *best = NULL;
     if (leader != NULL) {
         e->round = leader->round;
         become_settled(c, leader->vote);
+    } else if (marked_may_found(c)) {
+        if (disk_is_settled(c))
+            found(c);
+    } else if ((best = marked_may_yield(c)) != NULL) {
+        yield(c, best);
     } else if (vote_is_decided(c)) {
         become_settled(c, e->vote);
     } else {
@@ -282,5 +327,6 @@ void election_advance(struct consensus *c)
             resend(c);
         wake_at(c, e->resend_ms);
         serve_reads_when_due(c);
+        waiting_log(c);
     }
 }

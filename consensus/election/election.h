@@ -15,6 +15,8 @@ struct peer {
     enum peer_role role;
     struct vote vote;
     int64_t round;
+    bool has_mark; /* it has said whether it is marked, and how far its history reaches */
+    struct mark mark;
     bool counted; /* that vote stands in our present round */
     struct membership *proposed;
     int64_t answered_ms;
@@ -29,11 +31,25 @@ struct election {
     int64_t resend_ms;
     int64_t resend_interval_ms;
     int64_t agreed_ms; /* since when a quorum has shared our vote; INT64_MAX if none does */
+
+    bool yielding; /* we are marked, and vote all the same: see marked.c */
+    struct refused_leader {
+        int64_t id;
+        int64_t epoch; /* 0 if there is none */
+    } refused;         /* it turned out to lack some of our history */
+    struct buffer logged_wait;
 };
+
+#define NO_VOTE ((struct vote){INT64_MIN, INT64_MIN, INT64_MIN})
 
 static inline struct peer *peer_of(struct list *in_list)
 {
     return CONTAINER_OF(in_list, struct peer, in_list);
+}
+
+static inline bool peer_is_marked(const struct peer *peer)
+{
+    return peer->mark.kind != MARK_NONE;
 }
 
 /* peers.c: one link to each other member, dialled by the higher id. */
@@ -55,3 +71,19 @@ void election_hear(struct consensus *c, struct peer *peer, const struct notifica
 /* Sends our role and vote to one peer, or to all. */
 void election_tell(struct consensus *c, struct peer *peer);
 void election_announce(struct consensus *c);
+/* Whether this peer leads an ensemble that we must not join, since it lacks some of our history. */
+bool election_shuns(const struct consensus *c, const struct peer *peer);
+
+/* marked.c: what a marked member may do when there is no leader to refill it. */
+
+/* Whether every voter is present, and none of them has ever had a history. */
+bool marked_may_found(const struct consensus *c);
+/* If we may vote though marked, a peer whose vote to copy. Otherwise NULL. */
+const struct peer *marked_may_yield(const struct consensus *c);
+
+/* waiting.c: says why we have no leader, where an operator may have to act. */
+
+/* Replaces the text in `out`. It is empty in an ordinary election. */
+void waiting_explain(const struct consensus *c, struct buffer *out);
+/* Logs that text once it has lasted a moment, and again when it changes. */
+void waiting_log(struct consensus *c);

@@ -21,14 +21,11 @@ void broadcast_propose(struct consensus *c, const struct write_request *request,
 {
     struct term *t = &c->term;
     ASSERT(t->closing == TERM_OPEN);
-    /* A create2 inside a multi is never logged as such: whoever reads this history next, as a
-     * learner or after a rollback, may be a ZooKeeper that does not know it. */
     struct prepare_context context = {
         .zxid = next_zxid(c),
         .time_ms = c->wall_ms,
         .session_error = sessions_check(c, request, owner),
         .foreign_session = local_session && c->settings->prepare.local_sessions,
-        .create2_in_multi = false,
     };
     t->txn.size = 0;
     if (UNLIKELY(request->opcode == OP_RECONFIG))
@@ -152,12 +149,24 @@ static bool commit_next(struct consensus *c)
     return true;
 }
 
+/* The furthest position up to `limit` whose transaction starts below the ceiling. */
+static uint64_t limit_by_bytes(const struct consensus *c, uint64_t limit, uint64_t ceiling_bytes)
+{
+    uint64_t position = c->applied;
+    while (position < limit && journal_at(&c->journal, position)->total_bytes < ceiling_bytes)
+        position++;
+    return position;
+}
+
 void broadcast_commit(struct consensus *c)
 {
+    uint64_t ceiling_bytes = throttle_ceiling_bytes(c);
     uint64_t slice = GREATER((c->journal.last - c->applied) / MOST_SLICES, LEAST_COMMITS_PER_FLUSH);
     uint64_t budget_end = c->applied + LESSER(slice, APPLY_BUDGET_TXNS);
     while (c->applied < c->journal.last) {
         uint64_t limit = commit_limit(c);
+        if (UNLIKELY(ceiling_bytes != UINT64_MAX))
+            limit = limit_by_bytes(c, LESSER(limit, budget_end + 1), ceiling_bytes);
         if (limit <= c->applied)
             break;
         if (c->applied == budget_end) {

@@ -12,6 +12,7 @@ static void send_epoch(struct consensus *c, struct learner *l)
     if (l->paddock) {
         extension_put(out);
         put_slice(out, buffer_slice(&c->active_text));
+        put_i64(out, c->term.inherited_epoch);
     }
     packet_end(out, begun, SLICE_NULL);
     learner_enter(c, l, LEARNER_EPOCH_SENT);
@@ -42,11 +43,63 @@ static enum relation relate(const struct consensus *c, int64_t last_zxid, uint64
 }
 
 /* ZooKeeper can only cut at a record of its log, and we cannot know which those are. */
-bool feed_needs_image(const struct consensus *c, const struct learner *l)
+static bool needs_image(const struct consensus *c, const struct learner *l)
 {
     uint64_t shared;
     enum relation relation = relate(c, l->last_zxid, &shared);
     return relation == UNKNOWN_HISTORY || (relation == HAS_A_STRAY_TAIL && !l->paddock);
+}
+
+/* A deposed leader lacks the newest commits, and a marked learner cannot tell. Its promise counts
+ * only if every voter gave one, which confirms us as well. */
+static bool may_sync(const struct consensus *c, const struct learner *l)
+{
+    return l->stage == LEARNER_EPOCH_ACKED && c->term.phase >= TERM_SYNCING &&
+           (l->mark.kind == MARK_NONE || l->promised ||
+            c->term.tickets_confirmed >= l->refill_ticket);
+}
+
+/* A base that is only the start of an epoch came with a snapshot, and has no log before it. */
+static bool log_may_help(const struct consensus *c, const struct learner *l)
+{
+    int64_t base_zxid = journal_zxid(&c->journal, c->journal.base);
+    return l->log_lookup != LOG_TRIED && l->last_zxid > 0 && l->last_zxid < base_zxid &&
+           zxid_counter(base_zxid) != 0;
+}
+
+/* Past the size of the tree a snapshot is cheaper, and the learner holds a DIFF in memory. */
+static void read_log(struct consensus *c, struct learner *l)
+{
+    if (c->disk.reading_log)
+        return;
+    size_t tree_bytes = (size_t)tree_totals(c->tree).data_bytes;
+    size_t most_bytes = c->options.backlog_bytes;
+    c->disk.reading_log = true;
+    l->log_lookup = LOG_READING;
+    c->host.read_log(c->host.context, l->last_zxid, journal_zxid(&c->journal, c->journal.base),
+                     LESSER(GREATER(tree_bytes, most_bytes / 4), most_bytes / 2));
+}
+
+void feed_log_was_read(struct consensus *c)
+{
+    LIST_EACH (each, &c->term.learners) {
+        if (learner_of(each)->log_lookup == LOG_READING)
+            learner_of(each)->log_lookup = LOG_TRIED;
+    }
+}
+
+bool feed_awaits_image(const struct consensus *c, const struct learner *l)
+{
+    return may_sync(c, l) && !log_may_help(c, l) && needs_image(c, l);
+}
+
+uint64_t feed_needed_position(const struct consensus *c, const struct learner *l)
+{
+    if (l->stage < LEARNER_SYNCING)
+        return l->log_lookup == LOG_READING ? c->journal.base : UINT64_MAX;
+    /* What it was sent may still be waiting in its memory. */
+    bool by_acks = l->catching_up && !l->observer && l->stage == LEARNER_LIVE;
+    return by_acks ? LESSER(l->told, l->acked) : l->told;
 }
 
 static uint64_t send_image(struct consensus *c, struct learner *l)
@@ -69,7 +122,7 @@ static void begin_sync(struct consensus *c, struct learner *l)
 {
     uint64_t history = GREATER(c->applied, c->term.inherited);
     uint64_t shared = 0;
-    if (feed_needs_image(c, l)) {
+    if (needs_image(c, l)) {
         if (c->applied < history)
             return;
         shared = send_image(c, l);
@@ -84,6 +137,7 @@ static void begin_sync(struct consensus *c, struct learner *l)
      * with NEWLEADER, and UPTODATE waits until they are committed. */
     l->sent = l->told = shared;
     l->sync_point = GREATER(shared, history);
+    l->catching_up = true;
     learner_enter(c, l, LEARNER_SYNCING);
 }
 
@@ -191,7 +245,9 @@ void feed_learner(struct consensus *c, struct learner *l)
     enum term_phase phase = c->term.phase;
     if (l->stage == LEARNER_GREETED && phase >= TERM_PROMISING)
         send_epoch(c, l);
-    if (l->stage == LEARNER_EPOCH_ACKED && phase >= TERM_SYNCING)
+    if (may_sync(c, l) && log_may_help(c, l))
+        read_log(c, l);
+    else if (may_sync(c, l))
         begin_sync(c, l);
     if (l->stage == LEARNER_SYNCING)
         send_difference(c, l, link_room_bytes(c, l->link));

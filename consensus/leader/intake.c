@@ -55,7 +55,13 @@ static bool take_epoch_ack(struct consensus *c, struct learner *l, const struct 
     if (r.failed || packet->zxid < -1)
         return false;
     l->last_zxid = packet->zxid;
-    l->promised = epoch != -1 && packet->zxid != -1;
+    /* That is how a ZooKeeper, or a Paddock that knows no marks, says that it is blank. */
+    if (packet->zxid == -1 && l->mark.kind == MARK_NONE)
+        l->mark.kind = MARK_BLANK;
+    if (l->mark.kind != MARK_NONE)
+        l->refill_ticket = sync_issue_ticket(c);
+    l->promised = epoch != -1 && (l->mark.kind == MARK_NONE || leader_excuses_mark(c, l));
+    c->term.check_is_stale |= l->promised;
     bool ahead = epoch != c->current_epoch ? epoch > c->current_epoch
                                            : packet->zxid > journal_last_zxid(&c->journal);
     if (c->term.phase == TERM_PROMISING && l->promised && ahead) {
@@ -84,6 +90,7 @@ static bool take_ack(struct consensus *c, struct learner *l, int64_t zxid)
         if (l->stage != LEARNER_NEW_LEADER_SENT)
             return l->stage > LEARNER_NEW_LEADER_SENT;
         learner_enter(c, l, LEARNER_NEW_LEADER_ACKED);
+        l->mark.kind = MARK_NONE;
         position = l->sync_point;
     }
     if (position > l->sent)
@@ -172,6 +179,10 @@ static bool take_packet(struct consensus *c, struct learner *l, const struct pac
         return l->stage >= LEARNER_SYNCING && take_ack(c, l, packet->zxid);
     if (packet->type == PACKET_ACK_EPOCH)
         return l->stage == LEARNER_EPOCH_SENT && take_epoch_ack(c, l, packet);
+    if (packet->type == PACKET_PROMISE_CHECK) {
+        l->checked_round = packet->zxid;
+        return l->promised && packet->zxid <= c->term.check_round;
+    }
     if (l->stage != LEARNER_LIVE)
         return false;
     switch (packet->type) {
@@ -242,7 +253,10 @@ static enum read_result read_greeting(struct consensus *c, struct link *link, st
     };
     bool speaks_zab = reader_i32(&r) >= QUORUM_PROTOCOL_VERSION;
     int64_t membership_version = reader_i64(&r);
-    greeting.paddock = extension_follows(&r) && !c->options.no_extensions;
+    greeting.extension = c->options.no_extensions ? 0 : extension_read(&r);
+    greeting.paddock = greeting.extension > 0;
+    if (greeting.extension >= EXTENSION_MARKS)
+        greeting.mark = mark_read(&r);
 
     if (result != PARSE_DONE || !greets || !speaks_zab || greeting.accepted_epoch >= INT32_MAX) {
         link_refuse(c, link, "it did not begin with FOLLOWERINFO or OBSERVERINFO");

@@ -3,6 +3,8 @@
 enum {
     /* A follower that lost its link, or was not told of a hand-over, has this long to dial. */
     QUORUM_GRACE_MS = 200,
+    /* A learner is silent while it stores what it was sent. It is given time for a slow disk. */
+    SLOWEST_STORE_BYTES_PER_MS = 4 << 10,
 };
 
 void leader_begin(struct consensus *c)
@@ -10,6 +12,7 @@ void leader_begin(struct consensus *c)
     c->term = (struct term){
         .phase = c->settings->standalone ? TERM_SYNCING : TERM_GATHERING,
         .inherited = c->journal.last,
+        .inherited_epoch = c->current_epoch,
         .began_ms = c->now_ms,
         .unlinked_ms = INT64_MAX,
         .unsynced_ms = INT64_MAX,
@@ -37,15 +40,31 @@ void leader_end(struct consensus *c)
     term_free(&c->term);
 }
 
+bool leader_excuses_mark(const struct consensus *c, const struct learner *l)
+{
+    return c->term.unanimous && c->term.phase <= TERM_PROMISING &&
+           mark_yields_to(l->mark, history_reach(c));
+}
+
+static bool counts(const struct consensus *c, const struct learner *l)
+{
+    if (l->observer)
+        return false;
+    return l->mark.kind == MARK_NONE || leader_excuses_mark(c, l) ||
+           (l->promised && c->term.phase < TERM_BROADCASTING);
+}
+
 bool leader_has_quorum(const struct consensus *c, learner_test *test)
 {
     struct tally tally = {0};
     tally_add(c, &tally, c->id);
     LIST_EACH (each, &c->term.learners) {
         const struct learner *l = learner_of(each);
-        if (!l->observer && test(c, l))
+        if (counts(c, l) && test(c, l))
             tally_add(c, &tally, l->id);
     }
+    if (c->term.unanimous && c->term.phase <= TERM_PROMISING)
+        return tally_is_everyone(c, tally);
     return tally_is_quorum(c, tally);
 }
 
@@ -68,6 +87,45 @@ static bool has_promised(const struct consensus *c, const struct learner *l)
 {
     (void)c;
     return l->promised;
+}
+
+static bool keeps_its_promise(const struct consensus *c, const struct learner *l)
+{
+    return l->promised && (l->extension < EXTENSION_MARKS ||
+                           (!c->term.check_is_stale && l->checked_round == c->term.check_round));
+}
+
+/* A member can promise, lose its disk and be refilled by the last leader before the rest of the
+ * quorum has promised. So all are asked again, once all their promises are in. */
+static bool promises_hold(struct consensus *c)
+{
+    struct term *t = &c->term;
+    if (!leader_has_quorum(c, has_promised))
+        return false;
+    if (t->check_is_stale) {
+        t->check_is_stale = false;
+        t->check_round++;
+        LIST_EACH (each, &t->learners) {
+            struct learner *l = learner_of(each);
+            if (l->promised && l->extension >= EXTENSION_MARKS)
+                packet_put(&l->link->out, PACKET_PROMISE_CHECK, t->check_round, SLICE_NULL);
+        }
+    }
+    return leader_has_quorum(c, keeps_its_promise);
+}
+
+static bool has_gathered(struct consensus *c)
+{
+    if (leader_has_quorum(c, is_linked))
+        return true;
+    c->term.unanimous = true;
+    c->term.unanimous = leader_has_quorum(c, is_linked);
+    if (c->term.unanimous && journal_last_zxid(&c->journal) > 0)
+        log_warn("Every voter is present, but too few have any data to make a quorum. Leading with "
+                 "the best history that is left, ours at 0x%" PRIx64
+                 ": a write that only the emptied members had is lost",
+                 journal_last_zxid(&c->journal));
+    return c->term.unanimous;
 }
 
 static bool has_our_history(const struct consensus *c, const struct learner *l)
@@ -144,7 +202,7 @@ static void begin_broadcast(struct consensus *c)
 static bool a_learner_waits_for_an_image(const struct consensus *c)
 {
     LIST_EACH (each, &c->term.learners) {
-        if (learner_of(each)->stage == LEARNER_EPOCH_ACKED && feed_needs_image(c, learner_of(each)))
+        if (feed_awaits_image(c, learner_of(each)))
             return true;
     }
     return false;
@@ -156,7 +214,7 @@ static void establish(struct consensus *c)
     switch (t->phase) {
     case TERM_GATHERING:
         /* A settled disk also means that all we inherit is durable. */
-        if (disk_is_settled(c) && leader_has_quorum(c, is_linked))
+        if (disk_is_settled(c) && has_gathered(c))
             choose_epoch(c);
         break;
     case TERM_STORING_ACCEPTED:
@@ -164,7 +222,7 @@ static void establish(struct consensus *c)
             enter_phase(c, TERM_PROMISING);
         break;
     case TERM_PROMISING:
-        if (disk_is_settled(c) && leader_has_quorum(c, has_promised)) {
+        if (disk_is_settled(c) && promises_hold(c)) {
             t->inherited = c->journal.last;
             disk_store_epoch(c, STORED_EPOCH_CURRENT, t->epoch);
             enter_phase(c, TERM_STORING_CURRENT);
@@ -188,11 +246,23 @@ static void establish(struct consensus *c)
     }
 }
 
+/* A transfer may take any time, so long as it moves. */
+static int64_t sync_deadline_ms(struct consensus *c, struct learner *l)
+{
+    uint64_t sent_bytes = c->host.sent_bytes(c->host.context, l->link->id);
+    if (sent_bytes != l->sent_bytes)
+        l->sent_ms = c->now_ms;
+    l->sent_bytes = sent_bytes;
+    bool is_storing = l->stage == LEARNER_NEW_LEADER_SENT && l->link->out.size == 0 &&
+                      c->host.unsent_bytes(c->host.context, l->link->id) == 0;
+    int64_t storing_ms = is_storing ? (int64_t)(sent_bytes / SLOWEST_STORE_BYTES_PER_MS) : 0;
+    return GREATER(l->stage_ms, l->sent_ms) + c->init_timeout_ms + storing_ms;
+}
+
 static const char *overdue(struct consensus *c, struct learner *l)
 {
     if (l->stage < LEARNER_LIVE)
-        return is_due(c, l->stage_ms + c->init_timeout_ms) ? "it did not sync within initLimit"
-                                                           : NULL;
+        return is_due(c, sync_deadline_ms(c, l)) ? "its sync made no progress for initLimit" : NULL;
     if (is_due(c, l->link->heard_ms + c->sync_timeout_ms))
         return "it was silent for syncLimit";
     if (l->observer || l->acked >= l->sent)
@@ -209,16 +279,17 @@ static uint64_t tend_learners(struct consensus *c)
     LIST_EACH (each, &c->term.learners) {
         struct learner *l = learner_of(each);
         const char *fault = overdue(c, l);
-        if (fault == NULL && l->stage >= LEARNER_SYNCING &&
-            journal_bytes_after(&c->journal, l->told) > c->options.backlog_bytes)
+        uint64_t needed = feed_needed_position(c, l);
+        if (fault == NULL && needed != UINT64_MAX &&
+            journal_bytes_after(&c->journal, needed) > c->options.backlog_bytes)
             fault = "it has fallen too far behind";
         if (fault != NULL) {
             learner_drop(c, l, fault);
             continue;
         }
         feed_learner(c, l);
-        if (l->stage >= LEARNER_SYNCING)
-            oldest = LESSER(oldest, l->told);
+        needed = feed_needed_position(c, l);
+        oldest = LESSER(oldest, needed);
     }
     return oldest;
 }
@@ -247,12 +318,21 @@ static bool has_lacked(struct consensus *c, learner_test *test, int64_t *since_m
     return is_due(c, *since_ms + limit_ms);
 }
 
+static bool is_being_synced(const struct consensus *c, const struct learner *l)
+{
+    (void)c;
+    return l->stage >= LEARNER_SYNCING;
+}
+
 static const char *reason_to_step_down(struct consensus *c)
 {
     struct term *t = &c->term;
     if (t->phase != TERM_BROADCASTING) {
         if (has_lacked(c, is_linked, &t->unlinked_ms, patience_ms(c)))
             return "no quorum came to follow us";
+        /* Each sync has a limit of its own. */
+        if (leader_has_quorum(c, is_being_synced))
+            return NULL;
         return is_due(c, t->began_ms + 2 * c->init_timeout_ms) ? "no quorum synced with us" : NULL;
     }
     if (has_lacked(c, is_linked, &t->unlinked_ms, QUORUM_GRACE_MS) ||

@@ -39,17 +39,39 @@ struct waiting_sync {
     uint64_t ticket;
 };
 
+enum log_lookup {
+    LOG_UNTRIED,
+    LOG_READING,
+    LOG_TRIED,
+};
+
 struct learner {
     struct list in_list;
     struct link *link;
     int64_t id;
     bool observer;
     bool paddock;
+    int32_t extension; /* its version of the extensions, or 0 */
+    struct mark mark;  /* until it acknowledges NEWLEADER */
     enum learner_stage stage;
     int64_t stage_ms;
     int64_t accepted_epoch;
     int64_t last_zxid;
-    bool promised; /* its ACKEPOCH counts */
+    bool promised;          /* its ACKEPOCH counts */
+    int64_t checked_round;  /* the last check of promises that it answered */
+    uint64_t refill_ticket; /* a marked learner is sent nothing until this is confirmed */
+    enum log_lookup log_lookup;
+
+    /* What the kernel has taken for it, and when that last grew. Kept until it is live. */
+    uint64_t sent_bytes;
+    int64_t sent_ms;
+
+    /* See throttle.c. Byte counts are the journal's running totals. */
+    bool catching_up;
+    bool throttles;
+    uint64_t taken_bytes;
+    uint64_t ceiling_bytes;
+    int64_t ceiling_ms;
 
     /* Journal positions, from LEARNER_SYNCING on. */
     uint64_t sync_point; /* where its history stands at NEWLEADER */
@@ -68,8 +90,13 @@ struct learner {
 struct term {
     enum term_phase phase;
     int64_t epoch;
-    uint64_t inherited; /* the journal position at which the term began */
+    uint64_t inherited;      /* the journal position at which the term began */
+    int64_t inherited_epoch; /* our currentEpoch then */
     int64_t began_ms;
+    /* The unmarked voters are no quorum. Every voter must promise, and the blank ones count. */
+    bool unanimous;
+    int64_t check_round;
+    bool check_is_stale; /* a promise has come since the last round began */
     struct list learners;
     int64_t unlinked_ms; /* since when we have lacked a quorum of links */
     int64_t unsynced_ms; /* likewise of synced followers */
@@ -112,8 +139,10 @@ void leader_begin(struct consensus *c);
 void leader_advance(struct consensus *c);
 void leader_end(struct consensus *c);
 void term_free(struct term *term);
-/* Whether we and the followers that pass the test make a quorum. */
+/* Whether we and the unmarked followers that pass the test make a quorum. */
 bool leader_has_quorum(const struct consensus *c, learner_test *test);
+/* Whether it is marked, and has a say in founding this term all the same. */
+bool leader_excuses_mark(const struct consensus *c, const struct learner *l);
 /* NULL if it is not linked. */
 struct learner *leader_find(const struct consensus *c, int64_t id);
 
@@ -128,7 +157,11 @@ void learner_free(struct learner *l);
 
 /* feed.c: what learners are sent. */
 
-bool feed_needs_image(const struct consensus *c, const struct learner *l);
+/* Whether nothing but an image of the tree is lacking to begin its sync. */
+bool feed_awaits_image(const struct consensus *c, const struct learner *l);
+void feed_log_was_read(struct consensus *c);
+/* The oldest position that the journal must keep for it; UINT64_MAX for none. */
+uint64_t feed_needed_position(const struct consensus *c, const struct learner *l);
 void feed_learner(struct consensus *c, struct learner *l);
 /* Sends a live learner everything, even if its link is full, unless it is far behind. */
 void feed_to_the_end(struct consensus *c, struct learner *l);
@@ -144,8 +177,15 @@ void broadcast_commit(struct consensus *c);
 /* Whether the leader may add work of its own. */
 bool broadcast_has_room(const struct consensus *c);
 
+/* throttle.c */
+
+/* Commits stop once the journal's running total of bytes has reached this. */
+uint64_t throttle_ceiling_bytes(struct consensus *c);
+
 /* syncs.c */
 
+/* The ticket is confirmed once a quorum has shown, after this call, that we still lead. */
+uint64_t sync_issue_ticket(struct consensus *c);
 void sync_enqueue(struct consensus *c, struct fifo *syncs);
 size_t sync_count(const struct fifo *syncs);
 /* The barrier of the oldest; UINT64_MAX if there is none. */

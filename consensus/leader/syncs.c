@@ -3,9 +3,14 @@
  * pings. One round runs at a time, for all the syncs that arrived before it began. */
 #include "consensus/state.h"
 
+uint64_t sync_issue_ticket(struct consensus *c)
+{
+    return ++c->term.tickets_issued;
+}
+
 void sync_enqueue(struct consensus *c, struct fifo *syncs)
 {
-    struct waiting_sync sync = {.barrier = c->journal.last, .ticket = ++c->term.tickets_issued};
+    struct waiting_sync sync = {.barrier = c->journal.last, .ticket = sync_issue_ticket(c)};
     buffer_append(&syncs->bytes, slice_of(&sync, sizeof sync));
 }
 

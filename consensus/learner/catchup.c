@@ -1,6 +1,9 @@
 /* catchup.c: takes on a leader's epoch and history. The order on disk is what makes it safe:
- * acceptedEpoch before the promise, and the whole history before currentEpoch. */
+ * acceptedEpoch before the promise, the whole history before currentEpoch, and all three before a
+ * mark is cleared. */
 #include "consensus/state.h"
+
+#include "core/tree/view.h"
 
 static struct buffer *to_leader(struct consensus *c)
 {
@@ -16,10 +19,19 @@ void catchup_greet(struct consensus *c)
     put_i64(out, c->id);
     put_i32(out, QUORUM_PROTOCOL_VERSION);
     put_i64(out, c->active->version);
-    if (!c->options.no_extensions)
+    if (!c->options.no_extensions) {
         extension_put(out);
+        mark_put(out, declared_mark(c));
+    }
     packet_end(out, begun, SLICE_NULL);
     following_enter(c, FOLLOWING_GREETED);
+}
+
+static void stay_out(struct consensus *c, const char *why)
+{
+    c->stayed_out = true;
+    c->election.refused = (struct refused_leader){c->election.vote.leader, c->following.epoch};
+    become_looking(c, "keeping our files and staying out, since %s", why);
 }
 
 static bool take_epoch(struct consensus *c, const struct packet *packet)
@@ -35,9 +47,20 @@ static bool take_epoch(struct consensus *c, const struct packet *packet)
         return true;
     }
     f->epoch_is_new = f->epoch > c->accepted_epoch;
-    f->paddock = extension_follows(&r) && !c->options.no_extensions;
+    f->extension = c->options.no_extensions ? 0 : extension_read(&r);
+    f->paddock = f->extension > 0;
+    struct slice membership_text = reader_slice(&r);
+    if (f->extension >= EXTENSION_MARKS) {
+        int64_t inherited_epoch = reader_i64(&r);
+        if (r.failed)
+            return false;
+        if (inherited_epoch < history_epoch(c) && history_epoch(c) < f->epoch) {
+            stay_out(c, "our history is from a later epoch than the leader's");
+            return true;
+        }
+    }
     if (f->paddock)
-        roster_activate(c, roster_parse_newer(c, reader_slice(&r)));
+        roster_activate(c, roster_parse_newer(c, membership_text));
     following_enter(c, FOLLOWING_STORING_ACCEPTED);
     return true;
 }
@@ -54,10 +77,12 @@ static void promise(struct consensus *c)
 {
     struct following *f = &c->following;
     f->from_nothing =
-        c->blank || (f->refill.wanted && f->refill.leader_id == c->election.vote.leader &&
-                     (f->refill.epoch == 0 || f->refill.epoch == f->epoch));
+        is_marked(c) || (f->refill.wanted && f->refill.leader_id == c->election.vote.leader &&
+                         (f->refill.epoch == 0 || f->refill.epoch == f->epoch));
     int64_t last_zxid = f->from_nothing ? 0 : journal_last_zxid(&c->journal);
-    size_t begun = packet_begin(to_leader(c), PACKET_ACK_EPOCH, c->blank ? -1 : last_zxid);
+    /* No leader counts a promise at zxid -1, unless it knows of marks and judges for itself. */
+    bool counts = !is_marked(c) || (c->election.yielding && f->extension < EXTENSION_MARKS);
+    size_t begun = packet_begin(to_leader(c), PACKET_ACK_EPOCH, counts ? last_zxid : -1);
     put_i32(to_leader(c), f->epoch_is_new ? (int32_t)c->current_epoch : -1);
     packet_end(to_leader(c), begun, SLICE_NULL);
     following_enter(c, FOLLOWING_EPOCH_ACKED);
@@ -95,6 +120,10 @@ static bool take_trunc(struct consensus *c, int64_t zxid)
     }
     if (zxid == journal_last_zxid(j))
         return take_diff(c);
+    if (history_is_standalone(c)) {
+        stay_out(c, "the leader lacks writes that we acknowledged as a standalone server");
+        return true;
+    }
     log_warn("Removing the uncommitted transactions after 0x%" PRIx64 ", up to 0x%" PRIx64, zxid,
              journal_last_zxid(j));
     disk_truncate(c, zxid);
@@ -148,6 +177,10 @@ bool catchup_take_packet(struct consensus *c, const struct packet *packet)
     case FOLLOWING_GREETED:
         return packet->type == PACKET_LEADER_INFO && take_epoch(c, packet);
     case FOLLOWING_EPOCH_ACKED:
+        if (packet->type == PACKET_PROMISE_CHECK) {
+            packet_put(to_leader(c), PACKET_PROMISE_CHECK, packet->zxid, SLICE_NULL);
+            return true;
+        }
         return (packet->type == PACKET_DIFF && take_diff(c)) ||
                (packet->type == PACKET_TRUNC && take_trunc(c, packet->zxid)) ||
                (packet->type == PACKET_SNAP && take_snap(c, packet->zxid));
@@ -170,14 +203,35 @@ static void acknowledge_new_leader(struct consensus *c)
     packet_put(to_leader(c), PACKET_ACK, zxid_make(c->following.epoch, 0), SLICE_NULL);
 }
 
+static int64_t last_change_at_the_top(const struct tree *tree)
+{
+    uint64_t view = tree_view(tree);
+    const struct node *root = view_find(tree, view, slice_text("/"));
+    return view_stat(root, view_version(root, view)).pzxid;
+}
+
+/* Any ensemble's epoch is above a standalone server's, so only the tree can show the difference. */
+static bool incoming_lacks_standalone_writes(const struct consensus *c)
+{
+    return history_is_standalone(c) &&
+           last_change_at_the_top(c->incoming.tree) < last_change_at_the_top(c->tree);
+}
+
 static void persist(struct consensus *c)
 {
     struct following *f = &c->following;
-    if (c->incoming.stage == INCOMING_LOADED) {
+    if (c->incoming.stage == INCOMING_LOADED && incoming_lacks_standalone_writes(c)) {
+        stay_out(c, "the leader's tree lacks writes that we acknowledged as a standalone server");
+    } else if (c->incoming.stage == INCOMING_LOADED) {
         f->committed = c->incoming.journal.base;
         disk_install_incoming(c);
     } else if (c->current_epoch != f->epoch) {
         disk_store_epoch(c, STORED_EPOCH_CURRENT, f->epoch);
+    } else if (is_marked(c)) {
+        log_info("Refilled by member %" PRId64 ": this member votes again",
+                 c->election.vote.leader);
+        c->counters.refills++;
+        disk_clear_mark(c);
     } else {
         f->refill.wanted = false;
         f->acked = f->committed;

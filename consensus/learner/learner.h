@@ -28,7 +28,8 @@ struct following {
     struct link *link;
     int64_t began_ms;
     int64_t dial_ms;
-    bool paddock; /* the leader is one */
+    bool paddock;      /* the leader is one */
+    int32_t extension; /* its version of the extensions, or 0 */
     int64_t epoch;
     bool epoch_is_new;
     bool from_nothing; /* we told the leader that we have no history */

@@ -24,6 +24,9 @@ struct notification {
     struct slice membership;
     /* An extension: what the sender has logged and does not know to be committed. May be null. */
     struct slice proposed_membership;
+    /* Another: the sender's mark. Its `held_zxid` is how far the sender's own history reaches. */
+    bool has_mark;
+    struct mark mark;
 };
 
 /* Both parsers take what they parsed off the front of `*bytes`. */

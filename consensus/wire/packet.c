@@ -103,11 +103,26 @@ void extension_put(struct buffer *out)
     put_i32(out, EXTENSION_VERSION);
 }
 
-bool extension_follows(struct reader *r)
+int32_t extension_read(struct reader *r)
 {
     if (reader_i32(r) != EXTENSION_MAGIC)
-        return false;
-    return reader_i32(r) >= EXTENSION_VERSION;
+        return 0;
+    int32_t version = reader_i32(r);
+    return GREATER(version, 0);
+}
+
+void mark_put(struct buffer *out, struct mark mark)
+{
+    put_i32(out, (int32_t)mark.kind);
+    put_i64(out, mark.held_zxid);
+}
+
+struct mark mark_read(struct reader *r)
+{
+    int32_t kind = reader_i32(r);
+    int64_t held_zxid = reader_i64(r);
+    bool known = !r->failed && (kind == MARK_NONE || kind == MARK_BLANK);
+    return (struct mark){known ? (enum mark_kind)kind : MARK_DAMAGED, held_zxid};
 }
 
 /* Returns the scanner as it stands after the next item. */

@@ -4,6 +4,7 @@
  * Memory: slices point into the bytes being read. */
 #pragma once
 
+#include "core/membership/mark.h"
 #include "core/wire/reader.h"
 #include "core/wire/writer.h"
 
@@ -30,12 +31,14 @@ enum packet_type {
     /* Only between Paddocks. */
     PACKET_TRANSFER = 0x5001,
     PACKET_HAND_OVER = 0x5002,
+    PACKET_PROMISE_CHECK = 0x5003,
 };
 
 enum {
     QUORUM_PROTOCOL_VERSION = 0x10000,
     EXTENSION_MAGIC = 0x5044434b, /* "PDCK" */
-    EXTENSION_VERSION = 1,
+    EXTENSION_MARKS = 2,          /* the first version that knows of marked members */
+    EXTENSION_VERSION = 2,
     BARE_PACKET_BYTES = 20,
 };
 
@@ -69,9 +72,14 @@ static inline void packet_put(struct buffer *out, enum packet_type type, int64_t
 size_t packet_begin(struct buffer *out, enum packet_type type, int64_t zxid);
 void packet_end(struct buffer *out, size_t begun, struct slice identities);
 
-/* The mark by which Paddocks know each other, after fields that ZooKeeper reads no further than. */
+/* The tag by which Paddocks know each other, after fields that ZooKeeper reads no further than. */
 void extension_put(struct buffer *out);
-bool extension_follows(struct reader *r);
+/* The version in the tag, or 0 if none follows. */
+int32_t extension_read(struct reader *r);
+
+void mark_put(struct buffer *out, struct mark mark);
+/* A kind that we do not know counts as damage. */
+struct mark mark_read(struct reader *r);
 
 /* Zeroed at the start of an image. */
 struct image_scanner {

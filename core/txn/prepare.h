@@ -27,8 +27,6 @@ struct prepare_context {
      * session, unless `foreign_session` lets the write pass as one of a local session. */
     int32_t session_error;
     bool foreign_session;
-    /* Every member takes a create2 inside a multi, which ZooKeeper before 3.9 does not. */
-    bool create2_in_multi;
 };
 
 struct preparer *preparer_create(struct tree *tree, const struct prepare_options *options);

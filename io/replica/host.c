@@ -1,9 +1,9 @@
 /* host.c: the table of functions through which consensus reaches the world. */
 #include "io/replica/state.h"
 
+#include "core/gateway/gateway.h"
 #include "io/loop/clock.h"
 #include "io/peer/peers.h"
-#include "io/stream/gateway.h"
 #include "storage/divergence.h"
 
 static struct peers *peers_of(void *context)
@@ -29,6 +29,11 @@ static void send_bytes(void *context, link_id link, struct buffer *bytes)
 static size_t unsent_bytes(void *context, link_id link)
 {
     return peers_unsent_bytes(peers_of(context), link);
+}
+
+static uint64_t sent_bytes(void *context, link_id link)
+{
+    return peers_sent_bytes(peers_of(context), link);
 }
 
 static void send_image(void *context, link_id link, struct tree_pin *pin)
@@ -113,11 +118,14 @@ void host_start_consensus(struct replica *r, const struct consensus_start *start
         .dial = dial,
         .send = send_bytes,
         .unsent_bytes = unsent_bytes,
+        .sent_bytes = sent_bytes,
         .send_image = send_image,
         .authenticate = authenticate,
         .close = close_link,
         .append = log_driver_append,
+        .read_log = log_reader_read,
         .store_epoch = job_store_epoch,
+        .clear_mark = job_clear_mark,
         .store_membership = job_store_membership,
         .truncate = job_truncate,
         .install = job_install,

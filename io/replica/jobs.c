@@ -167,7 +167,9 @@ void job_replace_history(struct replica *r, struct tree_pin *pin,
     begin_install(r, job, pin);
 }
 
-void job_install(void *context, struct tree_pin *pin)
+void job_install(void *context, struct tree_pin *pin, bool set_aside)
 {
-    begin_install(context, new_job(context), pin);
+    struct disk_job *job = new_job(context);
+    job->set_aside = set_aside;
+    begin_install(context, job, pin);
 }

@@ -3,7 +3,7 @@
 
 #include "core/wire/writer.h"
 #include "io/loop/clock.h"
-#include "storage/divergence.h"
+#include "storage/startup.h"
 #include "storage/txnlog.h"
 
 enum {
@@ -56,34 +56,18 @@ static struct storage_options options_from(const struct replica_options *replica
     options.create_directories = s->storage.create_directories;
     options.create_database = s->storage.create_database;
     options.trust_empty = s->storage.trust_empty_snapshot;
+    options.start_diverged = s->storage.start_diverged;
+    options.now_ms = clock_wall_ms();
     options.force_sync = s->storage.force_sync;
     options.preallocate_bytes = s->storage.preallocate_bytes;
     options.log_limit_bytes = s->storage.log_size_limit_bytes;
     return options;
 }
 
-static int read_epochs(struct replica *r, const struct recovery *recovery,
-                       struct consensus_start *start, struct error *error)
-{
-    const struct settings *s = r->options.settings;
-    if (s->standalone && start->blank)
-        return error_set(error,
-                         "%s holds no data and db.autocreate is false: to start empty, create "
-                         "the file %s/initialize",
-                         s->storage.data_dir, s->storage.data_log_dir);
-    if (s->standalone)
-        return restore_resume_standalone(r, start->tree, error);
-    struct epochs epochs = {0};
-    if (storage_load_epochs(r->storage, recovery->last_zxid, &epochs, error) < 0)
-        return -1;
-    start->accepted_epoch = epochs.accepted;
-    start->current_epoch = epochs.current;
-    return 0;
-}
-
-static void record(struct replica *r, const struct recovery *recovery, int64_t snapshot_bytes,
+static void record(struct replica *r, const struct startup *startup, int64_t snapshot_bytes,
                    int64_t took_ms)
 {
+    const struct recovery *recovery = &startup->recovery;
     r->snapshots.pacing.settings = &r->options.settings->storage;
     snapshots_rebase(r, recovery->snapshot_zxid, snapshot_bytes);
     r->snapshots.pacing.txns = recovery->replayed_txns;
@@ -92,10 +76,10 @@ static void record(struct replica *r, const struct recovery *recovery, int64_t s
     r->statistics.recovery_ms = took_ms;
     r->statistics.replayed_txns = recovery->replayed_txns;
     r->statistics.replay_digest_mismatches = recovery->digest_mismatches;
-    if (recovery->last_zxid < 0) {
-        log_info("there is no data here: this member casts no vote until a leader has filled it");
-        return;
-    }
+    r->statistics.refills = startup->refills;
+    r->mark_reason = startup->mark_reason;
+    if (startup->mark.kind != MARK_NONE)
+        log_warn("this member casts no vote until a leader has filled it: %s", r->mark_reason.text);
     log_info("loaded %ld nodes at zxid 0x%lx in %ld ms: the snapshot at 0x%lx and %ld transactions",
              tree_totals(recovery->tree).nodes, recovery->last_zxid, took_ms,
              recovery->snapshot_zxid, recovery->replayed_txns);
@@ -113,22 +97,25 @@ int recover_replica(struct replica *r, struct error *error)
     int code = EXIT_UNEXPECTED;
     struct recent_txns recent = {0};
     struct replay_observer observer = {&recent, forget_txns, remember_txn};
-    struct recovery recovery;
-    if (history_recover(r->storage, options.ensemble ? &observer : NULL, &recovery, error) < 0)
+    struct startup startup;
+    if (storage_start(r->storage, options.ensemble ? &observer : NULL, &startup, error) < 0)
         goto free_recent;
 
-    struct consensus_start start = {.tree = recovery.tree, .blank = recovery.last_zxid < 0};
+    struct consensus_start start = {
+        .tree = startup.recovery.tree,
+        .accepted_epoch = startup.epochs.accepted,
+        .current_epoch = startup.epochs.current,
+        .mark = startup.mark,
+    };
     struct storage_sizes sizes;
-    bool accept_divergence = r->options.settings->storage.start_diverged;
-    if (divergence_check(r->storage, &recovery, accept_divergence, error) < 0 ||
-        read_epochs(r, &recovery, &start, error) < 0 ||
+    if ((!options.ensemble && restore_resume_standalone(r, start.tree, error) < 0) ||
         storage_measure(r->storage, &sizes, error) < 0) {
-        tree_destroy(recovery.tree);
+        tree_destroy(start.tree);
         goto free_recent;
     }
-    record(r, &recovery, sizes.newest_snapshot_bytes, clock_now_ms() - began_ms);
-    r->driver.log = txnlog_open(r->storage, recovery.last_zxid);
-    r->driver.reported_zxid = recovery.last_zxid;
+    record(r, &startup, sizes.newest_snapshot_bytes, clock_now_ms() - began_ms);
+    r->driver.log = txnlog_open(r->storage, startup.recovery.last_zxid);
+    r->driver.reported_zxid = startup.recovery.last_zxid;
     buffer_append(&recent.older, buffer_slice(&recent.newer));
     start.recent_txns = buffer_slice(&recent.older);
     host_start_consensus(r, &start);

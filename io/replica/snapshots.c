@@ -170,6 +170,7 @@ void snapshots_abandon(struct replica *r)
 
 void snapshots_rebase(struct replica *r, int64_t zxid, int64_t bytes)
 {
+    r->snapshots.base_zxid = zxid;
     note_snapshot(r, zxid, bytes);
     pacing_restart(&r->snapshots.pacing, arc4random());
     pacing_rest(&r->snapshots.pacing, clock_now_ms(), 0);

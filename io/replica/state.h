@@ -74,6 +74,7 @@ struct incoming_image {
 };
 
 struct snapshots {
+    int64_t base_zxid; /* of the one that this process started from or installed */
     struct pacing pacing;
     struct timer due;
     enum {
@@ -194,12 +195,15 @@ void watermark_driver_turn(struct replica *r);
 /* Blocks. For a clean stop. */
 void watermark_driver_flush(struct replica *r);
 
+/* log_reader.c */
+void log_reader_read(void *context, int64_t after_zxid, int64_t through_zxid, size_t most_bytes);
+
 /* jobs.c and image.c: these are the host's functions of the same names. */
 void job_store_epoch(void *context, enum stored_epoch file, int64_t epoch);
 void job_store_membership(void *context, const struct membership *active,
                           const struct membership *proposed);
 void job_truncate(void *context, int64_t zxid, bool reload);
-void job_install(void *context, struct tree_pin *pin);
+void job_install(void *context, struct tree_pin *pin, bool set_aside);
 void job_clear_mark(void *context);
 /* An install that consensus did not ask for. */
 void job_replace_history(struct replica *r, struct tree_pin *pin,

@@ -41,6 +41,7 @@ consensus_host Member::host()
             },
         .send = [](void *m, link_id link, buffer *out) { self(m).sent[link] += take_text(out); },
         .unsent_bytes = [](void *, link_id) -> size_t { return 0; },
+        .sent_bytes = [](void *, link_id) -> uint64_t { return 0; },
         .send_image =
             [](void *m, link_id link, struct tree_pin *pin) {
                 self(m).sent[link] += image_of(pin);
@@ -55,12 +56,14 @@ consensus_host Member::host()
                 ASSERT(zxid > self(m).appended.value_or(0));
                 self(m).appended = zxid;
             },
+        .read_log = [](void *m, int64_t, int64_t, size_t) { self(m).reads_log = true; },
         .store_epoch = [](void *m, stored_epoch, int64_t) { self(m).job_result = nullptr; },
+        .clear_mark = [](void *m) { self(m).job_result = nullptr; },
         .store_membership = [](void *m, const struct membership *,
                                const struct membership *) { self(m).job_result = nullptr; },
         .truncate = [](void *m, int64_t, bool) { self(m).job_result = nullptr; },
         .install =
-            [](void *m, struct tree_pin *pin) {
+            [](void *m, struct tree_pin *pin, bool) {
                 tree_unpin(pin);
                 self(m).job_result = nullptr;
             },
@@ -116,6 +119,8 @@ Member::Member(uint8_t setup)
         txns = make_history(start.tree, setup & WITH_STRAY_TAIL ? 3 : 2);
         start.accepted_epoch = start.current_epoch = 1;
         start.recent_txns = bytes_of(txns);
+    } else if (setup & WITH_STRAY_TAIL) {
+        start.mark.kind = MARK_BLANK;
     }
     consensus_options options{.settings = settings,
                               .no_extensions = (setup & WITHOUT_EXTENSIONS) != 0};
@@ -152,6 +157,7 @@ void Member::submit(size_t sample)
 
 void Member::end_turn()
 {
+    buffer no_txns{};
     for (int flushes = 0;; flushes++) {
         ASSERT(flushes < MOST_FLUSHES);
         consensus_flush(consensus);
@@ -159,6 +165,8 @@ void Member::end_turn()
             consensus_log_durable(consensus, *std::exchange(appended, std::nullopt));
         else if (job_result)
             consensus_job_done(consensus, *std::exchange(job_result, std::nullopt));
+        else if (std::exchange(reads_log, false))
+            consensus_log_read(consensus, 0, &no_txns);
         else if (consensus_deadline_ms(consensus) > now_ms)
             break;
     }

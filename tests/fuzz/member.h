@@ -28,7 +28,7 @@ struct Member {
     static constexpr int COUNT = 4;
     static constexpr int WITHOUT_EXTENSIONS = 4;
     static constexpr int WITH_HISTORY = 8;
-    static constexpr int WITH_STRAY_TAIL = 16;
+    static constexpr int WITH_STRAY_TAIL = 16; // with no history: marked blank
 
     // The low bits of `setup` pick the member.
     explicit Member(uint8_t setup);
@@ -58,6 +58,7 @@ private:
     int64_t now_ms = 1000;
     std::optional<int64_t> appended;
     std::optional<tree *> job_result;
+    bool reads_log = false;
     std::vector<link_id> dialling;
     std::string image;
     std::list<submission> submissions;

@@ -4,7 +4,8 @@
 
 #include "core/tree/image.h"
 #include "core/wire/writer.h"
-#include "storage/history.h"
+#include "storage/startup.h"
+#include "storage/watermark.h"
 #include "tests/disk/faulty_disk.h"
 
 enum {
@@ -33,27 +34,33 @@ void disk_recover(struct server *s, struct consensus_start *start, struct buffer
 {
     struct world *w = s->world;
     struct process *p = &s->process;
-    struct storage_options options = storage_defaults("/data");
+    struct storage_options options = storage_defaults(DATA_DIR);
+    options.data_log_dir = LOG_DIR;
+    options.refill_limit = INT32_MAX;
     options.fs = faulty_disk_fs(s->disk);
     options.ensemble = true;
     options.preallocate_bytes = 8 << 10;
 
     struct error error;
     struct replay_observer observer = {recent_txns, forget_recent, remember_recent};
-    struct recovery recovery;
-    struct epochs epochs;
+    struct startup startup;
     p->storage = storage_open(&options, &error);
-    REQUIRE(w,
-            p->storage != NULL && history_recover(p->storage, &observer, &recovery, &error) == 0 &&
-                storage_load_epochs(p->storage, recovery.last_zxid, &epochs, &error) == 0,
+    REQUIRE(w, p->storage != NULL && storage_start(p->storage, &observer, &startup, &error) == 0,
             "cannot start: %s", error.text);
+    struct recovery recovery = startup.recovery;
+    REQUIRE(w, s->has_forgotten || startup.mark.kind == MARK_NONE,
+            "is marked with nothing lost: %s", startup.mark_reason.text);
+    s->has_forgotten = startup.mark.kind != MARK_NONE;
+    w->coverage->starts_as_damaged += startup.mark.kind == MARK_DAMAGED;
+    p->log_range.replayed_from_zxid = recovery.snapshot_zxid;
     REQUIRE(w, recovery.digest_mismatches == 0, "recovery met a digest that did not match");
     p->log = txnlog_open(p->storage, recovery.last_zxid);
     record_durable(s, recovery.last_zxid);
     *start = (struct consensus_start){
         .tree = recovery.tree,
-        .accepted_epoch = epochs.accepted,
-        .current_epoch = epochs.current,
+        .mark = startup.mark,
+        .accepted_epoch = startup.epochs.accepted,
+        .current_epoch = startup.epochs.current,
         .recent_txns = random_percent(w, 80) ? buffer_slice(recent_txns) : SLICE_NULL,
     };
 }
@@ -104,9 +111,17 @@ static void on_log_step_done(struct world *w, void *subject, uint64_t incarnatio
     server_leave(s);
 }
 
+void disk_raise_watermark(struct server *s)
+{
+    struct error error;
+    REQUIRE(s->world, watermark_raise(s->process.storage, &error) == 0, "%s", error.text);
+}
+
 void disk_start_writing(struct server *s)
 {
     struct process *p = &s->process;
+    if (watermark_is_behind(p->storage) && random_percent(s->world, 10))
+        disk_raise_watermark(s);
     if (!p->has_draft && random_below(s->world, 400) == 0 &&
         consensus_is_broadcasting(p->consensus))
         take_snapshot(s);
@@ -124,6 +139,29 @@ static void on_append(void *context, int64_t zxid, struct slice txn)
     REQUIRE(s->world, job != SIM_JOB_TRUNCATE && job != SIM_JOB_INSTALL,
             "0x%" PRIx64 " is appended while the files are being rewritten", zxid);
     txnlog_append(s->process.log, txn);
+}
+
+static void on_log_read(struct world *w, void *subject, uint64_t incarnation)
+{
+    struct server *s = subject;
+    struct process *p = &s->process;
+    if (incarnation != s->incarnation || !server_enter(s, on_log_read, s, incarnation))
+        return;
+    struct error error;
+    struct buffer txns = {0};
+    int64_t base_zxid;
+    if (log_range_read(p->storage, &p->log_range, &base_zxid, &txns, &error) < 0)
+        TRACE(w, "cannot read its log back: %s", error.text);
+    consensus_log_read(p->consensus, base_zxid, &txns);
+    server_leave(s);
+}
+
+static void on_read_log(void *context, int64_t after_zxid, int64_t through_zxid, size_t most_bytes)
+{
+    struct server *s = context;
+    struct log_range *range = &s->process.log_range;
+    *range = (struct log_range){after_zxid, through_zxid, range->replayed_from_zxid, most_bytes};
+    world_schedule(s->world, draw_disk_time_us(s), on_log_read, s, s->incarnation);
 }
 
 static void store_membership(struct server *s, bool whole)
@@ -177,6 +215,7 @@ static int install_pin(struct server *s, struct error *error)
     if (history_install(p->storage, p->pin, error) < 0)
         return -1;
     txnlog_reset(p->log, zxid);
+    p->log_range.replayed_from_zxid = zxid;
     record_durable(s, zxid);
     return 0;
 }
@@ -189,6 +228,8 @@ static int perform_job(struct server *s, struct tree **result, struct error *err
         return storage_store_epoch(
             p->storage, p->epoch_file == STORED_EPOCH_CURRENT ? EPOCH_CURRENT : EPOCH_ACCEPTED,
             p->job_number, error);
+    case SIM_JOB_CLEAR_MARK:
+        return storage_clear_mark(p->storage, error);
     case SIM_JOB_TRUNCATE:
         return truncate_history(s, result, error);
     case SIM_JOB_INSTALL:
@@ -223,6 +264,7 @@ static void on_job_done(struct world *w, void *subject, uint64_t incarnation)
     REQUIRE(w, perform_job(s, &result, &error) == 0, "%s", error.text);
     if (p->job == SIM_JOB_MEMBERSHIP)
         store_membership(s, true);
+    s->has_forgotten &= p->job != SIM_JOB_CLEAR_MARK;
     TRACE(w, "has finished its job");
     forget_job(p);
     consensus_job_done(p->consensus, result);
@@ -262,6 +304,11 @@ static void on_store_epoch(void *context, enum stored_epoch file, int64_t epoch)
     begin_job(s, SIM_JOB_EPOCH);
 }
 
+static void on_clear_mark(void *context)
+{
+    begin_job(context, SIM_JOB_CLEAR_MARK);
+}
+
 static void trace_membership(const struct server *s, const char *kind, const struct membership *m)
 {
     if (m == NULL || !s->world->tracing)
@@ -293,9 +340,10 @@ static void on_truncate(void *context, int64_t zxid, bool reload)
     begin_rewrite(s, SIM_JOB_TRUNCATE);
 }
 
-static void on_install(void *context, struct tree_pin *pin)
+static void on_install(void *context, struct tree_pin *pin, bool set_aside)
 {
     struct server *s = context;
+    REQUIRE(s->world, !set_aside, "stayed out of an ensemble that has lost nothing");
     TRACE(s->world, "installs 0x%" PRIx64, tree_pin_state(pin)->zxid);
     s->process.pin = pin;
     begin_rewrite(s, SIM_JOB_INSTALL);
@@ -314,6 +362,8 @@ static void on_image_end(void *context)
 void disk_fill_host(struct consensus_host *host)
 {
     host->append = on_append;
+    host->read_log = on_read_log;
+    host->clear_mark = on_clear_mark;
     host->store_epoch = on_store_epoch;
     host->store_membership = on_store_membership;
     host->truncate = on_truncate;
@@ -331,6 +381,8 @@ void disk_crash(struct server *s, enum crash how)
     if (p->log_step_out)
         txnlog_perform(p->log);
     struct error ignored;
+    if (random_percent(w, 20))
+        watermark_raise(p->storage, &ignored);
     struct tree *result = NULL;
     perform_job(s, &result, &ignored);
     tree_destroy(result);

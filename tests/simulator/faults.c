@@ -4,6 +4,7 @@
 
 enum {
     CALM_CHECK_US = 250 * MS,
+    OPERATOR_DELAY_US = 10 * 1000 * MS,
     RECOVERY_LIMIT_US = 60 * 1000 * MS,
 };
 
@@ -28,6 +29,18 @@ static int64_t draw_duration_us(struct world *w)
     static const int64_t scales_ms[] = {5, 50, 300, 1200, 3000};
     int64_t scale_ms = scales_ms[random_below(w, ARRAY_COUNT(scales_ms))];
     return 1 + (int64_t)random_below(w, (uint64_t)(scale_ms * MS));
+}
+
+static int64_t round_trip_us(const struct world *w)
+{
+    return 2 * w->network_us + w->disk_us;
+}
+
+static void on_burst(struct world *w, void *subject, uint64_t unused)
+{
+    (void)subject;
+    (void)unused;
+    clients_burst(w);
 }
 
 static void crash(struct world *w, struct server *s)
@@ -103,6 +116,39 @@ static void depose_leader(struct world *w)
     w->coverage->partitions++;
 }
 
+static void lose_disk(struct world *w)
+{
+    disk_loss_strike(draw_victim(w), draw_duration_us(w));
+}
+
+static void on_sudden_loss(struct world *w, void *subject, uint64_t unused)
+{
+    (void)unused;
+    if (!w->calm)
+        disk_loss_strike(subject, random_delay_us(w, 5 * MS));
+    for (int i = 1; i <= 8; i++)
+        world_schedule(w, i * TICK_MS * MS / 8, on_burst, NULL, 0);
+}
+
+/* A member helps to elect a new leader and forgets that, while the last one thinks it still leads.
+ * That one's voice is heard again before it hears the others. */
+static void depose_and_lose_disk(struct world *w)
+{
+    struct server *leader = draw_victim(w);
+    struct server *victim = random_server(w);
+    int64_t loss_us = 1 + (int64_t)random_below(w, 30 * (uint64_t)round_trip_us(w));
+    TRACE(w, "member %" PRId64 " is cut off, and %" PRId64 " is to lose a disk", leader->id,
+          victim->id);
+    for (size_t i = 0; i < w->server_count; i++) {
+        int64_t deaf_us = i == server_index(victim) ? 0 : draw_duration_us(w);
+        w->blocked_until_us[server_index(leader)][i] = w->now_us + loss_us;
+        w->blocked_until_us[i][server_index(leader)] = w->now_us + loss_us + deaf_us;
+        network_break_quorum_link(&w->servers[i], leader);
+    }
+    world_schedule(w, loss_us, on_sudden_loss, victim, 0);
+    w->coverage->partitions++;
+}
+
 static void pause_one(struct world *w)
 {
     struct server *s = draw_victim(w);
@@ -131,18 +177,28 @@ static void stop_one(struct world *w)
     server_leave(s);
 }
 
-static int64_t round_trip_us(const struct world *w)
-{
-    return 2 * w->network_us + w->disk_us;
-}
-
 static void on_fault(struct world *w, void *subject, uint64_t unused)
 {
     (void)subject;
     (void)unused;
     static void (*const faults[])(struct world *) = {
-        crash_one, crash_one, crash_one,   crash_many,  partition, partition,     partition,
-        pause_one, slow_disk, break_links, break_links, stop_one,  depose_leader, strand_leader,
+        crash_one,
+        crash_one,
+        crash_one,
+        crash_many,
+        partition,
+        partition,
+        partition,
+        pause_one,
+        slow_disk,
+        break_links,
+        break_links,
+        stop_one,
+        depose_leader,
+        strand_leader,
+        lose_disk,
+        lose_disk,
+        depose_and_lose_disk,
     };
     if (w->calm)
         return;
@@ -155,7 +211,9 @@ static void on_ambush(struct world *w, void *subject, uint64_t unused)
     (void)unused;
     if (w->calm)
         return;
-    if (random_percent(w, 70))
+    if (random_percent(w, 15))
+        disk_loss_strike(subject, draw_duration_us(w));
+    else if (random_percent(w, 70))
         crash(w, subject);
     if (random_percent(w, 50))
         on_fault(w, NULL, 0);
@@ -197,6 +255,12 @@ static const char *check_recovered(struct world *w, struct server *s)
 static void on_calm(struct world *w, void *subject, uint64_t since_us)
 {
     w->calm = true;
+    /* A minority's loss must heal. This is more than that, so only safety is checked. */
+    if (w->now_us >= (int64_t)since_us + 2 * OPERATOR_DELAY_US && disk_loss_blocks_reconfig(w)) {
+        w->coverage->reconfigs_blocked++;
+        w->finished = true;
+        return;
+    }
     bool recovered = true;
     const struct membership *members = record_newest_membership(w);
     for (size_t i = 0; i < w->server_count; i++) {
@@ -207,6 +271,8 @@ static void on_calm(struct world *w, void *subject, uint64_t since_us)
         recovered &= amiss == NULL;
     }
     w->finished = recovered;
+    if (!recovered && w->now_us == (int64_t)since_us + OPERATOR_DELAY_US)
+        disk_loss_call_operator(w);
     world_schedule(w, CALM_CHECK_US, on_calm, subject, since_us);
 }
 

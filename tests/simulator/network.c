@@ -13,6 +13,7 @@ struct end {
     enum peer_port port;
     link_id link;
     struct buffer outgoing;
+    uint64_t sent_bytes;
     bool in_flight;
     bool hung_up; /* the other side hears so after the last byte */
 };
@@ -103,6 +104,7 @@ static void on_arrival(struct world *w, void *subject, uint64_t bytes)
     } else {
         consensus_link_bytes(c, to->link, slice_of(from->outgoing.data, bytes));
         buffer_consume(&from->outgoing, bytes);
+        from->sent_bytes += bytes;
         from->in_flight = false;
         transmit(from);
         if (w->backlog_scale > 1)
@@ -183,6 +185,11 @@ static size_t on_unsent_bytes(void *context, link_id link)
     return end->outgoing.size * (end->port == PEER_PORT_QUORUM ? s->world->backlog_scale : 1);
 }
 
+static uint64_t on_sent_bytes(void *context, link_id link)
+{
+    return find_end(context, link)->sent_bytes;
+}
+
 static void on_send_image(void *context, link_id link, struct tree_pin *pin)
 {
     struct end *end = find_end(context, link);
@@ -215,6 +222,7 @@ void network_fill_host(struct consensus_host *host)
     host->dial = on_dial;
     host->send = on_send;
     host->unsent_bytes = on_unsent_bytes;
+    host->sent_bytes = on_sent_bytes;
     host->send_image = on_send_image;
     host->close = on_close;
 }
@@ -229,14 +237,23 @@ void network_crash(struct server *s, enum crash how)
     }
 }
 
-static struct end *find_end_towards(struct server *s, const struct server *peer)
+static struct end *find_end_towards(struct server *s, const struct server *peer, bool quorum_port)
 {
     LIST_EACH (each, &s->process.ends) {
         struct end *end = CONTAINER_OF(each, struct end, in_process);
-        if (end->other->server == peer)
+        if (end->other->server == peer && (!quorum_port || end->port == PEER_PORT_QUORUM))
             return end;
     }
     return NULL;
+}
+
+static void break_link(struct end *end)
+{
+    struct server *s = end->server;
+    TRACE(s->world, "has a link with %" PRId64 " broken", end->other->server->id);
+    close_abruptly(end);
+    consensus_link_closed(s->process.consensus, end->link);
+    s->world->coverage->links_broken++;
 }
 
 void network_break_links(struct server *s, const struct server *peer)
@@ -244,12 +261,18 @@ void network_break_links(struct server *s, const struct server *peer)
     if (!server_is_up(s) || !server_enter(s, NULL, NULL, 0))
         return;
     for (struct end *end;
-         (end = find_end_towards(s, peer)) != NULL && random_percent(s->world, 85);) {
-        TRACE(s->world, "has a link with %" PRId64 " broken", peer->id);
-        close_abruptly(end);
-        consensus_link_closed(s->process.consensus, end->link);
-        s->world->coverage->links_broken++;
-    }
+         (end = find_end_towards(s, peer, false)) != NULL && random_percent(s->world, 85);)
+        break_link(end);
+    server_leave(s);
+}
+
+void network_break_quorum_link(struct server *s, const struct server *peer)
+{
+    if (!server_is_up(s) || !server_enter(s, NULL, NULL, 0))
+        return;
+    struct end *end = find_end_towards(s, peer, true);
+    if (end != NULL)
+        break_link(end);
     server_leave(s);
 }
 

@@ -98,7 +98,7 @@ void server_leave(struct server *s)
         end_turn(s);
 }
 
-void server_start(struct server *s)
+static void server_start(struct server *s)
 {
     struct world *w = s->world;
     struct process *p = &s->process;
@@ -127,8 +127,8 @@ void server_start(struct server *s)
     struct consensus_start start;
     struct buffer recent_txns = {0};
     disk_recover(s, &start, &recent_txns);
-    TRACE(w, "starts at 0x%" PRIx64 ", accepted %" PRId64 ", current %" PRId64 "%s",
-          tree_zxid(start.tree), start.accepted_epoch, start.current_epoch,
+    TRACE(w, "starts at 0x%" PRIx64 ", accepted %" PRId64 ", current %" PRId64 ", mark %d%s",
+          tree_zxid(start.tree), start.accepted_epoch, start.current_epoch, start.mark.kind,
           s->options.no_extensions ? ", with no extensions" : "");
     p->consensus = consensus_create(&s->options, &host, &start);
     buffer_free(&recent_txns);
@@ -142,6 +142,11 @@ static void on_restart(struct world *w, void *subject, uint64_t generation)
     server_start(subject);
 }
 
+void server_start_after(struct server *s, int64_t delay_us)
+{
+    world_schedule(s->world, delay_us, on_restart, s, 0);
+}
+
 static void collect_counters(struct server *s)
 {
     struct consensus_status status;
@@ -151,6 +156,9 @@ static void collect_counters(struct server *s)
     coverage->diffs += status.counters.diffs_sent;
     coverage->truncs += status.counters.truncs_sent;
     coverage->snaps += status.counters.snaps_sent;
+    coverage->log_reads += status.counters.log_reads;
+    coverage->slowdowns += status.counters.slowdowns;
+    coverage->refills += status.counters.refills;
     coverage->hand_overs += status.counters.hand_overs;
     coverage->rollovers += status.counters.rollovers;
     coverage->sessions_expired += status.counters.sessions_expired;
@@ -173,5 +181,5 @@ void server_crash(struct server *s, enum crash how, int64_t down_us)
     network_crash(s, how);
     clients_lose_server(s);
     if (down_us >= 0)
-        world_schedule(w, down_us, on_restart, s, 0);
+        server_start_after(s, down_us);
 }

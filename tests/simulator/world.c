@@ -176,6 +176,10 @@ static void draw_servers(struct world *w)
         .final_counter = random_percent(w, 10) ? 40 + (uint32_t)random_below(w, 40) : 0,
     };
     bool mixed = random_percent(w, 25);
+    int founder_percent = random_percent(w, 25) ? 60 : 0;
+    int late_percent = random_percent(w, 40) ? 50 : 0;
+    /* Only a Paddock leader makes sure that it still leads before it refills a member. */
+    w->losses_left = !mixed && random_percent(w, 75) ? 1 + (int)random_below(w, 6) : 0;
     for (size_t i = 0; i < w->server_count; i++) {
         struct server *s = &w->servers[i];
         s->world = w;
@@ -183,6 +187,14 @@ static void draw_servers(struct world *w)
         s->options = options;
         s->options.no_extensions = mixed && random_percent(w, 50);
         s->disk = faulty_disk_create(random_below(w, UINT64_MAX));
+        s->has_forgotten = true;
+        /* A ZooKeeper that has no data votes. One of ours with no extensions and no weight
+         * cannot show that it has none. */
+        if (s->options.no_extensions || (mixed && s->stored_active->hierarchical) ||
+            random_percent(w, founder_percent))
+            disk_loss_allow_founding(s);
+        server_start_after(s, random_percent(w, late_percent) ? (int64_t)random_below(w, 3000 * MS)
+                                                              : 0);
     }
 }
 
@@ -223,8 +235,6 @@ uint64_t world_run(uint64_t seed, bool tracing, struct coverage *coverage)
     draw_settings(w, defaults);
     w->record = record_create(draw_members(w));
     draw_servers(w);
-    for (size_t i = 0; i < w->server_count; i++)
-        server_start(&w->servers[i]);
     clients_start(w);
     faults_start(w);
 

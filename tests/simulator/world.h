@@ -7,6 +7,7 @@
 
 #include "consensus/member.h"
 #include "core/base/buffer.h"
+#include "storage/log_range.h"
 #include "storage/snapshot.h"
 #include "storage/txnlog.h"
 
@@ -18,6 +19,9 @@ enum {
     MS = 1000,
     TICK_MS = 400,
 };
+
+#define DATA_DIR "/data"
+#define LOG_DIR "/logs"
 
 #define COVERAGE(X)                                                                                \
     X(events)                                                                                      \
@@ -35,6 +39,15 @@ enum {
     X(truncs_out_of_reach)                                                                         \
     X(snaps)                                                                                       \
     X(snaps_cut_short)                                                                             \
+    X(log_reads)                                                                                   \
+    X(slowdowns)                                                                                   \
+    X(disks_replaced)                                                                              \
+    X(files_damaged)                                                                               \
+    X(losses_amid_refill)                                                                          \
+    X(starts_as_damaged)                                                                           \
+    X(refills)                                                                                     \
+    X(operator_calls)                                                                              \
+    X(reconfigs_blocked)                                                                           \
     X(reconfigs)                                                                                   \
     X(restarts_amid_reconfig)                                                                      \
     X(hand_overs)                                                                                  \
@@ -61,6 +74,7 @@ typedef void event_handler(struct world *w, void *subject, uint64_t generation);
 enum sim_job {
     SIM_JOB_NONE,
     SIM_JOB_EPOCH,
+    SIM_JOB_CLEAR_MARK,
     SIM_JOB_MEMBERSHIP,
     SIM_JOB_TRUNCATE,
     SIM_JOB_INSTALL,
@@ -89,6 +103,7 @@ struct process {
     bool has_draft;
     struct snapshot_draft draft;
     int64_t draft_needs_zxid;
+    struct log_range log_range;
 
     enum serving_mode serving;
     int64_t shown_zxid;
@@ -108,6 +123,7 @@ struct server {
     int64_t slow_disk_until_us;
 
     struct faulty_disk *disk;
+    bool has_forgotten; /* or may have: it is marked, or will be when it starts */
     struct membership *stored_active;
     struct membership *stored_proposed;
 };
@@ -149,6 +165,7 @@ struct world {
     uint32_t probed;           /* a bit for each server that has taken a write since the calm */
 
     int ambushes_left;
+    int losses_left; /* of disks and files */
     bool calm;
     bool finished;
     struct record *record;
@@ -189,7 +206,7 @@ enum crash {
     CRASH_POWER_CUT,
 };
 
-void server_start(struct server *s);
+void server_start_after(struct server *s, int64_t delay_us);
 /* Does nothing to a server that is down. It starts again after `down_us`, unless that is negative.
  */
 void server_crash(struct server *s, enum crash how, int64_t down_us);
@@ -207,12 +224,27 @@ void disk_start_writing(struct server *s);
 /* Leaves the files as a crash in the middle of the present work would. */
 void disk_crash(struct server *s, enum crash how);
 
+/* As the timer of a server that is up would. */
+void disk_raise_watermark(struct server *s);
+
+/* disk_loss.c */
+
+/* Replaces or damages a disk, unless a whole quorum would then have forgotten something. */
+void disk_loss_strike(struct server *s, int64_t down_us);
+/* If the members that are whole are no quorum, gives up what the others have set aside. */
+void disk_loss_call_operator(struct world *w);
+/* Whether a change of membership is open, and the whole members are no quorum of it. */
+bool disk_loss_blocks_reconfig(struct world *w);
+/* Creates ZooKeeper's `initialize` file. */
+void disk_loss_allow_founding(struct server *s);
+
 /* network.c */
 
 void network_fill_host(struct consensus_host *host);
 void network_crash(struct server *s, enum crash how);
 /* Breaks most links between the two. The peer hears of it through the network. */
 void network_break_links(struct server *s, const struct server *peer);
+void network_break_quorum_link(struct server *s, const struct server *peer);
 void network_free(struct world *w);
 
 /* clients.c */

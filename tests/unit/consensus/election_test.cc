@@ -107,7 +107,7 @@ TEST_F(Election, DropsOnlyTheLinkThatSendsBadBytes)
 TEST_F(Election, ABlankMemberCastsNoVoteAndWaitsToBeFilled)
 {
     history.clear();
-    blank = true;
+    mark.kind = MARK_BLANK;
     start();
     vote(1, PEER_LOOKING, 1, Z(1, 2));
     pass(TICK);

@@ -8,8 +8,6 @@ extern "C" {
 namespace
 {
 
-const Bytes EXTENSION = "PDCK" + i32(1);
-
 std::string zxid_text(int64_t zxid)
 {
     return zxid < 0 ? "-1" : std::to_string(zxid >> 32) + ":" + std::to_string(zxid & 0xffffffff);
@@ -63,6 +61,7 @@ void fill_link_functions(consensus_host &host)
     host.unsent_bytes = [](void *context, link_id id) {
         return rig_of(context).links.at(id).unsent;
     };
+    host.sent_bytes = [](void *context, link_id id) { return rig_of(context).links.at(id).sent; };
     host.send_image = [](void *context, link_id id, struct tree_pin *pin) {
         rig_of(context).links.at(id).out += i64(tree_pin_state(pin)->zxid);
         tree_unpin(pin);
@@ -73,8 +72,28 @@ void fill_link_functions(consensus_host &host)
     host.close = [](void *context, link_id id) { rig_of(context).links.at(id).closed = true; };
 }
 
+void read_log(Rig &rig, int64_t after_zxid, int64_t through_zxid)
+{
+    int64_t base_zxid = 0;
+    buffer txns{};
+    for (const Bytes &bytes : rig.history) {
+        int64_t zxid = load_i64(slice_in(bytes).data + 12);
+        if (zxid <= after_zxid)
+            base_zxid = zxid;
+        else if (zxid <= through_zxid && rig.files_reach_back)
+            buffer_append(&txns, slice_in(str(bytes)));
+    }
+    consensus_log_read(rig.c, base_zxid, &txns);
+}
+
 void fill_disk_functions(consensus_host &host)
 {
+    host.read_log = [](void *context, int64_t after_zxid, int64_t through_zxid, size_t) {
+        Rig &rig = rig_of(context);
+        EXPECT_FALSE(rig.log_read) << "two reads at once";
+        rig.log_read = [=, &rig] { read_log(rig, after_zxid, through_zxid); };
+    };
+    host.clear_mark = [](void *context) { begin_job(context, "clear mark"); };
     host.append = [](void *context, int64_t zxid, slice) {
         rig_of(context).disk.push_back("append " + zxid_text(zxid));
         rig_of(context).appended = zxid;
@@ -93,8 +112,9 @@ void fill_disk_functions(consensus_host &host)
             return reload && rig.files_reach_back ? tree_of(rig.history, zxid) : nullptr;
         });
     };
-    host.install = [](void *context, struct tree_pin *pin) {
-        begin_job(context, "install " + zxid_text(tree_pin_state(pin)->zxid));
+    host.install = [](void *context, struct tree_pin *pin, bool set_aside) {
+        begin_job(context, (set_aside ? "set aside and install " : "install ") +
+                               zxid_text(tree_pin_state(pin)->zxid));
         tree_unpin(pin);
     };
     host.image_piece = [](void *context, slice bytes) { rig_of(context).image += text_of(bytes); };
@@ -128,6 +148,20 @@ void fill_reports(consensus_host &host)
     host.stopped = [](void *context, const char *failure) {
         rig_of(context).stopped = failure != nullptr ? failure : "";
     };
+}
+
+// Takes a check out of what a link was sent, and says whether there was one.
+bool answer_a_check(Rig &rig)
+{
+    for (auto &[id, link] : rig.links) {
+        if (link.holds_checks || link.closed || !link.out.starts_with(i32(PROMISECHECK)))
+            continue;
+        Bytes check = link.out.substr(0, packet(PROMISECHECK, 0).size());
+        link.out.erase(0, check.size());
+        consensus_link_bytes(rig.c, id, slice_in(check));
+        return true;
+    }
+    return false;
 }
 
 } // namespace
@@ -191,6 +225,16 @@ Bytes image_of(const std::vector<Bytes> &txns)
     tree_unpin(pin);
     tree_destroy(t);
     return image;
+}
+
+Bytes tag(Kind kind)
+{
+    return kind == ZOOKEEPER ? "" : "PDCK" + i32(kind == PADDOCK ? 2 : 1);
+}
+
+Bytes mark_bytes(struct mark mark)
+{
+    return i32(mark.kind) + i64(mark.held_zxid);
 }
 
 Bytes members(int voters, int observers)
@@ -260,12 +304,12 @@ Lines Link::lines(bool with_pings)
 {
     static const std::map<int, const char *> names = {
 #define NAMED(type) {type, #type}
-        NAMED(REQUEST),      NAMED(PROPOSAL),   NAMED(ACK),          NAMED(COMMIT),
-        NAMED(PING),         NAMED(REVALIDATE), NAMED(SYNC),         NAMED(INFORM),
-        NAMED(NEWLEADER),    NAMED(UPTODATE),   NAMED(FOLLOWERINFO), NAMED(COMMITANDACTIVATE),
-        NAMED(DIFF),         NAMED(TRUNC),      NAMED(SNAP),         NAMED(INFORMANDACTIVATE),
-        NAMED(OBSERVERINFO), NAMED(LEADERINFO), NAMED(ACKEPOCH),     NAMED(TRANSFER),
-        NAMED(HANDOVER),
+        NAMED(REQUEST),      NAMED(PROPOSAL),     NAMED(ACK),          NAMED(COMMIT),
+        NAMED(PING),         NAMED(REVALIDATE),   NAMED(SYNC),         NAMED(INFORM),
+        NAMED(NEWLEADER),    NAMED(UPTODATE),     NAMED(FOLLOWERINFO), NAMED(COMMITANDACTIVATE),
+        NAMED(DIFF),         NAMED(TRUNC),        NAMED(SNAP),         NAMED(INFORMANDACTIVATE),
+        NAMED(OBSERVERINFO), NAMED(LEADERINFO),   NAMED(ACKEPOCH),     NAMED(TRANSFER),
+        NAMED(HANDOVER),     NAMED(PROMISECHECK),
     };
     Lines lines;
     for (const Packet &p : packets()) {
@@ -329,9 +373,9 @@ void Rig::start()
     fill_disk_functions(host);
     fill_reports(host);
     Bytes recent;
-    for (const Bytes &bytes : history)
-        recent += str(bytes);
-    consensus_start found{tree_of(history), blank, epoch, epoch, slice_in(recent)};
+    for (size_t i = forgotten_txns; i < history.size(); i++)
+        recent += str(history[i]);
+    consensus_start found{tree_of(history), mark, epoch, epoch, slice_in(recent)};
     options.settings = &config;
     c = consensus_create(&options, &host, &found);
     consensus_set_time(c, now, now);
@@ -347,7 +391,9 @@ void Rig::turn()
             consensus_log_durable(c, durable = appended);
         else if (!hold_jobs && job)
             consensus_job_done(c, std::exchange(job, nullptr)());
-        else if (consensus_deadline_ms(c) > now)
+        else if (!hold_log_reads && log_read)
+            std::exchange(log_read, nullptr)();
+        else if (!answer_a_check(*this) && consensus_deadline_ms(c) > now)
             return;
     }
 }
@@ -423,11 +469,19 @@ Link &Rig::election_link(int64_t id)
     return *(voting[id] = link);
 }
 
-void Rig::vote(int64_t from, peer_role role, int64_t leader, int64_t zxid, int64_t round)
+void Rig::vote(int64_t from, peer_role role, int64_t leader, int64_t zxid, int64_t round,
+               std::optional<int64_t> vote_epoch)
 {
-    election_link(from).feed(str(i32(role) + i64(leader) + i64(zxid) +
-                                 i64(round != 0 ? round : status().counters.lookings) +
-                                 i64(status().current_epoch) + i32(2) + str("")));
+    election_link(from).feed(str(
+        i32(role) + i64(leader) + i64(zxid) + i64(round != 0 ? round : status().counters.lookings) +
+        i64(vote_epoch.value_or(status().current_epoch)) + i32(2) + str("")));
+}
+
+void Rig::abstain(int64_t from, struct mark its_mark)
+{
+    election_link(from).feed(str(i32(PEER_LOOKING) + i64(INT64_MIN) + i64(INT64_MIN) + i64(1) +
+                                 i64(INT64_MIN) + i32(2) + str("") + tag(PADDOCK) + i32(-1) +
+                                 mark_bytes(its_mark)));
 }
 
 Link &Rig::approach(int64_t leader, int64_t new_epoch, Kind kind)
@@ -443,7 +497,8 @@ Link &Rig::approach(int64_t leader, int64_t new_epoch, Kind kind)
     turn();
     link.out.clear();
     link.send(LEADERINFO, Z(new_epoch, 0),
-              i32(0x10000) + (kind == PADDOCK ? EXTENSION + str("") : ""));
+              i32(0x10000) + tag(kind) + (kind != ZOOKEEPER ? str("") : "") +
+                  (kind == PADDOCK ? i64(status().current_epoch) : ""));
     return link;
 }
 
@@ -470,9 +525,18 @@ Link &Rig::greet(int64_t id, int64_t last_zxid, Kind kind, int type)
 {
     Link &link = accept(PEER_PORT_QUORUM);
     link.send(type, Z(epoch, 0),
-              i64(id) + i32(0x10000) + i64(0) + (kind == PADDOCK ? EXTENSION : ""));
+              i64(id) + i32(0x10000) + i64(0) + tag(kind) +
+                  (kind == PADDOCK ? mark_bytes({}) : ""));
     EXPECT_EQ(link.packets().size(), 1U);
     link.send(ACKEPOCH, last_zxid, i32(int32_t(epoch)));
+    return link;
+}
+
+Link &Rig::knock(int64_t id, struct mark its_mark)
+{
+    Link &link = accept(PEER_PORT_QUORUM);
+    link.send(FOLLOWERINFO, Z(its_mark.kind == MARK_NONE ? epoch : 0, 0),
+              i64(id) + i32(0x10000) + i64(0) + tag(PADDOCK) + mark_bytes(its_mark));
     return link;
 }
 

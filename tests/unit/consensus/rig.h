@@ -38,10 +38,12 @@ enum Type {
     INFORMANDACTIVATE,
     TRANSFER = 0x5001,
     HANDOVER,
+    PROMISECHECK,
 };
 
 enum Kind {
     ZOOKEEPER,
+    OLD_PADDOCK, // version 1 of the extensions, which knows no marks
     PADDOCK
 };
 
@@ -62,6 +64,8 @@ Bytes txn(int64_t zxid, int type, const Bytes &body, int64_t session = 0, int32_
 Bytes txn(int64_t zxid);
 Bytes create_body(const Bytes &path, int mode = CREATE_PERSISTENT);
 Bytes image_of(const std::vector<Bytes> &txns);
+Bytes tag(Kind kind);
+Bytes mark_bytes(struct mark mark);
 Bytes members(int voters, int observers = 0);
 
 struct Packet {
@@ -79,6 +83,8 @@ struct Link {
     int64_t dialled = -1;
     Bytes out;
     size_t unsent = 0;
+    uint64_t sent = 0;
+    bool holds_checks = false; // else a check of its promise is answered at once
     bool closed = false;
     bool authenticating = false;
 
@@ -110,10 +116,12 @@ struct Rig {
     consensus_options options{};
     std::vector<Bytes> history;
     int64_t epoch = 1;
-    bool blank = false;
+    struct mark mark = {};
+    size_t forgotten_txns = 0; // of the history, those that only the log has
 
     bool hold_log = false;
     bool hold_jobs = false;
+    bool hold_log_reads = false;
     bool files_reach_back = true;
 
     consensus *c = nullptr;
@@ -141,7 +149,10 @@ struct Rig {
     // The newest link that the member dialled to there, or NULL.
     Link *dialled(peer_port port, int64_t id);
     Link &election_link(int64_t id);
-    void vote(int64_t from, peer_role role, int64_t leader, int64_t zxid, int64_t round = 0);
+    void vote(int64_t from, peer_role role, int64_t leader, int64_t zxid, int64_t round = 0,
+              std::optional<int64_t> vote_epoch = {});
+    // A marked member says that it is there.
+    void abstain(int64_t from, struct mark its_mark);
 
     // As far as ACKEPOCH, which is left to be read.
     Link &approach(int64_t leader, int64_t new_epoch, Kind kind = ZOOKEEPER);
@@ -151,6 +162,8 @@ struct Rig {
     void win_election();
     // FOLLOWERINFO and ACKEPOCH. What follows LEADERINFO is left to be read.
     Link &greet(int64_t id, int64_t last_zxid, Kind kind = ZOOKEEPER, int type = FOLLOWERINFO);
+    // FOLLOWERINFO alone, from a Paddock.
+    Link &knock(int64_t id, struct mark its_mark = {});
     // As far as UPTODATE.
     Link &join(int64_t id, Kind kind = ZOOKEEPER, int type = FOLLOWERINFO);
     // Starts, and leads with member 1 as the first follower.
@@ -169,4 +182,5 @@ struct Rig {
     Bytes image;
     std::map<int64_t, Link *> voting;
     std::function<tree *()> job;
+    std::function<void()> log_read;
 };

@@ -1,0 +1,100 @@
+/* marked.c: the two cases in which a marked member acts with no leader. Both need every voter to be
+ * present: one emptied member, one never started and one out of reach look just like a new
+ * ensemble. */
+#include "consensus/state.h"
+
+static bool every_voter_is_present(const struct consensus *c)
+{
+    struct tally tally = {0};
+    tally_add(c, &tally, c->id);
+    LIST_EACH (each, &c->election.peers) {
+        if (peer_of(each)->heard)
+            tally_add(c, &tally, peer_of(each)->id);
+    }
+    return tally_is_everyone(c, tally);
+}
+
+static bool may_act(const struct consensus *c)
+{
+    return c->mark.kind == MARK_BLANK && !roster_observes(c) && every_voter_is_present(c);
+}
+
+/* A member that looks for a leader votes for no less than its own history. */
+static bool has_no_history(const struct peer *peer)
+{
+    if (peer_is_marked(peer))
+        return mark_yields_to(peer->mark, 0);
+    if (peer->role != PEER_LOOKING)
+        return false;
+    return peer->has_mark ? peer->mark.held_zxid == 0
+                          : peer->vote.epoch == 0 && peer->vote.zxid <= 0;
+}
+
+bool marked_may_found(const struct consensus *c)
+{
+    if (!may_act(c) || !roster_is_voter(c, c->id) || !mark_yields_to(declared_mark(c), 0))
+        return false;
+    LIST_EACH (each, &c->election.peers) {
+        const struct peer *peer = peer_of(each);
+        if (roster_is_voter(c, peer->id) && !has_no_history(peer))
+            return false;
+    }
+    return true;
+}
+
+/* The unmarked peer that every unmarked voter votes for, or NULL. */
+static const struct peer *find_agreement(const struct consensus *c)
+{
+    const struct peer *first = NULL;
+    LIST_EACH (each, &c->election.peers) {
+        const struct peer *peer = peer_of(each);
+        if (!roster_is_voter(c, peer->id) || peer_is_marked(peer))
+            continue;
+        first = first ?: peer;
+        if (peer->vote.leader != first->vote.leader)
+            return NULL;
+    }
+    const struct peer *candidate = first != NULL ? peers_find(c, first->vote.leader) : NULL;
+    bool stands = candidate != NULL && candidate->heard && !peer_is_marked(candidate) &&
+                  candidate->vote.leader == candidate->id && candidate->vote.zxid >= 0;
+    return stands ? candidate : NULL;
+}
+
+/* Whether we are a voter of `m`, and its unmarked voters are no quorum. Accepts NULL. */
+static bool are_needed_in(const struct consensus *c, const struct membership *m)
+{
+    if (m == NULL || !membership_is_voter(m, c->id))
+        return false;
+    voter_set unmarked = 0;
+    LIST_EACH (each, &c->election.peers) {
+        if (peer_of(each)->heard && !peer_is_marked(peer_of(each)))
+            unmarked |= membership_voter_bit(m, peer_of(each)->id);
+    }
+    return !membership_is_quorum(m, unmarked);
+}
+
+/* We may have forgotten an open change of membership that needs us. Its other voters may be out of
+ * our sight, so we go by the candidate's word only if it will check for them. */
+static bool are_needed_by(const struct consensus *c, const struct peer *candidate)
+{
+    return are_needed_in(c, c->active) || are_needed_in(c, c->proposed) ||
+           (candidate->has_mark && are_needed_in(c, candidate->proposed));
+}
+
+/* Nobody could ever be refilled, so the best history that is left leads. A Paddock leader checks
+ * all this again, in discovery. */
+const struct peer *marked_may_yield(const struct consensus *c)
+{
+    const struct peer *best = may_act(c) ? find_agreement(c) : NULL;
+    if (best == NULL || !are_needed_by(c, best) || best->vote.epoch < 0 ||
+        best->vote.epoch > INT32_MAX)
+        return NULL;
+    int64_t reach = GREATER(best->vote.zxid, zxid_make(best->vote.epoch, 0));
+    LIST_EACH (each, &c->election.peers) {
+        const struct peer *peer = peer_of(each);
+        if (roster_is_voter(c, peer->id) && peer_is_marked(peer) &&
+            !mark_yields_to(peer->mark, reach))
+            return NULL;
+    }
+    return mark_yields_to(declared_mark(c), reach) ? best : NULL;
+}
