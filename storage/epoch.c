@@ -1,7 +1,5 @@
 #include "storage/epoch.h"
 
-#include "core/base/log.h"
-#include "core/wire/protocol.h"
 #include "storage/watermark_state.h"
 
 #include <errno.h>
@@ -75,48 +73,14 @@ int epoch_read(struct storage *storage, enum epoch_file file, enum file_state *s
     return result;
 }
 
-static int load_epoch(struct storage *storage, enum epoch_file file, int64_t if_missing,
-                      int64_t *epoch, struct error *error)
-{
-    enum file_state state;
-    if (epoch_read(storage, file, &state, epoch, error) < 0)
-        return -1;
-    if (state == FILE_DAMAGED)
-        return error_set(error, "%s/%s does not hold an epoch number", storage->snapshot_dir,
-                         epoch_names[file]);
-    if (state == FILE_SOUND)
-        return 0;
-    *epoch = if_missing;
-    return storage_store_epoch(storage, file, *epoch, error);
-}
-
-int storage_load_epochs(struct storage *storage, int64_t last_zxid, struct epochs *out,
-                        struct error *error)
-{
-    int64_t logged = zxid_epoch(GREATER(last_zxid, 0));
-    if (load_epoch(storage, EPOCH_CURRENT, logged, &out->current, error) < 0 ||
-        load_epoch(storage, EPOCH_ACCEPTED, GREATER(logged, out->current), &out->accepted, error) <
-            0)
-        return -1;
-    if (out->accepted < out->current)
-        return error_set(error,
-                         "%s/acceptedEpoch holds %" PRId64 ", less than the %" PRId64
-                         " in currentEpoch: restore both files from one backup, or refill this "
-                         "member from its peers",
-                         storage->snapshot_dir, out->accepted, out->current);
-    if (logged > out->current)
-        log_warn("The history reaches epoch %" PRId64 " but currentEpoch is %" PRId64
-                 ": the last sync was interrupted, and will be done again",
-                 logged, out->current);
-    return 0;
-}
-
 int storage_read_accepted_epoch(struct storage *storage, int64_t *epoch, struct error *error)
 {
-    struct path path = path_in(storage->snapshot_dir, "%s", epoch_names[EPOCH_ACCEPTED]);
-    struct fs_status status;
-    *epoch = 0;
-    if (storage->fs->status(storage->fs, path.text, &status) == -ENOENT)
-        return 0;
-    return load_epoch(storage, EPOCH_ACCEPTED, 0, epoch, error);
+    enum file_state state;
+    if (epoch_read(storage, EPOCH_ACCEPTED, &state, epoch, error) < 0)
+        return -1;
+    if (state == FILE_DAMAGED)
+        return error_set(error, "%s/acceptedEpoch does not hold an epoch number",
+                         storage->snapshot_dir);
+    *epoch = GREATER(*epoch, 0);
+    return 0;
 }

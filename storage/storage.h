@@ -68,12 +68,6 @@ enum epoch_file {
     EPOCH_CURRENT
 };
 
-/* Creates a missing file from the epoch of `last_zxid`. After a crash in mid-sync `current` may be
- * below that epoch; it is reported as stored. */
-int storage_load_epochs(struct storage *storage, int64_t last_zxid, struct epochs *out,
-                        struct error *error);
-/* For a standalone server, which has the file only after a restore. 0 if it is missing. */
-int storage_read_accepted_epoch(struct storage *storage, int64_t *epoch, struct error *error);
 /* Durable on return. */
 int storage_store_epoch(struct storage *storage, enum epoch_file file, int64_t epoch,
                         struct error *error);

@@ -167,22 +167,28 @@ TEST(Snapshot, HasNoNameUntilPublishedAndLeavesNothingIfGivenUp)
 TEST(Epochs, AreCreatedFromTheLastZxidAndReadAsPeopleSaveThem)
 {
     Rig rig;
-    ASSERT_TRUE(rig.start());
-    epochs found;
-    ASSERT_EQ(storage_load_epochs(rig.storage, zxid_make(3, 9), &found, &rig.why), 0);
+    rig.options.ensemble = true;
+    rig.line.start_epoch(3);
+    ASSERT_TRUE(rig.start() && rig.append(1));
+    rig.keeps_watermark = true;
+    ASSERT_TRUE(rig.restart());
     EXPECT_EQ(rig.read(kSnapshots + "currentEpoch"), "3");
     EXPECT_EQ(rig.read(kSnapshots + "acceptedEpoch"), "3");
 
     rig.write(kSnapshots + "acceptedEpoch", "\xEF\xBB\xBF 12\r\n");
-    ASSERT_EQ(storage_load_epochs(rig.storage, zxid_make(5, 1), &found, &rig.why), 0);
-    EXPECT_EQ(found.accepted, 12);
-    EXPECT_EQ(found.current, 3);
+    ASSERT_TRUE(rig.restart());
+    EXPECT_EQ(rig.started.epochs.accepted, 12);
+    EXPECT_EQ(rig.started.epochs.current, 3);
 
-    for (const char *bad : {"2", "", "7x", "-1", "99999999999999999999"}) {
+    for (const char *bad : {"", "7x", "-1", "99999999999999999999"}) {
+        int64_t epoch;
         rig.write(kSnapshots + "acceptedEpoch", bad);
-        EXPECT_EQ(storage_load_epochs(rig.storage, 0, &found, &rig.why), -1) << bad;
+        EXPECT_EQ(storage_read_accepted_epoch(rig.storage, &epoch, &rig.why), -1) << bad;
         EXPECT_TRUE(mentions(rig.why, {"acceptedEpoch"}));
     }
+    rig.write(kSnapshots + "acceptedEpoch", "2");
+    ASSERT_TRUE(rig.restart());
+    EXPECT_EQ(rig.started.mark.kind, MARK_DAMAGED);
 }
 
 TEST(Purge, KeepsThreeWholeSnapshotsAndTheLogsTheyNeed)
