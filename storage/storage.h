@@ -68,6 +68,8 @@ enum epoch_file {
     EPOCH_CURRENT
 };
 
+/* 0 if there is no such file, which is then not created. */
+int storage_read_accepted_epoch(struct storage *storage, int64_t *epoch, struct error *error);
 /* Durable on return. */
 int storage_store_epoch(struct storage *storage, enum epoch_file file, int64_t epoch,
                         struct error *error);
