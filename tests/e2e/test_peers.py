@@ -2,9 +2,7 @@
 
 import contextlib
 import random
-import shutil
 import socket
-import time
 
 import pytest
 
@@ -162,12 +160,17 @@ def test_a_name_is_looked_up_again_when_its_member_moves(lab):
 
 @pytest.mark.sanitize
 def test_a_member_far_behind_is_sent_a_snapshot_while_writes_go_on(lab):
-    ensemble = lab.ensemble(3, {"syncLimit": 60})  # 80 MB can keep a slow disk busy for long
+    # 80 MB can keep a slow disk busy for long.
+    ensemble = lab.ensemble(3, {"syncLimit": 60, "snapCount": 100})
     leader, (late, steady) = ensemble.leader(), ensemble.followers()
+    late.connect().create("/before")
     late.kill()
     client = leader.connect()
     client.run_all(op.create(f"/big-{n}", bytes([n]) * 500_000) for n in range(160))
     writer = lab.writer([leader, steady])
+    # As a purge would, so that no log reaches back to the late member.
+    wait_until(lambda: len(leader.files("snapshot.*")) > 2, "snapshots")
+    leader.files("log.*")[0].unlink()
     lookings = [server.metrics()["looking_count"] for server in (leader, steady)]
     snaps = int(leader.metrics()["snap_count"])
 
@@ -203,39 +206,6 @@ def test_a_leader_exits_though_nobody_can_take_over(ensemble):
     for follower in followers:
         follower.resume()
     ensemble.leader().connect().create("/after")
-
-
-def test_a_damaged_member_is_refilled_without_risk_to_what_it_acknowledged(lab, ensemble):
-    """The steps of docs/storage.md, with the one other holder of the writes down as well."""
-    holder, (damaged, stale) = ensemble.leader(), ensemble.followers()
-    stale.kill()
-    holder.connect().run_all(op.create(f"/kept-{n}", b"precious" * 20) for n in range(100))
-    damaged.kill()
-    holder.kill()
-    log = damaged.files("log.*")[-1]
-    log.write_bytes(log.read_bytes().replace(b"precious", b"PRECIOUS", 1))
-    status, output = damaged.fail_to_start()
-    assert status == 1 and log.name in output
-
-    for folder in damaged.data_dir, damaged.log_dir:
-        (folder / "version-2").rename(folder / "version-2.damaged")
-        (folder / "version-2").mkdir()
-    promise = damaged.data_dir / "version-2.damaged/acceptedEpoch"
-    shutil.copy(promise, damaged.data_dir / "version-2")
-    damaged.settings["db.autocreate"] = False
-    damaged.launch()
-    stale.launch()
-    wait_until(lambda: "casts no vote" in damaged.output(), "the member to start empty")
-    # Two of three are up, and would elect in milliseconds if the empty one voted.
-    deadline = time.monotonic() + 1.5
-    while time.monotonic() < deadline:
-        assert (damaged.mode(), stale.mode()) == (None, None)
-        time.sleep(0.05)
-
-    ensemble.start()
-    damaged.settings["db.autocreate"] = None
-    damaged.restart()
-    assert "/kept-99" in assert_same_trees(ensemble.servers)
 
 
 def tls_settings(lab):

@@ -45,6 +45,8 @@ class Relay:
         with near, contextlib.suppress(OSError), socket.create_connection(self._target) as far:
             # Or the kernel would take megabytes on the dialler's behalf.
             far.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2 * CHUNK_BYTES)
+            for end in near, far:
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             back = threading.Thread(target=self._copy_back, args=[far, near], daemon=True)
             back.start()
             while chunk := self._receive_from_dialler(near):
