@@ -1,11 +1,13 @@
 """What is done to the members. Each fault lasts for a `with` block, and is undone after it."""
 
 import random
+import shutil
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
-from harness import Client, Err, Server, disk, op, wait_until
+from harness import Client, Ensemble, Err, Server, disk, op, wait_until
 from harness.protocol import i64
 
 from .network import Direction, Network, member_line
@@ -34,6 +36,7 @@ class Faults:
         self.kinds = [
             self.kill, self.kill_all, self.pause, self.restart, self.hand_over, self.demote,
             self.remove, self.isolate, self.mute, self.deafen, self.split, self.depose,
+            self.replace_log_disk, self.replace_data_disk, self.replace_both_disks,
         ]  # fmt: skip
 
     def inflict(self, kinds: Sequence, seconds: float) -> None:
@@ -75,6 +78,35 @@ class Faults:
         victim.stop()
         yield
         relaunch(victim)
+
+    def replace_disks(self, victim: Server, *folders: Path) -> Iterator[None]:
+        """It ends only when the member is whole again, so no two have lost a disk at once.
+
+        A ZooKeeper would vote on what is left, so it is only killed. And since a deposed one would
+        refill a Paddock, a mixed ensemble settles first.
+        """
+        victim.wait_serving()
+        victim.kill()
+        if not victim.is_java():
+            victim.wipe(*folders)
+            self.history.granted["replaced disks"] += len(folders)
+        yield
+        if self.history.mixed:
+            Ensemble(self.servers).leader()
+        relaunch(victim)
+        victim.wait_serving()
+        # As its operator would. Otherwise it comes to suspect its disk, and refuses to start.
+        for folder in victim.files("paddock-aside.*.damaged"):
+            shutil.rmtree(folder)
+
+    def replace_log_disk(self, victim: Server) -> Iterator[None]:
+        yield from self.replace_disks(victim, victim.log_dir)
+
+    def replace_data_disk(self, victim: Server) -> Iterator[None]:
+        yield from self.replace_disks(victim, victim.data_dir)
+
+    def replace_both_disks(self, victim: Server) -> Iterator[None]:
+        yield from self.replace_disks(victim, victim.data_dir, victim.log_dir)
 
     def ask(self, request: op.Request, wait: bool = True) -> int | None:
         """Through any member that knows the request. None if there is no answer."""
