@@ -76,6 +76,7 @@ int32_t client_next_event(struct client *client, int64_t until_ms, struct client
 struct client_state {
     int64_t session; /* 0 before the first connection */
     int32_t session_timeout_ms;
+    bool secret_password; /* the password does not follow from the id */
     int64_t last_zxid;
     int64_t handshake_ms;                /* when the latest connection asked for its session */
     const char *chroot;                  /* "" for none */

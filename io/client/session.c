@@ -1,5 +1,6 @@
 #include "io/client/session.h"
 
+#include "core/session/credentials.h"
 #include "core/wire/client_codec.h"
 #include "io/client/watch_list.h"
 #include "io/loop/clock.h"
@@ -111,6 +112,9 @@ static int32_t accept_handshake(struct client *client, struct slice reply)
     client->state.session_timeout_ms = granted.timeout_ms;
     client->ever_connected = true;
     slice_copy(client->password, granted.password);
+    uint8_t derived[PASSWORD_BYTES];
+    session_zookeeper_password(granted.session, derived);
+    client->state.secret_password = memcmp(client->password, derived, sizeof derived) != 0;
     restore_connection(client);
     return ZK_OK;
 }

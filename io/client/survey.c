@@ -55,9 +55,10 @@ static struct member_report *add_member(struct survey *survey, int64_t id, struc
     return member;
 }
 
-/* A session id begins with the low byte of its server's id. Keeps the newest membership. */
-static void identify(const struct client_options *options, struct member_report *member,
-                     struct membership **newest)
+/* A session's id begins with the low byte of its server's id, and its password shows the form in
+ * force. Keeps the newest membership. */
+static void identify(const struct client_options *options, struct survey *survey,
+                     struct member_report *member, struct membership **newest)
 {
     struct client_options direct = *options;
     direct.servers = member->address.text;
@@ -69,7 +70,10 @@ static void identify(const struct client_options *options, struct member_report 
 
     struct slice text;
     struct membership *membership = NULL;
-    if (client_get(client, "/zookeeper/config", false, &text, NULL) == ZK_OK)
+    if (client_connect(client) == ZK_OK)
+        survey->passwords = client_state(client)->secret_password ? "secret" : "zookeeper";
+    if (client_state(client)->session != 0 && strcmp(member->mode, "standalone") != 0 &&
+        client_get(client, "/zookeeper/config", false, &text, NULL) == ZK_OK)
         membership = membership_parse(text, &error);
     for (size_t i = 0; membership != NULL && i < membership->count; i++) {
         if ((uint8_t)membership->members[i].id == (uint64_t)client_state(client)->session >> 56)
@@ -162,8 +166,8 @@ int survey_take(const struct client_options *options, struct survey *out, struct
     for (size_t i = 0; i < client_state(listing)->server_count; i++) {
         struct member_report *member = add_member(out, -1, client_state(listing)->servers[i]);
         survey_ask(member, options->tls);
-        if (member->serving && strcmp(member->mode, "standalone") != 0)
-            identify(options, member, &membership);
+        if (member->serving)
+            identify(options, out, member, &membership);
         /* One member may be listed under two names. */
         if (member->id >= 0 && find_member(out, member->id, NULL) != member)
             out->count--;

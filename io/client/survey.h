@@ -31,6 +31,8 @@ struct survey {
     struct member_report *members; /* by id */
     size_t count;
     const struct member_report *leader; /* or the standalone server; NULL for none */
+    /* The form of session passwords, "secret" or "zookeeper"; NULL if no member gave a session. */
+    const char *passwords;
 };
 
 /* Covers the servers that `options` lists and the members that they name. A member whose line has

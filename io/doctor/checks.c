@@ -45,6 +45,13 @@ static void check_voters(const struct doctor_facts *facts, struct evidence *evid
              facts->voters - 1);
 }
 
+static void check_passwords(const struct doctor_facts *facts, struct evidence *evidence)
+{
+    if (facts->passwords != NULL && strcmp(facts->passwords, "zookeeper") == 0)
+        cite(evidence, "it issues ZooKeeper's form%s%s",
+             facts->passwords_reason[0] != 0 ? ": " : "", facts->passwords_reason);
+}
+
 static void check_outage(const struct member_facts *member, struct evidence *evidence)
 {
     if (member->outage[0] != 0)
@@ -228,6 +235,11 @@ static const struct check checks[] = {
             "Its log says what was wrong with them: check that disk. Once every member "
             "serves and nothing is missing, delete version-2/paddock-aside.* in its folders."),
      .member = check_set_aside},
+    {ADVICE("zookeeper-passwords", "Whoever sees a session's id can take the session over",
+            "Secret passwords begin seven days after every member is a current Paddock; the "
+            "leader's log says "
+            "when. If you will not go back, set paddock.sessionPasswords=secret."),
+     .ensemble = check_passwords},
     {ADVICE("even-voters", "The number of voters is even", "Add a voter, or make one an observer."),
      .ensemble = check_voters},
     {ADVICE("shared-disk", "The log and the snapshots share a disk",

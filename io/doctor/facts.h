@@ -92,6 +92,8 @@ struct offenders {
 struct doctor_facts {
     int64_t voters; /* 0 if unknown */
     bool lacks_leader;
+    const char *passwords; /* "secret" or "zookeeper", the form in force; NULL if unknown */
+    char passwords_reason[2 * FACT_TEXT_BYTES]; /* for ZooKeeper's form; empty if unknown */
     struct member_facts *members;
     size_t member_count;
     struct offenders offenders[TROUBLE_COUNT];

@@ -275,6 +275,7 @@ int doctor_gather_remote(const struct client_options *options, struct client *cl
         facts->voters = voters;
     /* A member that follows has a leader, even one that cannot be reached from here. */
     facts->lacks_leader = any_reachable && !any_led;
+    facts->passwords = survey.passwords;
     survey_free(&survey);
 
     if (client != NULL && any_serving)

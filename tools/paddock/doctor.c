@@ -11,7 +11,8 @@ static void split_lines(const char *text, struct names *lines)
         names_add(lines, slice_of(text, (size_t)(end - text)));
 }
 
-static void print_report_json(const struct diagnosis *diagnosis, const struct names *unchecked)
+static void print_report_json(const struct diagnosis *diagnosis, const char *passwords,
+                              const struct names *unchecked)
 {
     json_t *findings = json_array();
     for (size_t i = 0; i < diagnosis->count; i++) {
@@ -24,7 +25,8 @@ static void print_report_json(const struct diagnosis *diagnosis, const struct na
                                         names_json(&evidence), "fix", finding->fix));
         names_free(&evidence);
     }
-    print_json(json_pack("{so so}", "findings", findings, "unchecked", names_json(unchecked)));
+    print_json(json_pack("{so so ss?}", "findings", findings, "unchecked", names_json(unchecked),
+                         "passwords", passwords));
 }
 
 static void print_report(const struct diagnosis *diagnosis, const struct names *unchecked)
@@ -111,7 +113,10 @@ static int run_doctor(struct call *call)
         status = complain("%s", error.text);
     } else {
         struct diagnosis diagnosis = doctor_diagnose(&facts);
-        (call->json ? print_report_json : print_report)(&diagnosis, &unchecked);
+        if (call->json)
+            print_report_json(&diagnosis, facts.passwords, &unchecked);
+        else
+            print_report(&diagnosis, &unchecked);
         status = diagnosis.count > 0 ? STATUS_FAILED : 0;
         diagnosis_free(&diagnosis);
     }

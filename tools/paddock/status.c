@@ -21,11 +21,13 @@ enum column {
     COLUMN_CONNECTIONS,
     COLUMN_OUTSTANDING,
     COLUMN_NODES,
+    COLUMN_PASSWORDS,
     COLUMN_COUNT
 };
 
 static const char *const column_keys[COLUMN_COUNT] = {
-    "id", "address", "role", "version", "zxid", "lag", "connections", "outstanding", "nodes",
+    "id",  "address",     "role",        "version", "zxid",
+    "lag", "connections", "outstanding", "nodes",   "passwords",
 };
 
 static const char *role_of(const struct member_report *member)
@@ -42,7 +44,7 @@ static json_t *known_json(bool known, int64_t number)
     return known ? json_integer(number) : json_null();
 }
 
-static json_t *member_json(const struct member_report *member)
+static json_t *member_json(const struct survey *survey, const struct member_report *member)
 {
     bool serving = member->serving;
     const struct endpoint *address = &member->address;
@@ -57,6 +59,8 @@ static json_t *member_json(const struct member_report *member)
         [COLUMN_CONNECTIONS] = known_json(serving, member->connections),
         [COLUMN_OUTSTANDING] = known_json(serving, member->outstanding),
         [COLUMN_NODES] = known_json(serving, member->nodes),
+        [COLUMN_PASSWORDS] =
+            serving && survey->passwords != NULL ? json_string(survey->passwords) : json_null(),
     };
     json_t *row = json_object();
     for (size_t column = 0; column < COLUMN_COUNT; column++)
@@ -120,7 +124,7 @@ static int run_status(struct call *call)
 
     json_t *rows = json_array();
     for (size_t i = 0; i < survey.count; i++)
-        json_array_append_new(rows, member_json(&survey.members[i]));
+        json_array_append_new(rows, member_json(&survey, &survey.members[i]));
     if (call->json)
         print_json(json_incref(rows));
     else
