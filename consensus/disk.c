@@ -10,7 +10,8 @@ static bool membership_is_stored(const struct consensus *c)
 bool disk_is_settled(const struct consensus *c)
 {
     return c->disk.job == JOB_NONE && c->disk.durable == c->journal.last &&
-           membership_is_stored(c) && !c->incoming.abandoned && !c->disk.behind;
+           membership_is_stored(c) && passwords_are_stored(c) && !c->incoming.abandoned &&
+           !c->disk.behind;
 }
 
 static void begin_job(struct consensus *c, enum job job, int64_t argument)
@@ -189,7 +190,9 @@ void disk_advance(struct consensus *c)
         c->incoming.stage = INCOMING_LOADING;
         c->host.image_end(c->host.context);
     }
-    if (c->disk.job == JOB_NONE && !membership_is_stored(c))
+    passwords_store(c);
+    /* In this order, the quorum that commits a change of members holds the policy too. */
+    if (c->disk.job == JOB_NONE && !membership_is_stored(c) && passwords_are_stored(c))
         store_membership(c);
     if (skips_log(c))
         skip_new(c);

@@ -73,6 +73,7 @@ struct consensus *consensus_create(const struct consensus_options *options,
     list_init(&c->following.transfers);
     load_journal(c, start->recent_txns);
     roster_init(c);
+    passwords_init(c, start->passwords);
     return c;
 }
 
@@ -85,6 +86,7 @@ void consensus_destroy(struct consensus *c)
     peers_free(&c->election);
     links_free(&c->links);
     incoming_free(c);
+    passwords_free(&c->passwords);
     c->host.retire_tree(c->host.context, c->tree);
     journal_free(&c->journal);
     txn_outcome_free(&c->outcome);
@@ -179,6 +181,7 @@ void consensus_set_time(struct consensus *c, int64_t now_ms, int64_t wall_ms)
 static void start(struct consensus *c)
 {
     c->started = true;
+    passwords_report(c, false);
     c->outage_began_ms = c->now_ms;
     if (c->settings->standalone) {
         c->role = PEER_LEADING;

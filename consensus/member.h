@@ -92,6 +92,10 @@ struct consensus_host {
      * host unpins. With `set_aside` the old files may be the only copy of something. */
     void (*install)(void *context, struct tree_pin *pin, bool set_aside);
 
+    /* Stores the policy for session passwords, beside any job and also when standalone. One runs at
+     * a time, and ends in consensus_passwords_stored. A failure stops the server. */
+    void (*store_passwords)(void *context, const struct password_policy *policy);
+
     /* An image arrives from the leader in pieces, cut anywhere. Feed them to an image_loader on
      * another thread; nothing goes to disk. Consensus finds the end of the image by itself. */
     void (*image_piece)(void *context, struct slice bytes);
@@ -103,7 +107,7 @@ struct consensus_host {
      */
     void (*retire_tree)(void *context, struct tree *tree);
 
-    /* Reports. The first four are those of core/gateway/gateway.h. `serve` must tree_share the
+    /* Reports. The first five are those of core/gateway/gateway.h. `serve` must tree_share the
      * tree.
      */
 
@@ -111,6 +115,8 @@ struct consensus_host {
     void (*applied)(void *context, const struct txn_outcome *outcome, struct submission *own);
     void (*answer)(void *context, struct submission *own, int32_t error);
     void (*session_moved)(void *context, int64_t session);
+    /* First called before anything is served. */
+    void (*passwords_changed)(void *context, const struct passwords_in_force *passwords);
     /* Another membership is in force. This member's own ports may have changed. */
     void (*membership_changed)(void *context, const struct membership *active);
     /* Consensus has closed its links, serves nothing and will do no more. `failure` is NULL after
@@ -127,6 +133,7 @@ struct consensus_start {
     /* May be empty. The last transactions replayed, each with an i32 length before it, ending at
      * the tree's zxid. They let a leader that has just started send a DIFF instead of a SNAP. */
     struct slice recent_txns;
+    const struct password_policy *passwords; /* after password_policy_recover; NULL for none */
 };
 
 struct consensus_options {
@@ -141,6 +148,9 @@ struct consensus_options {
     size_t backlog_bytes;   /* how far a learner, or our own log, may fall behind */
     uint32_t final_counter; /* a leader steps down rather than propose this counter */
     bool no_extensions;     /* agree on none with any peer, and wait as ZooKeeper does */
+
+    /* Random bytes, which become the ensemble's secret if this member is the first to need one. */
+    uint8_t new_secret[SESSION_SECRET_BYTES];
 };
 
 /* Asks nothing of the host before the first consensus_flush. Copies all three structs. */
@@ -174,6 +184,7 @@ void consensus_log_durable(struct consensus *c, int64_t zxid);
 void consensus_log_read(struct consensus *c, int64_t base_zxid, struct buffer *txns);
 /* `tree` becomes consensus's. It is NULL for the jobs that have no result. */
 void consensus_job_done(struct consensus *c, struct tree *tree);
+void consensus_passwords_stored(struct consensus *c);
 
 /* Whether to admit another submission. True while nothing is served: they are refused at once. */
 bool consensus_has_room(const struct consensus *c);
@@ -181,6 +192,8 @@ bool consensus_has_room(const struct consensus *c);
  * in the answering transaction need not be the client's. */
 void consensus_submit(struct consensus *c, struct submission *submission);
 void consensus_touch(struct consensus *c, const struct session_touch *touches, size_t count);
+/* Their clients hold the secret password, so every member is to refuse the other for them. */
+void consensus_sessions_switched(struct consensus *c, const int64_t *sessions, size_t count);
 
 /* For SIGTERM. A leader first hands over if it can, which takes one tick at most. Ends in
  * `stopped`, perhaps before this returns. */
@@ -270,6 +283,7 @@ struct consensus_status {
     /* Why this member does not serve and how to go on, if that is more than an election or a
      * refill under way: one or two sentences. Otherwise empty. */
     const char *waiting;
+    const struct password_policy *passwords; /* in force */
     const struct learner_status *learners;
     size_t learner_count;
     struct consensus_counters counters;

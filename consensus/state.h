@@ -9,6 +9,7 @@
 #include "consensus/leader/leader.h"
 #include "consensus/learner/learner.h"
 #include "consensus/link.h"
+#include "consensus/passwords.h"
 
 #include <inttypes.h>
 
@@ -111,6 +112,7 @@ struct consensus {
     struct disk disk;
     struct incoming incoming;
     struct own_queue own;
+    struct passwords passwords;
 
     struct links links;
     struct election election;

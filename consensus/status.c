@@ -71,6 +71,7 @@ void consensus_status(struct consensus *c, struct consensus_status *out)
         .sessions = c->term.sessions,
         .mark = c->mark,
         .waiting = (const char *)c->waiting_text.data,
+        .passwords = &c->passwords.in_force,
         .counters = c->counters,
     };
     c->learner_statuses.size = 0;

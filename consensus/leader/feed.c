@@ -143,6 +143,7 @@ static void begin_sync(struct consensus *c, struct learner *l)
 
 static void send_new_leader(struct consensus *c, struct learner *l)
 {
+    leader_passwords_offer(c, l);
     bool has_proposed = c->proposed != NULL && l->sync_point >= c->term.reconfig_position;
     struct membership *m = membership_copy(has_proposed ? c->proposed : c->active);
     if (m->version == 0 && c->settings->quorum.reconfig_enabled)
@@ -252,7 +253,7 @@ void feed_learner(struct consensus *c, struct learner *l)
     if (l->stage == LEARNER_SYNCING)
         send_difference(c, l, link_room_bytes(c, l->link));
     if (l->stage == LEARNER_NEW_LEADER_ACKED && phase == TERM_BROADCASTING &&
-        c->applied >= l->sync_point)
+        c->applied >= l->sync_point && leader_passwords_admit(c, l))
         send_up_to_date(c, l);
     if (l->stage == LEARNER_LIVE)
         send_live(c, l, link_room_bytes(c, l->link));

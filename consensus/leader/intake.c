@@ -75,6 +75,7 @@ static bool take_epoch_ack(struct consensus *c, struct learner *l, const struct 
         learner_drop(c, l, "it claims transactions that were never proposed");
     } else {
         learner_enter(c, l, LEARNER_EPOCH_ACKED);
+        return leader_passwords_take_promise(c, l, &r);
     }
     return true;
 }
@@ -183,6 +184,8 @@ static bool take_packet(struct consensus *c, struct learner *l, const struct pac
         l->checked_round = packet->zxid;
         return l->promised && packet->zxid <= c->term.check_round;
     }
+    if (packet->type == PACKET_PASSWORDS || packet->type == PACKET_SWITCHED)
+        return leader_passwords_take(c, l, packet);
     if (l->stage != LEARNER_LIVE)
         return false;
     switch (packet->type) {

@@ -27,6 +27,7 @@ void term_free(struct term *term)
         session_tracker_destroy(term->sessions);
     }
     buffer_free(&term->txn);
+    buffer_free(&term->passwords.switched);
     fifo_free(&term->own_syncs);
     fifo_free(&term->reapable_paths);
     *term = (struct term){0};
@@ -193,6 +194,7 @@ static void begin_broadcast(struct consensus *c)
         tree_set_zxid(c->tree, zxid_make(c->term.epoch, 0));
     }
     c->term.preparer = preparer_create(c->tree, &s->prepare);
+    preparer_set_max_txn_bytes(c->term.preparer, passwords_max_txn_bytes(c));
     sessions_begin(c);
     enter_phase(c, TERM_BROADCASTING);
     enum serving_mode mode = s->quorum.leader_serves ? SERVING_LEADER : SERVING_NOTHING;
@@ -224,18 +226,20 @@ static void establish(struct consensus *c)
     case TERM_PROMISING:
         if (disk_is_settled(c) && promises_hold(c)) {
             t->inherited = c->journal.last;
-            disk_store_epoch(c, STORED_EPOCH_CURRENT, t->epoch);
+            leader_passwords_decide(c);
             enter_phase(c, TERM_STORING_CURRENT);
         }
         break;
     case TERM_STORING_CURRENT:
         if (c->current_epoch == t->epoch)
             enter_phase(c, TERM_SYNCING);
+        else if (disk_is_settled(c))
+            disk_store_epoch(c, STORED_EPOCH_CURRENT, t->epoch);
         break;
     case TERM_SYNCING:
         /* The tree stays clear of what may yet be truncated, unless an image of it is needed. */
         if (leader_has_quorum(c, has_our_history)) {
-            if (apply_inherited(c))
+            if (apply_inherited(c) && t->passwords.is_in_force)
                 begin_broadcast(c);
         } else if (a_learner_waits_for_an_image(c)) {
             apply_inherited(c);
@@ -352,6 +356,7 @@ static const char *reason_to_step_down(struct consensus *c)
 /* Each step may end the term, which leaves it zeroed. */
 void leader_advance(struct consensus *c)
 {
+    leader_passwords_advance(c);
     establish(c);
     if (c->term.phase == TERM_BROADCASTING)
         broadcast_commit(c);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "consensus/link.h"
+#include "consensus/passwords.h"
 
 enum term_phase {
     TERM_GATHERING, /* a quorum's accepted epochs */
@@ -85,6 +86,8 @@ struct learner {
     uint64_t pings_answered;
     uint64_t probe_ping; /* the first since the present round of confirmation began; or 0 */
     struct fifo syncs;
+
+    struct learner_passwords passwords;
 };
 
 struct term {
@@ -116,6 +119,7 @@ struct term {
     uint64_t housekeeping_position; /* of the last expiry or reaping */
     int64_t reap_ms;
     struct fifo reapable_paths;
+    struct term_passwords passwords;
 
     uint64_t reconfig_position; /* of the last reconfig proposed; or 0 */
     enum term_closing closing;

@@ -84,6 +84,8 @@ static void promise(struct consensus *c)
     bool counts = !is_marked(c) || (c->election.yielding && f->extension < EXTENSION_MARKS);
     size_t begun = packet_begin(to_leader(c), PACKET_ACK_EPOCH, counts ? last_zxid : -1);
     put_i32(to_leader(c), f->epoch_is_new ? (int32_t)c->current_epoch : -1);
+    if (f->extension >= EXTENSION_PASSWORDS)
+        passwords_put_own(c, to_leader(c));
     packet_end(to_leader(c), begun, SLICE_NULL);
     following_enter(c, FOLLOWING_EPOCH_ACKED);
 }
@@ -225,6 +227,8 @@ static void persist(struct consensus *c)
     } else if (c->incoming.stage == INCOMING_LOADED) {
         f->committed = c->incoming.journal.base;
         disk_install_incoming(c);
+    } else if (!f->passwords.adopted) {
+        passwords_adopt(c);
     } else if (c->current_epoch != f->epoch) {
         disk_store_epoch(c, STORED_EPOCH_CURRENT, f->epoch);
     } else if (is_marked(c)) {
@@ -257,6 +261,7 @@ static void go_live(struct consensus *c)
     }
     acknowledge_new_leader(c);
     following_enter(c, FOLLOWING_LIVE);
+    passwords_go_live(c);
     replica_begin_broadcast(c, c->role == PEER_OBSERVING ? SERVING_OBSERVER : SERVING_FOLLOWER);
 }
 

@@ -31,6 +31,7 @@ void following_free(struct following *f)
         session_tracker_destroy(f->touched);
     membership_free(f->leader_membership);
     fifo_free(&f->verdicts);
+    password_policy_free(&f->passwords.offered);
     *f = (struct following){.next_cxid = f->next_cxid, .refill = f->refill};
     list_init(&f->transfers);
 }
@@ -116,6 +117,9 @@ static bool take_broadcast_packet(struct consensus *c, const struct packet *pack
         return live && forward_take_verdict(c, packet->data);
     case PACKET_TRANSFER:
         return live && forward_take_transfer(c, packet->data);
+    case PACKET_PASSWORDS:
+    case PACKET_PASSWORDS_IN_FORCE:
+        return passwords_take_from_leader(c, packet);
     case PACKET_HAND_OVER:
         return live && f->paddock && redirect(c, &r);
     default:
@@ -225,6 +229,8 @@ void following_advance(struct consensus *c)
     if (!is_following(c) || f->stage == FOLLOWING_DIALLING)
         return;
 
+    if (f->stage >= FOLLOWING_NEW_LEADER_ACKED)
+        passwords_acknowledge(c);
     bool acknowledges = f->stage >= FOLLOWING_NEW_LEADER_ACKED && c->role == PEER_FOLLOWING;
     if (acknowledges)
         proposals_acknowledge(c);

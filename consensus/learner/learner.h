@@ -6,6 +6,7 @@
 #pragma once
 
 #include "consensus/link.h"
+#include "consensus/passwords.h"
 
 enum following_stage {
     FOLLOWING_DIALLING,
@@ -45,6 +46,7 @@ struct following {
     struct session_tracker *touched; /* since the last ping; or NULL */
     struct fifo verdicts;            /* a byte for each REVALIDATE answered */
     struct list transfers;
+    struct following_passwords passwords;
 
     /* These outlast a leader. */
     uint32_t next_cxid;

@@ -32,12 +32,16 @@ enum packet_type {
     PACKET_TRANSFER = 0x5001,
     PACKET_HAND_OVER = 0x5002,
     PACKET_PROMISE_CHECK = 0x5003,
+    PACKET_PASSWORDS = 0x5004,
+    PACKET_PASSWORDS_IN_FORCE = 0x5005,
+    PACKET_SWITCHED = 0x5006,
 };
 
 enum {
     QUORUM_PROTOCOL_VERSION = 0x10000,
     EXTENSION_MAGIC = 0x5044434b, /* "PDCK" */
     EXTENSION_MARKS = 2,          /* the first version that knows of marked members */
+    EXTENSION_PASSWORDS = 2,      /* and of the secret for session passwords */
     EXTENSION_VERSION = 2,
     BARE_PACKET_BYTES = 20,
 };

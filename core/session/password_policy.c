@@ -7,7 +7,6 @@
 
 #include <inttypes.h>
 #include <openssl/crypto.h>
-#include <time.h>
 
 enum {
     /* A tag takes the top 12 bits of an id's clock, which counts from the machine's start. Its
@@ -18,6 +17,7 @@ enum {
     TAG_COUNT = 0x800,
     /* Keeps a policy well within the packet that a leader takes from a learner. */
     MOST_SWITCHED = 1 << 20,
+    HOUR_MS = 60 * 60 * 1000,
 };
 
 /* Outranks all that a leader decided in the epoch. */
@@ -259,12 +259,14 @@ void password_policy_recover(struct password_policy *p, struct password_history 
 {
     /* A policy is stored after its epoch is accepted, and before that becomes current. */
     bool from_other_files = zxid_epoch(p->version) > history.accepted_epoch;
-    if (from_other_files && history.is_empty)
+    bool is_empty = history.is_marked || (history.last_zxid <= 0 && history.current_epoch == 0);
+    /* A marked member takes the policy from its leader, like all else. */
+    if (history.is_marked || (from_other_files && is_empty))
         password_policy_free(p);
     else if (from_other_files)
         p->version = zxid_make(history.current_epoch, 1);
     p->secret_epoch = LESSER(p->secret_epoch, history.accepted_epoch);
-    if (history.is_empty)
+    if (is_empty)
         return;
 
     if (history.other_server_ran ||
@@ -408,7 +410,7 @@ bool password_policy_add_switched(struct password_policy *p, const int64_t *sess
     return changed;
 }
 
-void password_policy_explain(const struct password_policy *p, struct buffer *out)
+void password_policy_explain(const struct password_policy *p, int64_t wall_ms, struct buffer *out)
 {
     if (p->secret_form)
         return;
@@ -421,12 +423,9 @@ void password_policy_explain(const struct password_policy *p, struct buffer *out
         if (member_count(p) > 1)
             buffer_printf(out, " on member %" PRId64, member->id);
     } else if (p->wait_until_ms != PASSWORD_WAIT_NOT_BEGUN && p->version != 0) {
-        char date[sizeof "2026-01-01 00:00"] = "";
-        time_t seconds = p->wait_until_ms / 1000;
-        struct tm parts;
-        if (gmtime_r(&seconds, &parts) == NULL || strftime(date, sizeof date, "%F %R", &parts) == 0)
-            date[0] = '\0';
-        buffer_printf(out, "a way back to the previous server is kept until %s UTC", date);
+        int64_t hours = GREATER((p->wait_until_ms - wall_ms + HOUR_MS - 1) / HOUR_MS, 1);
+        buffer_printf(out, "a way back to the previous server is kept for another %" PRId64 " h",
+                      hours);
     } else if ((member = first_that(p, is_unknown)) != NULL) {
         buffer_printf(out, "member %" PRId64 " has not been seen since the data was taken over",
                       member->id);

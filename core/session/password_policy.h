@@ -85,8 +85,9 @@ bool password_policy_protects(const struct password_policy *p, int64_t session);
 
 /* What a member finds as it starts. */
 struct password_history {
-    bool is_empty; /* no transaction and no epoch */
+    bool is_marked;
     bool other_server_ran;
+    int64_t last_zxid;
     int64_t accepted_epoch;
     int64_t current_epoch;
 };
@@ -124,7 +125,7 @@ bool password_policy_add_switched(struct password_policy *p, const int64_t *sess
 enum member_software password_policy_software(const struct password_policy *p, int64_t id);
 bool password_policy_has_software(const struct password_policy *p, enum member_software software);
 /* Appends why ZooKeeper's form is in force, as a clause. Nothing in the secret form. */
-void password_policy_explain(const struct password_policy *p, struct buffer *out);
+void password_policy_explain(const struct password_policy *p, int64_t wall_ms, struct buffer *out);
 
 /* What is in force on one member. */
 struct passwords_in_force {

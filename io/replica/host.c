@@ -98,6 +98,11 @@ static void session_moved(void *context, int64_t session)
     gateway_session_moved(gateway_of(context), session);
 }
 
+static void passwords_changed(void *context, const struct passwords_in_force *passwords)
+{
+    gateway_set_passwords(gateway_of(context), passwords);
+}
+
 static void stopped(void *context, const char *failure)
 {
     struct replica *r = context;
@@ -129,6 +134,7 @@ void host_start_consensus(struct replica *r, const struct consensus_start *start
         .store_membership = job_store_membership,
         .truncate = job_truncate,
         .install = job_install,
+        .store_passwords = passwords_begin_store,
         .image_piece = incoming_image_piece,
         .image_end = incoming_image_end,
         .retire_tree = sweeper_retire,
@@ -136,15 +142,19 @@ void host_start_consensus(struct replica *r, const struct consensus_start *start
         .applied = applied,
         .answer = answer,
         .session_moved = session_moved,
+        .passwords_changed = passwords_changed,
         .membership_changed = membership_changed,
         .stopped = stopped,
     };
-    const struct consensus_options options = {
+    struct consensus_options options = {
         .settings = r->options.settings,
         .authenticate_election_links = r->options.quorum_sasl != NULL,
         .random = arc4random(),
     };
-    r->consensus = consensus_create(&options, &host, start);
+    arc4random_buf(options.new_secret, sizeof options.new_secret);
+    struct consensus_start with_passwords = *start;
+    with_passwords.passwords = &r->passwords.policy;
+    r->consensus = consensus_create(&options, &host, &with_passwords);
     r->halted = false;
     r->told_us = -1;
 }

@@ -109,6 +109,7 @@ int recover_replica(struct replica *r, struct error *error)
     };
     struct storage_sizes sizes;
     if ((!options.ensemble && restore_resume_standalone(r, start.tree, error) < 0) ||
+        passwords_recover(r, &startup.recovery, &start, error) < 0 ||
         storage_measure(r->storage, &sizes, error) < 0) {
         tree_destroy(start.tree);
         goto free_recent;

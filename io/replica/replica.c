@@ -45,6 +45,7 @@ int replica_open(const struct replica_options *options, struct replica **out, st
     int code = recover_replica(r, error);
     if (code != 0) {
         storage_close(r->storage);
+        password_policy_free(&r->passwords.policy);
         free(r);
         return code;
     }
@@ -67,6 +68,7 @@ void replica_close(struct replica *r)
     worker_stop(r->history);
     worker_stop(r->watermark.worker);
     watermark_driver_flush(r);
+    passwords_note_stop(r);
     /* A successor may take the folders while this process frees its memory. */
     txnlog_close(r->driver.log);
     storage_close(r->storage);
@@ -77,6 +79,7 @@ void replica_close(struct replica *r)
     incoming_image_drop(r);
     consensus_destroy(r->consensus);
     sweeper_finish(r);
+    password_policy_free(&r->passwords.policy);
     free(r);
 }
 
@@ -103,6 +106,10 @@ static void admit(struct replica *r, struct consensus *c)
     size_t count = gateway_take_touches(r->gateway, &touches);
     if (count > 0)
         consensus_touch(c, touches, count);
+    const int64_t *switched;
+    count = gateway_take_switched(r->gateway, &switched);
+    if (count > 0)
+        consensus_sessions_switched(c, switched, count);
 }
 
 static void plan_next_turn(struct replica *r)
@@ -163,7 +170,10 @@ void replica_start(struct replica *r, struct gateway *gateway)
     snapshots_start(r);
     if (!r->options.settings->standalone)
         start_peers(r);
-    take_turn(r);
+    /* A standalone server is to serve when this returns, and may first have to store a secret. */
+    do
+        take_turn(r);
+    while (r->passwords.stores_out > 0);
 }
 
 void replica_run(struct replica *r)

@@ -13,6 +13,8 @@
 
 #include <semaphore.h>
 
+struct recovery;
+
 /* Work for another thread. The replica does not end while one is out. */
 struct errand {
     struct task task;
@@ -116,6 +118,11 @@ struct purger {
     struct error error;
 };
 
+struct password_keeper {
+    struct password_policy policy; /* as loaded, or as last given to store */
+    size_t stores_out;
+};
+
 struct sweeper {
     uint64_t swept_view;
     int64_t left_versions;
@@ -146,6 +153,7 @@ struct replica {
     struct snapshots snapshots;
     struct purger purger;
     struct sweeper sweeper;
+    struct password_keeper passwords;
     struct restoration *restoration;
 
     int64_t told_us; /* the time that consensus has */
@@ -212,6 +220,13 @@ void incoming_image_piece(void *context, struct slice bytes);
 void incoming_image_end(void *context);
 /* Once the image worker has ended. */
 void incoming_image_drop(struct replica *r);
+
+/* passwords.c */
+int passwords_recover(struct replica *r, const struct recovery *recovery,
+                      const struct consensus_start *start, struct error *error);
+/* Once the disk worker has ended. */
+void passwords_note_stop(struct replica *r);
+void passwords_begin_store(void *context, const struct password_policy *policy);
 
 /* snapshots.c */
 void snapshots_start(struct replica *r);

@@ -1,5 +1,7 @@
 #include "io/status/condition.h"
 
+#include "io/loop/clock.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -17,8 +19,15 @@ struct condition condition_of(const struct consensus_status *status)
     struct condition condition = {
         .mark = status->mark.kind,
         .refilling = marked && is_learner && status->phase >= ZAB_SYNCHRONIZATION,
+        .secret_passwords = status->passwords->secret_form,
         .waiting = status->waiting[0] != 0,
     };
+    struct buffer why = {0};
+    password_policy_explain(status->passwords, clock_wall_ms(), &why);
+    (void)snprintf(condition.passwords_reason, sizeof condition.passwords_reason, "%.*s",
+                   SLICE_ARGS(buffer_slice(&why)));
+    buffer_free(&why);
+
     char *reason = condition.reason;
     if (condition.waiting)
         (void)snprintf(reason, sizeof condition.reason, "%s", status->waiting);

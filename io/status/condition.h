@@ -12,6 +12,8 @@ struct condition {
     bool refilling;
     bool waiting;      /* for other members or for the operator */
     char reason[1024]; /* one line; empty unless marked or waiting */
+    bool secret_passwords;
+    char passwords_reason[128]; /* why they are in ZooKeeper's form; otherwise empty */
 };
 
 struct condition condition_of(const struct consensus_status *status);

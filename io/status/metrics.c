@@ -157,6 +157,8 @@ static void list_condition(const struct listing *l, const struct server_report *
     gauge(l, "paddock_damaged", c->mark == MARK_DAMAGED, "1 while it is marked as damaged.");
     gauge(l, "paddock_refilling", c->refilling, "1 while a leader refills it.");
     gauge(l, "paddock_waiting", c->waiting, "1 while it waits or stays out; srvr says why.");
+    gauge(l, "paddock_secret_passwords", c->secret_passwords,
+          "1 while session passwords come from the ensemble's secret.");
     counter(l, "paddock_refills_total", r->consensus.counters.refills, "Refills of this member.");
 }
 

@@ -101,6 +101,7 @@ static void copy_replica(void *context, const struct replica_report *replica)
     report->consensus.membership = membership_copy(status->membership);
     report->consensus.proposed_membership = NULL;
     report->consensus.sessions = NULL;
+    report->consensus.passwords = NULL;
     report->consensus.waiting = NULL;
     report->consensus.learners = NULL;
     report->condition = condition_of(status);

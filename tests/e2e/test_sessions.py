@@ -1,12 +1,11 @@
 """Handshakes, expiry, moving between members, local sessions and read-only mode."""
 
-import struct
 import time
 
 import pytest
 
 from harness import Closed, Err, EventType, Flag, op, wait_until
-from harness.protocol import blob, i32, i64
+from harness.protocol import blob, i32, i64, zookeeper_password
 
 pytestmark = pytest.mark.sanitize
 
@@ -14,23 +13,15 @@ LOCAL = {"localSessionsEnabled": True}
 READ_ONLY = {"readonlymode.enabled": True}
 
 
-def password_of(session_id):
-    state = (session_id ^ 0xB3415C00 ^ 0x5DEECE66D) % 2**48
-    password = b""
-    while len(password) < 16:
-        state = (state * 0x5DEECE66D + 11) % 2**48
-        password += struct.pack("<I", state >> 16)
-    return password
-
-
 def is_expired(client):
     return (client.session_id, client.timeout_ms, client.password) == (0, 0, bytes(16))
 
 
-def test_ids_count_up_and_passwords_follow_from_them(server):
+def test_ids_count_up_and_passwords_follow_from_them_on_request(lab):
+    server = lab.standalone(settings={"paddock.sessionPasswords": "zookeeper"})
     first, second = server.connect(read_only=None), server.connect(password=None, read_only=True)
     assert (first.session_id >> 56, second.session_id) == (1, first.session_id + 1)
-    assert [first.password, second.password] == [password_of(c.session_id) for c in (first, second)]
+    assert all(c.password == zookeeper_password(c.session_id) for c in (first, second))
     assert (first.read_only, second.read_only) == (None, False)
 
 

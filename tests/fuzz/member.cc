@@ -67,6 +67,8 @@ consensus_host Member::host()
                 tree_unpin(pin);
                 self(m).job_result = nullptr;
             },
+        .store_passwords = [](void *m,
+                              const password_policy *) { self(m).stores_passwords = true; },
         .image_piece = [](void *m, slice bytes) { self(m).image += text_of(bytes); },
         .image_end =
             [](void *m) { self(m).job_result = load_image(std::exchange(self(m).image, "")); },
@@ -80,6 +82,7 @@ consensus_host Member::host()
         .applied = [](void *, const txn_outcome *, submission *) {},
         .answer = [](void *, submission *, int32_t) {},
         .session_moved = [](void *, int64_t) {},
+        .passwords_changed = [](void *, const passwords_in_force *) {},
         .membership_changed = [](void *, const struct membership *) {},
         .stopped = [](void *, const char *) {},
     };
@@ -165,6 +168,8 @@ void Member::end_turn()
             consensus_log_durable(consensus, *std::exchange(appended, std::nullopt));
         else if (job_result)
             consensus_job_done(consensus, *std::exchange(job_result, std::nullopt));
+        else if (std::exchange(stores_passwords, false))
+            consensus_passwords_stored(consensus);
         else if (std::exchange(reads_log, false))
             consensus_log_read(consensus, 0, &no_txns);
         else if (consensus_deadline_ms(consensus) > now_ms)

@@ -59,6 +59,7 @@ private:
     std::optional<int64_t> appended;
     std::optional<tree *> job_result;
     bool reads_log = false;
+    bool stores_passwords = false;
     std::vector<link_id> dialling;
     std::string image;
     std::list<submission> submissions;

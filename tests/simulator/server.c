@@ -130,6 +130,7 @@ static void server_start(struct server *s)
     TRACE(w, "starts at 0x%" PRIx64 ", accepted %" PRId64 ", current %" PRId64 ", mark %d%s",
           tree_zxid(start.tree), start.accepted_epoch, start.current_epoch, start.mark.kind,
           s->options.no_extensions ? ", with no extensions" : "");
+    passwords_prepare(s, &host, &start);
     p->consensus = consensus_create(&s->options, &host, &start);
     buffer_free(&recent_txns);
     set_timer(s, w->now_us + random_delay_us(w, 10 * MS));
@@ -173,6 +174,7 @@ void server_crash(struct server *s, enum crash how, int64_t down_us)
     w->running = s;
     TRACE(w, "%s", how == CRASH_KILL ? "ends" : "loses power");
     collect_counters(s);
+    passwords_crash(s);
     disk_crash(s, how);
     consensus_destroy(s->process.consensus);
     s->process.consensus = NULL;

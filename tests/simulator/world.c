@@ -211,6 +211,7 @@ static void free_world(struct world *w)
     record_free(w->record);
     buffer_free(&w->events);
     buffer_free(&w->kept_tokens);
+    buffer_free(&w->password_forms);
 }
 
 static const struct world *traced_world;

@@ -52,6 +52,7 @@ enum {
     X(restarts_amid_reconfig)                                                                      \
     X(hand_overs)                                                                                  \
     X(rollovers)                                                                                   \
+    X(password_switches)                                                                           \
     X(read_only_spells)                                                                            \
     X(snapshots)                                                                                   \
     X(kills)                                                                                       \
@@ -104,6 +105,10 @@ struct process {
     struct snapshot_draft draft;
     int64_t draft_needs_zxid;
     struct log_range log_range;
+
+    struct password_policy passwords; /* as loaded, or as last given to store */
+    bool stores_passwords;
+    int password_reports;
 
     enum serving_mode serving;
     int64_t shown_zxid;
@@ -163,6 +168,10 @@ struct world {
     int64_t last_token;
     struct buffer kept_tokens; /* of the acknowledged creates that nothing deletes */
     uint32_t probed;           /* a bit for each server that has taken a write since the calm */
+
+    struct buffer password_forms;
+    bool has_secret;
+    uint8_t secret[SESSION_SECRET_BYTES];
 
     int ambushes_left;
     int losses_left; /* of disks and files */
@@ -237,6 +246,14 @@ void disk_loss_call_operator(struct world *w);
 bool disk_loss_blocks_reconfig(struct world *w);
 /* Creates ZooKeeper's `initialize` file. */
 void disk_loss_allow_founding(struct server *s);
+
+/* passwords.c */
+
+/* After disk_recover. */
+void passwords_prepare(struct server *s, struct consensus_host *host,
+                       struct consensus_start *start);
+/* Before disk_crash. */
+void passwords_crash(struct server *s);
 
 /* network.c */
 

@@ -180,6 +180,11 @@ void gather_server_facts(const struct subject *subject, const struct viewer *vie
     }
     if (r->host.aside.damaged_count > 0)
         self->set_aside_bytes = r->host.aside.bytes;
+    if (r->consensus.phase == ZAB_BROADCAST) {
+        facts->passwords = r->condition.secret_passwords ? "secret" : "zookeeper";
+        (void)snprintf(facts->passwords_reason, sizeof facts->passwords_reason, "%s",
+                       r->condition.passwords_reason);
+    }
     self->elections = r->consensus.counters.lookings;
     self->serving_ms = r->consensus.broadcasting_ms;
     self->process_ms = r->uptime_ms;

@@ -200,3 +200,13 @@ class Decoder:
 
     def stat(self) -> Stat:
         return Stat(*self.fields("qqqqiiiqiiq"))
+
+
+def zookeeper_password(session_id: int) -> bytes:
+    """The form that follows from the id."""
+    state = (session_id ^ 0xB3415C00 ^ 0x5DEECE66D) % 2**48
+    password = b""
+    while len(password) < 16:
+        state = (state * 0x5DEECE66D + 11) % 2**48
+        password += struct.pack("<I", state >> 16)
+    return password

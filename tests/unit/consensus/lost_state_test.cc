@@ -150,7 +150,8 @@ TEST_F(Marked, TakesAnEmptyHistoryWithAnEpochForStale)
 
 TEST_F(Marked, LeavesItToAPaddockWhetherItsPromiseCounts)
 {
-    EXPECT_EQ(yield_to(PADDOCK), packet(ACKEPOCH, -1, i32(0)));
+    const Bytes no_policy = i32(PASSWORDS_AUTO) + str(Bytes(41, 0));
+    EXPECT_EQ(yield_to(PADDOCK), packet(ACKEPOCH, -1, i32(0) + no_policy));
     EXPECT_EQ(election_link(1).votes().back(), "FOLLOWING 1 1:5");
     EXPECT_EQ(status().mark.kind, MARK_BLANK);
 }

@@ -93,6 +93,9 @@ void fill_disk_functions(consensus_host &host)
         EXPECT_FALSE(rig.log_read) << "two reads at once";
         rig.log_read = [=, &rig] { read_log(rig, after_zxid, through_zxid); };
     };
+    host.store_passwords = [](void *context, const password_policy *) {
+        EXPECT_FALSE(std::exchange(rig_of(context).stores_passwords, true)) << "two at once";
+    };
     host.clear_mark = [](void *context) { begin_job(context, "clear mark"); };
     host.append = [](void *context, int64_t zxid, slice) {
         rig_of(context).disk.push_back("append " + zxid_text(zxid));
@@ -144,6 +147,10 @@ void fill_reports(consensus_host &host)
         record_answer(context, own, error, 0);
     };
     host.session_moved = [](void *context, int64_t id) { rig_of(context).moved.push_back(id); };
+    host.passwords_changed = [](void *context, const passwords_in_force *in_force) {
+        password_policy_copy(&rig_of(context).passwords, in_force->policy);
+        rig_of(context).may_have_zookeeper = in_force->may_have_zookeeper;
+    };
     host.membership_changed = [](void *, const membership *) {};
     host.stopped = [](void *context, const char *failure) {
         rig_of(context).stopped = failure != nullptr ? failure : "";
@@ -309,7 +316,8 @@ Lines Link::lines(bool with_pings)
         NAMED(NEWLEADER),    NAMED(UPTODATE),     NAMED(FOLLOWERINFO), NAMED(COMMITANDACTIVATE),
         NAMED(DIFF),         NAMED(TRUNC),        NAMED(SNAP),         NAMED(INFORMANDACTIVATE),
         NAMED(OBSERVERINFO), NAMED(LEADERINFO),   NAMED(ACKEPOCH),     NAMED(TRANSFER),
-        NAMED(HANDOVER),     NAMED(PROMISECHECK),
+        NAMED(HANDOVER),     NAMED(PROMISECHECK), NAMED(PASSWORDS),    NAMED(PASSWORDSINFORCE),
+        NAMED(SWITCHED),
     };
     Lines lines;
     for (const Packet &p : packets()) {
@@ -362,6 +370,7 @@ Rig::Rig(int64_t id, const Bytes &membership) : defaults(settings_defaults())
 Rig::~Rig()
 {
     consensus_destroy(c);
+    password_policy_free(&passwords);
     membership_free(first_membership);
     settings_free(defaults);
 }
@@ -375,7 +384,7 @@ void Rig::start()
     Bytes recent;
     for (size_t i = forgotten_txns; i < history.size(); i++)
         recent += str(history[i]);
-    consensus_start found{tree_of(history), mark, epoch, epoch, slice_in(recent)};
+    consensus_start found{tree_of(history), mark, epoch, epoch, slice_in(recent), &passwords};
     options.settings = &config;
     c = consensus_create(&options, &host, &found);
     consensus_set_time(c, now, now);
@@ -391,6 +400,8 @@ void Rig::turn()
             consensus_log_durable(c, durable = appended);
         else if (!hold_jobs && job)
             consensus_job_done(c, std::exchange(job, nullptr)());
+        else if (!hold_passwords && std::exchange(stores_passwords, false))
+            consensus_passwords_stored(c);
         else if (!hold_log_reads && log_read)
             std::exchange(log_read, nullptr)();
         else if (!answer_a_check(*this) && consensus_deadline_ms(c) > now)

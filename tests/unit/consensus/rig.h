@@ -39,6 +39,9 @@ enum Type {
     TRANSFER = 0x5001,
     HANDOVER,
     PROMISECHECK,
+    PASSWORDS,
+    PASSWORDSINFORCE,
+    SWITCHED,
 };
 
 enum Kind {
@@ -122,6 +125,7 @@ struct Rig {
     bool hold_log = false;
     bool hold_jobs = false;
     bool hold_log_reads = false;
+    bool hold_passwords = false;
     bool files_reach_back = true;
 
     consensus *c = nullptr;
@@ -130,6 +134,8 @@ struct Rig {
     Lines disk; // what was asked of it, in order
     serving_mode serving = SERVING_NOTHING;
     std::vector<int64_t> moved;
+    password_policy passwords{}; // as stored before start(), and then as in force
+    bool may_have_zookeeper = false;
     std::optional<std::string> stopped; // the failure, or empty
     std::deque<Request> requests;
     std::vector<const Request *> answered;
@@ -183,4 +189,5 @@ struct Rig {
     std::map<int64_t, Link *> voting;
     std::function<tree *()> job;
     std::function<void()> log_read;
+    bool stores_passwords = false;
 };

@@ -69,7 +69,7 @@ struct Policy : password_policy {
 
     void restart(int64_t current_epoch, bool other_server_ran = false)
     {
-        password_policy_recover(this, {false, other_server_ran, current_epoch, current_epoch});
+        password_policy_recover(this, {false, other_server_ran, 1, current_epoch, current_epoch});
         epoch = current_epoch + 1;
     }
 
@@ -99,7 +99,7 @@ struct Policy : password_policy {
     std::string why() const
     {
         buffer text{};
-        password_policy_explain(this, &text);
+        password_policy_explain(this, wall_ms, &text);
         return take_text(&text);
     }
 
@@ -114,7 +114,7 @@ struct Policy : password_policy {
 TEST(PasswordPolicy, ANewEnsembleUsesTheSecretAtOnce)
 {
     Policy p;
-    password_policy_recover(&p, {true, false, 0, 0});
+    password_policy_recover(&p, {false, false, 0, 0, 0});
     EXPECT_TRUE(p.decide({paddock(1), paddock(2), absent(3)}));
     EXPECT_EQ(p.issue(OLD_SESSION),
               "\xc0\xb7\x61\xa4\x41\xa9\xae\xd3\xf5\x58\x5b\x99\xc5\x7a\xbf\x05");
@@ -139,7 +139,7 @@ TEST(PasswordPolicy, AZooKeeperHoldsItsFormWhileDownAndForSevenDaysMore)
 
     p.wall_ms += 30 * DAY_MS;
     p.decide(ALL_PADDOCK);
-    EXPECT_EQ(p.why(), "a way back to the previous server is kept until 1972-12-03 00:00 UTC");
+    EXPECT_EQ(p.why(), "a way back to the previous server is kept for another 168 h");
     p.wall_ms += 7 * DAY_MS - 1;
     p.restart(1);
     p.decide(ALL_PADDOCK);

@@ -17,7 +17,7 @@ bool store(Rig &rig, int64_t version)
 int64_t loaded_version(Rig &rig)
 {
     password_policy policy{};
-    EXPECT_EQ(password_file_load(rig.storage, &policy, &rig.why), 0) << rig.why.text;
+    EXPECT_EQ(password_file_recover(rig.storage, {}, &policy, &rig.why), 0) << rig.why.text;
     int64_t version = policy.version;
     password_policy_free(&policy);
     return version;
