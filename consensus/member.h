@@ -188,7 +188,7 @@ void consensus_passwords_stored(struct consensus *c);
 
 /* Whether to admit another submission. True while nothing is served: they are refused at once. */
 bool consensus_has_room(const struct consensus *c);
-/* The answer may come before this returns. A negative `timeout_ms` marks a local session. The cxid
+/* The answer may come before this returns. The cxid
  * in the answering transaction need not be the client's. */
 void consensus_submit(struct consensus *c, struct submission *submission);
 void consensus_touch(struct consensus *c, const struct session_touch *touches, size_t count);

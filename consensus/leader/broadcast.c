@@ -45,26 +45,26 @@ void broadcast_propose(struct consensus *c, const struct write_request *request,
         handover_close_term(c, TERM_OUT_OF_ZXIDS);
 }
 
-/* A write's mark is its journal position, and that of any other submission is its answer. */
 void broadcast_submit(struct consensus *c, struct submission *own)
 {
     if (own->kind == SUBMIT_TRANSFER_LEADER) {
         c->host.answer(c->host.context, own, handover_to(c, own->target_member));
         return;
     }
-    own->mark = 0;
+    own->position = 0;
+    own->verdict = ZK_OK;
     own_add(c, own);
     if (c->term.closing != TERM_OPEN)
         return;
 
     if (own->kind == SUBMIT_WRITE) {
-        broadcast_propose(c, &own->request, OWNER_SELF, own->timeout_ms < 0);
-        own->mark = (int64_t)c->journal.last;
+        broadcast_propose(c, &own->request, OWNER_SELF, own->local_session);
+        own->position = c->journal.last;
         return;
     }
     struct session_touch touch = {own->request.session, own->timeout_ms};
     if (own->kind == SUBMIT_RESUME && !sessions_resume(c, touch, OWNER_SELF))
-        own->mark = ZK_SESSION_EXPIRED;
+        own->verdict = ZK_SESSION_EXPIRED;
     sync_enqueue(c, &c->term.own_syncs);
 }
 
@@ -120,7 +120,7 @@ static void answer_own_syncs(struct consensus *c, bool overtaken)
     while (sync_take(c, &c->term.own_syncs, c->applied, overtaken)) {
         struct submission *own = own_take_oldest(c);
         ASSERT(own->kind != SUBMIT_WRITE);
-        c->host.answer(c->host.context, own, (int32_t)own->mark);
+        c->host.answer(c->host.context, own, own->verdict);
     }
 }
 
@@ -131,7 +131,7 @@ static bool commit_next(struct consensus *c)
         answer_own_syncs(c, true);
     uint64_t position = c->applied + 1;
     struct submission *own = own_oldest(c);
-    if (own != NULL && (own->kind != SUBMIT_WRITE || (uint64_t)own->mark != position))
+    if (own != NULL && (own->kind != SUBMIT_WRITE || own->position != position))
         own = NULL;
     if (!replica_apply_next(c, own, true))
         return false;

@@ -41,7 +41,6 @@ static void forward_transfer(struct consensus *c, struct submission *own)
     packet_end(&f->link->out, begun, SLICE_NULL);
 }
 
-/* A submission's mark is the cxid that it was forwarded under. */
 void forward_submit(struct consensus *c, struct submission *own)
 {
     if (own->kind == SUBMIT_TRANSFER_LEADER) {
@@ -49,10 +48,10 @@ void forward_submit(struct consensus *c, struct submission *own)
         return;
     }
     struct buffer *out = &c->following.link->out;
-    own->mark = take_cxid(c);
+    own->forwarded_cxid = take_cxid(c);
     own_add(c, own);
     if (own->kind == SUBMIT_WRITE) {
-        put_request(out, &own->request, (int32_t)own->mark);
+        put_request(out, &own->request, own->forwarded_cxid);
         return;
     }
 
@@ -70,7 +69,7 @@ void forward_submit(struct consensus *c, struct submission *own)
         .body = slice_of(root_path, sizeof root_path),
         .identities = slice_text(""),
     };
-    put_request(out, &sync, (int32_t)own->mark);
+    put_request(out, &sync, own->forwarded_cxid);
 }
 
 struct submission *forward_match(const struct consensus *c, struct slice txn)
@@ -79,7 +78,8 @@ struct submission *forward_match(const struct consensus *c, struct slice txn)
     struct txn_header header;
     if (own == NULL || own->kind != SUBMIT_WRITE || !txn_decode_header(txn, &header))
         return NULL;
-    return header.session == own->request.session && header.cxid == own->mark ? own : NULL;
+    return header.session == own->request.session && header.cxid == own->forwarded_cxid ? own
+                                                                                        : NULL;
 }
 
 bool forward_take_sync(struct consensus *c)

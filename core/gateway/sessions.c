@@ -172,7 +172,7 @@ static struct submission *greet_local(struct gateway *gateway, struct request *r
 {
     session_tracker_add(gateway->local_sessions, request->submission.request.session,
                         request->submission.timeout_ms, THIS_MEMBER, gateway->now_ms);
-    request->local_session = true;
+    request->submission.local_session = true;
     return answer_here(gateway, request, ZK_OK);
 }
 
@@ -253,7 +253,7 @@ struct submission *sessions_screen(struct gateway *gateway, struct request *requ
     }
     if (request->creates_ephemeral)
         return upgrade(gateway, request);
-    submission->timeout_ms = -submission->timeout_ms;
+    submission->local_session = true;
     return submission;
 }
 

@@ -77,7 +77,7 @@ void handshake_complete(const struct request *own, int32_t error)
         return;
     }
     caller->session = own->submission.request.session;
-    caller->local_session = own->local_session;
+    caller->local_session = own->submission.local_session;
     caller->stage = CALLER_IN_SESSION;
     struct caller *earlier = desk_find_session(desk, caller->session);
     if (earlier != NULL)

@@ -30,7 +30,6 @@ struct request {
     uint16_t desk;
     bool submitted;
     bool creates_ephemeral;
-    bool local_session; /* set in answer to a handshake */
     size_t body_bytes;
     uint8_t body[];
 };

@@ -23,7 +23,8 @@ struct write_request {
     struct write_preview preview;
 };
 
-enum submission_kind {
+/* One byte, since submissions cross between cores. */
+enum __attribute__((packed)) submission_kind {
     /* Answered by its transaction. Includes createSession and closeSession. The body is known to
      * decode, and is safe to forward to any leader. */
     SUBMIT_WRITE,
@@ -39,11 +40,16 @@ enum submission_kind {
 /* Any kind is answered with ZK_CONNECTION_LOSS if the member stops serving first. */
 struct submission {
     enum submission_kind kind;
+    bool local_session; /* known to this member only */
     int32_t timeout_ms; /* the session's */
     struct write_request request;
     int64_t target_member; /* SUBMIT_TRANSFER_LEADER */
-    struct list link;      /* these two are for consensus to use while it holds the submission */
-    int64_t mark;
+
+    /* For consensus to use while it holds the submission. */
+    struct list link;
+    uint64_t position; /* on a leader, a write's place in the journal; 0 until it is proposed */
+    int32_t verdict;   /* on a leader, the answer to any other kind */
+    int32_t forwarded_cxid; /* on a learner */
 };
 
 enum serving_mode {

@@ -282,7 +282,9 @@ TEST_F(Leading, TakesTheWritesOfLocalSessions)
     Link &learner = lead();
     learner.request(1LL << 56 | 5, 1, OP_CREATE, create_body("/theirs"));
     learner.request(3LL << 56 | 5, 2, OP_CREATE, create_body("/claims-to-be-ours"));
-    Request &local = create("/ours", 3LL << 56 | 6, -1);
+    sessions_are_local = true;
+    Request &local = create("/ours", 3LL << 56 | 6);
+    sessions_are_local = false;
     Request &expired = create("/expired", 3LL << 56 | 7);
     learner.send(ACK, Z(2, 4));
     EXPECT_TRUE(has_node("/theirs"));

@@ -575,6 +575,7 @@ Request &Rig::submit(submission_kind kind, int64_t session, int opcode, const By
     Request &request = requests.emplace_back();
     request.body = body;
     request.own.kind = kind;
+    request.own.local_session = sessions_are_local;
     request.own.timeout_ms = timeout_ms;
     request.own.request = {session, 1, opcode, slice_in(request.body), slice_in(no_identities)};
     request.own.target_member = session;

@@ -122,6 +122,7 @@ struct Rig {
     struct mark mark = {};
     size_t forgotten_txns = 0; // of the history, those that only the log has
 
+    bool sessions_are_local = false;
     bool hold_log = false;
     bool hold_jobs = false;
     bool hold_log_reads = false;
