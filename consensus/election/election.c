@@ -67,6 +67,7 @@ void election_tell(struct consensus *c, struct peer *peer)
         .vote = is_marked(c) && !c->election.yielding ? NO_VOTE : c->election.vote,
         .round = c->election.round,
         .membership = buffer_slice(&c->active_text),
+        .extension = c->options.no_extensions ? 0 : EXTENSION_VERSION,
         .mark = declared_mark(c),
     };
     n.has_mark = !c->options.no_extensions &&
@@ -184,6 +185,7 @@ void election_hear(struct consensus *c, struct peer *peer, const struct notifica
     peer->role = (enum peer_role)n->role;
     peer->vote = n->vote;
     peer->round = n->round;
+    peer->extension = n->extension;
     peer->has_mark = n->has_mark && !c->options.no_extensions;
     peer->mark = peer->has_mark ? n->mark : (struct mark){MARK_NONE};
 

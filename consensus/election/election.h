@@ -15,6 +15,7 @@ struct peer {
     enum peer_role role;
     struct vote vote;
     int64_t round;
+    int32_t extension;
     bool has_mark; /* it has said whether it is marked, and how far its history reaches */
     struct mark mark;
     bool counted; /* that vote stands in our present round */

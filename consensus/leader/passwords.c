@@ -84,7 +84,8 @@ static struct known_member look_at(struct consensus *c, int64_t id)
         return l->passwords.seen;
     /* A vote shows only that its sender knows no secret. Which server it is, we see as it joins. */
     const struct peer *peer = peers_find(c, id);
-    bool votes_plainly = peer != NULL && peer->connected && peer->heard && !peer->has_mark;
+    bool votes_plainly =
+        peer != NULL && peer->connected && peer->heard && peer->extension < EXTENSION_PASSWORDS;
     if (votes_plainly &&
         password_policy_software(&c->passwords.latest, id) != SOFTWARE_OLDER_PADDOCK)
         return (struct known_member){.id = id, .software = SOFTWARE_ZOOKEEPER};

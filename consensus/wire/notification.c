@@ -90,10 +90,10 @@ enum parse_result notification_parse(struct slice *bytes, struct notification *o
     /* A round must leave room to count on from. */
     if (r.failed || out->role < 0 || out->role > LAST_ROLE || out->round > INT64_MAX / 2)
         return PARSE_BAD;
-    int32_t extension = extension_read(&r);
-    if (extension > 0)
+    out->extension = extension_read(&r);
+    if (out->extension > 0)
         out->proposed_membership = reader_slice(&r);
-    out->has_mark = extension >= EXTENSION_MARKS;
+    out->has_mark = out->extension >= EXTENSION_MARKS && r.left_bytes > 0;
     if (out->has_mark)
         out->mark = mark_read(&r);
     *bytes = reader_rest(&frame);
@@ -110,10 +110,12 @@ void notification_put(struct buffer *out, const struct notification *n)
     put_i64(out, n->vote.epoch);
     put_i32(out, NOTIFICATION_VERSION);
     put_slice(out, n->membership);
-    if (!slice_is_null(n->proposed_membership) || n->has_mark) {
+    bool puts_mark = !slice_is_null(n->proposed_membership) || n->has_mark;
+    if (puts_mark || n->extension > 0) {
         extension_put(out);
         put_slice(out, n->proposed_membership);
-        mark_put(out, n->mark);
     }
+    if (puts_mark)
+        mark_put(out, n->mark);
     put_length_at(out, length);
 }

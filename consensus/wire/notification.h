@@ -22,6 +22,7 @@ struct notification {
     struct vote vote;
     int64_t round;
     struct slice membership;
+    int32_t extension; /* the sender's version of the extensions, or 0 */
     /* An extension: what the sender has logged and does not know to be committed. May be null. */
     struct slice proposed_membership;
     /* Another: the sender's mark. Its `held_zxid` is how far the sender's own history reaches. */

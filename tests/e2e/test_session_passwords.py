@@ -21,7 +21,8 @@ def form_of(client):
 
 def opens_by_id(server, client, **options):
     guess = zookeeper_password(client.session_id)
-    return server.dial().handshake(client.timeout_ms, client.session_id, guess, **options).session_id != 0
+    other = server.dial().handshake(client.timeout_ms, client.session_id, guess, **options)
+    return other.session_id != 0
 
 
 def resume(server, client):
