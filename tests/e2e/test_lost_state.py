@@ -147,6 +147,15 @@ def test_files_that_are_set_aside_are_reported_until_they_are_deleted(lab):
     assert reported() == (0, 0, None)
 
 
+def launch_until_stalled(lab, learner, leader):
+    """Its sync stops after the first megabyte, until the relay is made to flow again."""
+    relay = relay_quorum_links(lab, learner, [leader])[leader]
+    relay.stall_at_bytes = MIB
+    learner.launch()
+    wait_until(lambda: not relay.flowing.is_set(), "a part of the sync")
+    return relay
+
+
 @pytest.mark.sanitize
 def test_a_member_stays_marked_when_its_leader_dies_in_the_refill(lab):
     ensemble = lab.ensemble(3, WITH_ADMIN)
@@ -154,10 +163,7 @@ def test_a_member_stays_marked_when_its_leader_dies_in_the_refill(lab):
     write_names(leader, bytes(20_000))
     victim.kill()
     victim.wipe()
-    relay = relay_quorum_links(lab, victim, [leader])[leader]
-    relay.stall_at_bytes = MIB
-    victim.launch()
-    wait_until(lambda: not relay.flowing.is_set(), "a part of the snapshot")
+    relay = launch_until_stalled(lab, victim, leader)
     assert_told_everywhere(lab, victim, "blank", f"member {leader.myid} refills it")
     assert samples(victim)["paddock_refilling"] == samples(leader)["paddock_marked_learners"] == 1
 
@@ -176,11 +182,8 @@ def test_a_leader_that_dies_between_an_empty_and_a_stale_member_takes_nothing_wi
     write_names(leader, bytes(20_000))
     emptied.kill()
     emptied.wipe()
-    relay = relay_quorum_links(lab, stale, [leader])[leader]
-    relay.stall_at_bytes = MIB
-    stale.launch()
     emptied.launch()
-    wait_until(lambda: not relay.flowing.is_set(), "a part of what the stale member lacks")
+    relay = launch_until_stalled(lab, stale, leader)
     leader.kill()
     relay.flowing.set()
     assert_stay_down([emptied, stale])
