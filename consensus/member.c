@@ -1,14 +1,15 @@
-#include "consensus/state.h"
+/* member.c: hands each event to the role that it concerns, and performs every change of role. */
+#include "consensus/member.h"
 
-#include <stdarg.h>
-#include <stdio.h>
+#include "consensus/election/election.h"
+#include "consensus/leader/leader.h"
+#include "consensus/learner/learner.h"
 
 enum {
     DEFAULT_OPEN_TXNS = 8192,
     DEFAULT_OPEN_BYTES = 32 << 20,
     DEFAULT_CACHE_BYTES = 32 << 20,
     DEFAULT_BACKLOG_BYTES = 512 << 20,
-    FIRST_PATIENCE_MS = 1000,
 };
 
 static struct consensus_options with_defaults(struct consensus_options options)
@@ -40,7 +41,8 @@ static void load_journal(struct consensus *c, struct slice recent_txns)
         journal_free(&c->journal);
         journal_init(&c->journal, last_zxid);
     }
-    c->applied = c->disk.appended = c->disk.durable = c->journal.last;
+    c->applied = c->journal.last;
+    disk_rebase(&c->disk, c->applied);
 }
 
 struct consensus *consensus_create(const struct consensus_options *options,
@@ -60,19 +62,18 @@ struct consensus *consensus_create(const struct consensus_options *options,
     c->wake_ms = INT64_MIN;
     c->stop_at_ms = INT64_MAX;
     c->tree = start->tree;
-    c->mark = start->mark;
-    c->accepted_epoch = GREATER(start->accepted_epoch, 0);
-    c->current_epoch = GREATER(start->current_epoch, 0);
-    c->following.next_cxid = options->random;
+    c->disk.host = &c->host;
+    c->disk.mark = start->mark;
+    c->disk.accepted_epoch = GREATER(start->accepted_epoch, 0);
+    c->disk.current_epoch = GREATER(start->current_epoch, 0);
+    c->election = election_create();
+    c->following = following_create(options->random);
     list_init(&c->own.list);
     list_init(&c->links.open);
     list_init(&c->links.unvisited);
     list_init(&c->links.closed);
-    list_init(&c->election.peers);
-    list_init(&c->term.learners);
-    list_init(&c->following.transfers);
     load_journal(c, start->recent_txns);
-    roster_init(c);
+    roster_init(&c->roster, s, &c->host, c->tree);
     passwords_init(c, start->passwords);
     return c;
 }
@@ -81,27 +82,24 @@ void consensus_destroy(struct consensus *c)
 {
     if (c == NULL)
         return;
-    term_free(&c->term);
-    following_free(&c->following);
-    peers_free(&c->election);
+    term_destroy(c->term);
+    following_destroy(c->following);
+    election_destroy(c->election);
     links_free(&c->links);
     incoming_free(c);
     passwords_free(&c->passwords);
     c->host.retire_tree(c->host.context, c->tree);
     journal_free(&c->journal);
     txn_outcome_free(&c->outcome);
-    membership_free(c->active);
-    membership_free(c->proposed);
-    buffer_free(&c->active_text);
+    roster_free(&c->roster);
     buffer_free(&c->learner_statuses);
     buffer_free(&c->waiting_text);
-    buffer_free(&c->election.logged_wait);
     free(c);
 }
 
 static void end_role(struct consensus *c)
 {
-    if (consensus_is_broadcasting(c))
+    if (c->broadcasting)
         c->outage_began_ms = c->now_ms;
     else if (c->role != PEER_LOOKING)
         c->failed_attempts++;
@@ -113,51 +111,11 @@ static void end_role(struct consensus *c)
     else if (c->role != PEER_LOOKING)
         following_end(c);
     c->role = PEER_LOOKING;
-    c->election.voting = false;
+    c->broadcasting = false;
     wake_now(c);
 }
 
-void become_looking(struct consensus *c, const char *why, ...)
-{
-    char reason[256];
-    va_list arguments;
-    va_start(arguments, why);
-    vsnprintf(reason, sizeof reason, why, arguments);
-    va_end(arguments);
-    if (c->stop_at_ms != INT64_MAX) {
-        become_stopped(c, NULL);
-        return;
-    }
-    log_info("LOOKING: %s", reason);
-    end_role(c);
-    c->counters.lookings++;
-    c->election.began_ms = c->now_ms;
-}
-
-void become_settled(struct consensus *c, struct vote vote)
-{
-    end_role(c);
-    c->election.vote = vote;
-    if (vote.leader == c->id) {
-        log_info("LEADING");
-        c->role = PEER_LEADING;
-        leader_begin(c);
-    } else {
-        c->role = roster_observes(c) ? PEER_OBSERVING : PEER_FOLLOWING;
-        log_info("%s member %" PRId64, c->role == PEER_OBSERVING ? "OBSERVING" : "FOLLOWING",
-                 vote.leader);
-        links_close(c, &learner_greeter);
-        following_begin(c);
-    }
-    election_announce(c);
-}
-
-void become_settled_on(struct consensus *c, int64_t leader_id)
-{
-    become_settled(c, (struct vote){leader_id, journal_last_zxid(&c->journal), c->current_epoch});
-}
-
-void become_stopped(struct consensus *c, const char *failure)
+static void become_stopped(struct consensus *c, const char *failure)
 {
     if (c->stopped)
         return;
@@ -167,9 +125,114 @@ void become_stopped(struct consensus *c, const char *failure)
     c->host.stopped(c->host.context, failure);
 }
 
-int64_t patience_ms(const struct consensus *c)
+static void become_looking(struct consensus *c, const char *why)
 {
-    return LESSER((int64_t)FIRST_PATIENCE_MS << LESSER(c->failed_attempts, 6), c->init_timeout_ms);
+    if (c->stop_at_ms != INT64_MAX) {
+        become_stopped(c, NULL);
+        return;
+    }
+    log_info("LOOKING: %s", why);
+    end_role(c);
+    c->counters.lookings++;
+    election_begin(c);
+}
+
+static void become_settled(struct consensus *c, struct vote vote)
+{
+    end_role(c);
+    bool observes = roster_observes(&c->roster);
+    c->role = vote.leader == c->id ? PEER_LEADING : observes ? PEER_OBSERVING : PEER_FOLLOWING;
+    election_settle(c, vote);
+    if (c->role == PEER_LEADING) {
+        log_info("LEADING");
+        leader_begin(c);
+    } else {
+        log_info("%s member %" PRId64, observes ? "OBSERVING" : "FOLLOWING", vote.leader);
+        links_close(c, &learner_greeter);
+        following_begin(c);
+    }
+}
+
+/* Accepts NULL. */
+static void perform(struct consensus *c, const struct transition *asked)
+{
+    if (LIKELY(asked == NULL) || c->stopped)
+        return;
+    /* It is part of the role that is about to end. */
+    struct transition t = *asked;
+    if (t.lacking_epoch != 0) {
+        c->stayed_out = true;
+        election_shun_leader(c, t.lacking_epoch);
+    }
+    if (t.kind == TRANSITION_HAND_OVER)
+        t.vote =
+            (struct vote){t.vote.leader, journal_last_zxid(&c->journal), c->disk.current_epoch};
+    if (t.kind == TRANSITION_LOOK)
+        become_looking(c, t.why.text);
+    else if (t.kind == TRANSITION_STOP)
+        become_stopped(c, t.why.text[0] != '\0' ? t.why.text : NULL);
+    else
+        become_settled(c, t.vote);
+}
+
+/* After anything that has run a link's handler. */
+static void end_link_event(struct consensus *c)
+{
+    if (c->role == PEER_LEADING)
+        perform(c, leader_transition(c));
+    else if (c->role != PEER_LOOKING)
+        perform(c, following_transition(c));
+    perform(c, election_transition(c));
+    if (c->serving == SERVING_READ_ONLY && c->shown_membership != c->roster.active->version)
+        replica_serve(c, SERVING_READ_ONLY);
+}
+
+link_id consensus_link_accepted(struct consensus *c, enum peer_port port)
+{
+    return links_accept(c, port == PEER_PORT_ELECTION ? &peer_greeter : &learner_greeter);
+}
+
+void consensus_link_up(struct consensus *c, link_id id)
+{
+    links_up(c, id);
+    end_link_event(c);
+}
+
+size_t consensus_link_bytes(struct consensus *c, link_id id, struct slice bytes)
+{
+    size_t taken = links_receive(c, id, bytes);
+    end_link_event(c);
+    return taken;
+}
+
+void consensus_link_closed(struct consensus *c, link_id id)
+{
+    links_closed(c, id);
+    end_link_event(c);
+}
+
+void consensus_log_durable(struct consensus *c, int64_t zxid)
+{
+    disk_note_durable(&c->disk, &c->journal, zxid, c->now_ms);
+}
+
+void consensus_log_read(struct consensus *c, int64_t base_zxid, struct buffer *txns)
+{
+    c->disk.reading_log = false;
+    if (c->role == PEER_LEADING)
+        feed_take_log(c, base_zxid, txns);
+    buffer_free(txns);
+}
+
+void consensus_passwords_stored(struct consensus *c)
+{
+    c->passwords.storing = false;
+    wake_now(c);
+}
+
+void consensus_job_done(struct consensus *c, struct tree *tree)
+{
+    persist_job_done(c, tree);
 }
 
 void consensus_set_time(struct consensus *c, int64_t now_ms, int64_t wall_ms)
@@ -202,14 +265,18 @@ void consensus_flush(struct consensus *c)
         start(c);
 
     links_resume(c);
+    end_link_event(c);
     if (c->role == PEER_LOOKING && !c->stopped)
-        election_advance(c);
+        perform(c, election_advance(c));
+    bool was_broadcasting = c->broadcasting;
     if (c->role == PEER_LEADING)
-        leader_advance(c);
+        perform(c, leader_advance(c));
     else if (c->role != PEER_LOOKING)
-        following_advance(c);
+        perform(c, following_advance(c));
+    if (c->broadcasting && !was_broadcasting)
+        election_reach_broadcast(c);
     if (!c->stopped)
-        disk_advance(c);
+        persist_advance(c);
     links_send(c);
 }
 
@@ -230,7 +297,7 @@ bool consensus_has_room(const struct consensus *c)
     /* The others can commit without our disk, so answers alone do not bound what waits for it. */
     return c->own.count < c->options.open_txns && c->own.bytes < c->options.open_bytes &&
            journal_bytes_after(&c->journal, c->disk.durable) < 2 * c->options.open_bytes &&
-           (c->role != PEER_LEADING || c->term.closing == TERM_OPEN);
+           (c->role != PEER_LEADING || leader_takes_requests(c));
 }
 
 void consensus_submit(struct consensus *c, struct submission *submission)
@@ -255,6 +322,21 @@ void consensus_touch(struct consensus *c, const struct session_touch *touches, s
     }
 }
 
+void consensus_sessions_switched(struct consensus *c, const int64_t *sessions, size_t count)
+{
+    if (!c->broadcasting)
+        return;
+    struct buffer ids = {0};
+    put_i32(&ids, c->passwords.in_force.tag);
+    for (size_t i = 0; i < count; i++)
+        put_i64(&ids, sessions[i]);
+    if (c->role == PEER_LEADING)
+        leader_passwords_note_switched(c, buffer_slice(&ids));
+    else
+        passwords_forward_switched(c, buffer_slice(&ids));
+    buffer_free(&ids);
+}
+
 void consensus_stop(struct consensus *c)
 {
     if (c->stop_at_ms != INT64_MAX)
@@ -262,9 +344,4 @@ void consensus_stop(struct consensus *c)
     c->stop_at_ms = c->now_ms + c->settings->tick_ms;
     if (c->role != PEER_LEADING || !handover_before_stopping(c))
         become_stopped(c, NULL);
-}
-
-struct tree *consensus_tree(const struct consensus *c)
-{
-    return c->tree;
 }

@@ -9,120 +9,10 @@
  * Memory: slices and memberships that are passed either way last only for the call. */
 #pragma once
 
-#include "core/membership/mark.h"
-#include "core/session/tracker.h"
-#include "core/settings/settings.h"
-#include "core/txn/apply.h"
+#include "consensus/base/host.h"
+#include "consensus/base/status.h"
 
 struct consensus;
-
-/* Consensus numbers the links, from 1, and never uses a number twice. It ignores events on a link
- * that it has closed. */
-typedef uint64_t link_id;
-#define LINK_NONE 0
-
-enum peer_port {
-    PEER_PORT_ELECTION,
-    PEER_PORT_QUORUM,
-};
-
-struct dial_target {
-    enum peer_port kind;
-    int64_t member_id;
-    const char *host; /* as configured: look it up anew each time */
-    int32_t port;
-};
-
-enum stored_epoch {
-    STORED_EPOCH_ACCEPTED,
-    STORED_EPOCH_CURRENT,
-};
-
-struct consensus_host {
-    void *context;
-
-    /* Links. SASL on the quorum port, and TLS on both, come before a link is reported. */
-
-    /* Ends in consensus_link_up or consensus_link_closed. Consensus has its own time limits. */
-    void (*dial)(void *context, link_id link, const struct dial_target *target);
-    /* Takes all of `bytes` and leaves it empty, by copying or by swapping in an empty buffer.
-     * Called about once per link and turn. */
-    void (*send)(void *context, link_id link, struct buffer *bytes);
-    /* What `send` was given and the kernel has not yet taken. Consensus holds transactions back
-     * while this is large, so take a turn whenever a send completes. */
-    size_t (*unsent_bytes)(void *context, link_id link);
-    /* All that the kernel has taken so far, images included. */
-    uint64_t (*sent_bytes)(void *context, link_id link);
-    /* Puts the image of `pin` (core/tree/image.h, nothing around it) into the link's stream, after
-     * all that was sent so far and before all that is sent later. Encode it on another thread, no
-     * faster than the link drains. The host unpins, also if the link closes first. */
-    void (*send_image)(void *context, link_id link, struct tree_pin *pin);
-    /* Only with `authenticate_election_links`: the handshake of an election link has been sent or
-     * read, and SASL comes next. The link's bytes are the host's until it reports consensus_link_up
-     * (again, on a link that we dialled) or consensus_link_closed. */
-    void (*authenticate)(void *context, link_id link, int64_t member_id);
-    /* Also gives up a dial. A few last bytes may have been sent just before, which should still go
-     * out if the socket takes them. No event need follow. */
-    void (*close)(void *context, link_id link);
-
-    /* The log. Report progress with consensus_log_durable. A failed write stops the server. */
-    void (*append)(void *context, int64_t zxid, struct slice txn);
-    /* Reads back, on another thread, what a learner at `after_zxid` lacks up to `through_zxid`,
-     * which is durable. One runs at a time, beside any job, and ends in consensus_log_read. */
-    void (*read_log)(void *context, int64_t after_zxid, int64_t through_zxid, size_t most_bytes);
-
-    /* Disk jobs, for another thread. One runs at a time, and each ends in consensus_job_done once
-     * its effect is durable. A failed job stops the server. Standalone starts none. */
-
-    void (*store_epoch)(void *context, enum stored_epoch file, int64_t epoch);
-    /* The stored history and epochs are whole, or an ensemble is being founded. */
-    void (*clear_mark)(void *context);
-    /* Makes the dynamic files say this, in this order: `active` as the committed membership, unless
-     * it is NULL (unchanged); then `proposed` as the .next file, or with NULL no such file. */
-    void (*store_membership)(void *context, const struct membership *active,
-                             const struct membership *proposed);
-    /* The next two start only when all that was appended is durable, and nothing is appended while
-     * they run. Abandon any snapshot of your own that is under way. */
-    /* Removes every record after `zxid`, and any snapshot that reaches past it. With `reload` the
-     * job's result is the tree recovered from what is left, or NULL, with the disk untouched, if
-     * the files do not reach back that far. */
-    void (*truncate)(void *context, int64_t zxid, bool reload);
-    /* Makes `pin` the whole stored state: a snapshot named for its zxid, with no later snapshot or
-     * record beside it. The pin is of the tree that consensus_tree gives when the job is done. The
-     * host unpins. With `set_aside` the old files may be the only copy of something. */
-    void (*install)(void *context, struct tree_pin *pin, bool set_aside);
-
-    /* Stores the policy for session passwords, beside any job and also when standalone. One runs at
-     * a time, and ends in consensus_passwords_stored. A failure stops the server. */
-    void (*store_passwords)(void *context, const struct password_policy *policy);
-
-    /* An image arrives from the leader in pieces, cut anywhere. Feed them to an image_loader on
-     * another thread; nothing goes to disk. Consensus finds the end of the image by itself. */
-    void (*image_piece)(void *context, struct slice bytes);
-    /* A job, whose result is the tree, or NULL if the image is damaged or was cut short. Every run
-     * of pieces ends with this. */
-    void (*image_end)(void *context);
-
-    /* Consensus is done with this tree. Destroy it on another thread once no reader or pin is left.
-     */
-    void (*retire_tree)(void *context, struct tree *tree);
-
-    /* Reports. The first five are those of core/gateway/gateway.h. `serve` must tree_share the
-     * tree.
-     */
-
-    void (*serve)(void *context, enum serving_mode mode, struct tree *tree);
-    void (*applied)(void *context, const struct txn_outcome *outcome, struct submission *own);
-    void (*answer)(void *context, struct submission *own, int32_t error);
-    void (*session_moved)(void *context, int64_t session);
-    /* First called before anything is served. */
-    void (*passwords_changed)(void *context, const struct passwords_in_force *passwords);
-    /* Another membership is in force. This member's own ports may have changed. */
-    void (*membership_changed)(void *context, const struct membership *active);
-    /* Consensus has closed its links, serves nothing and will do no more. `failure` is NULL after
-     * consensus_stop, and otherwise says how the tree has diverged. */
-    void (*stopped)(void *context, const char *failure);
-};
 
 /* What recovery found. */
 struct consensus_start {
@@ -134,23 +24,6 @@ struct consensus_start {
      * the tree's zxid. They let a leader that has just started send a DIFF instead of a SNAP. */
     struct slice recent_txns;
     const struct password_policy *passwords; /* after password_policy_recover; NULL for none */
-};
-
-struct consensus_options {
-    const struct settings *settings; /* borrowed for life */
-    bool authenticate_election_links;
-    uint32_t random; /* differs from one start to the next */
-
-    /* Zero picks the default for each of these. */
-    size_t open_txns;       /* admitted and not yet applied */
-    size_t open_bytes;      /* likewise */
-    size_t cache_bytes;     /* committed transactions kept for a DIFF */
-    size_t backlog_bytes;   /* how far a learner, or our own log, may fall behind */
-    uint32_t final_counter; /* a leader steps down rather than propose this counter */
-    bool no_extensions;     /* agree on none with any peer, and wait as ZooKeeper does */
-
-    /* Random bytes, which become the ensemble's secret if this member is the first to need one. */
-    uint8_t new_secret[SESSION_SECRET_BYTES];
 };
 
 /* Asks nothing of the host before the first consensus_flush. Copies all three structs. */
@@ -206,87 +79,6 @@ struct tree *consensus_tree(const struct consensus *c);
 /* True also for a leader that serves no clients (leaderServes=no). */
 bool consensus_is_broadcasting(const struct consensus *c);
 
-enum peer_role {
-    PEER_LOOKING,
-    PEER_FOLLOWING,
-    PEER_LEADING,
-    PEER_OBSERVING,
-};
-
-enum zab_phase {
-    ZAB_ELECTION,
-    ZAB_DISCOVERY,
-    ZAB_SYNCHRONIZATION,
-    ZAB_BROADCAST,
-};
-
-/* Since the start. With a count of 0 the rest are 0. */
-struct consensus_summary {
-    int64_t count;
-    int64_t sum;
-    int64_t least;
-    int64_t most;
-    int64_t last;
-};
-
-struct consensus_counters {
-    int64_t lookings;
-    int64_t proposals; /* made or received */
-    int64_t commits;
-    int64_t diffs_sent;
-    int64_t truncs_sent;
-    int64_t snaps_sent;
-    int64_t refills;   /* of this member, finished */
-    int64_t log_reads; /* that let a learner do without a snapshot */
-    int64_t slowdowns; /* of the writers, for a learner that was catching up */
-    int64_t reconfigs;
-    int64_t hand_overs;
-    int64_t rollovers;
-    int64_t sessions_expired;
-    int64_t digest_mismatches;
-    int64_t links_refused; /* for bad bytes or an unknown id */
-    struct consensus_summary proposal_bytes;
-    struct consensus_summary election_ms;   /* from LOOKING to broadcast */
-    struct consensus_summary quorum_ack_ms; /* sampled: one proposal at a time */
-};
-
-struct learner_status {
-    int64_t id;
-    link_id link;
-    bool observer;
-    bool voter;
-    bool synced;
-    bool paddock;
-    bool marked;
-    int64_t zxid;     /* a follower's last ACK; the last that an observer was sent */
-    int64_t lag_txns; /* committed, and past that */
-    int64_t silent_ms;
-};
-
-/* The pointers last until the next call of any other function here. */
-struct consensus_status {
-    enum peer_role role; /* standalone leads */
-    enum zab_phase phase;
-    enum serving_mode serving;
-    int64_t leader_id; /* -1 while looking */
-    bool leader_is_paddock;
-    int64_t accepted_epoch;
-    int64_t current_epoch;
-    int64_t last_logged_zxid;
-    int64_t broadcasting_ms; /* for how long; 0 in other phases */
-    size_t open_txns;        /* logged or proposed, and not yet applied */
-    size_t pending_syncs;
-    const struct membership *membership;
-    const struct membership *proposed_membership; /* or NULL */
-    const struct session_tracker *sessions;       /* NULL unless leading in broadcast */
-    struct mark mark;
-    /* Why this member does not serve and how to go on, if that is more than an election or a
-     * refill under way: one or two sentences. Otherwise empty. */
-    const char *waiting;
-    const struct password_policy *passwords; /* in force */
-    const struct learner_status *learners;
-    size_t learner_count;
-    struct consensus_counters counters;
-};
-
 void consensus_status(struct consensus *c, struct consensus_status *out);
+/* Asserts the invariants that the headers state. For tests: call it between any two other calls. */
+void consensus_check(const struct consensus *c);

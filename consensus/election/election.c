@@ -1,4 +1,4 @@
-#include "consensus/state.h"
+#include "consensus/election/ballot.h"
 
 enum {
     /* How long a quorum waits for a better vote, unless every reachable voter has been heard. */
@@ -31,50 +31,50 @@ static bool may_lead_in(const struct membership *m, int64_t id)
  * someone else, can supply the leader. */
 static bool may_lead(const struct consensus *c, int64_t id)
 {
-    bool may = may_lead_in(c->active, id) || may_lead_in(c->proposed, id);
-    LIST_EACH (each, &c->election.peers)
+    bool may = may_lead_in(c->roster.active, id) || may_lead_in(c->roster.proposed, id);
+    LIST_EACH (each, &c->election->peers)
         may = may || may_lead_in(peer_of(each)->proposed, id);
     return may;
 }
 
 static bool abstains(const struct consensus *c)
 {
-    return is_marked(c) || roster_observes(c);
+    return is_marked(c) || roster_observes(&c->roster);
 }
 
 /* A ZooKeeper that has not seen the change would never vote for a joiner, so one stands only after
  * it has been turned away, and withdraws if that gets nowhere. */
 static bool stands_as_joiner(const struct consensus *c)
 {
-    return !may_lead_in(c->active, c->id) && may_lead_in(c->proposed, c->id) &&
+    return !may_lead_in(c->roster.active, c->id) && may_lead_in(c->roster.proposed, c->id) &&
            c->failed_attempts >= JOINER_ATTEMPTS;
 }
 
 static struct vote own_candidacy(const struct consensus *c)
 {
-    if (abstains(c) || !(may_lead_in(c->active, c->id) || stands_as_joiner(c)))
+    if (abstains(c) || !(may_lead_in(c->roster.active, c->id) || stands_as_joiner(c)))
         return NO_VOTE;
-    return (struct vote){c->id, journal_last_zxid(&c->journal), c->current_epoch};
+    return (struct vote){c->id, journal_last_zxid(&c->journal), c->disk.current_epoch};
 }
 
 void election_tell(struct consensus *c, struct peer *peer)
 {
-    if (!peer->connected || (c->role == PEER_LOOKING && !c->election.voting))
+    if (!peer->connected || (c->role == PEER_LOOKING && !c->election->voting))
         return;
     struct notification n = {
         .role = (int32_t)c->role,
         /* Any peer would count the leader that we name as a vote. */
-        .vote = is_marked(c) && !c->election.yielding ? NO_VOTE : c->election.vote,
-        .round = c->election.round,
-        .membership = buffer_slice(&c->active_text),
+        .vote = is_marked(c) && !c->election->yielding ? NO_VOTE : c->election->vote,
+        .round = c->election->round,
+        .membership = buffer_slice(&c->roster.active_text),
         .extension = c->options.no_extensions ? 0 : EXTENSION_VERSION,
         .mark = declared_mark(c),
     };
     n.has_mark = !c->options.no_extensions &&
                  (is_marked(c) || peer_is_marked(peer) || votes_equal(n.vote, NO_VOTE));
     struct buffer proposed = {0};
-    if (c->proposed != NULL) {
-        membership_format(c->proposed, &proposed);
+    if (c->roster.proposed != NULL) {
+        membership_format(c->roster.proposed, &proposed);
         n.proposed_membership = buffer_slice(&proposed);
     }
     notification_put(&peer->link->out, &n);
@@ -84,27 +84,27 @@ void election_tell(struct consensus *c, struct peer *peer)
 
 void election_announce(struct consensus *c)
 {
-    LIST_EACH (each, &c->election.peers)
+    LIST_EACH (each, &c->election->peers)
         election_tell(c, peer_of(each));
 }
 
 static void cast(struct consensus *c, struct vote vote)
 {
-    c->election.vote = vote;
-    c->election.agreed_ms = INT64_MAX;
+    c->election->vote = vote;
+    c->election->agreed_ms = INT64_MAX;
     election_announce(c);
 }
 
 static void enter_round(struct consensus *c, int64_t round)
 {
-    c->election.round = round;
-    LIST_EACH (each, &c->election.peers)
+    c->election->round = round;
+    LIST_EACH (each, &c->election->peers)
         peer_of(each)->counted = false;
 }
 
 static void begin_voting(struct consensus *c)
 {
-    struct election *e = &c->election;
+    struct election *e = c->election;
     e->voting = true;
     e->yielding = false;
     e->resend_interval_ms = FIRST_RESEND_MS;
@@ -121,31 +121,32 @@ static void begin_voting(struct consensus *c)
 static bool learn_membership(struct consensus *c, struct peer *peer, const struct notification *n)
 {
     membership_free(peer->proposed);
-    peer->proposed = roster_parse_newer(c, n->proposed_membership);
+    peer->proposed = roster_parse_newer(&c->roster, n->proposed_membership);
     if (c->role != PEER_LOOKING && c->role != PEER_LEADING)
         return false;
-    struct membership *newer = roster_parse_newer(c, n->membership);
+    struct membership *newer = roster_parse_newer(&c->roster, n->membership);
     if (newer == NULL)
         return false;
     /* A leader yields only to a later numbering of its own members, which it would otherwise
      * have to turn away for good. */
-    if (c->role == PEER_LEADING && (c->proposed != NULL || !membership_equal(newer, c->active))) {
+    if (c->role == PEER_LEADING &&
+        (c->roster.proposed != NULL || !membership_equal(newer, c->roster.active))) {
         membership_free(newer);
         return false;
     }
-    roster_activate(c, newer);
+    roster_activate(&c->roster, newer);
     if (c->role == PEER_LEADING)
-        become_looking(c, "member %" PRId64 " has a newer membership", peer->id);
-    c->election.voting = false;
+        transition_look(&c->election->next, "member %" PRId64 " has a newer membership", peer->id);
+    c->election->voting = false;
     return true;
 }
 
 /* Returns whether the sender should hear our vote, and has not just been sent it. */
 static bool weigh(struct consensus *c, struct peer *peer, bool repeated)
 {
-    struct election *e = &c->election;
+    struct election *e = c->election;
     bool was_counted = peer->counted;
-    bool is_voter = roster_is_voter(c, peer->id);
+    bool is_voter = roster_is_voter(&c->roster, peer->id);
     bool valid = is_voter && peer->vote.zxid != -1 && may_lead(c, peer->vote.leader);
     peer->counted = valid && peer->round == e->round;
     if (peer->role != PEER_LOOKING)
@@ -192,7 +193,7 @@ void election_hear(struct consensus *c, struct peer *peer, const struct notifica
     if (c->role != PEER_LOOKING) {
         if (peer->role == PEER_LOOKING)
             election_tell(c, peer);
-    } else if (c->election.voting && weigh(c, peer, repeated)) {
+    } else if (c->election->voting && weigh(c, peer, repeated)) {
         /* Two members that cannot accept each other's votes must not trade them without pause. */
         if (!repeated || c->now_ms - peer->answered_ms >= REPEATED_ANSWER_MS)
             election_tell(c, peer);
@@ -202,7 +203,7 @@ void election_hear(struct consensus *c, struct peer *peer, const struct notifica
 /* A transaction proves that a quorum took on its epoch, so every rightful leader since has too. */
 bool election_shuns(const struct consensus *c, const struct peer *peer)
 {
-    const struct refused_leader *refused = &c->election.refused;
+    const struct refused_leader *refused = &c->election->refused;
     if (!peer->heard || peer->role != PEER_LEADING)
         return false;
     return peer->vote.epoch < history_epoch(c) ||
@@ -212,22 +213,22 @@ bool election_shuns(const struct consensus *c, const struct peer *peer)
 /* A member that says it leads, and has a quorum behind it if we join. */
 static const struct peer *find_standing_leader(const struct consensus *c)
 {
-    LIST_EACH (candidate, &c->election.peers) {
+    LIST_EACH (candidate, &c->election->peers) {
         const struct peer *leader = peer_of(candidate);
         if (!leader->heard || leader->role != PEER_LEADING || leader->vote.leader != leader->id ||
             !may_lead(c, leader->id) || election_shuns(c, leader))
             continue;
         struct tally tally = {0};
         if (!abstains(c))
-            tally_add(c, &tally, c->id);
-        LIST_EACH (each, &c->election.peers) {
+            tally_add(&c->roster, &tally, c->id);
+        LIST_EACH (each, &c->election->peers) {
             const struct peer *peer = peer_of(each);
             if (peer->heard && peer->role != PEER_LOOKING && peer->vote.leader == leader->id &&
                 !peer_is_marked(peer))
-                tally_add(c, &tally, peer->id);
+                tally_add(&c->roster, &tally, peer->id);
         }
         /* Our proposed membership may be one that the leader has dropped. */
-        if (membership_is_quorum(c->active, tally.active))
+        if (membership_is_quorum(c->roster.active, tally.active))
             return leader;
     }
     return NULL;
@@ -235,27 +236,27 @@ static const struct peer *find_standing_leader(const struct consensus *c)
 
 static bool vote_is_decided(struct consensus *c)
 {
-    struct election *e = &c->election;
+    struct election *e = c->election;
     if (votes_equal(e->vote, NO_VOTE))
         return false;
     struct tally tally = {0};
-    tally_add(c, &tally, c->id);
+    tally_add(&c->roster, &tally, c->id);
     bool unanimous = true;
     LIST_EACH (each, &e->peers) {
         const struct peer *peer = peer_of(each);
         if (peer->counted && votes_equal(peer->vote, e->vote))
-            tally_add(c, &tally, peer->id);
-        else if (peer->connected && roster_is_voter(c, peer->id) && !peer_is_marked(peer))
+            tally_add(&c->roster, &tally, peer->id);
+        else if (peer->connected && roster_is_voter(&c->roster, peer->id) && !peer_is_marked(peer))
             unanimous = false;
     }
-    if (!tally_is_quorum(c, tally)) {
+    if (!tally_is_quorum(&c->roster, tally)) {
         e->agreed_ms = INT64_MAX;
         return false;
     }
     e->agreed_ms = LESSER(e->agreed_ms, c->now_ms);
     /* Just after a start, a voter with no link may only be slow to connect. */
     bool hurry = unanimous && !c->options.no_extensions && c->counters.election_ms.count > 0;
-    bool everyone = (size_t)__builtin_popcountll(tally.active) == c->active->voter_count;
+    bool everyone = (size_t)__builtin_popcountll(tally.active) == c->roster.active->voter_count;
     return hurry || everyone || is_due(c, e->agreed_ms + FINALIZE_WAIT_MS);
 }
 
@@ -263,7 +264,7 @@ static void serve_reads_when_due(struct consensus *c)
 {
     int64_t delay_ms = GREATER(c->settings->tick_ms, SHORTEST_READ_ONLY_DELAY_MS);
     if (c->settings->quorum.read_only_mode && c->serving == SERVING_NOTHING && !is_marked(c) &&
-        is_due(c, c->election.began_ms + delay_ms)) {
+        is_due(c, c->election->began_ms + delay_ms)) {
         log_warn("No quorum for %" PRId64 " ms: serving read-only clients", delay_ms);
         replica_serve(c, SERVING_READ_ONLY);
     }
@@ -271,7 +272,7 @@ static void serve_reads_when_due(struct consensus *c)
 
 static void resend(struct consensus *c)
 {
-    struct election *e = &c->election;
+    struct election *e = c->election;
     if (e->resend_interval_ms == LONGEST_RESEND_MS && stands_as_joiner(c)) {
         c->failed_attempts = 0;
         begin_voting(c);
@@ -287,8 +288,8 @@ static void found(struct consensus *c)
 {
     log_info("Every voter is present and none has a history: founding a new ensemble");
     c->founded = true;
-    c->election.voting = false;
-    disk_clear_mark(c);
+    c->election->voting = false;
+    disk_clear_mark(&c->disk);
 }
 
 static void yield(struct consensus *c, const struct peer *peer)
@@ -298,16 +299,16 @@ static void yield(struct consensus *c, const struct peer *peer)
                  "best history that is left, member %" PRId64 "'s at 0x%" PRIx64
                  ": a write that only the emptied members had is lost",
                  peer->vote.leader, peer->vote.zxid);
-    c->election.yielding = true;
-    c->election.round = peer->round;
-    become_settled(c, peer->vote);
+    c->election->yielding = true;
+    c->election->round = peer->round;
+    transition_settle(&c->election->next, peer->vote);
 }
 
-void election_advance(struct consensus *c)
+static void advance(struct consensus *c)
 {
-    struct election *e = &c->election;
+    struct election *e = c->election;
     if (!e->voting) {
-        if (!disk_is_settled(c))
+        if (!persist_is_settled(c))
             return;
         begin_voting(c);
     }
@@ -316,19 +317,39 @@ void election_advance(struct consensus *c)
     const struct peer *best = NULL;
     if (leader != NULL) {
         e->round = leader->round;
-        become_settled(c, leader->vote);
+        transition_settle(&c->election->next, leader->vote);
     } else if (marked_may_found(c)) {
-        if (disk_is_settled(c))
+        if (persist_is_settled(c))
             found(c);
     } else if ((best = marked_may_yield(c)) != NULL) {
         yield(c, best);
     } else if (vote_is_decided(c)) {
-        become_settled(c, e->vote);
+        transition_settle(&c->election->next, e->vote);
     } else {
         if (c->now_ms >= e->resend_ms)
             resend(c);
         wake_at(c, e->resend_ms);
         serve_reads_when_due(c);
         waiting_log(c);
+    }
+}
+
+const struct transition *election_advance(struct consensus *c)
+{
+    advance(c);
+    return election_transition(c);
+}
+
+void election_check(const struct consensus *c)
+{
+    const struct election *e = c->election;
+    ASSERT(!e->voting || c->role == PEER_LOOKING);
+    ASSERT(!e->voting || !is_marked(c) || votes_equal(e->vote, NO_VOTE));
+    ASSERT(!e->voting || !vote_beats(own_candidacy(c), e->vote));
+    LIST_EACH (each, &e->peers) {
+        const struct peer *peer = peer_of(each);
+        ASSERT(peer->id != c->id && peers_find(c, peer->id) == peer && !peer->link->closed);
+        ASSERT(!peer->heard || peer->connected);
+        ASSERT(!peer->counted || !e->voting || (peer->heard && peer->round == e->round));
     }
 }

@@ -1,90 +1,38 @@
 /* election.h: finds a leader. The election only proposes one: discovery decides whether it may
- * lead, so a wrong guess here costs time and nothing else. Private to consensus. */
+ * lead, so a wrong guess here costs time and nothing else. It goes on answering peers in every
+ * role. */
 #pragma once
 
-#include "consensus/link.h"
+#include "consensus/base/state.h"
 
-struct peer {
-    struct list in_list;
-    int64_t id;
-    struct link *link; /* open, or being dialled */
-    bool connected;
-
-    /* Its last notification on this link, if `heard`. */
-    bool heard;
-    enum peer_role role;
-    struct vote vote;
-    int64_t round;
-    int32_t extension;
-    bool has_mark; /* it has said whether it is marked, and how far its history reaches */
-    struct mark mark;
-    bool counted; /* that vote stands in our present round */
-    struct membership *proposed;
-    int64_t answered_ms;
-};
-
-struct election {
-    struct list peers;
-    struct vote vote; /* the final one, when we are not looking */
-    int64_t round;
-    bool voting; /* false while the disk settles */
-    int64_t began_ms;
-    int64_t resend_ms;
-    int64_t resend_interval_ms;
-    int64_t agreed_ms; /* since when a quorum has shared our vote; INT64_MAX if none does */
-
-    bool yielding; /* we are marked, and vote all the same: see marked.c */
-    struct refused_leader {
-        int64_t id;
-        int64_t epoch; /* 0 if there is none */
-    } refused;         /* it turned out to lack some of our history */
-    struct buffer logged_wait;
-};
-
-#define NO_VOTE ((struct vote){INT64_MIN, INT64_MIN, INT64_MIN})
-
-static inline struct peer *peer_of(struct list *in_list)
-{
-    return CONTAINER_OF(in_list, struct peer, in_list);
-}
-
-static inline bool peer_is_marked(const struct peer *peer)
-{
-    return peer->mark.kind != MARK_NONE;
-}
-
-/* peers.c: one link to each other member, dialled by the higher id. */
-
+/* Reads a connection to the election port. */
 extern const struct link_handler peer_greeter;
 
-/* NULL if we have no link to it. */
-struct peer *peers_find(const struct consensus *c, int64_t id);
+struct election *election_create(void);
+void election_destroy(struct election *e);
+
+/* These three follow the member's changes of role and phase. */
+void election_begin(struct consensus *c);
+void election_settle(struct consensus *c, struct vote vote);
+void election_reach_broadcast(struct consensus *c);
+/* Keeps us from joining the leader that we had settled on, while it leads this epoch. */
+void election_shun_leader(struct consensus *c, int64_t epoch);
+
+/* While looking. Returns what to do next, or NULL. */
+const struct transition *election_advance(struct consensus *c);
+/* What an event has asked for, or NULL. It lasts until election_begin or election_settle. */
+const struct transition *election_transition(const struct consensus *c);
+
+/* The vote that we settled on. */
+struct vote election_result(const struct consensus *c);
+/* Whether we gave it though we are marked, because too few unmarked voters are left. */
+bool election_yielded(const struct consensus *c);
+bool election_is_linked_to(const struct consensus *c, int64_t id);
+/* The version of the extensions that its last vote showed, or -1 if we have none of its. */
+int32_t election_extension_of(const struct consensus *c, int64_t id);
 /* Its line in any membership that we know of, or NULL. */
-const struct member *peers_locate(const struct consensus *c, int64_t id);
-/* Dials each voter that we have no link to. */
-void peers_dial_voters(struct consensus *c);
-void peers_free(struct election *election);
+const struct member *election_locate(const struct consensus *c, int64_t id);
+/* Replaces the text in `out` with why we have no leader. It is empty in an ordinary election. */
+void election_explain(const struct consensus *c, struct buffer *out);
 
-/* election.c */
-
-void election_advance(struct consensus *c);
-void election_hear(struct consensus *c, struct peer *peer, const struct notification *n);
-/* Sends our role and vote to one peer, or to all. */
-void election_tell(struct consensus *c, struct peer *peer);
-void election_announce(struct consensus *c);
-/* Whether this peer leads an ensemble that we must not join, since it lacks some of our history. */
-bool election_shuns(const struct consensus *c, const struct peer *peer);
-
-/* marked.c: what a marked member may do when there is no leader to refill it. */
-
-/* Whether every voter is present, and none of them has ever had a history. */
-bool marked_may_found(const struct consensus *c);
-/* If we may vote though marked, a peer whose vote to copy. Otherwise NULL. */
-const struct peer *marked_may_yield(const struct consensus *c);
-
-/* waiting.c: says why we have no leader, where an operator may have to act. */
-
-/* Replaces the text in `out`. It is empty in an ordinary election. */
-void waiting_explain(const struct consensus *c, struct buffer *out);
-/* Logs that text once it has lasted a moment, and again when it changes. */
-void waiting_log(struct consensus *c);
+void election_check(const struct consensus *c);

@@ -1,22 +1,23 @@
 /* marked.c: the two cases in which a marked member acts with no leader. Both need every voter to be
  * present: one emptied member, one never started and one out of reach look just like a new
  * ensemble. */
-#include "consensus/state.h"
+#include "consensus/election/ballot.h"
 
 static bool every_voter_is_present(const struct consensus *c)
 {
     struct tally tally = {0};
-    tally_add(c, &tally, c->id);
-    LIST_EACH (each, &c->election.peers) {
+    tally_add(&c->roster, &tally, c->id);
+    LIST_EACH (each, &c->election->peers) {
         if (peer_of(each)->heard)
-            tally_add(c, &tally, peer_of(each)->id);
+            tally_add(&c->roster, &tally, peer_of(each)->id);
     }
-    return tally_is_everyone(c, tally);
+    return tally_is_everyone(&c->roster, tally);
 }
 
 static bool may_act(const struct consensus *c)
 {
-    return c->mark.kind == MARK_BLANK && !roster_observes(c) && every_voter_is_present(c);
+    return c->disk.mark.kind == MARK_BLANK && !roster_observes(&c->roster) &&
+           every_voter_is_present(c);
 }
 
 /* A member that looks for a leader votes for no less than its own history. */
@@ -32,11 +33,11 @@ static bool has_no_history(const struct peer *peer)
 
 bool marked_may_found(const struct consensus *c)
 {
-    if (!may_act(c) || !roster_is_voter(c, c->id) || !mark_yields_to(declared_mark(c), 0))
+    if (!may_act(c) || !roster_is_voter(&c->roster, c->id) || !mark_yields_to(declared_mark(c), 0))
         return false;
-    LIST_EACH (each, &c->election.peers) {
+    LIST_EACH (each, &c->election->peers) {
         const struct peer *peer = peer_of(each);
-        if (roster_is_voter(c, peer->id) && !has_no_history(peer))
+        if (roster_is_voter(&c->roster, peer->id) && !has_no_history(peer))
             return false;
     }
     return true;
@@ -46,9 +47,9 @@ bool marked_may_found(const struct consensus *c)
 static const struct peer *find_agreement(const struct consensus *c)
 {
     const struct peer *first = NULL;
-    LIST_EACH (each, &c->election.peers) {
+    LIST_EACH (each, &c->election->peers) {
         const struct peer *peer = peer_of(each);
-        if (!roster_is_voter(c, peer->id) || peer_is_marked(peer))
+        if (!roster_is_voter(&c->roster, peer->id) || peer_is_marked(peer))
             continue;
         first = first ?: peer;
         if (peer->vote.leader != first->vote.leader)
@@ -66,7 +67,7 @@ static bool are_needed_in(const struct consensus *c, const struct membership *m)
     if (m == NULL || !membership_is_voter(m, c->id))
         return false;
     voter_set unmarked = 0;
-    LIST_EACH (each, &c->election.peers) {
+    LIST_EACH (each, &c->election->peers) {
         if (peer_of(each)->heard && !peer_is_marked(peer_of(each)))
             unmarked |= membership_voter_bit(m, peer_of(each)->id);
     }
@@ -77,7 +78,7 @@ static bool are_needed_in(const struct consensus *c, const struct membership *m)
  * our sight, so we go by the candidate's word only if it will check for them. */
 static bool are_needed_by(const struct consensus *c, const struct peer *candidate)
 {
-    return are_needed_in(c, c->active) || are_needed_in(c, c->proposed) ||
+    return are_needed_in(c, c->roster.active) || are_needed_in(c, c->roster.proposed) ||
            (candidate->has_mark && are_needed_in(c, candidate->proposed));
 }
 
@@ -90,9 +91,9 @@ const struct peer *marked_may_yield(const struct consensus *c)
         best->vote.epoch > INT32_MAX)
         return NULL;
     int64_t reach = GREATER(best->vote.zxid, zxid_make(best->vote.epoch, 0));
-    LIST_EACH (each, &c->election.peers) {
+    LIST_EACH (each, &c->election->peers) {
         const struct peer *peer = peer_of(each);
-        if (roster_is_voter(c, peer->id) && peer_is_marked(peer) &&
+        if (roster_is_voter(&c->roster, peer->id) && peer_is_marked(peer) &&
             !mark_yields_to(peer->mark, reach))
             return NULL;
     }

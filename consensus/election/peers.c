@@ -1,6 +1,6 @@
 /* peers.c: the links of the election port. Only a link dialled by the higher id carries votes. The
  * lower id knocks instead: it dials, says who it is and hangs up, and is then dialled back. */
-#include "consensus/state.h"
+#include "consensus/election/ballot.h"
 
 enum {
     MOST_UNREAD_BYTES = 1 << 20,
@@ -10,19 +10,31 @@ enum {
 
 struct peer *peers_find(const struct consensus *c, int64_t id)
 {
-    LIST_EACH (each, &c->election.peers) {
+    LIST_EACH (each, &c->election->peers) {
         if (peer_of(each)->id == id)
             return peer_of(each);
     }
     return NULL;
 }
 
-const struct member *peers_locate(const struct consensus *c, int64_t id)
+bool election_is_linked_to(const struct consensus *c, int64_t id)
 {
-    const struct member *member = membership_find(c->active, id);
-    if (member == NULL && c->proposed != NULL)
-        member = membership_find(c->proposed, id);
-    LIST_EACH (each, &c->election.peers) {
+    const struct peer *peer = peers_find(c, id);
+    return peer != NULL && peer->connected;
+}
+
+int32_t election_extension_of(const struct consensus *c, int64_t id)
+{
+    const struct peer *peer = peers_find(c, id);
+    return peer != NULL && peer->heard ? peer->extension : -1;
+}
+
+const struct member *election_locate(const struct consensus *c, int64_t id)
+{
+    const struct member *member = membership_find(c->roster.active, id);
+    if (member == NULL && c->roster.proposed != NULL)
+        member = membership_find(c->roster.proposed, id);
+    LIST_EACH (each, &c->election->peers) {
         if (member == NULL && peer_of(each)->proposed != NULL)
             member = membership_find(peer_of(each)->proposed, id);
     }
@@ -60,7 +72,7 @@ static struct peer *replace_peer(struct consensus *c, struct link *link)
     peer = must_zalloc(sizeof *peer);
     peer->id = link->member_id;
     peer->link = link;
-    list_append(&c->election.peers, &peer->in_list);
+    list_append(&c->election->peers, &peer->in_list);
     return peer;
 }
 
@@ -117,14 +129,16 @@ static void authenticate(struct consensus *c, struct link *link, const struct li
 
 static void dialled(struct consensus *c, struct link *link)
 {
-    static const struct link_handler trusted = {dialled_and_trusted, read_notification, on_lost};
-    handshake_put(&link->out, &c->self);
+    static const struct link_handler trusted = {
+        .up = dialled_and_trusted, .read = read_notification, .lost = on_lost};
+    handshake_put(&link->out, &c->roster.self);
     authenticate(c, link, &trusted);
 }
 
 static void dial(struct consensus *c, int64_t id, const char *host, int32_t port)
 {
-    static const struct link_handler dialling = {dialled, read_notification, on_lost};
+    static const struct link_handler dialling = {
+        .up = dialled, .read = read_notification, .lost = on_lost};
     struct dial_target target = {PEER_PORT_ELECTION, id, host, port};
     replace_peer(c, link_dial(c, &target, &dialling));
 }
@@ -140,8 +154,8 @@ static void dial_voters_of(struct consensus *c, const struct membership *m)
 
 void peers_dial_voters(struct consensus *c)
 {
-    dial_voters_of(c, c->active);
-    dial_voters_of(c, c->proposed);
+    dial_voters_of(c, c->roster.active);
+    dial_voters_of(c, c->roster.proposed);
 }
 
 static void greeted_and_trusted(struct consensus *c, struct link *link)
@@ -152,7 +166,7 @@ static void greeted_and_trusted(struct consensus *c, struct link *link)
     }
     link_hang_up(c, link);
     /* It may have moved since the membership that we hold, so with reconfig its own word counts. */
-    const struct member *member = peers_locate(c, link->member_id);
+    const struct member *member = election_locate(c, link->member_id);
     const struct peer_address *claimed = &link->claimed_address;
     bool believed = c->settings->quorum.reconfig_enabled && claimed->port != PORT_NONE &&
                     (member == NULL || member->election_port != claimed->port);
@@ -164,14 +178,15 @@ static void greeted_and_trusted(struct consensus *c, struct link *link)
 
 static enum read_result read_handshake(struct consensus *c, struct link *link, struct slice *bytes)
 {
-    static const struct link_handler trusted = {greeted_and_trusted, read_notification, NULL};
+    static const struct link_handler trusted = {.up = greeted_and_trusted,
+                                                .read = read_notification};
     int64_t id;
     enum parse_result result = handshake_parse(bytes, &id, &link->claimed_address);
     if (result == PARSE_SHORT)
         return READ_SHORT;
     if (result == PARSE_BAD) {
         link_refuse(c, link, "it did not begin with the election handshake");
-    } else if (!roster_admits(c, id)) {
+    } else if (!roster_admits(&c->roster, id)) {
         link_refuse(c, link, "%" PRId64 " is not the id of another member", id);
     } else {
         link->member_id = id;

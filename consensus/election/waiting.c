@@ -1,5 +1,5 @@
 /* waiting.c: tells the operator for whom a member waits, and how to go on. It decides nothing. */
-#include "consensus/state.h"
+#include "consensus/election/ballot.h"
 
 enum {
     /* Members that are started together have met by then. */
@@ -106,14 +106,14 @@ static void explain_marks(const struct consensus *c, const struct membership *m,
 
 static const struct peer *find_shunned_leader(const struct consensus *c)
 {
-    LIST_EACH (each, &c->election.peers) {
+    LIST_EACH (each, &c->election->peers) {
         if (election_shuns(c, peer_of(each)))
             return peer_of(each);
     }
     return NULL;
 }
 
-void waiting_explain(const struct consensus *c, struct buffer *out)
+void election_explain(const struct consensus *c, struct buffer *out)
 {
     out->size = 0;
     buffer_printf(out, "%s", "");
@@ -121,16 +121,16 @@ void waiting_explain(const struct consensus *c, struct buffer *out)
         return;
     const struct peer *leader = find_shunned_leader(c);
     if (leader == NULL) {
-        explain_marks(c, c->active, out);
-        explain_marks(c, c->proposed, out);
-        LIST_EACH (each, &c->election.peers)
+        explain_marks(c, c->roster.active, out);
+        explain_marks(c, c->roster.proposed, out);
+        LIST_EACH (each, &c->election->peers)
             explain_marks(c, peer_of(each)->proposed, out);
         return;
     }
     buffer_printf(out,
                   "Staying out: this member's history, up to zxid 0x%" PRIx64 ", has writes that "
                   "member %" PRId64 ", which leads epoch %" PRId64
-                  ", never had. To keep them, stop "
+                  ", never had. If this lasts beyond syncLimit and you want to keep them, stop "
                   "the other members and start them with empty folders. To give them up, do that "
                   "to this member.",
                   journal_last_zxid(&c->journal), leader->id, leader->vote.epoch);
@@ -138,11 +138,11 @@ void waiting_explain(const struct consensus *c, struct buffer *out)
 
 void waiting_log(struct consensus *c)
 {
-    struct election *e = &c->election;
+    struct election *e = c->election;
     if (!is_due(c, e->began_ms + QUIET_MS))
         return;
     c->stayed_out |= find_shunned_leader(c) != NULL;
-    waiting_explain(c, &c->waiting_text);
+    election_explain(c, &c->waiting_text);
     struct slice text = buffer_slice(&c->waiting_text);
     if (text.size == 0 || slice_equal(text, buffer_slice(&e->logged_wait)))
         return;

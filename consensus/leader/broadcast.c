@@ -1,5 +1,5 @@
 /* broadcast.c: turns requests into proposals, and acknowledgements into commits. */
-#include "consensus/state.h"
+#include "consensus/leader/term.h"
 
 enum {
     /* Reactors answer one slice of a synced batch while the next is applied. Taken whole, a batch
@@ -11,7 +11,7 @@ enum {
 
 static int64_t next_zxid(const struct consensus *c)
 {
-    int64_t zxid = GREATER(journal_last_zxid(&c->journal), zxid_make(c->term.epoch, 0)) + 1;
+    int64_t zxid = GREATER(journal_last_zxid(&c->journal), zxid_make(c->term->epoch, 0)) + 1;
     /* Only a standalone server counts on into the next epoch. */
     return zxid_counter(zxid) == 0 ? zxid + 1 : zxid;
 }
@@ -19,7 +19,7 @@ static int64_t next_zxid(const struct consensus *c)
 void broadcast_propose(struct consensus *c, const struct write_request *request, uint64_t owner,
                        bool local_session)
 {
-    struct term *t = &c->term;
+    struct term *t = c->term;
     ASSERT(t->closing == TERM_OPEN);
     struct prepare_context context = {
         .zxid = next_zxid(c),
@@ -35,7 +35,7 @@ void broadcast_propose(struct consensus *c, const struct write_request *request,
     journal_append(&c->journal, buffer_slice(&t->txn));
 
     c->counters.proposals++;
-    figure_add(&c->counters.proposal_bytes, (int64_t)t->txn.size);
+    summary_add(&c->counters.proposal_bytes, (int64_t)t->txn.size, 1);
     if (t->timed_position == 0) {
         t->timed_position = c->journal.last;
         t->timed_since_ms = c->now_ms;
@@ -54,7 +54,7 @@ void broadcast_submit(struct consensus *c, struct submission *own)
     own->position = 0;
     own->verdict = ZK_OK;
     own_add(c, own);
-    if (c->term.closing != TERM_OPEN)
+    if (c->term->closing != TERM_OPEN)
         return;
 
     if (own->kind == SUBMIT_WRITE) {
@@ -65,12 +65,12 @@ void broadcast_submit(struct consensus *c, struct submission *own)
     struct session_touch touch = {own->request.session, own->timeout_ms};
     if (own->kind == SUBMIT_RESUME && !sessions_resume(c, touch, OWNER_SELF))
         own->verdict = ZK_SESSION_EXPIRED;
-    sync_enqueue(c, &c->term.own_syncs);
+    sync_enqueue(c, &c->term->own_syncs);
 }
 
 bool broadcast_has_room(const struct consensus *c)
 {
-    return c->term.closing == TERM_OPEN &&
+    return c->term->closing == TERM_OPEN &&
            journal_bytes_after(&c->journal, c->applied) < c->options.backlog_bytes / 2;
 }
 
@@ -84,7 +84,7 @@ static uint64_t quorum_position(const struct consensus *c, const struct membersh
     size_t count = 1;
     acks[0].position = c->disk.durable;
     acks[0].voter = membership_voter_bit(m, c->id);
-    LIST_EACH (each, &c->term.learners) {
+    LIST_EACH (each, &c->term->learners) {
         const struct learner *l = learner_of(each);
         voter_set voter = membership_voter_bit(m, l->id);
         if (voter == 0 || l->observer || l->stage < LEARNER_NEW_LEADER_ACKED)
@@ -108,16 +108,16 @@ static uint64_t quorum_position(const struct consensus *c, const struct membersh
 /* Stops at a reconfig, since what follows it is judged by the new membership alone. */
 static uint64_t commit_limit(const struct consensus *c)
 {
-    uint64_t limit = quorum_position(c, c->active);
-    uint64_t reconfig = c->term.reconfig_position;
-    if (c->proposed == NULL || limit < reconfig)
+    uint64_t limit = quorum_position(c, c->roster.active);
+    uint64_t reconfig = c->term->reconfig_position;
+    if (c->roster.proposed == NULL || limit < reconfig)
         return limit;
-    return quorum_position(c, c->proposed) >= reconfig ? reconfig : reconfig - 1;
+    return quorum_position(c, c->roster.proposed) >= reconfig ? reconfig : reconfig - 1;
 }
 
 static void answer_own_syncs(struct consensus *c, bool overtaken)
 {
-    while (sync_take(c, &c->term.own_syncs, c->applied, overtaken)) {
+    while (sync_take(c, &c->term->own_syncs, c->applied, overtaken)) {
         struct submission *own = own_take_oldest(c);
         ASSERT(own->kind != SUBMIT_WRITE);
         c->host.answer(c->host.context, own, own->verdict);
@@ -126,14 +126,14 @@ static void answer_own_syncs(struct consensus *c, bool overtaken)
 
 static bool commit_next(struct consensus *c)
 {
-    struct term *t = &c->term;
+    struct term *t = c->term;
     if (fifo_size(&t->own_syncs) > 0)
         answer_own_syncs(c, true);
     uint64_t position = c->applied + 1;
     struct submission *own = own_oldest(c);
     if (own != NULL && (own->kind != SUBMIT_WRITE || own->position != position))
         own = NULL;
-    if (!replica_apply_next(c, own, true))
+    if (!replica_apply_next(c, &c->term->next, own, true))
         return false;
 
     const struct journal_entry *entry = journal_at(&c->journal, position);
@@ -143,7 +143,7 @@ static bool commit_next(struct consensus *c)
     if (entry->type == OP_RECONFIG)
         reconfig_committed(c);
     if (position == t->timed_position) {
-        figure_add(&c->counters.quorum_ack_ms, c->now_ms - t->timed_since_ms);
+        summary_add(&c->counters.quorum_ack_ms, c->now_ms - t->timed_since_ms, 1);
         t->timed_position = 0;
     }
     return true;

@@ -2,17 +2,17 @@
  *
  * Every learner gets the stream that ZooKeeper's are known to take: only committed history before
  * NEWLEADER, nothing between that and UPTODATE, and open proposals after. */
-#include "consensus/state.h"
+#include "consensus/leader/term.h"
 
 static void send_epoch(struct consensus *c, struct learner *l)
 {
     struct buffer *out = &l->link->out;
-    size_t begun = packet_begin(out, PACKET_LEADER_INFO, zxid_make(c->term.epoch, 0));
+    size_t begun = packet_begin(out, PACKET_LEADER_INFO, zxid_make(c->term->epoch, 0));
     put_i32(out, QUORUM_PROTOCOL_VERSION);
     if (l->paddock) {
         extension_put(out);
-        put_slice(out, buffer_slice(&c->active_text));
-        put_i64(out, c->term.inherited_epoch);
+        put_slice(out, buffer_slice(&c->roster.active_text));
+        put_i64(out, c->term->inherited_epoch);
     }
     packet_end(out, begun, SLICE_NULL);
     learner_enter(c, l, LEARNER_EPOCH_SENT);
@@ -38,7 +38,7 @@ static enum relation relate(const struct consensus *c, int64_t last_zxid, uint64
         return HAS_A_STRAY_TAIL;
     /* The start of an epoch is only a label, which proves nothing unless we went that way too. */
     int64_t next_epoch =
-        *shared < j->last ? zxid_epoch(journal_zxid(j, *shared + 1)) : c->term.epoch;
+        *shared < j->last ? zxid_epoch(journal_zxid(j, *shared + 1)) : c->term->epoch;
     return next_epoch == zxid_epoch(last_zxid) ? SHARES_OUR_HISTORY : UNKNOWN_HISTORY;
 }
 
@@ -54,9 +54,9 @@ static bool needs_image(const struct consensus *c, const struct learner *l)
  * only if every voter gave one, which confirms us as well. */
 static bool may_sync(const struct consensus *c, const struct learner *l)
 {
-    return l->stage == LEARNER_EPOCH_ACKED && c->term.phase >= TERM_SYNCING &&
+    return l->stage == LEARNER_EPOCH_ACKED && c->term->phase >= TERM_SYNCING &&
            (l->mark.kind == MARK_NONE || l->promised ||
-            c->term.tickets_confirmed >= l->refill_ticket);
+            c->term->tickets_confirmed >= l->refill_ticket);
 }
 
 /* A base that is only the start of an epoch came with a snapshot, and has no log before it. */
@@ -80,9 +80,10 @@ static void read_log(struct consensus *c, struct learner *l)
                      LESSER(GREATER(tree_bytes, most_bytes / 4), most_bytes / 2));
 }
 
-void feed_log_was_read(struct consensus *c)
+void feed_take_log(struct consensus *c, int64_t base_zxid, struct buffer *txns)
 {
-    LIST_EACH (each, &c->term.learners) {
+    c->counters.log_reads += journal_prepend(&c->journal, base_zxid, txns);
+    LIST_EACH (each, &c->term->learners) {
         if (learner_of(each)->log_lookup == LOG_READING)
             learner_of(each)->log_lookup = LOG_TRIED;
     }
@@ -107,7 +108,7 @@ static uint64_t send_image(struct consensus *c, struct learner *l)
     /* ZooKeeper keeps its old log, and would replay any of it that lies above the label. */
     int64_t label = journal_zxid(&c->journal, c->applied);
     if (!l->paddock && label <= l->last_zxid)
-        label = zxid_make(c->term.epoch, 0);
+        label = zxid_make(c->term->epoch, 0);
     log_info("Sending member %" PRId64 " a snapshot at 0x%" PRIx64 "; it was at 0x%" PRIx64, l->id,
              label, l->last_zxid);
     packet_put(&l->link->out, PACKET_SNAP, label, SLICE_NULL);
@@ -120,7 +121,7 @@ static uint64_t send_image(struct consensus *c, struct learner *l)
 
 static void begin_sync(struct consensus *c, struct learner *l)
 {
-    uint64_t history = GREATER(c->applied, c->term.inherited);
+    uint64_t history = GREATER(c->applied, c->term->inherited);
     uint64_t shared = 0;
     if (needs_image(c, l)) {
         if (c->applied < history)
@@ -144,11 +145,11 @@ static void begin_sync(struct consensus *c, struct learner *l)
 static void send_new_leader(struct consensus *c, struct learner *l)
 {
     leader_passwords_offer(c, l);
-    bool has_proposed = c->proposed != NULL && l->sync_point >= c->term.reconfig_position;
-    struct membership *m = membership_copy(has_proposed ? c->proposed : c->active);
+    bool has_proposed = c->roster.proposed != NULL && l->sync_point >= c->term->reconfig_position;
+    struct membership *m = membership_copy(has_proposed ? c->roster.proposed : c->roster.active);
     if (m->version == 0 && c->settings->quorum.reconfig_enabled)
-        m->version = zxid_make(c->term.epoch, 0);
-    size_t begun = packet_begin(&l->link->out, PACKET_NEW_LEADER, zxid_make(c->term.epoch, 0));
+        m->version = zxid_make(c->term->epoch, 0);
+    size_t begun = packet_begin(&l->link->out, PACKET_NEW_LEADER, zxid_make(c->term->epoch, 0));
     membership_format(m, &l->link->out);
     packet_end(&l->link->out, begun, SLICE_NULL);
     membership_free(m);
@@ -178,11 +179,12 @@ static void send_difference(struct consensus *c, struct learner *l, size_t room_
 static void put_activation(struct consensus *c, struct learner *l, uint64_t position)
 {
     const struct journal_entry *entry = journal_at(&c->journal, position);
-    bool last = c->term.closing == TERM_RECONFIGURED_AWAY && position == c->term.reconfig_position;
+    bool last =
+        c->term->closing == TERM_RECONFIGURED_AWAY && position == c->term->reconfig_position;
     struct buffer *out = &l->link->out;
     size_t begun = packet_begin(
         out, l->observer ? PACKET_INFORM_AND_ACTIVATE : PACKET_COMMIT_AND_ACTIVATE, entry->zxid);
-    put_i64(out, last ? c->term.successor_id : c->id);
+    put_i64(out, last ? c->term->successor_id : c->id);
     if (l->observer)
         buffer_append(out, journal_txn(entry));
     packet_end(out, begun, SLICE_NULL);
@@ -224,7 +226,7 @@ void feed_ping(struct consensus *c, struct learner *l)
 {
     if (l->stage != LEARNER_LIVE)
         return;
-    int64_t last_proposed = GREATER(journal_last_zxid(&c->journal), zxid_make(c->term.epoch, 0));
+    int64_t last_proposed = GREATER(journal_last_zxid(&c->journal), zxid_make(c->term->epoch, 0));
     packet_put(&l->link->out, PACKET_PING, last_proposed, SLICE_NULL);
     l->pings_sent++;
     if (l->probe_ping == 0)
@@ -237,13 +239,13 @@ static void send_up_to_date(struct consensus *c, struct learner *l)
     learner_enter(c, l, LEARNER_LIVE);
     l->link->heard_ms = l->ack_progress_ms = c->now_ms;
     log_info("Member %" PRId64 " (%s) is in sync", l->id, l->paddock ? "Paddock" : "ZooKeeper");
-    if (c->term.tickets_probed > c->term.tickets_confirmed)
+    if (c->term->tickets_probed > c->term->tickets_confirmed)
         feed_ping(c, l);
 }
 
 void feed_learner(struct consensus *c, struct learner *l)
 {
-    enum term_phase phase = c->term.phase;
+    enum term_phase phase = c->term->phase;
     if (l->stage == LEARNER_GREETED && phase >= TERM_PROMISING)
         send_epoch(c, l);
     if (may_sync(c, l) && log_may_help(c, l))

@@ -1,7 +1,7 @@
 /* handover.c: ends a term on purpose. The leader stops taking requests, commits those that are
  * open, and names its successor. Everyone then goes straight to discovery, which is as safe without
  * an election as with one. */
-#include "consensus/state.h"
+#include "consensus/leader/term.h"
 
 enum {
     /* A ZooKeeper is not told of a hand-over. It joins once it has seen a quorum around the new
@@ -11,23 +11,24 @@ enum {
 
 void handover_close_term(struct consensus *c, enum term_closing why)
 {
-    if (c->term.closing != TERM_OPEN)
+    if (c->term->closing != TERM_OPEN)
         return;
-    c->term.closing = why;
-    c->term.closing_ms = c->now_ms;
+    c->term->closing = why;
+    c->term->closing_ms = c->now_ms;
     wake_now(c);
 }
 
 static bool can_succeed(const struct consensus *c, const struct learner *l)
 {
     return l != NULL && l->stage == LEARNER_LIVE && !l->observer &&
-           membership_is_voter(c->active, l->id) && membership_weight(c->active, l->id) > 0;
+           membership_is_voter(c->roster.active, l->id) &&
+           membership_weight(c->roster.active, l->id) > 0;
 }
 
 const struct learner *handover_best_successor(const struct consensus *c, bool paddock_only)
 {
     const struct learner *best = NULL;
-    LIST_EACH (each, &c->term.learners) {
+    LIST_EACH (each, &c->term->learners) {
         const struct learner *l = learner_of(each);
         if (can_succeed(c, l) && (l->paddock || !paddock_only) &&
             (best == NULL || l->acked > best->acked))
@@ -41,20 +42,20 @@ static bool paddocks_are_a_quorum(const struct consensus *c, bool with_us)
 {
     struct tally tally = {0};
     if (with_us)
-        tally_add(c, &tally, c->id);
-    LIST_EACH (each, &c->term.learners) {
+        tally_add(&c->roster, &tally, c->id);
+    LIST_EACH (each, &c->term->learners) {
         const struct learner *l = learner_of(each);
         if (l->paddock && !l->observer && l->stage == LEARNER_LIVE)
-            tally_add(c, &tally, l->id);
+            tally_add(&c->roster, &tally, l->id);
     }
-    return tally_is_quorum(c, tally);
+    return tally_is_quorum(&c->roster, tally);
 }
 
 int32_t handover_to(struct consensus *c, int64_t id)
 {
     if (c->settings->standalone)
         return ZK_UNIMPLEMENTED;
-    if (c->term.closing != TERM_OPEN || c->proposed != NULL)
+    if (c->term->closing != TERM_OPEN || c->roster.proposed != NULL)
         return ZK_RECONFIG_IN_PROGRESS;
     if (id == c->id)
         return ZK_OK;
@@ -64,14 +65,14 @@ int32_t handover_to(struct consensus *c, int64_t id)
     if (!paddocks_are_a_quorum(c, true))
         return ZK_UNIMPLEMENTED;
     log_info("Handing leadership to member %" PRId64, id);
-    c->term.successor_id = id;
+    c->term->successor_id = id;
     handover_close_term(c, TERM_HANDING_OVER);
     return ZK_OK;
 }
 
 bool handover_before_stopping(struct consensus *c)
 {
-    if (c->term.closing != TERM_OPEN)
+    if (c->term->closing != TERM_OPEN)
         return true;
     const struct learner *successor = handover_best_successor(c, true);
     return successor != NULL && handover_to(c, successor->id) == ZK_OK;
@@ -79,12 +80,12 @@ bool handover_before_stopping(struct consensus *c)
 
 static void announce_successor(struct consensus *c)
 {
-    LIST_EACH (each, &c->term.learners) {
+    LIST_EACH (each, &c->term->learners) {
         struct learner *l = learner_of(each);
         feed_to_the_end(c, l);
-        if (c->term.closing == TERM_HANDING_OVER && l->paddock && l->stage == LEARNER_LIVE) {
+        if (c->term->closing == TERM_HANDING_OVER && l->paddock && l->stage == LEARNER_LIVE) {
             size_t begun = packet_begin(&l->link->out, PACKET_HAND_OVER, -1);
-            put_i64(&l->link->out, c->term.successor_id);
+            put_i64(&l->link->out, c->term->successor_id);
             packet_end(&l->link->out, begun, SLICE_NULL);
         }
     }
@@ -96,17 +97,17 @@ static void pass_on(struct consensus *c)
     c->counters.hand_overs++;
     if (c->stop_at_ms != INT64_MAX) {
         if (paddocks_are_a_quorum(c, false)) {
-            become_stopped(c, NULL);
+            transition_stop(&c->term->next, NULL);
             return;
         }
         c->stop_at_ms = LESSER(c->stop_at_ms, c->now_ms + LINGER_MS);
     }
-    become_settled_on(c, c->term.successor_id);
+    transition_hand_over(&c->term->next, c->term->successor_id);
 }
 
 void handover_advance(struct consensus *c)
 {
-    struct term *t = &c->term;
+    struct term *t = c->term;
     bool drained = c->applied == c->journal.last;
     if (t->closing == TERM_RECONFIGURED_AWAY) {
         if (drained)
@@ -119,7 +120,7 @@ void handover_advance(struct consensus *c)
         if (drained || late) {
             announce_successor(c);
             c->counters.rollovers++;
-            become_looking(c, "epoch %" PRId64 " has no zxids left", t->epoch);
+            transition_look(&c->term->next, "epoch %" PRId64 " has no zxids left", t->epoch);
         }
         return;
     }
@@ -127,5 +128,5 @@ void handover_advance(struct consensus *c)
     if (drained && can_succeed(c, successor) && successor->acked == c->journal.last)
         pass_on(c);
     else if (late || (drained && !can_succeed(c, successor)))
-        become_looking(c, "member %" PRId64 " could not take over", t->successor_id);
+        transition_look(&c->term->next, "member %" PRId64 " could not take over", t->successor_id);
 }

@@ -1,5 +1,5 @@
 /* intake.c: reads what learners send, from their first packet on. */
-#include "consensus/state.h"
+#include "consensus/leader/term.h"
 
 enum {
     MOST_GREETING_BYTES = 4096,
@@ -18,10 +18,10 @@ void learner_enter(struct consensus *c, struct learner *l, enum learner_stage st
     wake_now(c);
 }
 
-void learner_free(struct learner *l)
+static void free_learner(void *owner)
 {
-    if (l != NULL)
-        fifo_free(&l->syncs);
+    struct learner *l = owner;
+    fifo_free(&l->syncs);
     free(l);
 }
 
@@ -30,7 +30,7 @@ static void on_lost(struct consensus *c, struct link *link)
 {
     (void)c;
     log_info("Member %" PRId64 " no longer follows us", link->member_id);
-    list_remove(&link->learner->in_list);
+    list_remove(&((struct learner *)link->owner)->in_list);
 }
 
 void learner_drop(struct consensus *c, struct learner *l, const char *why)
@@ -61,16 +61,16 @@ static bool take_epoch_ack(struct consensus *c, struct learner *l, const struct 
     if (l->mark.kind != MARK_NONE)
         l->refill_ticket = sync_issue_ticket(c);
     l->promised = epoch != -1 && (l->mark.kind == MARK_NONE || leader_excuses_mark(c, l));
-    c->term.check_is_stale |= l->promised;
-    bool ahead = epoch != c->current_epoch ? epoch > c->current_epoch
-                                           : packet->zxid > journal_last_zxid(&c->journal);
-    if (c->term.phase == TERM_PROMISING && l->promised && ahead) {
+    c->term->check_is_stale |= l->promised;
+    bool ahead = epoch != c->disk.current_epoch ? epoch > c->disk.current_epoch
+                                                : packet->zxid > journal_last_zxid(&c->journal);
+    if (c->term->phase == TERM_PROMISING && l->promised && ahead) {
         learner_drop(c, l, "its history is later than ours");
-        if (membership_is_voter(c->active, l->id) && membership_weight(c->active, l->id) > 0 &&
-            !leader_has_quorum(c, is_any))
-            become_looking(c, "member %" PRId64 " should lead", l->id);
-    } else if (zxid_epoch(packet->zxid) > c->term.epoch ||
-               (zxid_epoch(packet->zxid) == c->term.epoch && zxid_counter(packet->zxid) > 0 &&
+        if (membership_is_voter(c->roster.active, l->id) &&
+            membership_weight(c->roster.active, l->id) > 0 && !leader_has_quorum(c, is_any))
+            transition_look(&c->term->next, "member %" PRId64 " should lead", l->id);
+    } else if (zxid_epoch(packet->zxid) > c->term->epoch ||
+               (zxid_epoch(packet->zxid) == c->term->epoch && zxid_counter(packet->zxid) > 0 &&
                 packet->zxid > journal_last_zxid(&c->journal))) {
         learner_drop(c, l, "it claims transactions that were never proposed");
     } else {
@@ -84,9 +84,9 @@ static bool take_epoch_ack(struct consensus *c, struct learner *l, const struct 
 static bool take_ack(struct consensus *c, struct learner *l, int64_t zxid)
 {
     /* ZooKeeper 3.8 also acknowledges each transaction of a DIFF. */
-    if (zxid_epoch(zxid) != c->term.epoch)
-        return zxid_epoch(zxid) < c->term.epoch;
-    uint64_t position = c->term.inherited + zxid_counter(zxid);
+    if (zxid_epoch(zxid) != c->term->epoch)
+        return zxid_epoch(zxid) < c->term->epoch;
+    uint64_t position = c->term->inherited + zxid_counter(zxid);
     if (zxid_counter(zxid) == 0) {
         if (l->stage != LEARNER_NEW_LEADER_SENT)
             return l->stage > LEARNER_NEW_LEADER_SENT;
@@ -146,7 +146,7 @@ static bool take_request(struct consensus *c, struct learner *l, const struct pa
     if (r.failed)
         return false;
     /* A closing term never reopens, so this and all later requests end with the link. */
-    if (c->term.closing != TERM_OPEN)
+    if (c->term->closing != TERM_OPEN)
         return true;
 
     if (journal_bytes_after(&c->journal, c->applied) > c->options.backlog_bytes ||
@@ -182,7 +182,7 @@ static bool take_packet(struct consensus *c, struct learner *l, const struct pac
         return l->stage == LEARNER_EPOCH_SENT && take_epoch_ack(c, l, packet);
     if (packet->type == PACKET_PROMISE_CHECK) {
         l->checked_round = packet->zxid;
-        return l->promised && packet->zxid <= c->term.check_round;
+        return l->promised && packet->zxid <= c->term->check_round;
     }
     if (packet->type == PACKET_PASSWORDS || packet->type == PACKET_SWITCHED)
         return leader_passwords_take(c, l, packet);
@@ -209,20 +209,23 @@ static size_t packet_limit_bytes(const struct consensus *c)
 
 static enum read_result read_packet(struct consensus *c, struct link *link, struct slice *bytes)
 {
+    if (transition_is_due(&c->term->next))
+        return READ_LATER;
     struct packet packet;
     enum parse_result result = packet_parse(bytes, packet_limit_bytes(c), &packet);
     if (result == PARSE_SHORT)
         return READ_SHORT;
     if (result == PARSE_BAD)
         link_refuse(c, link, "it sent a malformed or oversized packet");
-    else if (!take_packet(c, link->learner, &packet))
+    else if (!take_packet(c, link->owner, &packet))
         link_refuse(c, link, "its packet of type %d is malformed or out of place", packet.type);
     return READ_TAKEN;
 }
 
 static void admit(struct consensus *c, struct link *link, const struct learner *greeting)
 {
-    static const struct link_handler learning = {.read = read_packet, .lost = on_lost};
+    static const struct link_handler learning = {
+        .read = read_packet, .lost = on_lost, .release = free_learner};
     struct learner *earlier = leader_find(c, greeting->id);
     if (earlier != NULL)
         learner_drop(c, earlier, "it has connected anew");
@@ -230,9 +233,9 @@ static void admit(struct consensus *c, struct link *link, const struct learner *
     struct learner *l = must_alloc(sizeof *l);
     *l = *greeting;
     l->link = link;
-    list_append(&c->term.learners, &l->in_list);
+    list_append(&c->term->learners, &l->in_list);
     learner_enter(c, l, LEARNER_GREETED);
-    link->learner = l;
+    link->owner = l;
     link->handler = &learning;
     link->member_id = l->id;
     link->deadline_ms = INT64_MAX;
@@ -263,19 +266,21 @@ static enum read_result read_greeting(struct consensus *c, struct link *link, st
 
     if (result != PARSE_DONE || !greets || !speaks_zab || greeting.accepted_epoch >= INT32_MAX) {
         link_refuse(c, link, "it did not begin with FOLLOWERINFO or OBSERVERINFO");
-    } else if (!roster_admits(c, greeting.id)) {
+    } else if (!roster_admits(&c->roster, greeting.id)) {
         link_refuse(c, link, "%" PRId64 " is not the id of another member", greeting.id);
-    } else if (c->role != PEER_LEADING) {
-        link->deadline_ms = link->opened_ms + (c->role == PEER_LOOKING ? WAIT_WHILE_LOOKING_MS
-                                                                       : WAIT_WHILE_FOLLOWING_MS);
+    } else if (c->role != PEER_LEADING || transition_is_due(&c->term->next)) {
+        link->deadline_ms = link->opened_ms + (c->role == PEER_LOOKING || c->role == PEER_LEADING
+                                                   ? WAIT_WHILE_LOOKING_MS
+                                                   : WAIT_WHILE_FOLLOWING_MS);
         return READ_LATER;
-    } else if (membership_version > c->active->version) {
+    } else if (membership_version > c->roster.active->version) {
         link_refuse(c, link, "member %" PRId64 " has a newer membership than ours", greeting.id);
-    } else if (c->term.phase > TERM_GATHERING && greeting.accepted_epoch > c->term.epoch &&
-               membership_find(c->active, greeting.id) != NULL) {
+    } else if (c->term->phase > TERM_GATHERING && greeting.accepted_epoch > c->term->epoch &&
+               membership_find(c->roster.active, greeting.id) != NULL) {
         /* It could never follow us, however long we led. */
         c->highest_epoch_seen = GREATER(c->highest_epoch_seen, greeting.accepted_epoch);
-        become_looking(c, "member %" PRId64 " has promised a later epoch than ours", greeting.id);
+        transition_look(&c->term->next, "member %" PRId64 " has promised a later epoch than ours",
+                        greeting.id);
         return READ_LATER;
     } else {
         admit(c, link, &greeting);

@@ -1,4 +1,4 @@
-#include "consensus/state.h"
+#include "consensus/leader/term.h"
 
 enum {
     /* A follower that lost its link, or was not told of a hand-over, has this long to dial. */
@@ -9,19 +9,22 @@ enum {
 
 void leader_begin(struct consensus *c)
 {
-    c->term = (struct term){
+    c->term = must_alloc(sizeof *c->term);
+    *c->term = (struct term){
         .phase = c->settings->standalone ? TERM_SYNCING : TERM_GATHERING,
         .inherited = c->journal.last,
-        .inherited_epoch = c->current_epoch,
+        .inherited_epoch = c->disk.current_epoch,
         .began_ms = c->now_ms,
         .unlinked_ms = INT64_MAX,
         .unsynced_ms = INT64_MAX,
     };
-    list_init(&c->term.learners);
+    list_init(&c->term->learners);
 }
 
-void term_free(struct term *term)
+void term_destroy(struct term *term)
 {
+    if (term == NULL)
+        return;
     if (term->preparer != NULL) {
         preparer_destroy(term->preparer);
         session_tracker_destroy(term->sessions);
@@ -30,20 +33,30 @@ void term_free(struct term *term)
     buffer_free(&term->passwords.switched);
     fifo_free(&term->own_syncs);
     fifo_free(&term->reapable_paths);
-    *term = (struct term){0};
-    list_init(&term->learners);
+    free(term);
 }
 
 void leader_end(struct consensus *c)
 {
-    LIST_EACH (each, &c->term.learners)
+    LIST_EACH (each, &c->term->learners)
         link_hang_up(c, learner_of(each)->link);
-    term_free(&c->term);
+    term_destroy(c->term);
+    c->term = NULL;
+}
+
+const struct transition *leader_transition(const struct consensus *c)
+{
+    return transition_if_due(&c->term->next);
+}
+
+bool leader_takes_requests(const struct consensus *c)
+{
+    return c->term->closing == TERM_OPEN;
 }
 
 bool leader_excuses_mark(const struct consensus *c, const struct learner *l)
 {
-    return c->term.unanimous && c->term.phase <= TERM_PROMISING &&
+    return c->term->unanimous && c->term->phase <= TERM_PROMISING &&
            mark_yields_to(l->mark, history_reach(c));
 }
 
@@ -52,26 +65,26 @@ static bool counts(const struct consensus *c, const struct learner *l)
     if (l->observer)
         return false;
     return l->mark.kind == MARK_NONE || leader_excuses_mark(c, l) ||
-           (l->promised && c->term.phase < TERM_BROADCASTING);
+           (l->promised && c->term->phase < TERM_BROADCASTING);
 }
 
 bool leader_has_quorum(const struct consensus *c, learner_test *test)
 {
     struct tally tally = {0};
-    tally_add(c, &tally, c->id);
-    LIST_EACH (each, &c->term.learners) {
+    tally_add(&c->roster, &tally, c->id);
+    LIST_EACH (each, &c->term->learners) {
         const struct learner *l = learner_of(each);
         if (counts(c, l) && test(c, l))
-            tally_add(c, &tally, l->id);
+            tally_add(&c->roster, &tally, l->id);
     }
-    if (c->term.unanimous && c->term.phase <= TERM_PROMISING)
-        return tally_is_everyone(c, tally);
-    return tally_is_quorum(c, tally);
+    if (c->term->unanimous && c->term->phase <= TERM_PROMISING)
+        return tally_is_everyone(&c->roster, tally);
+    return tally_is_quorum(&c->roster, tally);
 }
 
 struct learner *leader_find(const struct consensus *c, int64_t id)
 {
-    LIST_EACH (each, &c->term.learners) {
+    LIST_EACH (each, &c->term->learners) {
         if (learner_of(each)->id == id)
             return learner_of(each);
     }
@@ -81,7 +94,7 @@ struct learner *leader_find(const struct consensus *c, int64_t id)
 /* While promises are being counted, one that could not give its promise is of no use. */
 static bool is_linked(const struct consensus *c, const struct learner *l)
 {
-    return c->term.phase != TERM_PROMISING || l->stage < LEARNER_EPOCH_ACKED || l->promised;
+    return c->term->phase != TERM_PROMISING || l->stage < LEARNER_EPOCH_ACKED || l->promised;
 }
 
 static bool has_promised(const struct consensus *c, const struct learner *l)
@@ -93,14 +106,14 @@ static bool has_promised(const struct consensus *c, const struct learner *l)
 static bool keeps_its_promise(const struct consensus *c, const struct learner *l)
 {
     return l->promised && (l->extension < EXTENSION_MARKS ||
-                           (!c->term.check_is_stale && l->checked_round == c->term.check_round));
+                           (!c->term->check_is_stale && l->checked_round == c->term->check_round));
 }
 
 /* A member can promise, lose its disk and be refilled by the last leader before the rest of the
  * quorum has promised. So all are asked again, once all their promises are in. */
 static bool promises_hold(struct consensus *c)
 {
-    struct term *t = &c->term;
+    struct term *t = c->term;
     if (!leader_has_quorum(c, has_promised))
         return false;
     if (t->check_is_stale) {
@@ -119,14 +132,14 @@ static bool has_gathered(struct consensus *c)
 {
     if (leader_has_quorum(c, is_linked))
         return true;
-    c->term.unanimous = true;
-    c->term.unanimous = leader_has_quorum(c, is_linked);
-    if (c->term.unanimous && journal_last_zxid(&c->journal) > 0)
+    c->term->unanimous = true;
+    c->term->unanimous = leader_has_quorum(c, is_linked);
+    if (c->term->unanimous && journal_last_zxid(&c->journal) > 0)
         log_warn("Every voter is present, but too few have any data to make a quorum. Leading with "
                  "the best history that is left, ours at 0x%" PRIx64
                  ": a write that only the emptied members had is lost",
                  journal_last_zxid(&c->journal));
-    return c->term.unanimous;
+    return c->term->unanimous;
 }
 
 static bool has_our_history(const struct consensus *c, const struct learner *l)
@@ -137,30 +150,30 @@ static bool has_our_history(const struct consensus *c, const struct learner *l)
 
 static void enter_phase(struct consensus *c, enum term_phase phase)
 {
-    c->term.phase = phase;
+    c->term->phase = phase;
     wake_now(c);
 }
 
 static void choose_epoch(struct consensus *c)
 {
-    int64_t highest = GREATER(c->accepted_epoch, c->highest_epoch_seen);
+    int64_t highest = GREATER(c->disk.accepted_epoch, c->highest_epoch_seen);
     highest = GREATER(highest, zxid_epoch(journal_last_zxid(&c->journal)));
-    LIST_EACH (each, &c->term.learners)
+    LIST_EACH (each, &c->term->learners)
         highest = GREATER(highest, learner_of(each)->accepted_epoch);
-    c->term.epoch = highest + 1;
-    disk_store_epoch(c, STORED_EPOCH_ACCEPTED, c->term.epoch);
+    c->term->epoch = highest + 1;
+    disk_store_epoch(&c->disk, STORED_EPOCH_ACCEPTED, c->term->epoch);
     enter_phase(c, TERM_STORING_ACCEPTED);
 }
 
 /* Returns whether the tree now holds all that the term inherited. */
 static bool apply_inherited(struct consensus *c)
 {
-    for (int budget = APPLY_BUDGET_TXNS; c->applied < c->term.inherited; budget--) {
+    for (int budget = APPLY_BUDGET_TXNS; c->applied < c->term->inherited; budget--) {
         if (budget == 0) {
             wake_now(c);
             return false;
         }
-        if (!replica_apply_next(c, NULL, false))
+        if (!replica_apply_next(c, &c->term->next, NULL, false))
             return false;
     }
     return true;
@@ -170,17 +183,17 @@ static bool apply_inherited(struct consensus *c)
  * whether we are still to lead. */
 static bool settle_membership(struct consensus *c)
 {
-    if (c->proposed != NULL) {
-        bool stays = reconfig_keeps_leader(c, c->proposed);
-        roster_activate(c, membership_copy(c->proposed));
+    if (c->roster.proposed != NULL) {
+        bool stays = reconfig_keeps_leader(c, c->roster.proposed);
+        roster_activate(&c->roster, membership_copy(c->roster.proposed));
         if (!stays)
-            become_looking(c, "the membership that we inherited has us lead no more");
+            transition_look(&c->term->next, "the membership that we inherited has us lead no more");
         return stays;
     }
-    if (c->settings->quorum.reconfig_enabled && c->active->version == 0) {
-        struct membership *numbered = membership_copy(c->active);
-        numbered->version = zxid_make(c->term.epoch, 0);
-        roster_activate(c, numbered);
+    if (c->settings->quorum.reconfig_enabled && c->roster.active->version == 0) {
+        struct membership *numbered = membership_copy(c->roster.active);
+        numbered->version = zxid_make(c->term->epoch, 0);
+        roster_activate(&c->roster, numbered);
     }
     return true;
 }
@@ -191,10 +204,10 @@ static void begin_broadcast(struct consensus *c)
     if (!s->standalone) {
         if (!settle_membership(c))
             return;
-        tree_set_zxid(c->tree, zxid_make(c->term.epoch, 0));
+        tree_set_zxid(c->tree, zxid_make(c->term->epoch, 0));
     }
-    c->term.preparer = preparer_create(c->tree, &s->prepare);
-    preparer_set_max_txn_bytes(c->term.preparer, passwords_max_txn_bytes(c));
+    c->term->preparer = preparer_create(c->tree, &s->prepare);
+    preparer_set_max_txn_bytes(c->term->preparer, passwords_max_txn_bytes(c));
     sessions_begin(c);
     enter_phase(c, TERM_BROADCASTING);
     enum serving_mode mode = s->quorum.leader_serves ? SERVING_LEADER : SERVING_NOTHING;
@@ -203,7 +216,7 @@ static void begin_broadcast(struct consensus *c)
 
 static bool a_learner_waits_for_an_image(const struct consensus *c)
 {
-    LIST_EACH (each, &c->term.learners) {
+    LIST_EACH (each, &c->term->learners) {
         if (feed_awaits_image(c, learner_of(each)))
             return true;
     }
@@ -212,29 +225,29 @@ static bool a_learner_waits_for_an_image(const struct consensus *c)
 
 static void establish(struct consensus *c)
 {
-    struct term *t = &c->term;
+    struct term *t = c->term;
     switch (t->phase) {
     case TERM_GATHERING:
         /* A settled disk also means that all we inherit is durable. */
-        if (disk_is_settled(c) && has_gathered(c))
+        if (persist_is_settled(c) && has_gathered(c))
             choose_epoch(c);
         break;
     case TERM_STORING_ACCEPTED:
-        if (c->accepted_epoch == t->epoch)
+        if (c->disk.accepted_epoch == t->epoch)
             enter_phase(c, TERM_PROMISING);
         break;
     case TERM_PROMISING:
-        if (disk_is_settled(c) && promises_hold(c)) {
+        if (persist_is_settled(c) && promises_hold(c)) {
             t->inherited = c->journal.last;
             leader_passwords_decide(c);
             enter_phase(c, TERM_STORING_CURRENT);
         }
         break;
     case TERM_STORING_CURRENT:
-        if (c->current_epoch == t->epoch)
+        if (c->disk.current_epoch == t->epoch)
             enter_phase(c, TERM_SYNCING);
-        else if (disk_is_settled(c))
-            disk_store_epoch(c, STORED_EPOCH_CURRENT, t->epoch);
+        else if (persist_is_settled(c))
+            disk_store_epoch(&c->disk, STORED_EPOCH_CURRENT, t->epoch);
         break;
     case TERM_SYNCING:
         /* The tree stays clear of what may yet be truncated, unless an image of it is needed. */
@@ -280,7 +293,7 @@ static const char *overdue(struct consensus *c, struct learner *l)
 static uint64_t tend_learners(struct consensus *c)
 {
     uint64_t oldest = UINT64_MAX;
-    LIST_EACH (each, &c->term.learners) {
+    LIST_EACH (each, &c->term->learners) {
         struct learner *l = learner_of(each);
         const char *fault = overdue(c, l);
         uint64_t needed = feed_needed_position(c, l);
@@ -300,7 +313,7 @@ static uint64_t tend_learners(struct consensus *c)
 
 static void ping_when_due(struct consensus *c)
 {
-    struct term *t = &c->term;
+    struct term *t = c->term;
     if (list_is_empty(&t->learners))
         return;
     if (c->now_ms >= t->ping_ms) {
@@ -330,7 +343,7 @@ static bool is_being_synced(const struct consensus *c, const struct learner *l)
 
 static const char *reason_to_step_down(struct consensus *c)
 {
-    struct term *t = &c->term;
+    struct term *t = c->term;
     if (t->phase != TERM_BROADCASTING) {
         if (has_lacked(c, is_linked, &t->unlinked_ms, patience_ms(c)))
             return "no quorum came to follow us";
@@ -343,7 +356,7 @@ static const char *reason_to_step_down(struct consensus *c)
         has_lacked(c, has_our_history, &t->unsynced_ms, c->sync_timeout_ms))
         return "we have lost our quorum";
     /* A sole voter has nobody to make way for. */
-    if (c->disk.durable == c->disk.appended || c->active->voter_count == 1)
+    if (c->disk.durable == c->disk.appended || c->roster.active->voter_count == 1)
         return NULL;
     if (is_due(c, c->disk.progress_ms + c->sync_timeout_ms))
         return "our log has written nothing for syncLimit";
@@ -353,26 +366,31 @@ static const char *reason_to_step_down(struct consensus *c)
     return NULL;
 }
 
-/* Each step may end the term, which leaves it zeroed. */
-void leader_advance(struct consensus *c)
+static void advance(struct consensus *c)
 {
     leader_passwords_advance(c);
     establish(c);
-    if (c->term.phase == TERM_BROADCASTING)
+    if (c->term->phase == TERM_BROADCASTING)
         broadcast_commit(c);
-    if (c->term.phase == TERM_BROADCASTING) {
+    if (transition_is_due(&c->term->next))
+        return;
+    if (c->term->phase == TERM_BROADCASTING) {
         sessions_advance(c);
         ping_when_due(c);
     }
-    if (c->role != PEER_LEADING)
-        return;
     replica_trim(c, tend_learners(c));
     if (c->settings->standalone)
         return;
 
     const char *reason = reason_to_step_down(c);
     if (reason != NULL)
-        become_looking(c, "%s", reason);
-    else if (c->term.closing != TERM_OPEN)
+        transition_look(&c->term->next, "%s", reason);
+    else if (c->term->closing != TERM_OPEN)
         handover_advance(c);
+}
+
+const struct transition *leader_advance(struct consensus *c)
+{
+    advance(c);
+    return leader_transition(c);
 }

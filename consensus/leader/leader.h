@@ -1,232 +1,32 @@
-/* leader.h: one term of leadership, from discovery to its end. Private to consensus.
- *
- * The leader keeps no queue for a learner, only its positions in the journal. */
+/* leader.h: one term of leadership, from discovery to its end. */
 #pragma once
 
-#include "consensus/link.h"
-#include "consensus/passwords.h"
+#include "consensus/base/state.h"
 
-enum term_phase {
-    TERM_GATHERING, /* a quorum's accepted epochs */
-    TERM_STORING_ACCEPTED,
-    TERM_PROMISING, /* a quorum's ACKEPOCH */
-    TERM_STORING_CURRENT,
-    TERM_SYNCING, /* a quorum's ACK of NEWLEADER */
-    TERM_BROADCASTING,
-};
-
-/* Why the leader takes no more requests. It ends its term once the open ones are committed. */
-enum term_closing {
-    TERM_OPEN,
-    TERM_HANDING_OVER,
-    TERM_RECONFIGURED_AWAY,
-    TERM_OUT_OF_ZXIDS,
-};
-
-enum learner_stage {
-    LEARNER_GREETED,
-    LEARNER_EPOCH_SENT,
-    LEARNER_EPOCH_ACKED,
-    LEARNER_SYNCING,
-    LEARNER_NEW_LEADER_SENT,
-    LEARNER_NEW_LEADER_ACKED,
-    LEARNER_LIVE,
-};
-
-/* A sync is answered once the history is committed through `barrier`, and a quorum has shown since
- * it arrived that we still lead. */
-struct waiting_sync {
-    uint64_t barrier;
-    uint64_t ticket;
-};
-
-enum log_lookup {
-    LOG_UNTRIED,
-    LOG_READING,
-    LOG_TRIED,
-};
-
-struct learner {
-    struct list in_list;
-    struct link *link;
-    int64_t id;
-    bool observer;
-    bool paddock;
-    int32_t extension; /* its version of the extensions, or 0 */
-    struct mark mark;  /* until it acknowledges NEWLEADER */
-    enum learner_stage stage;
-    int64_t stage_ms;
-    int64_t accepted_epoch;
-    int64_t last_zxid;
-    bool promised;          /* its ACKEPOCH counts */
-    int64_t checked_round;  /* the last check of promises that it answered */
-    uint64_t refill_ticket; /* a marked learner is sent nothing until this is confirmed */
-    enum log_lookup log_lookup;
-
-    /* What the kernel has taken for it, and when that last grew. Kept until it is live. */
-    uint64_t sent_bytes;
-    int64_t sent_ms;
-
-    /* See throttle.c. Byte counts are the journal's running totals. */
-    bool catching_up;
-    bool throttles;
-    uint64_t taken_bytes;
-    uint64_t ceiling_bytes;
-    int64_t ceiling_ms;
-
-    /* Journal positions, from LEARNER_SYNCING on. */
-    uint64_t sync_point; /* where its history stands at NEWLEADER */
-    uint64_t sent;
-    uint64_t told; /* to be committed */
-    uint64_t acked;
-    int64_t ack_progress_ms;
-
-    /* Pings are answered in order, so counting them tells which one an answer is to. */
-    uint64_t pings_sent;
-    uint64_t pings_answered;
-    uint64_t probe_ping; /* the first since the present round of confirmation began; or 0 */
-    struct fifo syncs;
-
-    struct learner_passwords passwords;
-};
-
-struct term {
-    enum term_phase phase;
-    int64_t epoch;
-    uint64_t inherited;      /* the journal position at which the term began */
-    int64_t inherited_epoch; /* our currentEpoch then */
-    int64_t began_ms;
-    /* The unmarked voters are no quorum. Every voter must promise, and the blank ones count. */
-    bool unanimous;
-    int64_t check_round;
-    bool check_is_stale; /* a promise has come since the last round began */
-    struct list learners;
-    int64_t unlinked_ms; /* since when we have lacked a quorum of links */
-    int64_t unsynced_ms; /* likewise of synced followers */
-    int64_t ping_ms;
-
-    struct preparer *preparer;
-    struct buffer txn;
-    uint64_t timed_position; /* the proposal whose wait is being measured; or 0 */
-    int64_t timed_since_ms;
-
-    struct fifo own_syncs;
-    uint64_t tickets_issued;
-    uint64_t tickets_probed;
-    uint64_t tickets_confirmed;
-
-    struct session_tracker *sessions;
-    uint64_t housekeeping_position; /* of the last expiry or reaping */
-    int64_t reap_ms;
-    struct fifo reapable_paths;
-    struct term_passwords passwords;
-
-    uint64_t reconfig_position; /* of the last reconfig proposed; or 0 */
-    enum term_closing closing;
-    int64_t closing_ms;
-    int64_t successor_id;
-};
-
-/* Session owners. A learner's is its link, so that a new link is a new owner. */
-#define OWNER_SELF UINT64_MAX
-
-static inline struct learner *learner_of(struct list *in_list)
-{
-    return CONTAINER_OF(in_list, struct learner, in_list);
-}
-
-/* leader.c: discovery, and the timers that end a term. */
-
-typedef bool learner_test(const struct consensus *c, const struct learner *l);
-
-void leader_begin(struct consensus *c);
-void leader_advance(struct consensus *c);
-void leader_end(struct consensus *c);
-void term_free(struct term *term);
-/* Whether we and the unmarked followers that pass the test make a quorum. */
-bool leader_has_quorum(const struct consensus *c, learner_test *test);
-/* Whether it is marked, and has a say in founding this term all the same. */
-bool leader_excuses_mark(const struct consensus *c, const struct learner *l);
-/* NULL if it is not linked. */
-struct learner *leader_find(const struct consensus *c, int64_t id);
-
-/* intake.c: what learners send. */
-
+/* Reads a connection to the quorum port, in any role. It waits a little for a term to begin. */
 extern const struct link_handler learner_greeter;
 
-void learner_enter(struct consensus *c, struct learner *l, enum learner_stage stage);
-void learner_drop(struct consensus *c, struct learner *l, const char *why);
-/* Accepts NULL. */
-void learner_free(struct learner *l);
+void leader_begin(struct consensus *c);
+void leader_end(struct consensus *c);
+/* Closes no link. Accepts NULL. */
+void term_destroy(struct term *term);
+/* Returns what to do next, or NULL to go on leading. */
+const struct transition *leader_advance(struct consensus *c);
+/* What an event has asked for, or NULL. */
+const struct transition *leader_transition(const struct consensus *c);
 
-/* feed.c: what learners are sent. */
-
-/* Whether nothing but an image of the tree is lacking to begin its sync. */
-bool feed_awaits_image(const struct consensus *c, const struct learner *l);
-void feed_log_was_read(struct consensus *c);
-/* The oldest position that the journal must keep for it; UINT64_MAX for none. */
-uint64_t feed_needed_position(const struct consensus *c, const struct learner *l);
-void feed_learner(struct consensus *c, struct learner *l);
-/* Sends a live learner everything, even if its link is full, unless it is far behind. */
-void feed_to_the_end(struct consensus *c, struct learner *l);
-void feed_ping(struct consensus *c, struct learner *l);
-
-/* broadcast.c: proposals and commits. */
-
+/* False once the term is being brought to an end. */
+bool leader_takes_requests(const struct consensus *c);
+/* In broadcast: our own clients' requests, and their signs of life. */
 void broadcast_submit(struct consensus *c, struct submission *own);
-/* Gives the request its transaction. The term must be open. */
-void broadcast_propose(struct consensus *c, const struct write_request *request, uint64_t owner,
-                       bool local_session);
-void broadcast_commit(struct consensus *c);
-/* Whether the leader may add work of its own. */
-bool broadcast_has_room(const struct consensus *c);
-
-/* throttle.c */
-
-/* Commits stop once the journal's running total of bytes has reached this. */
-uint64_t throttle_ceiling_bytes(struct consensus *c);
-
-/* syncs.c */
-
-/* The ticket is confirmed once a quorum has shown, after this call, that we still lead. */
-uint64_t sync_issue_ticket(struct consensus *c);
-void sync_enqueue(struct consensus *c, struct fifo *syncs);
-size_t sync_count(const struct fifo *syncs);
-/* The barrier of the oldest; UINT64_MAX if there is none. */
-uint64_t sync_next_barrier(const struct fifo *syncs);
-/* Takes the oldest if it can be answered by one who knows of the commits through `told`. With
- * `overtaken` the transaction after that is known to be committed too. */
-bool sync_take(struct consensus *c, struct fifo *syncs, uint64_t told, bool overtaken);
-void syncs_confirm(struct consensus *c);
-
-/* sessions.c: expiry, and the reaping of containers and TTL nodes. */
-
-void sessions_begin(struct consensus *c);
 void sessions_touch(struct consensus *c, struct session_touch touch);
-/* Whether the session lives. If so it is renewed, and now belongs to `owner`. */
-bool sessions_resume(struct consensus *c, struct session_touch touch, uint64_t owner);
-/* Notes a request that is about to be proposed, and returns its session error. */
-int32_t sessions_check(struct consensus *c, const struct write_request *request, uint64_t owner);
-void sessions_applied(struct consensus *c, struct slice bytes);
-void sessions_advance(struct consensus *c);
-
-/* reconfig.c */
-
-/* Appends the reconfig, or its refusal, to the term's `txn`. */
-void reconfig_prepare(struct consensus *c, const struct write_request *request,
-                      const struct prepare_context *context);
-/* The proposed membership is committed. */
-void reconfig_committed(struct consensus *c);
-/* Whether we may go on leading once `next` is in force. */
-bool reconfig_keeps_leader(const struct consensus *c, const struct membership *next);
-
-/* handover.c: the orderly ends of a term. */
-
-void handover_close_term(struct consensus *c, enum term_closing why);
-/* Returns a zk_error. */
-int32_t handover_to(struct consensus *c, int64_t id);
+void leader_passwords_note_switched(struct consensus *c, struct slice ids);
+/* The answer to the host's `read_log`. */
+void feed_take_log(struct consensus *c, int64_t base_zxid, struct buffer *txns);
 /* False if nobody can take over. */
 bool handover_before_stopping(struct consensus *c);
-/* The voter that has acknowledged most, or NULL. */
-const struct learner *handover_best_successor(const struct consensus *c, bool paddock_only);
-void handover_advance(struct consensus *c);
+
+/* Fills in the phase, the sessions and the learners, which it keeps in `learners`. */
+void leader_describe(const struct consensus *c, struct buffer *learners,
+                     struct consensus_status *out);
+void leader_check(const struct consensus *c);

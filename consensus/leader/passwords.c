@@ -1,5 +1,6 @@
 /* passwords.c: the leader decides the policy for session passwords, and spreads it. */
-#include "consensus/state.h"
+#include "consensus/election/election.h"
+#include "consensus/leader/term.h"
 
 enum {
     REVIEW_INTERVAL_MS = 1000,
@@ -17,8 +18,8 @@ static bool take_policy(struct consensus *c, struct slice bytes)
 {
     struct password_policy theirs = {0}, *ours = &c->passwords.latest;
     bool sound =
-        password_policy_read(bytes, &theirs) && zxid_epoch(theirs.version) <= c->term.epoch;
-    if (sound && !c->term.passwords.decided) {
+        password_policy_read(bytes, &theirs) && zxid_epoch(theirs.version) <= c->term->epoch;
+    if (sound && !c->term->passwords.decided) {
         password_policy_merge(ours, &theirs);
     } else if (sound && !ours->secret_form && password_policy_adopt_secret(ours, &theirs)) {
         /* The others that have it may be ZooKeepers just now. */
@@ -34,7 +35,7 @@ bool leader_passwords_take_promise(struct consensus *c, struct learner *l, struc
     struct known_member *seen = &l->passwords.seen;
     *seen = (struct known_member){l->id, l->paddock ? SOFTWARE_OLDER_PADDOCK : SOFTWARE_ZOOKEEPER,
                                   PASSWORDS_AUTO};
-    c->term.passwords.review_ms = c->now_ms;
+    c->term->passwords.review_ms = c->now_ms;
     if (l->extension < EXTENSION_PASSWORDS || rest->left_bytes == 0)
         return true;
     uint32_t setting = (uint32_t)reader_i32(rest);
@@ -47,7 +48,7 @@ bool leader_passwords_take_promise(struct consensus *c, struct learner *l, struc
 
 void leader_passwords_note_switched(struct consensus *c, struct slice ids)
 {
-    struct buffer *waiting = &c->term.passwords.switched;
+    struct buffer *waiting = &c->term->passwords.switched;
     struct reader r = reader_of(ids);
     if (reader_i32(&r) != c->passwords.latest.tag || !c->passwords.latest.secret_form)
         return;
@@ -83,9 +84,8 @@ static struct known_member look_at(struct consensus *c, int64_t id)
     if (l != NULL && l->stage >= LEARNER_EPOCH_ACKED)
         return l->passwords.seen;
     /* A vote shows only that its sender knows no secret. Which server it is, we see as it joins. */
-    const struct peer *peer = peers_find(c, id);
-    bool votes_plainly =
-        peer != NULL && peer->connected && peer->heard && peer->extension < EXTENSION_PASSWORDS;
+    int32_t extension = election_extension_of(c, id);
+    bool votes_plainly = extension >= 0 && extension < EXTENSION_PASSWORDS;
     if (votes_plainly &&
         password_policy_software(&c->passwords.latest, id) != SOFTWARE_OLDER_PADDOCK)
         return (struct known_member){.id = id, .software = SOFTWARE_ZOOKEEPER};
@@ -106,13 +106,13 @@ static void list_once(struct consensus *c, struct buffer *members, int64_t id)
 /* A joiner serves clients before any membership names it, so it counts while it is linked. */
 static void list_members(struct consensus *c, struct buffer *members)
 {
-    const struct membership *both[] = {c->active, c->proposed};
+    const struct membership *both[] = {c->roster.active, c->roster.proposed};
     for (size_t m = 0; m < ARRAY_COUNT(both) && !c->settings->standalone; m++) {
         for (size_t i = 0; both[m] != NULL && i < both[m]->count; i++)
             list_once(c, members, both[m]->members[i].id);
     }
     list_once(c, members, c->id);
-    LIST_EACH (each, &c->term.learners) {
+    LIST_EACH (each, &c->term->learners) {
         if (learner_of(each)->stage >= LEARNER_EPOCH_ACKED)
             list_once(c, members, learner_of(each)->id);
     }
@@ -122,13 +122,13 @@ static void list_members(struct consensus *c, struct buffer *members)
 static int64_t policy_epoch(const struct consensus *c)
 {
     if (!c->settings->standalone)
-        return c->term.epoch;
+        return c->term->epoch;
     return zxid_epoch(GREATER(c->passwords.latest.version, journal_last_zxid(&c->journal)));
 }
 
 void leader_passwords_decide(struct consensus *c)
 {
-    struct term_passwords *t = &c->term.passwords;
+    struct term_passwords *t = &c->term->passwords;
     struct password_policy *policy = &c->passwords.latest;
     struct buffer members = {0};
     list_members(c, &members);
@@ -148,7 +148,7 @@ void leader_passwords_decide(struct consensus *c)
         buffer_free(&t->switched);
     t->decided = true;
     t->review_ms = c->now_ms + REVIEW_INTERVAL_MS;
-    LIST_EACH (each, &c->term.learners) {
+    LIST_EACH (each, &c->term->learners) {
         struct learner *l = learner_of(each);
         if (l->stage >= LEARNER_EPOCH_ACKED && l->passwords.first_counted == 0)
             l->passwords.first_counted = policy->version;
@@ -158,13 +158,13 @@ void leader_passwords_decide(struct consensus *c)
 /* Nothing rests on these additions, so they wait for a quiet moment. */
 static void add_switched(struct consensus *c)
 {
-    struct term_passwords *t = &c->term.passwords;
+    struct term_passwords *t = &c->term->passwords;
     struct passwords *p = &c->passwords;
-    if ((t->switched.size == 0 && t->has_pruned) || c->term.phase != TERM_BROADCASTING ||
+    if ((t->switched.size == 0 && t->has_pruned) || c->term->phase != TERM_BROADCASTING ||
         p->in_force.version != p->latest.version || !is_due(c, t->switched_ms))
         return;
     if (password_policy_add_switched(&p->latest, (const int64_t *)t->switched.data,
-                                     t->switched.size / sizeof(int64_t), c->term.sessions)) {
+                                     t->switched.size / sizeof(int64_t), c->term->sessions)) {
         p->unstored = true;
         t->switched_ms = c->now_ms + SWITCHED_INTERVAL_MS;
     }
@@ -203,7 +203,7 @@ static bool is_durable(const struct consensus *c)
         return passwords_are_stored(c) || (p->latest.secret_form == p->in_force.secret_form &&
                                            p->latest.tag == p->in_force.tag);
     }
-    return passwords_are_stored(c) && c->term.phase >= TERM_SYNCING &&
+    return passwords_are_stored(c) && c->term->phase >= TERM_SYNCING &&
            leader_has_quorum(c, has_stored_latest);
 }
 
@@ -221,27 +221,27 @@ static void log_form(const struct password_policy *policy, int64_t wall_ms)
 static void put_in_force(struct consensus *c)
 {
     struct passwords *p = &c->passwords;
-    if (!c->term.passwords.is_in_force || p->latest.secret_form != p->in_force.secret_form ||
+    if (!c->term->passwords.is_in_force || p->latest.secret_form != p->in_force.secret_form ||
         p->latest.wait_until_ms != p->in_force.wait_until_ms)
         log_form(&p->latest, c->wall_ms);
     password_policy_copy(&p->in_force, &p->latest);
-    c->term.passwords.is_in_force = true;
+    c->term->passwords.is_in_force = true;
     passwords_report(c, !c->settings->standalone);
-    if (c->term.preparer != NULL)
-        preparer_set_max_txn_bytes(c->term.preparer, passwords_max_txn_bytes(c));
+    if (c->term->preparer != NULL)
+        preparer_set_max_txn_bytes(c->term->preparer, passwords_max_txn_bytes(c));
 }
 
 /* Learners hear of a version as it comes into force, and so before the answer to any later sync. */
 static void tell_learners(struct consensus *c)
 {
     const struct passwords *p = &c->passwords;
-    LIST_EACH (each, &c->term.learners) {
+    LIST_EACH (each, &c->term->learners) {
         struct learner *l = learner_of(each);
         if (!shares(l) || l->stage < LEARNER_NEW_LEADER_SENT)
             continue;
         if (l->passwords.sent != p->latest.version)
             send_latest(c, l);
-        if (l->stage >= LEARNER_NEW_LEADER_ACKED && c->term.passwords.is_in_force &&
+        if (l->stage >= LEARNER_NEW_LEADER_ACKED && c->term->passwords.is_in_force &&
             l->passwords.told_in_force != p->in_force.version) {
             passwords_put_packet(&l->link->out, PACKET_PASSWORDS_IN_FORCE, &p->in_force);
             l->passwords.told_in_force = p->in_force.version;
@@ -251,7 +251,7 @@ static void tell_learners(struct consensus *c)
 
 void leader_passwords_advance(struct consensus *c)
 {
-    struct term_passwords *t = &c->term.passwords;
+    struct term_passwords *t = &c->term->passwords;
     const struct passwords *p = &c->passwords;
     if (!t->decided && !c->settings->standalone)
         return;

@@ -1,13 +1,13 @@
 /* reconfig.c: the leader's side of a change of membership. */
-#include "consensus/state.h"
+#include "consensus/leader/term.h"
 
 static bool quorum_is_in_sync(const struct consensus *c, const struct membership *m)
 {
     voter_set voters = membership_voter_bit(m, c->id);
-    LIST_EACH (each, &c->term.learners) {
+    LIST_EACH (each, &c->term->learners) {
         const struct learner *l = learner_of(each);
         /* One that has just been made an observer is about to come back as such. */
-        const struct member *now = membership_find(c->active, l->id);
+        const struct member *now = membership_find(c->roster.active, l->id);
         if (l->stage == LEARNER_LIVE && !l->observer && (now == NULL || !now->observer))
             voters |= membership_voter_bit(m, l->id);
     }
@@ -33,12 +33,13 @@ static int32_t work_out(struct consensus *c, const struct write_request *request
         return context->session_error;
     if (c->settings->standalone)
         return ZK_UNIMPLEMENTED;
-    if (c->proposed != NULL)
+    if (c->roster.proposed != NULL)
         return ZK_RECONFIG_IN_PROGRESS;
 
     struct error why;
-    int32_t error = membership_reconfigure(
-        c->active, &change, c->settings->quorum.standalone_enabled, context->zxid, next, &why);
+    int32_t error =
+        membership_reconfigure(c->roster.active, &change, c->settings->quorum.standalone_enabled,
+                               context->zxid, next, &why);
     if (error != ZK_OK) {
         log_info("Refusing a reconfig: %s", why.text);
         return error;
@@ -49,7 +50,7 @@ static int32_t work_out(struct consensus *c, const struct write_request *request
 void reconfig_prepare(struct consensus *c, const struct write_request *request,
                       const struct prepare_context *context)
 {
-    struct term *t = &c->term;
+    struct term *t = c->term;
     struct membership *next = NULL;
     int32_t error = work_out(c, request, context, &next);
     if (error != ZK_OK) {
@@ -65,7 +66,7 @@ void reconfig_prepare(struct consensus *c, const struct write_request *request,
         return;
     }
     t->reconfig_position = c->journal.last + 1;
-    roster_propose(c, &c->proposed, next);
+    roster_propose(&c->roster, &c->roster.proposed, next);
     if (!reconfig_keeps_leader(c, next))
         handover_close_term(c, TERM_RECONFIGURED_AWAY);
 }
@@ -73,16 +74,16 @@ void reconfig_prepare(struct consensus *c, const struct write_request *request,
 bool reconfig_keeps_leader(const struct consensus *c, const struct membership *next)
 {
     const struct member *self = membership_find(next, c->id);
-    return self != NULL && !self->observer && self->quorum_port == c->self.quorum_port &&
-           strcmp(self->host, c->self.host) == 0;
+    return self != NULL && !self->observer && self->quorum_port == c->roster.self.quorum_port &&
+           strcmp(self->host, c->roster.self.host) == 0;
 }
 
 void reconfig_committed(struct consensus *c)
 {
-    roster_activate(c, membership_copy(c->proposed));
+    roster_activate(&c->roster, membership_copy(c->roster.proposed));
     c->counters.reconfigs++;
-    if (c->term.closing == TERM_RECONFIGURED_AWAY) {
+    if (c->term->closing == TERM_RECONFIGURED_AWAY) {
         const struct learner *successor = handover_best_successor(c, false);
-        c->term.successor_id = successor != NULL ? successor->id : c->id;
+        c->term->successor_id = successor != NULL ? successor->id : c->id;
     }
 }

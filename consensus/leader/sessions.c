@@ -1,6 +1,6 @@
 /* sessions.c: the writes that a leader makes by itself: it closes sessions that have gone quiet,
  * and deletes containers and TTL nodes that are due. */
-#include "consensus/state.h"
+#include "consensus/leader/term.h"
 
 #include "core/tree/view.h"
 
@@ -12,7 +12,7 @@ enum {
 
 void sessions_begin(struct consensus *c)
 {
-    struct term *t = &c->term;
+    struct term *t = c->term;
     t->sessions = session_tracker_create(c->settings->tick_ms);
     t->reap_ms = c->now_ms + c->settings->containers.check_interval_ms;
     uint64_t view = tree_view(c->tree);
@@ -28,12 +28,12 @@ void sessions_begin(struct consensus *c)
 void sessions_touch(struct consensus *c, struct session_touch touch)
 {
     if (touch.timeout_ms >= 0)
-        session_tracker_touch(c->term.sessions, touch.session, touch.timeout_ms, c->now_ms);
+        session_tracker_touch(c->term->sessions, touch.session, touch.timeout_ms, c->now_ms);
 }
 
 bool sessions_resume(struct consensus *c, struct session_touch touch, uint64_t owner)
 {
-    struct session_tracker *sessions = c->term.sessions;
+    struct session_tracker *sessions = c->term->sessions;
     if (!session_tracker_touch(sessions, touch.session, GREATER(touch.timeout_ms, 0), c->now_ms))
         return false;
     if (session_tracker_set_owner(sessions, touch.session, owner) == OWNER_SELF &&
@@ -44,7 +44,7 @@ bool sessions_resume(struct consensus *c, struct session_touch touch, uint64_t o
 
 int32_t sessions_check(struct consensus *c, const struct write_request *request, uint64_t owner)
 {
-    struct session_tracker *sessions = c->term.sessions;
+    struct session_tracker *sessions = c->term->sessions;
     switch (request->opcode) {
     case OP_CREATE_SESSION: {
         struct reader r = reader_of(request->body);
@@ -66,7 +66,7 @@ int32_t sessions_check(struct consensus *c, const struct write_request *request,
 
 void sessions_applied(struct consensus *c, struct slice bytes)
 {
-    struct session_tracker *sessions = c->term.sessions;
+    struct session_tracker *sessions = c->term->sessions;
     struct txn txn;
     ASSERT(txn_decode_header(bytes, &txn.header));
     int64_t id = txn.header.session;
@@ -83,7 +83,7 @@ void sessions_applied(struct consensus *c, struct slice bytes)
 static bool expire_one(struct consensus *c)
 {
     struct write_request request = {.opcode = OP_CLOSE_SESSION, .body = slice_text("")};
-    if (!session_tracker_take_expired(c->term.sessions, c->now_ms, &request.session))
+    if (!session_tracker_take_expired(c->term->sessions, c->now_ms, &request.session))
         return false;
     log_info("Expiring session 0x%" PRIx64, request.session);
     c->counters.sessions_expired++;
@@ -99,7 +99,7 @@ static void note_reapable(void *paths, struct slice path)
 static bool reap_one(struct consensus *c)
 {
     const struct container_settings *s = &c->settings->containers;
-    struct term *t = &c->term;
+    struct term *t = c->term;
     if (fifo_size(&t->reapable_paths) == 0) {
         if (c->now_ms < t->reap_ms)
             return false;
@@ -122,7 +122,7 @@ static bool reap_one(struct consensus *c)
 /* The next batch waits for the last to commit, and that commit brings the turn for it. */
 void sessions_advance(struct consensus *c)
 {
-    struct term *t = &c->term;
+    struct term *t = c->term;
     if (c->applied < t->housekeeping_position)
         return;
     int count = 0;

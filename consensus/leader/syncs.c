@@ -1,11 +1,11 @@
 /* syncs.c: makes sync linearizable. A deposed leader lacks the newest commits, so before it answers
  * a leader hears from a quorum: through the commit of a later proposal, or else through a round of
  * pings. One round runs at a time, for all the syncs that arrived before it began. */
-#include "consensus/state.h"
+#include "consensus/leader/term.h"
 
 uint64_t sync_issue_ticket(struct consensus *c)
 {
-    return ++c->term.tickets_issued;
+    return ++c->term->tickets_issued;
 }
 
 void sync_enqueue(struct consensus *c, struct fifo *syncs)
@@ -35,7 +35,7 @@ uint64_t sync_next_barrier(const struct fifo *syncs)
 bool sync_take(struct consensus *c, struct fifo *syncs, uint64_t told, bool overtaken)
 {
     struct waiting_sync sync = oldest_sync(syncs);
-    if (told < sync.barrier || (!overtaken && sync.ticket > c->term.tickets_confirmed))
+    if (told < sync.barrier || (!overtaken && sync.ticket > c->term->tickets_confirmed))
         return false;
     fifo_take(syncs, sizeof sync);
     return true;
@@ -49,7 +49,7 @@ static bool answered_the_probe(const struct consensus *c, const struct learner *
 
 static bool finish_round(struct consensus *c)
 {
-    struct term *t = &c->term;
+    struct term *t = c->term;
     if (t->tickets_confirmed < t->tickets_probed && leader_has_quorum(c, answered_the_probe))
         t->tickets_confirmed = t->tickets_probed;
     return t->tickets_confirmed == t->tickets_probed;
@@ -57,7 +57,7 @@ static bool finish_round(struct consensus *c)
 
 void syncs_confirm(struct consensus *c)
 {
-    struct term *t = &c->term;
+    struct term *t = c->term;
     if (!finish_round(c) || t->tickets_probed == t->tickets_issued)
         return;
     t->tickets_probed = t->tickets_issued;

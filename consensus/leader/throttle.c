@@ -1,7 +1,7 @@
 /* throttle.c: slows the writers while a learner catches up, or it would fall behind for ever and be
  * sent one snapshot after another. Commits are held back, not requests, since that slows the
  * clients of every member and pauses no peer's socket. */
-#include "consensus/state.h"
+#include "consensus/leader/term.h"
 
 enum {
     /* Shares of the backlog at which a learner is dropped. */
@@ -55,7 +55,7 @@ static void update(struct consensus *c, struct learner *l)
 uint64_t throttle_ceiling_bytes(struct consensus *c)
 {
     uint64_t ceiling_bytes = UINT64_MAX;
-    LIST_EACH (each, &c->term.learners) {
+    LIST_EACH (each, &c->term->learners) {
         struct learner *l = learner_of(each);
         if (l->catching_up)
             update(c, l);
@@ -63,7 +63,7 @@ uint64_t throttle_ceiling_bytes(struct consensus *c)
             ceiling_bytes = LESSER(ceiling_bytes, l->ceiling_bytes);
     }
     /* A term that is closing takes no more writes, and has a tick to commit the last. */
-    if (ceiling_bytes == UINT64_MAX || c->term.closing != TERM_OPEN)
+    if (ceiling_bytes == UINT64_MAX || c->term->closing != TERM_OPEN)
         return UINT64_MAX;
     if (c->applied < c->journal.last)
         wake_at(c, c->now_ms + RECHECK_MS);

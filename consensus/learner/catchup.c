@@ -1,13 +1,14 @@
 /* catchup.c: takes on a leader's epoch and history. The order on disk is what makes it safe:
  * acceptedEpoch before the promise, the whole history before currentEpoch, and all three before a
  * mark is cleared. */
-#include "consensus/state.h"
+#include "consensus/election/election.h"
+#include "consensus/learner/following.h"
 
 #include "core/tree/view.h"
 
 static struct buffer *to_leader(struct consensus *c)
 {
-    return &c->following.link->out;
+    return &c->following->link->out;
 }
 
 void catchup_greet(struct consensus *c)
@@ -15,10 +16,10 @@ void catchup_greet(struct consensus *c)
     struct buffer *out = to_leader(c);
     size_t begun =
         packet_begin(out, c->role == PEER_OBSERVING ? PACKET_OBSERVER_INFO : PACKET_FOLLOWER_INFO,
-                     zxid_make(c->accepted_epoch, 0));
+                     zxid_make(c->disk.accepted_epoch, 0));
     put_i64(out, c->id);
     put_i32(out, QUORUM_PROTOCOL_VERSION);
-    put_i64(out, c->active->version);
+    put_i64(out, c->roster.active->version);
     if (!c->options.no_extensions) {
         extension_put(out);
         mark_put(out, declared_mark(c));
@@ -29,24 +30,24 @@ void catchup_greet(struct consensus *c)
 
 static void stay_out(struct consensus *c, const char *why)
 {
-    c->stayed_out = true;
-    c->election.refused = (struct refused_leader){c->election.vote.leader, c->following.epoch};
-    become_looking(c, "keeping our files and staying out, since %s", why);
+    transition_look(&c->following->next, "keeping our files and staying out, since %s", why);
+    c->following->next.lacking_epoch = c->following->epoch;
 }
 
 static bool take_epoch(struct consensus *c, const struct packet *packet)
 {
-    struct following *f = &c->following;
+    struct following *f = c->following;
     struct reader r = reader_of(packet->data);
     f->epoch = zxid_epoch(packet->zxid);
     if (reader_i32(&r) < QUORUM_PROTOCOL_VERSION || f->epoch <= 0)
         return false;
-    if (f->epoch < c->accepted_epoch) {
-        become_looking(c, "we have promised epoch %" PRId64 ", and the leader's is %" PRId64,
-                       c->accepted_epoch, f->epoch);
+    if (f->epoch < c->disk.accepted_epoch) {
+        transition_look(&c->following->next,
+                        "we have promised epoch %" PRId64 ", and the leader's is %" PRId64,
+                        c->disk.accepted_epoch, f->epoch);
         return true;
     }
-    f->epoch_is_new = f->epoch > c->accepted_epoch;
+    f->epoch_is_new = f->epoch > c->disk.accepted_epoch;
     f->extension = c->options.no_extensions ? 0 : extension_read(&r);
     f->paddock = f->extension > 0;
     struct slice membership_text = reader_slice(&r);
@@ -60,7 +61,7 @@ static bool take_epoch(struct consensus *c, const struct packet *packet)
         }
     }
     if (f->paddock)
-        roster_activate(c, roster_parse_newer(c, membership_text));
+        roster_activate(&c->roster, roster_parse_newer(&c->roster, membership_text));
     following_enter(c, FOLLOWING_STORING_ACCEPTED);
     return true;
 }
@@ -69,21 +70,21 @@ static bool take_epoch(struct consensus *c, const struct packet *packet)
  * has already shown that it holds all of ours that may be committed. */
 void catchup_ask_for_refill(struct consensus *c, int64_t epoch, const char *why)
 {
-    c->following.refill = (struct refill){true, c->election.vote.leader, epoch};
-    become_looking(c, "%s, so we will ask for a snapshot", why);
+    c->following->refill = (struct refill){true, c->following->leader_id, epoch};
+    transition_look(&c->following->next, "%s, so we will ask for a snapshot", why);
 }
 
 static void promise(struct consensus *c)
 {
-    struct following *f = &c->following;
+    struct following *f = c->following;
     f->from_nothing =
-        is_marked(c) || (f->refill.wanted && f->refill.leader_id == c->election.vote.leader &&
+        is_marked(c) || (f->refill.wanted && f->refill.leader_id == c->following->leader_id &&
                          (f->refill.epoch == 0 || f->refill.epoch == f->epoch));
     int64_t last_zxid = f->from_nothing ? 0 : journal_last_zxid(&c->journal);
     /* No leader counts a promise at zxid -1, unless it knows of marks and judges for itself. */
-    bool counts = !is_marked(c) || (c->election.yielding && f->extension < EXTENSION_MARKS);
+    bool counts = !is_marked(c) || (election_yielded(c) && f->extension < EXTENSION_MARKS);
     size_t begun = packet_begin(to_leader(c), PACKET_ACK_EPOCH, counts ? last_zxid : -1);
-    put_i32(to_leader(c), f->epoch_is_new ? (int32_t)c->current_epoch : -1);
+    put_i32(to_leader(c), f->epoch_is_new ? (int32_t)c->disk.current_epoch : -1);
     if (f->extension >= EXTENSION_PASSWORDS)
         passwords_put_own(c, to_leader(c));
     packet_end(to_leader(c), begun, SLICE_NULL);
@@ -93,13 +94,13 @@ static void promise(struct consensus *c)
 /* UPTODATE will vouch for all that we now have. */
 static void begin_difference(struct consensus *c)
 {
-    c->following.committed = c->journal.last;
+    c->following->committed = c->journal.last;
     following_enter(c, FOLLOWING_SYNCING);
 }
 
 static bool take_diff(struct consensus *c)
 {
-    if (c->following.from_nothing) {
+    if (c->following->from_nothing) {
         incoming_begin(c, 0);
         incoming_loaded(c, tree_create(c->settings->tree));
     }
@@ -110,7 +111,7 @@ static bool take_diff(struct consensus *c)
 static bool take_trunc(struct consensus *c, int64_t zxid)
 {
     const struct journal *j = &c->journal;
-    if (c->following.from_nothing || zxid < 0 || zxid > journal_last_zxid(j))
+    if (c->following->from_nothing || zxid < 0 || zxid > journal_last_zxid(j))
         return false;
     if (zxid >= journal_zxid(j, j->base)) {
         int64_t kept = journal_zxid(j, journal_find(j, zxid));
@@ -128,14 +129,14 @@ static bool take_trunc(struct consensus *c, int64_t zxid)
     }
     log_warn("Removing the uncommitted transactions after 0x%" PRIx64 ", up to 0x%" PRIx64, zxid,
              journal_last_zxid(j));
-    disk_truncate(c, zxid);
+    persist_truncate(c, zxid);
     following_enter(c, FOLLOWING_TRUNCATING);
     return true;
 }
 
 static bool take_snap(struct consensus *c, int64_t zxid)
 {
-    if (zxid < 0 || zxid_epoch(zxid) > c->following.epoch)
+    if (zxid < 0 || zxid_epoch(zxid) > c->following->epoch)
         return false;
     log_info("Receiving a snapshot at 0x%" PRIx64, zxid);
     incoming_begin(c, zxid);
@@ -145,7 +146,7 @@ static bool take_snap(struct consensus *c, int64_t zxid)
 
 enum parse_result catchup_take_image(struct consensus *c, struct slice *bytes, size_t most_bytes)
 {
-    struct following *f = &c->following;
+    struct following *f = c->following;
     if (f->stage == FOLLOWING_TAKING_SIGNATURE) {
         enum parse_result result = signature_parse(bytes);
         if (result == PARSE_DONE) {
@@ -166,16 +167,16 @@ enum parse_result catchup_take_image(struct consensus *c, struct slice *bytes, s
 
 static bool take_new_leader(struct consensus *c, const struct packet *packet)
 {
-    if (packet->zxid != zxid_make(c->following.epoch, 0))
+    if (packet->zxid != zxid_make(c->following->epoch, 0))
         return false;
-    c->following.leader_membership = roster_parse_newer(c, packet->data);
+    c->following->leader_membership = roster_parse_newer(&c->roster, packet->data);
     following_enter(c, FOLLOWING_PERSISTING);
     return true;
 }
 
 bool catchup_take_packet(struct consensus *c, const struct packet *packet)
 {
-    switch (c->following.stage) {
+    switch (c->following->stage) {
     case FOLLOWING_GREETED:
         return packet->type == PACKET_LEADER_INFO && take_epoch(c, packet);
     case FOLLOWING_EPOCH_ACKED:
@@ -202,7 +203,7 @@ bool catchup_take_packet(struct consensus *c, const struct packet *packet)
 
 static void acknowledge_new_leader(struct consensus *c)
 {
-    packet_put(to_leader(c), PACKET_ACK, zxid_make(c->following.epoch, 0), SLICE_NULL);
+    packet_put(to_leader(c), PACKET_ACK, zxid_make(c->following->epoch, 0), SLICE_NULL);
 }
 
 static int64_t last_change_at_the_top(const struct tree *tree)
@@ -221,21 +222,21 @@ static bool incoming_lacks_standalone_writes(const struct consensus *c)
 
 static void persist(struct consensus *c)
 {
-    struct following *f = &c->following;
+    struct following *f = c->following;
     if (c->incoming.stage == INCOMING_LOADED && incoming_lacks_standalone_writes(c)) {
         stay_out(c, "the leader's tree lacks writes that we acknowledged as a standalone server");
     } else if (c->incoming.stage == INCOMING_LOADED) {
         f->committed = c->incoming.journal.base;
-        disk_install_incoming(c);
+        persist_install_incoming(c);
     } else if (!f->passwords.adopted) {
         passwords_adopt(c);
-    } else if (c->current_epoch != f->epoch) {
-        disk_store_epoch(c, STORED_EPOCH_CURRENT, f->epoch);
+    } else if (c->disk.current_epoch != f->epoch) {
+        disk_store_epoch(&c->disk, STORED_EPOCH_CURRENT, f->epoch);
     } else if (is_marked(c)) {
         log_info("Refilled by member %" PRId64 ": this member votes again",
-                 c->election.vote.leader);
+                 c->following->leader_id);
         c->counters.refills++;
-        disk_clear_mark(c);
+        disk_clear_mark(&c->disk);
     } else {
         f->refill.wanted = false;
         f->acked = f->committed;
@@ -246,17 +247,17 @@ static void persist(struct consensus *c)
 
 static void go_live(struct consensus *c)
 {
-    struct following *f = &c->following;
+    struct following *f = c->following;
     int64_t applied_zxid = journal_zxid(&c->journal, c->applied);
     /* A ZooKeeper names the membership that it has last seen, which may still be an open proposal.
      */
     if (f->leader_membership != NULL &&
         f->leader_membership->version <= GREATER(applied_zxid, zxid_make(f->epoch, 0)))
-        roster_activate(c, membership_copy(f->leader_membership));
-    if (c->proposed != NULL && c->proposed->version <= applied_zxid)
-        roster_activate(c, membership_copy(c->proposed));
-    if (roster_observes(c) != (c->role == PEER_OBSERVING)) {
-        become_settled(c, c->election.vote);
+        roster_activate(&c->roster, membership_copy(f->leader_membership));
+    if (c->roster.proposed != NULL && c->roster.proposed->version <= applied_zxid)
+        roster_activate(&c->roster, membership_copy(c->roster.proposed));
+    if (roster_observes(&c->roster) != (c->role == PEER_OBSERVING)) {
+        transition_settle(&c->following->next, election_result(c));
         return;
     }
     acknowledge_new_leader(c);
@@ -267,7 +268,7 @@ static void go_live(struct consensus *c)
 
 void catchup_advance(struct consensus *c)
 {
-    struct following *f = &c->following;
+    struct following *f = c->following;
     if (f->stage == FOLLOWING_CATCHING_UP) {
         if (following_apply(c))
             go_live(c);
@@ -280,11 +281,11 @@ void catchup_advance(struct consensus *c)
             link_refuse(c, f->link, "its snapshot is damaged");
         return;
     }
-    if (!disk_is_settled(c))
+    if (!persist_is_settled(c))
         return;
 
-    if (f->stage == FOLLOWING_STORING_ACCEPTED && c->accepted_epoch < f->epoch)
-        disk_store_epoch(c, STORED_EPOCH_ACCEPTED, f->epoch);
+    if (f->stage == FOLLOWING_STORING_ACCEPTED && c->disk.accepted_epoch < f->epoch)
+        disk_store_epoch(&c->disk, STORED_EPOCH_ACCEPTED, f->epoch);
     else if (f->stage == FOLLOWING_STORING_ACCEPTED)
         promise(c);
     else if (f->stage == FOLLOWING_TRUNCATING && c->disk.truncation_failed)

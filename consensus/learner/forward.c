@@ -1,6 +1,6 @@
 /* forward.c: passes our clients' requests to the leader, and knows their answers when they come.
  * The leader answers in order, so only the oldest submission is ever looked at. */
-#include "consensus/state.h"
+#include "consensus/learner/following.h"
 
 enum {
     CXID_COUNTER_BITS = 22,
@@ -14,7 +14,7 @@ enum {
  * between that and the counter stays clear, which keeps them off the reserved xids. */
 static int32_t take_cxid(struct consensus *c)
 {
-    uint32_t counter = c->following.next_cxid++ & ((1U << CXID_COUNTER_BITS) - 1);
+    uint32_t counter = c->following->next_cxid++ & ((1U << CXID_COUNTER_BITS) - 1);
     return (int32_t)(1U << 31 | (uint32_t)(uint8_t)c->id << CXID_MEMBER_SHIFT | counter);
 }
 
@@ -30,7 +30,7 @@ static void put_request(struct buffer *out, const struct write_request *request,
 
 static void forward_transfer(struct consensus *c, struct submission *own)
 {
-    struct following *f = &c->following;
+    struct following *f = c->following;
     if (!f->paddock) {
         c->host.answer(c->host.context, own, ZK_UNIMPLEMENTED);
         return;
@@ -47,7 +47,7 @@ void forward_submit(struct consensus *c, struct submission *own)
         forward_transfer(c, own);
         return;
     }
-    struct buffer *out = &c->following.link->out;
+    struct buffer *out = &c->following->link->out;
     own->forwarded_cxid = take_cxid(c);
     own_add(c, own);
     if (own->kind == SUBMIT_WRITE) {
@@ -84,7 +84,7 @@ struct submission *forward_match(const struct consensus *c, struct slice txn)
 
 bool forward_take_sync(struct consensus *c)
 {
-    struct fifo *verdicts = &c->following.verdicts;
+    struct fifo *verdicts = &c->following->verdicts;
     const struct submission *own = own_oldest(c);
     if (own == NULL || own->kind == SUBMIT_WRITE)
         return false;
@@ -103,13 +103,13 @@ bool forward_take_verdict(struct consensus *c, struct slice data)
 {
     struct reader r = reader_of(data);
     reader_i64(&r);
-    put_bool(&c->following.verdicts.bytes, reader_bool(&r));
-    return !r.failed && fifo_size(&c->following.verdicts) <= c->own.count;
+    put_bool(&c->following->verdicts.bytes, reader_bool(&r));
+    return !r.failed && fifo_size(&c->following->verdicts) <= c->own.count;
 }
 
 bool forward_answer_transfer(struct consensus *c, int32_t error)
 {
-    struct list *oldest = list_take_first(&c->following.transfers);
+    struct list *oldest = list_take_first(&c->following->transfers);
     if (oldest != NULL)
         c->host.answer(c->host.context, CONTAINER_OF(oldest, struct submission, link), error);
     return oldest != NULL;
@@ -125,7 +125,7 @@ bool forward_take_transfer(struct consensus *c, struct slice data)
 /* A tracker serves as the set of sessions to name in the next ping. */
 void forward_touch(struct consensus *c, struct session_touch touch)
 {
-    struct following *f = &c->following;
+    struct following *f = c->following;
     if (touch.timeout_ms < 0)
         return;
     if (f->touched == NULL)
@@ -154,7 +154,7 @@ static void put_touch(void *context, int64_t id, int32_t timeout_ms, int64_t dea
 
 void forward_answer_ping(struct consensus *c, int64_t zxid)
 {
-    struct following *f = &c->following;
+    struct following *f = c->following;
     /* A Paddock counts the answers to its pings, so it gets one for each. */
     struct ping_reply reply = {.out = &f->link->out, .zxid = zxid, .may_split = !f->paddock};
     reply.begun = packet_begin(reply.out, PACKET_PING, zxid);

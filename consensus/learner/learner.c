@@ -1,4 +1,5 @@
-#include "consensus/state.h"
+#include "consensus/election/election.h"
+#include "consensus/learner/following.h"
 
 enum {
     /* A ZooKeeper opens its quorum port only once its own election is over. */
@@ -9,23 +10,24 @@ enum {
 
 void following_enter(struct consensus *c, enum following_stage stage)
 {
-    c->following.stage = stage;
+    c->following->stage = stage;
     /* Time spent on our own disk is not the leader's silence. */
-    if (c->following.link != NULL)
-        c->following.link->heard_ms = c->now_ms;
+    if (c->following->link != NULL)
+        c->following->link->heard_ms = c->now_ms;
     wake_now(c);
 }
 
 void following_begin(struct consensus *c)
 {
-    struct following *f = &c->following;
+    struct following *f = c->following;
+    f->leader_id = election_result(c).leader;
     /* A leader that keeps turning us away is not pressed at the speed of the network. */
     int retries = LESSER(c->failed_attempts - 1, 8);
     f->dial_ms = c->now_ms + (retries > 0 ? LESSER(REDIAL_MS << retries, LONGEST_BACKOFF_MS) : 0);
     f->began_ms = f->dial_ms;
 }
 
-void following_free(struct following *f)
+static void forget_leader(struct following *f)
 {
     if (f->touched != NULL)
         session_tracker_destroy(f->touched);
@@ -36,25 +38,49 @@ void following_free(struct following *f)
     list_init(&f->transfers);
 }
 
+struct following *following_create(uint32_t random)
+{
+    struct following *f = must_zalloc(sizeof *f);
+    f->next_cxid = random;
+    list_init(&f->transfers);
+    return f;
+}
+
+void following_destroy(struct following *f)
+{
+    forget_leader(f);
+    free(f);
+}
+
+const struct transition *following_transition(const struct consensus *c)
+{
+    return transition_if_due(&c->following->next);
+}
+
+static bool is_ending(const struct consensus *c)
+{
+    return transition_is_due(&c->following->next);
+}
+
 void following_end(struct consensus *c)
 {
     while (forward_answer_transfer(c, ZK_CONNECTION_LOSS))
         continue;
-    link_hang_up(c, c->following.link);
+    link_hang_up(c, c->following->link);
     incoming_abandon(c);
-    following_free(&c->following);
+    forget_leader(c->following);
 }
 
 static void apply_reconfig(struct consensus *c, int64_t zxid)
 {
-    if (c->proposed != NULL && c->proposed->version <= zxid)
-        roster_activate(c, membership_copy(c->proposed));
+    if (c->roster.proposed != NULL && c->roster.proposed->version <= zxid)
+        roster_activate(&c->roster, membership_copy(c->roster.proposed));
     c->counters.reconfigs++;
 }
 
 bool following_apply(struct consensus *c)
 {
-    struct following *f = &c->following;
+    struct following *f = c->following;
     for (int budget = APPLY_BUDGET_TXNS; c->applied < f->committed; budget--) {
         if (budget == 0) {
             wake_now(c);
@@ -62,7 +88,8 @@ bool following_apply(struct consensus *c)
         }
         const struct journal_entry *entry = journal_at(&c->journal, c->applied + 1);
         bool trusted = f->paddock && zxid_epoch(entry->zxid) == f->epoch;
-        if (!replica_apply_next(c, forward_match(c, journal_txn(entry)), trusted))
+        if (!replica_apply_next(c, &c->following->next, forward_match(c, journal_txn(entry)),
+                                trusted))
             return false;
         if (entry->type == OP_RECONFIG)
             apply_reconfig(c, entry->zxid);
@@ -70,29 +97,29 @@ bool following_apply(struct consensus *c)
     if (!f->redirected)
         return true;
     f->redirected = false;
-    if (f->next_leader_id == c->election.vote.leader &&
-        roster_observes(c) == (c->role == PEER_OBSERVING))
+    if (f->next_leader_id == c->following->leader_id &&
+        roster_observes(&c->roster) == (c->role == PEER_OBSERVING))
         return true;
-    become_settled_on(c, f->next_leader_id);
+    transition_hand_over(&c->following->next, f->next_leader_id);
     return false;
 }
 
 static bool redirect(struct consensus *c, struct reader *r)
 {
-    c->following.next_leader_id = reader_i64(r);
-    c->following.redirected = !r->failed && c->following.stage == FOLLOWING_LIVE;
+    c->following->next_leader_id = reader_i64(r);
+    c->following->redirected = !r->failed && c->following->stage == FOLLOWING_LIVE;
     return !r->failed;
 }
 
 static bool take_inform(struct consensus *c, int64_t zxid, struct slice txn)
 {
-    return proposals_take(c, txn) && (c->role == PEER_LOOKING || proposals_commit(c, zxid));
+    return proposals_take(c, txn) && (is_ending(c) || proposals_commit(c, zxid));
 }
 
 /* What may come on either side of NEWLEADER and UPTODATE. */
 static bool take_broadcast_packet(struct consensus *c, const struct packet *packet)
 {
-    struct following *f = &c->following;
+    struct following *f = c->following;
     struct reader r = reader_of(packet->data);
     bool live = f->stage == FOLLOWING_LIVE;
     switch (packet->type) {
@@ -129,7 +156,7 @@ static bool take_broadcast_packet(struct consensus *c, const struct packet *pack
 
 static bool is_busy(const struct consensus *c)
 {
-    switch (c->following.stage) {
+    switch (c->following->stage) {
     case FOLLOWING_STORING_ACCEPTED:
     case FOLLOWING_TRUNCATING:
     case FOLLOWING_LOADING_IMAGE:
@@ -137,7 +164,7 @@ static bool is_busy(const struct consensus *c)
     case FOLLOWING_CATCHING_UP:
         return true;
     case FOLLOWING_LIVE:
-        return c->applied < c->following.committed;
+        return c->applied < c->following->committed;
     default:
         return false;
     }
@@ -146,8 +173,8 @@ static bool is_busy(const struct consensus *c)
 static enum read_result read_from_leader(struct consensus *c, struct link *link,
                                          struct slice *bytes)
 {
-    struct following *f = &c->following;
-    if (is_busy(c))
+    struct following *f = c->following;
+    if (is_ending(c) || is_busy(c))
         return READ_LATER;
     bool image = f->stage == FOLLOWING_TAKING_IMAGE || f->stage == FOLLOWING_TAKING_SIGNATURE;
     struct packet packet;
@@ -162,7 +189,7 @@ static enum read_result read_from_leader(struct consensus *c, struct link *link,
 
     bool fits = f->stage >= FOLLOWING_SYNCING ? take_broadcast_packet(c, &packet)
                                               : catchup_take_packet(c, &packet);
-    if (link->closed)
+    if (is_ending(c))
         return READ_TAKEN;
     if (!fits)
         link_refuse(c, link, "its packet of type %d at 0x%" PRIx64 " is malformed or out of place",
@@ -181,43 +208,39 @@ static void on_up(struct consensus *c, struct link *link)
 
 static void on_lost(struct consensus *c, struct link *link)
 {
-    struct following *f = &c->following;
+    struct following *f = c->following;
     f->link = NULL;
     /* A member whose election link is down as well is gone, not slow. */
-    const struct peer *leader = peers_find(c, link->member_id);
-    if (f->stage == FOLLOWING_DIALLING && leader != NULL && leader->connected)
+    if (f->stage == FOLLOWING_DIALLING && election_is_linked_to(c, link->member_id))
         f->dial_ms = c->now_ms + REDIAL_MS;
     else
-        become_looking(c, "the link to member %" PRId64 ", our leader, is closed", link->member_id);
+        transition_look(&c->following->next,
+                        "the link to member %" PRId64 ", our leader, is closed", link->member_id);
 }
 
 static void dial_when_due(struct consensus *c)
 {
-    static const struct link_handler following = {on_up, read_from_leader, on_lost};
-    struct following *f = &c->following;
-    int64_t leader_id = c->election.vote.leader;
-    const struct member *leader = peers_locate(c, leader_id);
+    static const struct link_handler following = {
+        .up = on_up, .read = read_from_leader, .lost = on_lost};
+    struct following *f = c->following;
+    int64_t leader_id = c->following->leader_id;
+    const struct member *leader = election_locate(c, leader_id);
     int64_t limit_ms =
         (int64_t)c->settings->tick_ms * c->settings->quorum.connect_to_leader_limit_ticks;
     limit_ms = limit_ms > 0 ? LESSER(limit_ms, patience_ms(c)) : patience_ms(c);
     if (leader == NULL || is_due(c, f->began_ms + limit_ms)) {
-        become_looking(c, "member %" PRId64 " cannot be reached to follow it", leader_id);
-    } else if (disk_is_settled(c) && is_due(c, f->dial_ms)) {
+        transition_look(&c->following->next, "member %" PRId64 " cannot be reached to follow it",
+                        leader_id);
+    } else if (persist_is_settled(c) && is_due(c, f->dial_ms)) {
         struct dial_target target = {PEER_PORT_QUORUM, leader_id, leader->host,
                                      leader->quorum_port};
         f->link = link_dial(c, &target, &following);
     }
 }
 
-static bool is_following(const struct consensus *c)
+static void advance(struct consensus *c)
 {
-    return c->role == PEER_FOLLOWING || c->role == PEER_OBSERVING;
-}
-
-/* Each step may end the role, or begin it anew with no link. */
-void following_advance(struct consensus *c)
-{
-    struct following *f = &c->following;
+    struct following *f = c->following;
     if (f->link == NULL) {
         dial_when_due(c);
         return;
@@ -226,7 +249,7 @@ void following_advance(struct consensus *c)
         catchup_advance(c);
     else if (is_busy(c) && following_apply(c))
         wake_now(c);
-    if (!is_following(c) || f->stage == FOLLOWING_DIALLING)
+    if (is_ending(c) || f->stage == FOLLOWING_DIALLING)
         return;
 
     if (f->stage >= FOLLOWING_NEW_LEADER_ACKED)
@@ -239,8 +262,39 @@ void following_advance(struct consensus *c)
 
     int64_t timeout_ms = f->stage == FOLLOWING_LIVE ? c->sync_timeout_ms : c->init_timeout_ms;
     if (!is_busy(c) && is_due(c, f->link->heard_ms + timeout_ms))
-        become_looking(c, "our leader was silent for %" PRId64 " ms", timeout_ms);
+        transition_look(&c->following->next, "our leader was silent for %" PRId64 " ms",
+                        timeout_ms);
     else if (f->stage == FOLLOWING_LIVE &&
              journal_bytes_after(&c->journal, c->disk.durable) > c->options.backlog_bytes)
-        become_looking(c, "our log cannot keep up with the leader");
+        transition_look(&c->following->next, "our log cannot keep up with the leader");
+}
+
+const struct transition *following_advance(struct consensus *c)
+{
+    advance(c);
+    return following_transition(c);
+}
+
+void following_describe(const struct consensus *c, struct consensus_status *out)
+{
+    const struct following *f = c->following;
+    out->phase = f->stage == FOLLOWING_LIVE          ? ZAB_BROADCAST
+                 : f->stage >= FOLLOWING_EPOCH_ACKED ? ZAB_SYNCHRONIZATION
+                                                     : ZAB_DISCOVERY;
+    out->leader_id = f->leader_id;
+    out->leader_is_paddock = f->paddock;
+}
+
+void following_check(const struct consensus *c)
+{
+    const struct following *f = c->following;
+    ASSERT(f->leader_id != c->id && c->broadcasting == (f->stage == FOLLOWING_LIVE));
+    ASSERT(f->stage == FOLLOWING_DIALLING || (f->link != NULL && !f->link->closed));
+    ASSERT(f->stage < FOLLOWING_EPOCH_ACKED || c->disk.accepted_epoch == f->epoch);
+    if (f->stage < FOLLOWING_NEW_LEADER_ACKED)
+        return;
+    ASSERT(c->disk.current_epoch == f->epoch && !is_marked(c));
+    ASSERT(c->incoming.stage == INCOMING_NONE);
+    ASSERT(c->applied <= f->committed && f->committed <= c->journal.last);
+    ASSERT(f->acked <= c->disk.durable);
 }

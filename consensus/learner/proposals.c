@@ -1,6 +1,6 @@
 /* proposals.c: one path for the leader's transactions, before and after UPTODATE. Between a SNAP
  * and its installation they go to the incoming state instead of ours. */
-#include "consensus/state.h"
+#include "consensus/learner/following.h"
 
 static bool is_incoming(const struct consensus *c)
 {
@@ -10,14 +10,14 @@ static bool is_incoming(const struct consensus *c)
 /* One change is open at a time, so the sight of another proves the last one committed. */
 static void note_reconfig(struct consensus *c, struct slice membership_text)
 {
-    struct membership **slot = is_incoming(c) ? &c->incoming.proposed : &c->proposed;
-    struct membership *next = roster_parse_newer(c, membership_text);
+    struct membership **slot = is_incoming(c) ? &c->roster.incoming : &c->roster.proposed;
+    struct membership *next = roster_parse_newer(&c->roster, membership_text);
     if (next == NULL || (*slot != NULL && (*slot)->version >= next->version)) {
         membership_free(next);
         return;
     }
-    roster_activate(c, membership_copy(*slot));
-    roster_propose(c, slot, next);
+    roster_activate(&c->roster, membership_copy(*slot));
+    roster_propose(&c->roster, slot, next);
 }
 
 static bool follows_without_gap(int64_t last_zxid, int64_t zxid)
@@ -28,7 +28,7 @@ static bool follows_without_gap(int64_t last_zxid, int64_t zxid)
 
 bool proposals_take(struct consensus *c, struct slice bytes)
 {
-    struct following *f = &c->following;
+    struct following *f = c->following;
     struct journal *j = is_incoming(c) ? &c->incoming.journal : &c->journal;
     struct txn txn;
     if (!txn_decode(bytes, &txn) || zxid_epoch(txn.header.zxid) > f->epoch)
@@ -82,13 +82,13 @@ bool proposals_commit(struct consensus *c, int64_t zxid)
         return false;
     if (is_incoming(c))
         return commit_incoming(c, position);
-    c->following.committed = GREATER(c->following.committed, position);
+    c->following->committed = GREATER(c->following->committed, position);
     return true;
 }
 
 void proposals_acknowledge(struct consensus *c)
 {
-    struct following *f = &c->following;
+    struct following *f = c->following;
     while (f->acked < c->disk.durable) {
         f->acked = f->paddock ? c->disk.durable : f->acked + 1;
         packet_put(&f->link->out, PACKET_ACK, journal_zxid(&c->journal, f->acked), SLICE_NULL);

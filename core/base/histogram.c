@@ -17,7 +17,8 @@ void summary_merge(struct summary *s, const struct summary *other)
 
 void summary_add(struct summary *s, int64_t value, int64_t times)
 {
-    summary_merge(s, &(struct summary){times, value * times, value, value});
+    summary_merge(s, &(struct summary){times, value * times, value, value, value});
+    s->last = value;
 }
 
 static int bucket_of(int64_t value)

@@ -13,6 +13,7 @@ struct summary {
     int64_t sum;
     int64_t least;
     int64_t most;
+    int64_t last; /* of those added, and not merged */
 };
 
 struct histogram {

@@ -66,6 +66,6 @@ void statistics_count_access(struct desk_statistics *s, struct slice path, size_
 
 static inline struct caller_statistics caller_statistics_at_start(void)
 {
-    struct caller_statistics s = {0, 0, 0, -1, -1, 0, 0, {0, 0, 0, 0}};
+    struct caller_statistics s = {0, 0, 0, -1, -1, 0, 0, {0, 0, 0, 0, 0}};
     return s;
 }

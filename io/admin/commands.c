@@ -155,7 +155,7 @@ static void command_server_stats(struct command_call *call)
     json_put_number(stats, "uptime", r->consensus.broadcasting_ms);
     json_put_flag(stats, "provider_null", false);
     if (report_is_leader(r)) {
-        struct consensus_summary sizes = report_proposal_sizes(r);
+        struct summary sizes = report_proposal_sizes(r);
         json_t *proposals = json_put(call->answer, "proposal_stats", json_object());
         json_put_number(proposals, "last_buffer_size", sizes.last);
         json_put_number(proposals, "min_buffer_size", sizes.least);

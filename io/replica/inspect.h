@@ -29,9 +29,9 @@ struct snapshot_info {
 
 struct disk_statistics {
     struct histogram fsync_us; /* each synced write of the log */
-    struct consensus_summary batch_txns;
-    struct consensus_summary batch_bytes;
-    struct consensus_summary snapshot_ms;
+    struct summary batch_txns;
+    struct summary batch_bytes;
+    struct summary snapshot_ms;
     int64_t slow_fsyncs; /* past fsync.warningthresholdms */
     int64_t failed_snapshots;
     int64_t txns_since_snapshot;

@@ -84,9 +84,9 @@ bool log_driver_write(struct replica *r)
     loop_write(r->loop, &driver->write, step.fd, step.bytes, step.offset, step.sync);
 
     driver->write_began_us = clock_now_us();
-    statistic_add(&r->statistics.batch_bytes, (int64_t)step.bytes.size);
+    summary_add(&r->statistics.batch_bytes, (int64_t)step.bytes.size, 1);
     if (driver->unwritten_txns > 0)
-        statistic_add(&r->statistics.batch_txns, driver->unwritten_txns);
+        summary_add(&r->statistics.batch_txns, driver->unwritten_txns, 1);
     driver->unwritten_txns = 0;
     return true;
 }

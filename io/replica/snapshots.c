@@ -47,7 +47,7 @@ static void end_snapshot(struct errand *errand)
                   s->error.text);
         settle_all(r, &s->petitions, s->error.text);
     } else {
-        statistic_add(&r->statistics.snapshot_ms, took_ms);
+        summary_add(&r->statistics.snapshot_ms, took_ms, 1);
         note_snapshot(r, s->draft.zxid, s->draft.bytes);
         log_info("wrote the snapshot at zxid 0x%lx: %ld bytes in %ld ms", s->draft.zxid,
                  s->draft.bytes, took_ms);

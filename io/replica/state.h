@@ -259,12 +259,3 @@ void sweeper_finish(struct replica *r);
 void restore_turn(struct replica *r);
 /* At start-up: moves the tree to the epoch that a restore left for it. Returns 0 or -1. */
 int restore_resume_standalone(struct replica *r, struct tree *tree, struct error *error);
-
-static inline void statistic_add(struct consensus_summary *summary, int64_t value)
-{
-    summary->least = summary->count == 0 ? value : LESSER(summary->least, value);
-    summary->most = GREATER(summary->most, value);
-    summary->last = value;
-    summary->sum += value;
-    summary->count++;
-}

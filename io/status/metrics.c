@@ -29,13 +29,12 @@ static void counter(const struct listing *l, const char *name, int64_t value, co
     real(l, METRIC_COUNTER, name, (double)value, help);
 }
 
-static void summary(const struct listing *l, const char *name, struct consensus_summary s,
-                    const char *help)
+static void summary(const struct listing *l, const char *name, struct summary s, const char *help)
 {
     l->visit(l->context, &(struct metric){.kind = METRIC_SUMMARY,
                                           .name = name,
                                           .help = help,
-                                          .summary = {s.count, s.sum, s.least, s.most},
+                                          .summary = s,
                                           .per_unit = 1});
 }
 
@@ -177,7 +176,7 @@ static void list_leader(const struct listing *l, const struct server_report *r)
         *(learner->observer ? &observers : learner->voter ? &voters : &others) += 1;
         numbered(l, lag, learner->id, (double)learner->lag_txns);
     }
-    struct consensus_summary sizes = report_proposal_sizes(r);
+    struct summary sizes = report_proposal_sizes(r);
     gauge(l, "learners", (int64_t)r->consensus.learner_count, "Members connected to the leader.");
     gauge(l, "synced_followers", voters + others, "Followers that are up to date.");
     gauge(l, "synced_non_voting_followers", others, "Of those, the ones with no vote.");

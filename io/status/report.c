@@ -65,9 +65,9 @@ struct histogram histogram_since(const struct histogram *now, const struct histo
     return recent;
 }
 
-struct consensus_summary report_proposal_sizes(const struct server_report *report)
+struct summary report_proposal_sizes(const struct server_report *report)
 {
-    struct consensus_summary sizes = report->consensus.counters.proposal_bytes;
+    struct summary sizes = report->consensus.counters.proposal_bytes;
     if (sizes.count == 0)
         sizes.last = sizes.least = sizes.most = -1;
     return sizes;

@@ -109,4 +109,4 @@ double mean_ms(const struct summary *microseconds);
 /* What was added since `before`; everything, if there has been a reset. Keeps the extremes. */
 struct histogram histogram_since(const struct histogram *now, const struct histogram *before);
 /* The last, least and largest size of a proposal; each is -1 before the first. */
-struct consensus_summary report_proposal_sizes(const struct server_report *report);
+struct summary report_proposal_sizes(const struct server_report *report);

@@ -37,7 +37,7 @@ static void put_server(struct word_call *call, bool with_clients)
                   r->clients.desk.packets_sent, r->clients.connections, r->clients.outstanding,
                   r->zxid, mode_name(r->consensus.serving), report_node_count(r));
     if (report_is_leader(r)) {
-        struct consensus_summary sizes = report_proposal_sizes(r);
+        struct summary sizes = report_proposal_sizes(r);
         buffer_printf(out, "Proposal sizes last/min/max: %" PRId64 "/%" PRId64 "/%" PRId64 "\n",
                       sizes.last, sizes.least, sizes.most);
     }

@@ -62,6 +62,7 @@ static void end_turn(struct server *s)
     do {
         REQUIRE(w, flushes++ < MOST_FLUSHES_AT_ONCE, "consensus asks for turns without end");
         consensus_flush(c);
+        consensus_check(c);
         deadline_ms = consensus_deadline_ms(c);
     } while (deadline_ms <= server_now_ms(s));
 
@@ -92,6 +93,7 @@ static void on_timer(struct world *w, void *subject, uint64_t incarnation)
 void server_leave(struct server *s)
 {
     struct world *w = s->world;
+    consensus_check(s->process.consensus);
     if (random_percent(w, 10))
         set_timer(s, w->now_us + random_delay_us(w, w->network_us));
     else

@@ -395,7 +395,9 @@ void Rig::turn()
 {
     for (int flushes = 0;; flushes++) {
         ASSERT_LT(flushes, 10000);
+        consensus_check(c);
         consensus_flush(c);
+        consensus_check(c);
         if (!hold_log && durable != appended)
             consensus_log_durable(c, durable = appended);
         else if (!hold_jobs && job)

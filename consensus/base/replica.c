@@ -1,5 +1,5 @@
 /* replica.c: applies the history to the tree, and reports to this member's own clients. */
-#include "consensus/state.h"
+#include "consensus/base/state.h"
 
 #include "core/txn/lookahead.h"
 
@@ -10,10 +10,11 @@ enum {
 /* A config node that shows an uncommitted membership is our only record of it in a snapshot. */
 static void fill_config_node(struct consensus *c)
 {
-    bool shows_proposed =
-        c->proposed != NULL && c->proposed->version <= journal_zxid(&c->journal, c->applied);
+    bool shows_proposed = c->roster.proposed != NULL &&
+                          c->roster.proposed->version <= journal_zxid(&c->journal, c->applied);
+    c->shown_membership = c->roster.active->version;
     if (!c->settings->standalone && !shows_proposed)
-        tree_set_config(c->tree, buffer_slice(&c->active_text), c->active->version);
+        tree_set_config(c->tree, buffer_slice(&c->roster.active_text), c->roster.active->version);
 }
 
 void replica_serve(struct consensus *c, enum serving_mode mode)
@@ -31,14 +32,11 @@ void replica_begin_broadcast(struct consensus *c, enum serving_mode mode)
     c->broadcast_began_ms = c->now_ms;
     c->failed_attempts = 0;
     c->stayed_out = false;
-    c->election.logged_wait.size = 0;
+    c->broadcasting = true;
     if (!c->settings->standalone) {
-        figure_add(&c->counters.election_ms, c->now_ms - c->outage_began_ms);
+        summary_add(&c->counters.election_ms, c->now_ms - c->outage_began_ms, 1);
         log_info("In broadcast in epoch %" PRId64 " at zxid 0x%" PRIx64 ", after %" PRId64 " ms",
-                 c->current_epoch, tree_zxid(c->tree), c->counters.election_ms.last);
-        /* Those who join later match our vote with their peers' by its epoch. */
-        c->election.vote.epoch = c->current_epoch;
-        election_announce(c);
+                 c->disk.current_epoch, tree_zxid(c->tree), c->counters.election_ms.last);
     }
     if (mode == SERVING_NOTHING || c->stop_at_ms != INT64_MAX)
         fill_config_node(c);
@@ -88,7 +86,8 @@ static void look_ahead(const struct consensus *c)
     lookahead_fetch(&group, c->tree);
 }
 
-bool replica_apply_next(struct consensus *c, struct submission *own, bool trusted)
+bool replica_apply_next(struct consensus *c, struct transition *next, struct submission *own,
+                        bool trusted)
 {
     if (c->applied % LOOKAHEAD_REQUESTS == 0)
         look_ahead(c);
@@ -103,7 +102,7 @@ bool replica_apply_next(struct consensus *c, struct submission *own, bool truste
         struct error failure;
         error_set(&failure, "this member's tree has diverged: transaction 0x%" PRIx64 " %s",
                   entry->zxid, fault);
-        become_stopped(c, failure.text);
+        transition_stop(next, failure.text);
         return false;
     }
 

@@ -3,11 +3,13 @@
  * Memory: a closed link lasts until the end of the turn, so its reader may go on using it. */
 #pragma once
 
-#include "consensus/fifo.h"
-#include "consensus/member.h"
+#include "consensus/base/fifo.h"
+#include "consensus/base/host.h"
 #include "consensus/wire/notification.h"
+#include "core/base/list.h"
 #include "core/base/table.h"
 
+struct consensus;
 struct link;
 
 enum read_result {
@@ -24,13 +26,15 @@ struct link_handler {
     enum read_result (*read)(struct consensus *c, struct link *link, struct slice *bytes);
     /* The link was closed by the other end, by its deadline, or by link_refuse. May be NULL. */
     void (*lost)(struct consensus *c, struct link *link);
+    /* Frees the link's `owner`, when the link is freed. May be NULL. */
+    void (*release)(void *owner);
 };
 
 struct link {
     link_id id;
     const struct link_handler *handler;
     int64_t member_id; /* -1 until the other end has said who it is */
-    struct learner *learner;
+    void *owner;       /* the handler's */
     struct peer_address claimed_address;
 
     int64_t opened_ms;
@@ -56,6 +60,12 @@ struct links {
     struct table by_id;
     link_id last_id;
 };
+
+/* The host's events. See consensus/member.h. */
+link_id links_accept(struct consensus *c, const struct link_handler *greeter);
+void links_up(struct consensus *c, link_id id);
+size_t links_receive(struct consensus *c, link_id id, struct slice bytes);
+void links_closed(struct consensus *c, link_id id);
 
 struct link *link_dial(struct consensus *c, const struct dial_target *target,
                        const struct link_handler *handler);

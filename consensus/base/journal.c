@@ -1,4 +1,4 @@
-#include "consensus/journal.h"
+#include "consensus/base/journal.h"
 
 #include "core/wire/reader.h"
 

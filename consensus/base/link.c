@@ -1,4 +1,4 @@
-#include "consensus/state.h"
+#include "consensus/base/state.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -128,7 +128,7 @@ static void read_buffered(struct consensus *c, struct link *link)
     fifo_take(&link->in, read_items(c, link, fifo_front(&link->in)));
 }
 
-size_t consensus_link_bytes(struct consensus *c, link_id id, struct slice bytes)
+size_t links_receive(struct consensus *c, link_id id, struct slice bytes)
 {
     struct link *link = find_link(c, id);
     if (link == NULL)
@@ -169,15 +169,15 @@ static void limit_nameless_links(struct consensus *c)
         link_hang_up(c, oldest);
 }
 
-link_id consensus_link_accepted(struct consensus *c, enum peer_port port)
+link_id links_accept(struct consensus *c, const struct link_handler *greeter)
 {
     if (c->stopped || c->settings->standalone || c->links.by_id.count >= MOST_LINKS)
         return LINK_NONE;
     limit_nameless_links(c);
-    return open_link(c, port == PEER_PORT_ELECTION ? &peer_greeter : &learner_greeter)->id;
+    return open_link(c, greeter)->id;
 }
 
-void consensus_link_up(struct consensus *c, link_id id)
+void links_up(struct consensus *c, link_id id)
 {
     struct link *link = find_link(c, id);
     if (link == NULL)
@@ -188,7 +188,7 @@ void consensus_link_up(struct consensus *c, link_id id)
         link->handler->up(c, link);
 }
 
-void consensus_link_closed(struct consensus *c, link_id id)
+void links_closed(struct consensus *c, link_id id)
 {
     struct link *link = find_link(c, id);
     if (link == NULL)
@@ -215,7 +215,8 @@ static void free_links(struct list *links)
 {
     for (struct list *each; (each = list_take_first(links)) != NULL;) {
         struct link *link = link_of(each);
-        learner_free(link->learner);
+        if (link->handler->release != NULL)
+            link->handler->release(link->owner);
         fifo_free(&link->in);
         buffer_free(&link->out);
         free(link);

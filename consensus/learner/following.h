@@ -1,0 +1,110 @@
+/* following.h: a learner's own state. Private to this folder.
+ *
+ * While the learner waits for its disk it leaves the leader's packets unread, so each step of the
+ * protocol sees the effects of the one before. */
+#pragma once
+
+#include "consensus/learner/learner.h"
+
+enum following_stage {
+    FOLLOWING_DIALLING,
+    FOLLOWING_GREETED,
+    FOLLOWING_STORING_ACCEPTED,
+    FOLLOWING_EPOCH_ACKED,
+    FOLLOWING_TRUNCATING,
+    FOLLOWING_TAKING_IMAGE,
+    FOLLOWING_TAKING_SIGNATURE,
+    FOLLOWING_LOADING_IMAGE,
+    FOLLOWING_SYNCING,
+    FOLLOWING_PERSISTING, /* NEWLEADER has come */
+    FOLLOWING_NEW_LEADER_ACKED,
+    FOLLOWING_CATCHING_UP, /* UPTODATE has come */
+    FOLLOWING_LIVE,
+};
+
+/* What a learner keeps for one leader. */
+struct following_passwords {
+    struct password_policy offered; /* with the history; it counts only once that is ours */
+    bool leader_shares;
+    bool adopted;
+    int64_t acknowledged;
+};
+
+struct following {
+    struct transition next;
+    enum following_stage stage; /* LIVE exactly while the member is in broadcast */
+    int64_t leader_id;
+    struct link *link; /* open in every stage but the first */
+    int64_t began_ms;
+    int64_t dial_ms;
+    bool paddock;      /* the leader is one */
+    int32_t extension; /* its version of the extensions, or 0 */
+    /* Stored as acceptedEpoch from EPOCH_ACKED on. From NEW_LEADER_ACKED on it is stored as
+     * currentEpoch too, no SNAP is pending and the member is not marked. */
+    int64_t epoch;
+    bool epoch_is_new;
+    bool from_nothing; /* we told the leader that we have no history */
+    struct image_scanner scanner;
+    struct membership *leader_membership; /* from NEWLEADER, if newer than ours */
+
+    /* Journal positions, from NEW_LEADER_ACKED on. */
+    uint64_t committed;     /* applied <= committed <= last */
+    uint64_t acked;         /* at most what is durable */
+    int64_t next_leader_id; /* to turn to once `committed` is applied */
+    bool redirected;
+
+    struct session_tracker *touched; /* since the last ping; or NULL */
+    struct fifo verdicts;            /* a byte for each REVALIDATE answered */
+    struct list transfers;
+    struct following_passwords passwords;
+
+    /* These outlast a leader. */
+    uint32_t next_cxid;
+    struct refill {
+        bool wanted;
+        int64_t leader_id;
+        int64_t epoch; /* 0 for any */
+    } refill;
+};
+
+/* learner.c: the link to the leader, and broadcast. */
+
+void following_enter(struct consensus *c, enum following_stage stage);
+/* Applies a bounded part of what is committed. True if that was all, and we still follow. */
+bool following_apply(struct consensus *c);
+
+/* catchup.c: discovery and synchronisation. */
+
+void catchup_greet(struct consensus *c);
+/* These return false if the packet is malformed or out of place. */
+bool catchup_take_packet(struct consensus *c, const struct packet *packet);
+enum parse_result catchup_take_image(struct consensus *c, struct slice *bytes, size_t most_bytes);
+void catchup_advance(struct consensus *c);
+/* Leaves this leader, to ask it for a whole tree when we are back. */
+void catchup_ask_for_refill(struct consensus *c, int64_t epoch, const char *why);
+
+/* proposals.c: the leader's transactions, in any stage. Both return false as above. */
+
+bool proposals_take(struct consensus *c, struct slice txn);
+bool proposals_commit(struct consensus *c, int64_t zxid);
+void proposals_acknowledge(struct consensus *c);
+
+/* passwords.c */
+
+/* Makes the leader's policy ours, or notes that it has none to share. */
+void passwords_adopt(struct consensus *c);
+/* False if the packet is malformed or out of place. */
+bool passwords_take_from_leader(struct consensus *c, const struct packet *packet);
+void passwords_acknowledge(struct consensus *c);
+void passwords_go_live(struct consensus *c);
+
+/* forward.c: our own clients' requests. The `take` functions return false as above. */
+
+/* The submission that this transaction answers, or NULL. */
+struct submission *forward_match(const struct consensus *c, struct slice txn);
+void forward_answer_ping(struct consensus *c, int64_t zxid);
+bool forward_take_sync(struct consensus *c);
+bool forward_take_verdict(struct consensus *c, struct slice data);
+bool forward_take_transfer(struct consensus *c, struct slice data);
+/* Answers the oldest transfer. False if there is none. */
+bool forward_answer_transfer(struct consensus *c, int32_t error);
