@@ -4,6 +4,7 @@
 #include "core/wire/protocol.h"
 #include "storage/aside.h"
 #include "storage/epoch.h"
+#include "storage/purge.h"
 #include "storage/recover.h"
 
 enum {
@@ -32,10 +33,29 @@ static int count_refill(struct evidence *e, const struct error *reason, struct e
     return 0;
 }
 
+static int keep_watermark(struct storage *storage, int64_t aside_number,
+                          const struct watermark *value, struct error *error)
+{
+    struct path folder =
+        aside_path(&(struct aside){storage, ASIDE_DAMAGED, aside_number}, storage->snapshot_dir);
+    struct watermark_file file;
+    struct watermark unused;
+    int result =
+        watermark_file_open(&file, storage->fs, folder.text, WATERMARK_NAME, &unused, error);
+    if (result == 0)
+        result = watermark_file_replace(&file, value, error);
+    watermark_file_close(&file);
+    return result;
+}
+
 int give_up_history(struct evidence *e, const struct error *reason, struct error *error)
 {
     struct watermark_state *state = e->state;
     struct watermark *value = &state->value;
+    const struct watermark before = *value;
+    /* The log's disk may only be unmounted, or dataLogDir mistyped. */
+    bool may_undo = e->has_snapshots && !e->has_logs && before.mark.kind == MARK_NONE &&
+                    state->file.state == FILE_SOUND && !e->is_outdated;
     int64_t held_zxid = 0;
     if (evidence_held_zxid(e, &held_zxid, error) < 0)
         return -1;
@@ -63,7 +83,9 @@ int give_up_history(struct evidence *e, const struct error *reason, struct error
     value->reason = *reason;
     watermark_rewind(state, 0);
     e->is_outdated = false;
-    return watermark_store(state, error) < 0 ? -1 : give_up_finish(e, error);
+    if (watermark_store(state, error) < 0 || give_up_finish(e, error) < 0)
+        return -1;
+    return may_undo ? keep_watermark(e->storage, value->last_aside, &before, error) : 0;
 }
 
 static bool is_history(const char *name)
@@ -118,4 +140,56 @@ int give_up_finish(struct evidence *e, struct error *error)
     value->is_moving = false;
     watermark_rewind(e->state, 0);
     return watermark_store(e->state, error);
+}
+
+static int move_back(struct storage *storage, const char *folder, const char *name,
+                     struct error *error)
+{
+    return file_rename(storage->fs, storage->snapshot_dir, path_in(folder, "%s", name).text,
+                       path_in(storage->snapshot_dir, "%s", name).text, error);
+}
+
+/* The watermark comes last, so a crash leaves the member marked. */
+static int take_back(struct storage *storage, const char *folder, struct error *error)
+{
+    struct buffer names = {0};
+    /* The purge floor sank while the files were away. */
+    int result = storage_forget_inherited(storage, error);
+    if (result == 0)
+        result = list_names(storage->fs, folder, &names, error);
+    for (size_t at = 0; result == 0 && at < names.size;) {
+        const char *name = (const char *)names.data + at;
+        at += strlen(name) + 1;
+        if (is_history(name) || is_epoch(name))
+            result = move_back(storage, folder, name, error);
+    }
+    buffer_free(&names);
+    if (result < 0 || move_back(storage, folder, WATERMARK_NAME, error) < 0)
+        return -1;
+    /* It stays if the operator has added to it. */
+    storage->fs->remove_directory(storage->fs, folder);
+    log_info("%s is back, so the files in %s are in use again", storage->log_dir, folder);
+    return 0;
+}
+
+int give_up_undo(const struct evidence *e, bool *undone, struct error *error)
+{
+    struct storage *storage = e->storage;
+    const struct watermark *value = &e->state->value;
+    *undone = false;
+    /* A refill stores a snapshot before any log. */
+    if (value->mark.kind != MARK_DAMAGED || value->first_aside != value->last_aside ||
+        e->has_snapshots || e->state->tag.state != FILE_SOUND ||
+        e->tag.generation == value->generation)
+        return 0;
+    struct path folder = aside_path(&(struct aside){storage, ASIDE_DAMAGED, value->last_aside},
+                                    storage->snapshot_dir);
+    enum file_state state;
+    struct watermark before;
+    if (watermark_read(storage->fs, path_in(folder.text, WATERMARK_NAME).text, &state, &before,
+                       error) < 0)
+        return -1;
+    *undone = state == FILE_SOUND && before.generation == e->tag.generation &&
+              before.begun.accepted == value->begun.accepted;
+    return *undone ? take_back(storage, folder.text, error) : 0;
 }

@@ -5,6 +5,7 @@
 #include "storage/divergence.h"
 #include "storage/epoch.h"
 #include "storage/give_up.h"
+#include "storage/purge.h"
 #include "storage/recover.h"
 #include "storage/replay.h"
 
@@ -162,7 +163,9 @@ static int start_member(struct evidence *e, const struct replay_observer *observ
                         bool may_initialize, struct startup *out, struct error *error)
 {
     struct watermark *value = &e->state->value;
-    if (value->mark.kind != MARK_NONE && e->is_outdated) {
+    /* Files from an epoch that it has known may be its own, or a backup, put back by hand. */
+    if (value->mark.kind != MARK_NONE && e->is_outdated &&
+        e->epochs.current > value->begun.accepted) {
         log_info("Dropping this member's mark, since it has been filled under another server");
         watermark_unmark(value);
     }
@@ -211,7 +214,8 @@ static int start(struct evidence *e, const struct replay_observer *observer, str
         return -1;
     if (out->recovery.last_zxid < 0)
         out->recovery.last_zxid = out->recovery.snapshot_zxid = 0;
-    if (store_findings(e, out, error) < 0 ||
+    if ((is_inherited && storage_forget_inherited(storage, error) < 0) ||
+        store_findings(e, out, error) < 0 ||
         (may_initialize && initialize_remove(storage, error) < 0))
         return -1;
     out->recovery.other_server_ran = is_inherited;
@@ -221,13 +225,24 @@ static int start(struct evidence *e, const struct replay_observer *observer, str
     return aside_prune(storage, error);
 }
 
+static int gather(struct storage *storage, struct evidence *e, struct error *error)
+{
+    bool undone;
+    if (evidence_gather(storage, e, error) < 0 || give_up_undo(e, &undone, error) < 0)
+        return -1;
+    if (!undone)
+        return 0;
+    watermark_state_free(e->state);
+    return evidence_gather(storage, e, error);
+}
+
 int storage_start(struct storage *storage, const struct replay_observer *observer,
                   struct startup *out, struct error *error)
 {
     ASSERT(!storage->options.read_only && storage->watermark == NULL);
     *out = (struct startup){0};
     struct evidence evidence;
-    int result = evidence_gather(storage, &evidence, error);
+    int result = gather(storage, &evidence, error);
     storage->watermark = evidence.state;
     if (result == 0 && start(&evidence, observer, out, error) == 0)
         return 0;

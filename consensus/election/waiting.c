@@ -98,7 +98,8 @@ static void explain_marks(const struct consensus *c, const struct membership *m,
         buffer_printf(out, "Waiting for the operator: the intact members are no quorum, and "
                            "another may hold writes that they lack.");
         put_holdings(c, m, out);
-        buffer_printf(out, " To give those up, stop each member that is not intact, move its "
+        buffer_printf(out, " To keep those, see Damage in docs/storage.md. "
+                           "To give them up, stop each member that is not intact, move its "
                            "set-aside files away and start it again. Or restore them all from a "
                            "backup.");
     }

@@ -164,6 +164,7 @@ void job_replace_history(struct replica *r, struct tree_pin *pin,
 {
     struct disk_job *job = new_job(r);
     job->done = done;
+    job->set_aside = true;
     begin_install(r, job, pin);
 }
 

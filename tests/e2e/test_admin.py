@@ -156,6 +156,8 @@ def test_a_streamed_snapshot_restores_the_same_tree(lab, server, client):
     assert restored.json() == {"last_zxid": client.last_zxid, "command": "restore", "error": None}
     other.restart()
     assert dump_tree(other.connect()) == dump_tree(client)
+    assert any(b"/replaced" in log.read_bytes()
+               for log in other.files("paddock-aside.1.replaced/log.*"))
 
 
 def test_a_snapshot_can_stay_on_the_server_and_is_rate_limited(lab):

@@ -285,6 +285,24 @@ def test_the_operator_decides_when_a_damaged_member_may_hold_the_only_copy(lab):
     assert "/before" in assert_same_trees(ensemble.servers)
 
 
+def test_members_that_all_started_without_their_log_disks_go_on_once_those_are_back(lab):
+    ensemble = lab.ensemble(3, start=False)
+    for server in ensemble.servers:
+        server.settings["dataLogDir"] = lab.root / f"logs-{server.myid}"
+    write_names(ensemble.start().leader())
+    for server in ensemble.servers:
+        server.stop()
+        server.settings["dataLogDir"] = lab.root / f"unmounted-{server.myid}"
+    for server in ensemble.servers:
+        server.launch()
+    for server in ensemble.servers:
+        wait_reason(server, "Waiting for the operator")
+    for server in ensemble.servers:
+        server.stop()
+        server.settings["dataLogDir"] = lab.root / f"logs-{server.myid}"
+    assert_all_hold_the_names(ensemble)
+
+
 def test_fuzzy_snapshots_with_no_logs_never_give_way_to_an_empty_one(lab):
     ensemble = lab.ensemble(3, start=False)
     for server in ensemble.servers:

@@ -3,6 +3,10 @@
 
 #include <functional>
 
+extern "C" {
+#include "storage/purge.h"
+}
+
 namespace
 {
 
@@ -65,6 +69,22 @@ struct Member : Rig {
                 remove(folder + name);
     }
 
+    // Removes the folder, and returns all that was in it.
+    Files take_folder(const std::string &folder) const
+    {
+        Files files;
+        for (const std::string &name : list(folder))
+            files[name] = read(folder + name);
+        remove_folder(folder);
+        return files;
+    }
+
+    void put_files(const std::string &folder, const Files &files) const
+    {
+        for (const auto &[name, content] : files)
+            write(folder + name, content);
+    }
+
     void zero(const std::string &path, size_t offset, size_t bytes) const
     {
         write(path, read(path).replace(offset, bytes, bytes, '\0'));
@@ -80,6 +100,8 @@ struct Member : Rig {
     {
         for (const std::string &folder : {kLogs, kSnapshots}) {
             for (const std::string &name : list(folder)) {
+                if (name.starts_with("paddock-aside."))
+                    continue;
                 int fd = fs->open(fs, (folder + name).c_str(), FS_READ);
                 fs->sync(fs, fd);
                 fs->close(fs, fd);
@@ -311,7 +333,7 @@ TEST_F(Startup, IgnoresTheWatermarkWhereAnotherServerHasCutTheHistory)
     EXPECT_FALSE(recovered.other_server_ran);
 }
 
-TEST(Mark, GoesWhereAnotherServerHasFilledTheFolder)
+TEST(Mark, GoesWhereAnotherServerHasFilledTheFolderInALaterEpoch)
 {
     for (int64_t epoch : {2, 3}) {
         Member m;
@@ -321,8 +343,98 @@ TEST(Mark, GoesWhereAnotherServerHasFilledTheFolder)
         m.keeps_watermark = false;
         ASSERT_TRUE(m.restart() && m.install(m.line.fork(m.line.zxid())) && m.join(epoch));
         m.keeps_watermark = true;
-        EXPECT_TRUE(m.starts_as(MARK_NONE));
+        EXPECT_TRUE(m.starts_as(epoch > 2 ? MARK_NONE : MARK_DAMAGED));
     }
+}
+
+TEST_F(Startup, StaysMarkedWhenItsOldFilesAreCopiedBack)
+{
+    live();
+    damage_last_record();
+    ASSERT_TRUE(starts_as(MARK_DAMAGED));
+    stop();
+    for (const std::string &folder : {kLogs, kSnapshots})
+        for (const std::string &name : list(folder + kFirstAside))
+            write(folder + name, read(folder + kFirstAside + name));
+    EXPECT_TRUE(starts_as(MARK_DAMAGED) && starts_as(MARK_DAMAGED));
+    EXPECT_EQ(started.mark.held_zxid, zxid_make(2, 4));
+}
+
+TEST_F(Startup, IsWholeAgainWhenItsLogFolderComesBack)
+{
+    live();
+    Files whole = history();
+    Files unmounted;
+    for (int round = 0; round < 5; round++) {
+        Files logs = take_folder(kLogs);
+        put_files(kLogs, unmounted);
+        ASSERT_TRUE(starts_as(MARK_DAMAGED) && starts_as(MARK_DAMAGED));
+        stop();
+        unmounted = take_folder(kLogs);
+        put_files(kLogs, logs);
+        ASSERT_TRUE(starts_as(MARK_NONE) && holds(zxid_make(2, 4)));
+        EXPECT_EQ(started.epochs.current, 2);
+        EXPECT_EQ(aside().count, 0);
+        stop();
+        EXPECT_TRUE(history() == whole);
+    }
+}
+
+TEST(Mark, StaysIfTheLogFolderComesBackShortOrAfterARefillHasBegun)
+{
+    for (bool is_short : {false, true}) {
+        Member m;
+        m.live();
+        if (is_short)
+            m.damage_last_record();
+        Files logs = m.take_folder(kLogs);
+        ASSERT_TRUE(m.starts_as(MARK_DAMAGED));
+        ASSERT_TRUE(is_short || m.install(m.line.fork(zxid_make(2, 1))));
+        m.stop();
+        m.remove_folder(kLogs);
+        m.put_files(kLogs, logs);
+        EXPECT_TRUE(m.starts_as(MARK_DAMAGED) && m.holds(0));
+    }
+}
+
+TEST(Sweep, AMemberWhoseLogFolderComesBackIsWholeOrMarked)
+{
+    for (uint64_t call = 0, struck = true; struck && !HasFailure(); call++) {
+        Member m(call);
+        m.live();
+        Files logs = m.take_folder(kLogs);
+        ASSERT_TRUE(m.starts_as(MARK_DAMAGED));
+        m.stop();
+        m.remove_folder(kLogs);
+        m.put_files(kLogs, logs);
+        m.fs->sync_directory(m.fs, "/logs");
+        m.settle();
+        faulty_disk_plan(m.disk, DISK_STOPS, call);
+        m.start();
+        m.stop();
+        struck = faulty_disk_struck(m.disk);
+        faulty_disk_power_cut(m.disk);
+        ASSERT_TRUE(m.start()) << m.why.text;
+        EXPECT_EQ(m.started.epochs.accepted, 2);
+        if (!struck || m.started.mark.kind != MARK_DAMAGED) {
+            EXPECT_EQ(m.started.mark.kind, MARK_NONE) << call;
+            EXPECT_TRUE(m.holds(zxid_make(2, 4))) << call;
+        }
+    }
+}
+
+TEST_F(Startup, WhatAnotherServerHasWrittenSinceIsSparedByTheDefaultPurge)
+{
+    ASSERT_TRUE(start() && storage_note_inherited(storage, &why) == 0);
+    stop();
+    live();
+    keeps_watermark = false;
+    ASSERT_TRUE(start() && join(3) && append(2) && snapshot());
+    keeps_watermark = true;
+    int64_t spared_zxid;
+    ASSERT_TRUE(starts_as(MARK_NONE) && storage_note_inherited(storage, &why) == 0);
+    ASSERT_EQ(storage_inherited_zxid(storage, &spared_zxid, &why), 0);
+    EXPECT_EQ(spared_zxid, zxid_make(3, 2));
 }
 
 TEST_F(Startup, ARaiseAfterACutClaimsNothingThatIsGone)
@@ -376,6 +488,16 @@ TEST(Mark, InitializeMakesAFounderOnce)
         EXPECT_TRUE(m.starts_as(MARK_NONE) && m.starts_as(MARK_NONE));
         EXPECT_EQ(m.list(folder), Names{"version-2"});
     }
+}
+
+TEST_F(Startup, FilesGivenToABlankMemberCountOnlyWithInitialize)
+{
+    ASSERT_TRUE(starts_as(MARK_BLANK));
+    write(kSnapshots + "snapshot.0", snapshot_of(line.state.get()));
+    write(kLogs + "log.1", log_header() + framed(line.create()));
+    EXPECT_TRUE(starts_as(MARK_BLANK));
+    write("/logs/initialize", "");
+    EXPECT_TRUE(starts_as(MARK_NONE) && holds(1));
 }
 
 TEST_F(Startup, ADamagedMemberIsBlankOnceItsFilesAreTakenAway)
