@@ -193,6 +193,9 @@ void election_hear(struct consensus *c, struct peer *peer, const struct notifica
     if (c->role != PEER_LOOKING) {
         if (peer->role == PEER_LOOKING)
             election_tell(c, peer);
+    } else if (peer_is_marked(peer) && c->election->vote.leader == peer->id) {
+        /* It has lost the history that we voted for, and no other vote would beat that one. */
+        c->election->voting = false;
     } else if (c->election->voting && weigh(c, peer, repeated)) {
         /* Two members that cannot accept each other's votes must not trade them without pause. */
         if (!repeated || c->now_ms - peer->answered_ms >= REPEATED_ANSWER_MS)

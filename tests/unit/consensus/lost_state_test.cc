@@ -184,6 +184,16 @@ TEST_F(Marked, KeepsAHalfFinishedRefillThatIsLaterThanTheBestHistory)
     EXPECT_EQ(status().leader_id, 1);
 }
 
+TEST(Voting, WithdrawsAVoteForAMemberThatHasSinceLostItsFiles)
+{
+    Rig rig(3, members(5));
+    rig.start();
+    rig.vote(1, PEER_LOOKING, 1, Z(1, 9));
+    EXPECT_EQ(rig.election_link(1).votes().back(), "LOOKING 1 1:9");
+    rig.abstain(1, BLANK);
+    EXPECT_EQ(rig.election_link(1).votes().back(), "LOOKING 3 0:0");
+}
+
 Link &promise_blank(Link &link)
 {
     EXPECT_EQ(link.lines(), Lines{"LEADERINFO 2:0"});
