@@ -71,8 +71,9 @@ static void on_changed(void *context, const struct passwords_in_force *passwords
     struct server *s = context;
     struct world *w = s->world;
     const struct password_policy *policy = passwords->policy;
-    /* The first is whatever was stored, and serves only for read-only sessions. */
-    if (s->process.password_reports++ == 0)
+    /* The first is whatever was stored, and serves only for read-only sessions. A server with no
+     * extensions stands in for a ZooKeeper, whose policy nobody shares. */
+    if (s->process.password_reports++ == 0 || s->options.no_extensions)
         return;
     /* It stands for a ZooKeeper, which has no policy. */
     if (s->options.no_extensions && !policy->secret_form)
