@@ -25,7 +25,8 @@ static struct path file_path(const struct storage *storage)
 static bool decode(struct slice bytes, struct password_policy *policy, int64_t *stopped_zxid)
 {
     struct reader r = reader_of(bytes);
-    if (reader_i32(&r) != PASSWORD_FILE_MAGIC || reader_i32(&r) != PASSWORD_FILE_FORMAT)
+    int32_t magic = reader_i32(&r);
+    if (magic != PASSWORD_FILE_MAGIC || reader_i32(&r) != PASSWORD_FILE_FORMAT)
         return false;
     struct slice body = reader_slice(&r);
     uint32_t checksum = (uint32_t)reader_i32(&r);

@@ -1,8 +1,8 @@
 /* password_policy.h: which form of session password an ensemble issues, and which it accepts.
  *
  * ZooKeeper's form follows from the session's id, which any reader of an ephemeral node can see.
- * The secret form is an HMAC of the id under the ensemble's secret. Members replicate one policy
- * (consensus/passwords.c) and keep it in a file of its own (storage/password_file.c).
+ * The secret form is an HMAC of the id under the ensemble's secret. Consensus replicates one
+ * policy, and each member keeps it in a file of its own (storage/password_file.h).
  *
  * A switch loses no session, since the secret form is always accepted, and ZooKeeper's is refused
  * only for a session that is known to hold the other. Each stretch of time in the secret form has a
