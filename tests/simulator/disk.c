@@ -4,6 +4,7 @@
 
 #include "core/tree/image.h"
 #include "core/wire/writer.h"
+#include "storage/snapshot_rule.h"
 #include "storage/startup.h"
 #include "storage/watermark.h"
 #include "tests/disk/faulty_disk.h"
@@ -68,7 +69,7 @@ void disk_recover(struct server *s, struct consensus_start *start, struct buffer
 static void publish_draft_when_durable(struct server *s)
 {
     struct process *p = &s->process;
-    if (!p->has_draft || txnlog_durable_zxid(p->log) < p->draft_needs_zxid)
+    if (!p->has_draft || !snapshot_may_publish(p->log, p->draft_needs_zxid))
         return;
     struct error error;
     p->has_draft = false;
@@ -89,8 +90,7 @@ static void take_snapshot(struct server *s)
     TRACE(s->world, "takes a snapshot at 0x%" PRIx64, p->draft.zxid);
     txnlog_roll(p->log);
     p->has_draft = true;
-    /* No record stands behind the start of an epoch. */
-    p->draft_needs_zxid = zxid_counter(p->draft.zxid) != 0 ? p->draft.zxid : 0;
+    p->draft_needs_zxid = snapshot_needed_zxid(consensus_tree(p->consensus), p->log);
     publish_draft_when_durable(s);
 }
 

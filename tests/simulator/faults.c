@@ -241,14 +241,16 @@ static const char *check_recovered(struct world *w, struct server *s)
     consensus_status(s->process.consensus, &status);
     if (status.membership->version != record_newest_membership(w)->version)
         return "has an old membership";
-    if (!list_is_empty(&s->process.requests) || !list_is_empty(&s->process.transfers))
+    if (s->process.submitted.size > 0 || s->process.transfers.size > 0)
         return "has left a request unanswered";
     if (!record_precedes(w, record_newest_zxid(w), s->process.shown_zxid))
         return "lags";
     struct tree_totals totals = tree_totals(consensus_tree(s->process.consensus));
     if (totals.sessions > 0 || totals.ephemerals > 0)
         return "keeps a session that should have expired";
-    clients_check_kept(s);
+    if (shards_have_connections(s))
+        return "keeps a connection whose session has ended";
+    submissions_check_kept(s);
     return NULL;
 }
 

@@ -71,6 +71,7 @@ static void on_changed(void *context, const struct passwords_in_force *passwords
     struct server *s = context;
     struct world *w = s->world;
     const struct password_policy *policy = passwords->policy;
+    gateway_set_passwords(s->process.gateway, passwords);
     /* The first is whatever was stored, and serves only for read-only sessions. A server with no
      * extensions stands in for a ZooKeeper, whose policy nobody shares. */
     if (s->process.password_reports++ == 0 || s->options.no_extensions)

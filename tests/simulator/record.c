@@ -8,6 +8,7 @@ struct txn_record {
     bool shown;
     uint64_t digest; /* of the tree after it, once shown */
     int64_t sessions;
+    struct txn_effects effects;
 };
 
 struct epoch_record {
@@ -83,6 +84,16 @@ bool record_precedes(const struct world *w, int64_t zxid, int64_t later)
     while (zxid_epoch(later) > zxid_epoch(zxid))
         later = epoch_at(w->record, zxid_epoch(later))->follows;
     return zxid_epoch(later) == zxid_epoch(zxid) && later >= zxid;
+}
+
+int64_t record_last_txn(const struct world *w, int64_t zxid)
+{
+    return real_zxid(w->record, zxid);
+}
+
+struct txn_effects *record_effects(const struct world *w, int64_t zxid)
+{
+    return &txn_at(w->record, real_zxid(w->record, zxid))->effects;
 }
 
 int64_t record_newest_zxid(const struct world *w)
@@ -195,5 +206,7 @@ void record_shown(struct server *s, const struct txn_header *applied)
     int64_t sessions = tree_totals(tree).sessions;
     REQUIRE(w, !txn->shown || (txn->digest == tree_digest(tree) && txn->sessions == sessions),
             "two members have different trees at 0x%" PRIx64, zxid);
-    *txn = (struct txn_record){txn->holders, true, tree_digest(tree), sessions};
+    txn->shown = true;
+    txn->digest = tree_digest(tree);
+    txn->sessions = sessions;
 }

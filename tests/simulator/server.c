@@ -6,10 +6,27 @@ enum {
     WALL_START_MS = 1000 * 1000 * 1000,
 };
 
+struct retired_tree {
+    struct tree *tree;
+    uint64_t reports_made;
+};
+
 static void on_retire_tree(void *context, struct tree *tree)
 {
-    (void)context;
-    tree_destroy(tree);
+    struct process *p = &((struct server *)context)->process;
+    struct retired_tree retired = {tree, gateway_reports_made(p->gateway)};
+    buffer_append(&p->retired_trees, slice_of(&retired, sizeof retired));
+}
+
+static void destroy_retired_trees(struct process *p, uint64_t reports_seen)
+{
+    while (p->retired_trees.size > 0) {
+        const struct retired_tree *oldest = (const struct retired_tree *)p->retired_trees.data;
+        if (oldest->reports_made > reports_seen)
+            return;
+        tree_destroy(oldest->tree);
+        buffer_consume(&p->retired_trees, sizeof *oldest);
+    }
 }
 
 static void on_membership_changed(void *context, const struct membership *active)
@@ -29,17 +46,25 @@ static int64_t server_now_ms(const struct server *s)
     return s->world->now_us / MS + s->clock_offset_ms;
 }
 
+bool server_defers(struct server *s, event_handler *handler, void *subject, uint64_t generation)
+{
+    struct world *w = s->world;
+    if (w->now_us >= s->paused_until_us)
+        return false;
+    if (handler != NULL)
+        world_schedule(w, s->paused_until_us - w->now_us + random_delay_us(w, 100), handler,
+                       subject, generation);
+    return true;
+}
+
 bool server_enter(struct server *s, event_handler *handler, void *subject, uint64_t generation)
 {
     struct world *w = s->world;
-    if (w->now_us < s->paused_until_us) {
-        if (handler != NULL)
-            world_schedule(w, s->paused_until_us - w->now_us + random_delay_us(w, 100), handler,
-                           subject, generation);
+    if (server_defers(s, handler, subject, generation))
         return false;
-    }
     w->running = s;
     consensus_set_time(s->process.consensus, server_now_ms(s), WALL_START_MS + w->now_us / MS);
+    gateway_begin_turn(s->process.gateway, server_now_ms(s));
     return true;
 }
 
@@ -53,18 +78,27 @@ static void set_timer(struct server *s, int64_t at_us)
     world_schedule(s->world, at_us - s->world->now_us, on_timer, s, s->incarnation);
 }
 
+void server_wake(struct server *s)
+{
+    set_timer(s, s->world->now_us + random_delay_us(s->world, 100));
+}
+
 static void end_turn(struct server *s)
 {
     struct world *w = s->world;
     struct consensus *c = s->process.consensus;
+    struct gateway *gateway = s->process.gateway;
     int64_t deadline_ms;
     int flushes = 0;
     do {
         REQUIRE(w, flushes++ < MOST_FLUSHES_AT_ONCE, "consensus asks for turns without end");
+        submissions_admit(s);
         consensus_flush(c);
         consensus_check(c);
         deadline_ms = consensus_deadline_ms(c);
-    } while (deadline_ms <= server_now_ms(s));
+    } while (deadline_ms <= server_now_ms(s) || gateway_has_work(gateway, consensus_has_room(c)));
+    gateway_publish(gateway);
+    deadline_ms = LESSER(deadline_ms, gateway_next_deadline_ms(gateway));
 
     if (s->process.epoch_unrecorded)
         record_epoch_stored(s, s->process.job_number);
@@ -75,7 +109,8 @@ static void end_turn(struct server *s)
     }
     disk_start_writing(s);
     if (random_percent(w, 5))
-        tree_collect(consensus_tree(c), tree_view(consensus_tree(c)));
+        tree_collect(consensus_tree(c), gateway_oldest_view(gateway));
+    destroy_retired_trees(&s->process, gateway_reports_seen(gateway));
     if (deadline_ms != INT64_MAX)
         set_timer(s, (deadline_ms - s->clock_offset_ms) * MS);
 }
@@ -106,8 +141,6 @@ static void server_start(struct server *s)
     struct process *p = &s->process;
     w->running = s;
     *p = (struct process){.settings = w->settings, .timer_us = INT64_MAX};
-    list_init(&p->requests);
-    list_init(&p->transfers);
     list_init(&p->ends);
     p->settings.my_id = s->id;
     p->settings.membership = s->stored_active;
@@ -125,7 +158,8 @@ static void server_start(struct server *s)
     };
     network_fill_host(&host);
     disk_fill_host(&host);
-    clients_fill_host(&host);
+    submissions_fill_host(&host);
+    shards_start(s);
     struct consensus_start start;
     struct buffer recent_txns = {0};
     disk_recover(s, &start, &recent_txns);
@@ -178,12 +212,16 @@ void server_crash(struct server *s, enum crash how, int64_t down_us)
     collect_counters(s);
     passwords_crash(s);
     disk_crash(s, how);
+    shards_stop(s);
     consensus_destroy(s->process.consensus);
     s->process.consensus = NULL;
+    submissions_abandon(s);
+    shards_free(s);
+    destroy_retired_trees(&s->process, UINT64_MAX);
+    buffer_free(&s->process.retired_trees);
     s->incarnation++;
     s->paused_until_us = 0;
     network_crash(s, how);
-    clients_lose_server(s);
     if (down_us >= 0)
         server_start_after(s, down_us);
 }

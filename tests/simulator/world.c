@@ -157,6 +157,8 @@ static void draw_settings(struct world *w, const struct settings *defaults)
     s->quorum.standalone_enabled = random_percent(w, 50);
     s->quorum.observers_log = random_percent(w, 60);
     s->quorum.read_only_mode = random_percent(w, 30);
+    s->session.min_timeout_ms = TICK_MS;
+    s->client.outstanding_limit = random_percent(w, 15) ? 6 : s->client.outstanding_limit;
     s->containers.check_interval_ms = 3 * TICK_MS;
     s->access.skip_acl = s->prepare.access.skip_acl = true;
 
@@ -208,6 +210,7 @@ static void free_world(struct world *w)
         membership_free(s->stored_proposed);
     }
     network_free(w);
+    client_network_free(w);
     record_free(w->record);
     buffer_free(&w->events);
     buffer_free(&w->kept_tokens);

@@ -1,12 +1,14 @@
-/* world.h: a whole ensemble in one thread: servers that run the production consensus, tree and
- * storage, the network between them, clients, faults and checks. Everything that happens follows
- * from one seed.
+/* world.h: a whole ensemble in one thread: servers that run the production client protocol,
+ * gateway, consensus, tree and storage, the network between them, clients, faults and checks.
+ * Everything that happens follows from one seed.
  *
  * Time is virtual, in microseconds, and moves from one event to the next. */
 #pragma once
 
 #include "consensus/member.h"
 #include "core/base/buffer.h"
+#include "core/gateway/gateway.h"
+#include "core/gateway/lane.h"
 #include "storage/log_range.h"
 #include "storage/snapshot.h"
 #include "storage/txnlog.h"
@@ -15,6 +17,7 @@
 
 enum {
     MOST_SERVERS = 9,
+    MOST_SHARDS = 3,
     CLIENT_COUNT = 4,
     MS = 1000,
     TICK_MS = 400,
@@ -30,6 +33,13 @@ enum {
     X(transactions)                                                                                \
     X(writes_answered)                                                                             \
     X(syncs_answered)                                                                              \
+    X(reads_answered)                                                                              \
+    X(multis)                                                                                      \
+    X(watch_events)                                                                                \
+    X(missed_events)                                                                               \
+    X(readers_paused)                                                                              \
+    X(late_writes)                                                                                 \
+    X(wrong_passwords)                                                                             \
     X(sessions_resumed)                                                                            \
     X(sessions_moved)                                                                              \
     X(sessions_expired)                                                                            \
@@ -82,6 +92,71 @@ enum sim_job {
     SIM_JOB_IMAGE,
 };
 
+/* The paths that clients read and watch. */
+enum known_path {
+    PATH_ROOT,
+    PATH_A,
+    PATH_B,
+    PATH_A_X,
+    PATH_B_Y,
+    KNOWN_PATHS,
+    PATH_OTHER = KNOWN_PATHS,
+};
+
+/* In the order of setWatches2's lists. */
+enum watched {
+    WATCHED_DATA,
+    WATCHED_ABSENT,
+    WATCHED_CHILDREN,
+    WATCHED_PERSISTENTLY,
+    WATCHED_RECURSIVELY,
+    WATCHED_WAYS,
+};
+
+struct watch_set {
+    unsigned paths[WATCHED_WAYS]; /* a bit for each known path */
+};
+
+struct node_state {
+    bool exists;
+    int32_t child_count;
+    int64_t token;
+    int64_t mzxid;
+    int64_t pzxid;
+};
+
+struct path_event {
+    uint8_t type; /* enum watch_event */
+    uint8_t path; /* enum known_path */
+};
+
+/* The known paths after a transaction, and the events that it raised on them. */
+struct txn_effects {
+    bool has_nodes;
+    bool has_events;
+    uint8_t event_count;
+    struct path_event events[2 * KNOWN_PATHS];
+    struct node_state nodes[KNOWN_PATHS];
+};
+
+/* What the gateway wakes: a shard, or else the server's consensus. */
+struct sim_thread {
+    struct sim_shard *sh;
+    struct server *server;
+};
+
+struct sim_shard {
+    struct desk desk;
+    struct lane *lane;
+    struct server *server;
+    struct sim_thread thread;
+    struct list conns;
+    int64_t turn_us; /* how long it usually takes to wake */
+    bool awake;      /* its next event is scheduled */
+    bool in_turn;    /* it has caught up, and has yet to serve */
+    bool has_input;
+};
+
 /* What a running server holds, and a crash takes away. */
 struct process {
     struct consensus *consensus; /* NULL while the server is down */
@@ -112,8 +187,14 @@ struct process {
 
     enum serving_mode serving;
     int64_t shown_zxid;
-    struct list requests; /* of our clients, unanswered, oldest first */
-    struct list transfers;
+    int64_t acked_zxid;      /* the newest write whose reply has reached a client */
+    struct buffer submitted; /* pointers to the unanswered submissions, oldest first */
+    struct buffer transfers;
+    struct buffer retired_trees; /* that a shard may still be reading */
+    struct gateway *gateway;
+    struct sim_thread consensus_thread;
+    struct sim_shard shards[MOST_SHARDS];
+    unsigned shard_count;
     struct list ends;
 };
 
@@ -134,12 +215,12 @@ struct server {
 };
 
 struct client {
-    struct server *server; /* NULL while it has no connection */
-    uint64_t connection;
-    int64_t session; /* 0 for none */
+    struct sim_conn *conn; /* NULL while it has none */
+    int64_t session;       /* 0 for none */
+    uint8_t password[PASSWORD_BYTES];
     int32_t timeout_ms;
-    int32_t cxid;
-    bool connected;
+    int64_t seen_zxid; /* these two are as its last connection left them */
+    struct watch_set watches;
 };
 
 struct world {
@@ -165,7 +246,7 @@ struct world {
     struct list connections;
 
     struct client clients[CLIENT_COUNT];
-    int64_t last_token;
+    struct buffer conns;       /* pointers to every connection of a client so far */
     struct buffer kept_tokens; /* of the acknowledged creates that nothing deletes */
     uint32_t probed;           /* a bit for each server that has taken a write since the calm */
 
@@ -219,7 +300,11 @@ void server_start_after(struct server *s, int64_t delay_us);
 /* Does nothing to a server that is down. It starts again after `down_us`, unless that is negative.
  */
 void server_crash(struct server *s, enum crash how, int64_t down_us);
-/* Returns false, and has the event come again later, while the server is paused. */
+/* While the server is paused, returns true and has the event come again later. */
+bool server_defers(struct server *s, event_handler *handler, void *subject, uint64_t generation);
+/* Has consensus take a turn soon. */
+void server_wake(struct server *s);
+/* Begins a turn of consensus, unless the server defers the event. */
 bool server_enter(struct server *s, event_handler *handler, void *subject, uint64_t generation);
 /* Ends the turn, or leaves it open for more events. */
 void server_leave(struct server *s);
@@ -266,7 +351,6 @@ void network_free(struct world *w);
 
 /* clients.c */
 
-void clients_fill_host(struct consensus_host *host);
 void clients_start(struct world *w);
 /* Makes some clients send a few requests now. */
 void clients_burst(struct world *w);
@@ -274,8 +358,29 @@ void clients_reconfigure(struct world *w);
 void clients_transfer_leader(struct world *w);
 /* Sends a write through this server, to set its bit in `probed`. */
 void clients_probe(struct server *s);
-void clients_lose_server(struct server *s);
-void clients_check_kept(const struct server *s);
+
+/* client_network.c */
+
+void client_network_free(struct world *w);
+
+/* shards.c */
+
+/* Makes the gateway too. */
+void shards_start(struct server *s);
+/* Drops every connection and lets go of the tree, before consensus is destroyed. */
+void shards_stop(struct server *s);
+/* After submissions_abandon. */
+void shards_free(struct server *s);
+bool shards_have_connections(const struct server *s);
+
+/* submissions.c */
+
+void submissions_fill_host(struct consensus_host *host);
+/* Moves what the gateway holds to consensus. */
+void submissions_admit(struct server *s);
+/* Gives back what a destroyed consensus had not answered. */
+void submissions_abandon(struct server *s);
+void submissions_check_kept(const struct server *s);
 
 /* faults.c */
 
@@ -295,5 +400,9 @@ void record_membership(struct server *s, const struct membership *active);
 /* The newest transaction that anyone has shown, and the newest membership in force anywhere. */
 int64_t record_newest_zxid(const struct world *w);
 const struct membership *record_newest_membership(const struct world *w);
+/* `zxid` itself, or for the start of an epoch the transaction before it. */
+int64_t record_last_txn(const struct world *w, int64_t zxid);
+/* Valid until the next call about a later zxid. */
+struct txn_effects *record_effects(const struct world *w, int64_t zxid);
 /* Whether the history that ends at `later` contains `zxid`. */
 bool record_precedes(const struct world *w, int64_t zxid, int64_t later);

@@ -1,0 +1,223 @@
+/* shards.c: drives the production core/serve as the reactors do. Each shard takes a turn only when
+ * it is woken, and some time later. */
+#include "tests/simulator/client_path.h"
+
+#include "core/acl/access.h"
+
+static struct sim_conn *conn_of(struct caller *caller)
+{
+    return CONTAINER_OF(caller, struct sim_conn, caller);
+}
+
+static void on_submit(struct caller *caller, struct request *request)
+{
+    lane_submit(conn_of(caller)->owner->lane, request);
+}
+
+static bool on_is_sufficient(struct caller *caller, struct slice identities)
+{
+    (void)caller;
+    (void)identities;
+    return true;
+}
+
+/* The clients send no credentials and no four-letter words. */
+static const struct desk_host serve_host = {.submit = on_submit, .is_sufficient = on_is_sufficient};
+
+static void on_turn(struct world *w, void *subject, uint64_t incarnation);
+
+static void wake_shard(struct sim_shard *sh)
+{
+    struct world *w = sh->server->world;
+    if (!sh->awake) {
+        sh->awake = true;
+        world_schedule(w, random_delay_us(w, sh->turn_us), on_turn, sh, sh->server->incarnation);
+    }
+}
+
+static void on_wake(void *thread)
+{
+    struct sim_thread *woken = thread;
+    if (woken->sh != NULL)
+        wake_shard(woken->sh);
+    else
+        server_wake(woken->server);
+}
+
+void shards_notice(struct sim_conn *conn)
+{
+    conn->owner->has_input = true;
+    wake_shard(conn->owner);
+}
+
+void shards_accept(struct sim_conn *conn)
+{
+    struct process *p = &conn->server->process;
+    conn->owner = &p->shards[random_below(conn->world, p->shard_count)];
+    list_append(&conn->owner->conns, &conn->in_owner);
+    struct buffer identities = {0};
+    identities_add(&identities, (struct identity){slice_text("ip"), slice_text("127.0.0.1")});
+    caller_init(&conn->caller, &conn->owner->desk, &identities);
+}
+
+static void collect_input(struct sim_shard *sh)
+{
+    sh->has_input = false;
+    LIST_EACH (link, &sh->conns) {
+        struct sim_conn *conn = CONTAINER_OF(link, struct sim_conn, in_owner);
+        struct caller *caller = &conn->caller;
+        if (conn->arrived.size > 0 || caller->wait == CALLER_AWAITS_OUTPUT)
+            caller_attend(caller);
+        else if (conn->hung_up && conn->to_server.size == 0)
+            caller_close(caller, CALLER_DROPPED);
+        sh->has_input |= conn->hung_up && conn->arrived.size > 0;
+        buffer_append(&conn->input, buffer_slice(&conn->arrived));
+        conn->arrived.size = 0;
+    }
+}
+
+static void send_output(struct sim_conn *conn)
+{
+    struct caller *caller = &conn->caller;
+    for (struct slice piece;
+         caller->stage != CALLER_DROPPED && output_peek(&caller->output, &piece, 1) > 0;) {
+        buffer_append(&conn->to_client, piece);
+        output_advance(&caller->output, piece.size);
+        conn_send_back(conn);
+    }
+    output_free(&caller->output);
+    caller->sending_bytes = conn->to_client.size * conn->world->backlog_scale;
+}
+
+static void advance(struct sim_conn *conn)
+{
+    struct caller *caller = &conn->caller;
+    if (!caller_is_closing(caller)) {
+        size_t taken = caller_receive(caller, buffer_slice(&conn->input));
+        if (taken > 0)
+            buffer_consume(&conn->input, taken);
+        conn->world->coverage->readers_paused += caller->wait == CALLER_AWAITS_OUTPUT;
+    }
+    caller_settle(caller, conn->world->now_us);
+    send_output(conn);
+    if (!caller_is_closing(caller)) {
+        if (caller->wait == CALLER_WANTS_TURN)
+            caller_attend(caller);
+    } else if (caller->submitted == 0) {
+        caller_free(caller);
+        list_remove(&conn->in_owner);
+        conn->owner = NULL;
+        conn_send_back(conn);
+    }
+}
+
+static void begin_turn(struct sim_shard *sh)
+{
+    sh->in_turn = true;
+    desk_begin_turn(&sh->desk, sh->server->world->now_us);
+    lane_catch_up(sh->lane, &sh->desk);
+    desk_call_audience(&sh->desk);
+}
+
+static void finish_turn(struct sim_shard *sh)
+{
+    struct list ready;
+    list_init(&ready);
+    list_append_all(&ready, &sh->desk.attention);
+    while (!list_is_empty(&ready))
+        advance(conn_of(CONTAINER_OF(ready.next, struct caller, attention)));
+    desk_end_turn(&sh->desk);
+    desk_touch_held_up(&sh->desk);
+    lane_send_touches(sh->lane, &sh->desk);
+    lane_end_turn(sh->lane, &sh->desk);
+    sh->in_turn = false;
+}
+
+static void on_turn(struct world *w, void *subject, uint64_t incarnation)
+{
+    struct sim_shard *sh = subject;
+    struct server *s = sh->server;
+    if (incarnation != s->incarnation || server_defers(s, on_turn, sh, incarnation))
+        return;
+    w->running = s;
+    if (!sh->in_turn) {
+        if (sh->has_input)
+            collect_input(sh);
+        begin_turn(sh);
+        /* Other threads go on between a shard's catching up and its serving. */
+        if (!list_is_empty(&sh->desk.attention) && random_percent(w, 25)) {
+            world_schedule(w, random_delay_us(w, sh->turn_us), on_turn, sh, incarnation);
+            return;
+        }
+    }
+    finish_turn(sh);
+    sh->awake = false;
+    if (sh->has_input || !list_is_empty(&sh->desk.attention) || sh->desk.audience.size > 0 ||
+        lane_has_reports(sh->lane))
+        wake_shard(sh);
+}
+
+void shards_start(struct server *s)
+{
+    struct world *w = s->world;
+    struct process *p = &s->process;
+    p->shard_count = 2 + (unsigned)random_below(w, MOST_SHARDS - 1);
+    p->consensus_thread.server = s;
+    /* All of them, since an event may be left from a start that had more. */
+    for (unsigned i = 0; i < MOST_SHARDS; i++)
+        p->shards[i].server = s;
+    const struct gateway_host host = {.wake = on_wake, .consensus_thread = &p->consensus_thread};
+    p->gateway = gateway_create(&p->settings, &host, p->shard_count);
+    for (unsigned i = 0; i < p->shard_count; i++) {
+        struct sim_shard *sh = &p->shards[i];
+        sh->thread.sh = sh;
+        sh->turn_us = 50 << random_below(w, 8);
+        sh->lane = gateway_open_lane(p->gateway, i, &sh->thread);
+        list_init(&sh->conns);
+        desk_init(&sh->desk, &p->settings, &serve_host, i, p->shard_count);
+    }
+}
+
+static void take_last_reports(struct process *p)
+{
+    gateway_publish(p->gateway);
+    for (struct sim_shard *sh = p->shards; sh < p->shards + p->shard_count; sh++) {
+        if (sh->in_turn)
+            finish_turn(sh);
+        begin_turn(sh);
+        finish_turn(sh);
+    }
+}
+
+void shards_stop(struct server *s)
+{
+    struct process *p = &s->process;
+    for (struct sim_shard *sh = p->shards; sh < p->shards + p->shard_count; sh++) {
+        sh->awake = true;
+        LIST_EACH (link, &sh->conns)
+            caller_close(&CONTAINER_OF(link, struct sim_conn, in_owner)->caller, CALLER_DROPPED);
+    }
+    gateway_serve(p->gateway, SERVING_NOTHING, NULL);
+    take_last_reports(p);
+}
+
+void shards_free(struct server *s)
+{
+    struct process *p = &s->process;
+    take_last_reports(p);
+    for (struct sim_shard *sh = p->shards; sh < p->shards + p->shard_count; sh++) {
+        ASSERT(list_is_empty(&sh->conns));
+        desk_free(&sh->desk);
+    }
+    gateway_destroy(p->gateway);
+    p->gateway = NULL;
+}
+
+bool shards_have_connections(const struct server *s)
+{
+    for (unsigned i = 0; i < s->process.shard_count; i++) {
+        if (!list_is_empty(&s->process.shards[i].conns))
+            return true;
+    }
+    return false;
+}
