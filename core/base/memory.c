@@ -23,10 +23,15 @@ void *must_zalloc(size_t bytes)
     return checked(calloc(1, GREATER(bytes, 1)));
 }
 
-void *must_zalloc_aligned(size_t bytes)
+void *must_alloc_aligned(size_t bytes)
 {
     size_t whole_lines = (bytes + CACHE_LINE_BYTES - 1) / CACHE_LINE_BYTES * CACHE_LINE_BYTES;
-    return memset(checked(aligned_alloc(CACHE_LINE_BYTES, whole_lines)), 0, whole_lines);
+    return checked(aligned_alloc(CACHE_LINE_BYTES, whole_lines));
+}
+
+void *must_zalloc_aligned(size_t bytes)
+{
+    return memset(must_alloc_aligned(bytes), 0, bytes);
 }
 
 void *must_realloc(void *memory, size_t bytes)

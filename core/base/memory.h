@@ -11,7 +11,8 @@
 
 ALLOCATOR void *must_alloc(size_t bytes);
 ALLOCATOR void *must_zalloc(size_t bytes);
-/* Zeroed, on cache lines of its own. */
+/* These two give cache lines of their own. */
+ALLOCATOR void *must_alloc_aligned(size_t bytes);
 ALLOCATOR void *must_zalloc_aligned(size_t bytes);
 ALLOCATOR void *must_realloc(void *memory, size_t bytes);
 ALLOCATOR char *must_strdup(const char *text);

@@ -146,8 +146,10 @@ struct channel {
 
 struct channel *channel_create(unsigned slots)
 {
+    /* A slot is written before it is read, so only the ring needs a value. */
     struct channel *channel =
-        must_zalloc_aligned(sizeof *channel + slots * sizeof(ck_ring_buffer_t));
+        must_alloc_aligned(sizeof *channel + slots * sizeof(ck_ring_buffer_t));
+    memset(channel, 0, sizeof *channel);
     ck_ring_init(&channel->ring, slots);
     return channel;
 }
