@@ -76,9 +76,6 @@ static void on_changed(void *context, const struct passwords_in_force *passwords
      * extensions stands in for a ZooKeeper, whose policy nobody shares. */
     if (s->process.password_reports++ == 0 || s->options.no_extensions)
         return;
-    /* It stands for a ZooKeeper, which has no policy. */
-    if (s->options.no_extensions && !policy->secret_form)
-        return;
     TRACE(w, "has policy 0x%" PRIx64 " in force: %s form, tag %d", policy->version,
           policy->secret_form ? "secret" : "ZooKeeper's", policy->tag);
     check_tags(w, (struct form_in_force){policy->version, policy->secret_form ? policy->tag : 0});
