@@ -13,10 +13,10 @@ struct recovery_bounds {
     /* It stops after this, and uses no snapshot that reaches past it. Unavailable if that leaves
      * none. */
     int64_t limit_zxid;
-    int64_t needed_zxid;       /* a history that ends below it is damaged, and is not repaired */
-    const int64_t *epoch_ends; /* the watermark's, or NULL */
-    int64_t current_epoch;     /* -1 if it is not known */
-    bool had_snapshot;         /* so logs without one are damage, not ZooKeeper 3.4's */
+    int64_t needed_zxid;   /* a history that ends below it is damaged, and is not repaired */
+    int64_t *epoch_ends;   /* the watermark's, or NULL */
+    int64_t current_epoch; /* -1 if it is not known */
+    bool had_snapshot;     /* so logs without one are damage, not ZooKeeper 3.4's */
 };
 
 /* Without any file the last zxid is -1, and nothing is stored. The error for HISTORY_DAMAGED does

@@ -178,6 +178,13 @@ static bool skips_epoch_end(const struct replay *replay, int64_t zxid)
     return false;
 }
 
+/* The watermark may not have been raised before a crash, or another server wrote these files. */
+static void note_epoch_end(const struct replay *replay, int64_t zxid)
+{
+    if (replay->epoch_ends != NULL && zxid_counter(zxid) != 0)
+        STORE_RELAXED(replay->epoch_ends[zxid_epoch(zxid) % WATERMARK_EPOCH_ENDS], zxid);
+}
+
 static bool apply_record(struct pass *pass, const struct log_record *record)
 {
     struct replay *replay = pass->replay;
@@ -191,6 +198,7 @@ static bool apply_record(struct pass *pass, const struct log_record *record)
             return refuse(pass, pass->path, record->offset, gap.text);
         }
         pass->at_unproven_seam |= pass->file_is_new || replay->fell_back;
+        note_epoch_end(replay, out->last_zxid);
     }
 
     if (out->replayed_txns % LOOKAHEAD_REQUESTS == 0)

@@ -24,7 +24,7 @@ struct replay {
     const struct listing *logs;
     struct snapshot_report snapshot;
     int64_t limit_zxid;
-    const int64_t *epoch_ends; /* the watermark's, or NULL */
+    int64_t *epoch_ends; /* the watermark's, or NULL */
     struct skipped_snapshot *skipped;
     size_t skipped_count;
     bool fell_back; /* there is a later snapshot */

@@ -35,6 +35,8 @@ void watermark_rewind(struct watermark_state *state, int64_t zxid)
     for (size_t i = 0; i < WATERMARK_EPOCH_ENDS; i++)
         if (LOAD_RELAXED(state->noted_epoch_ends[i]) > zxid)
             STORE_RELAXED(state->noted_epoch_ends[i], 0);
+    if (zxid_counter(zxid) != 0)
+        STORE_RELAXED(state->noted_epoch_ends[zxid_epoch(zxid) % WATERMARK_EPOCH_ENDS], zxid);
 }
 
 bool watermark_is_behind(const struct storage *storage)
