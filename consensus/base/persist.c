@@ -22,10 +22,10 @@ void persist_truncate(struct consensus *c, int64_t zxid)
         disk_truncate(&c->disk, zxid, tree_zxid(c->tree));
 }
 
-void persist_install_incoming(struct consensus *c)
+void persist_install_incoming(struct consensus *c, bool set_aside)
 {
     c->incoming.stage = INCOMING_INSTALLING;
-    disk_install(&c->disk, c->incoming.tree, c->stayed_out || history_is_standalone(c));
+    disk_install(&c->disk, c->incoming.tree, set_aside);
 }
 
 static void replace_tree(struct consensus *c, struct tree *tree)

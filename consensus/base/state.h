@@ -179,7 +179,7 @@ struct submission *own_take_oldest(struct consensus *c);
  * start a job only then. */
 bool persist_is_settled(const struct consensus *c);
 void persist_truncate(struct consensus *c, int64_t zxid);
-void persist_install_incoming(struct consensus *c);
+void persist_install_incoming(struct consensus *c, bool set_aside);
 void persist_job_done(struct consensus *c, struct tree *tree);
 void persist_advance(struct consensus *c);
 

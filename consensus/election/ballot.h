@@ -40,6 +40,9 @@ struct election {
         int64_t id;
         int64_t epoch; /* 0 if there is none */
     } refused;         /* it turned out to lack some of our history */
+    /* An ensemble has gone on without our history. If we led it we would erase its writes. */
+    bool is_outsider;
+    int64_t shunning_ms; /* since when we have seen such a leader with a quorum; or INT64_MAX */
     struct buffer logged_wait;
 };
 

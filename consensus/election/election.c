@@ -39,7 +39,7 @@ static bool may_lead(const struct consensus *c, int64_t id)
 
 static bool abstains(const struct consensus *c)
 {
-    return is_marked(c) || roster_observes(&c->roster);
+    return is_marked(c) || c->election->is_outsider || roster_observes(&c->roster);
 }
 
 /* A ZooKeeper that has not seen the change would never vote for a joiner, so one stands only after
@@ -213,28 +213,65 @@ bool election_shuns(const struct consensus *c, const struct peer *peer)
            (refused->epoch != 0 && refused->epoch == peer->vote.epoch && refused->id == peer->id);
 }
 
+/* A peer names its leader before it finds out that it has been in a later epoch. That is no
+ * confirmation for a marked member, which has nothing else to go by under a ZooKeeper. */
+static bool backs(const struct consensus *c, const struct peer *peer, const struct peer *leader)
+{
+    if (!peer->heard || peer->role == PEER_LOOKING || peer->vote.leader != leader->id ||
+        peer_is_marked(peer))
+        return false;
+    return !is_marked(c) || peer == leader || !peer->has_mark ||
+           zxid_epoch(peer->mark.held_zxid) <= leader->vote.epoch;
+}
+
+static bool has_quorum_behind(const struct consensus *c, const struct peer *leader, bool with_us)
+{
+    struct tally tally = {0};
+    if (with_us)
+        tally_add(&c->roster, &tally, c->id);
+    LIST_EACH (each, &c->election->peers) {
+        if (backs(c, peer_of(each), leader))
+            tally_add(&c->roster, &tally, peer_of(each)->id);
+    }
+    /* Our proposed membership may be one that the leader has dropped. */
+    return membership_is_quorum(c->roster.active, tally.active);
+}
+
 /* A member that says it leads, and has a quorum behind it if we join. */
 static const struct peer *find_standing_leader(const struct consensus *c)
 {
     LIST_EACH (candidate, &c->election->peers) {
         const struct peer *leader = peer_of(candidate);
-        if (!leader->heard || leader->role != PEER_LEADING || leader->vote.leader != leader->id ||
-            !may_lead(c, leader->id) || election_shuns(c, leader))
-            continue;
-        struct tally tally = {0};
-        if (!abstains(c))
-            tally_add(&c->roster, &tally, c->id);
-        LIST_EACH (each, &c->election->peers) {
-            const struct peer *peer = peer_of(each);
-            if (peer->heard && peer->role != PEER_LOOKING && peer->vote.leader == leader->id &&
-                !peer_is_marked(peer))
-                tally_add(&c->roster, &tally, peer->id);
-        }
-        /* Our proposed membership may be one that the leader has dropped. */
-        if (membership_is_quorum(c->roster.active, tally.active))
+        if (leader->heard && leader->role == PEER_LEADING && leader->vote.leader == leader->id &&
+            may_lead(c, leader->id) && !election_shuns(c, leader) &&
+            has_quorum_behind(c, leader, !abstains(c)))
             return leader;
     }
     return NULL;
+}
+
+/* A leader that is only deposed loses its quorum within syncLimit. Once the others have been
+ * emptied there is nothing left to erase. */
+static void judge_whether_outsider(struct consensus *c)
+{
+    struct election *e = c->election;
+    bool shuns = false;
+    struct tally emptied = {0};
+    tally_add(&c->roster, &emptied, c->id);
+    LIST_EACH (each, &e->peers) {
+        const struct peer *peer = peer_of(each);
+        shuns |= election_shuns(c, peer) && has_quorum_behind(c, peer, false);
+        if (peer_is_marked(peer))
+            tally_add(&c->roster, &emptied, peer->id);
+    }
+    e->shunning_ms = shuns ? LESSER(e->shunning_ms, c->now_ms) : INT64_MAX;
+    bool was_outsider = e->is_outsider;
+    if (shuns && is_due(c, e->shunning_ms + 2 * c->sync_timeout_ms))
+        e->is_outsider = c->stayed_out = true;
+    else if (tally_is_everyone(&c->roster, emptied))
+        e->is_outsider = false;
+    if (e->is_outsider != was_outsider)
+        begin_voting(c);
 }
 
 static bool vote_is_decided(struct consensus *c)
@@ -316,6 +353,7 @@ static void advance(struct consensus *c)
         begin_voting(c);
     }
 
+    judge_whether_outsider(c);
     const struct peer *leader = find_standing_leader(c);
     const struct peer *best = NULL;
     if (leader != NULL) {

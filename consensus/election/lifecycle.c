@@ -25,6 +25,7 @@ void election_begin(struct consensus *c)
 {
     end_voting(c->election);
     c->election->began_ms = c->now_ms;
+    c->election->shunning_ms = INT64_MAX;
 }
 
 void election_settle(struct consensus *c, struct vote vote)
@@ -37,6 +38,7 @@ void election_settle(struct consensus *c, struct vote vote)
 void election_reach_broadcast(struct consensus *c)
 {
     c->election->logged_wait.size = 0;
+    c->election->is_outsider = false;
     /* Those who join later match our vote with their peers' by its epoch. */
     c->election->vote.epoch = c->disk.current_epoch;
     election_announce(c);

@@ -74,6 +74,22 @@ static bool are_needed_in(const struct consensus *c, const struct membership *m)
     return !membership_is_quorum(m, unmarked);
 }
 
+/* The candidate will need a promise from these too. One that only its change names may hold more.
+ */
+static bool joiners_agree(const struct consensus *c, const struct peer *candidate)
+{
+    const struct membership *m = candidate->proposed;
+    for (size_t i = 0; m != NULL && i < m->voter_count; i++) {
+        const struct peer *peer = peers_find(c, m->members[i].id);
+        if (m->members[i].id == c->id)
+            continue;
+        if (peer == NULL || !peer->heard ||
+            (!peer_is_marked(peer) && peer->vote.zxid >= 0 && peer->vote.leader != candidate->id))
+            return false;
+    }
+    return true;
+}
+
 /* We may have forgotten an open change of membership that needs us. Its other voters may be out of
  * our sight, so we go by the candidate's word only if it will check for them. */
 static bool are_needed_by(const struct consensus *c, const struct peer *candidate)
@@ -87,8 +103,8 @@ static bool are_needed_by(const struct consensus *c, const struct peer *candidat
 const struct peer *marked_may_yield(const struct consensus *c)
 {
     const struct peer *best = may_act(c) ? find_agreement(c) : NULL;
-    if (best == NULL || !are_needed_by(c, best) || best->vote.epoch < 0 ||
-        best->vote.epoch > INT32_MAX)
+    if (best == NULL || !are_needed_by(c, best) || !joiners_agree(c, best) ||
+        best->vote.epoch < 0 || best->vote.epoch > INT32_MAX)
         return NULL;
     int64_t reach = GREATER(best->vote.zxid, zxid_make(best->vote.epoch, 0));
     LIST_EACH (each, &c->election->peers) {

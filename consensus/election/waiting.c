@@ -12,6 +12,7 @@ struct census {
     voter_set marked;
     voter_set unmarked;
     bool any_history;
+    bool any_candidate;
     bool any_marked_with_files;
 };
 
@@ -43,6 +44,8 @@ static struct census take_census(const struct consensus *c, const struct members
         bool has_files = mark.kind == MARK_DAMAGED || mark.held_zxid != 0;
         *(mark.kind == MARK_NONE ? &census.unmarked : &census.marked) |= voter;
         census.any_history |= has_files;
+        census.any_candidate |=
+            mark.kind == MARK_NONE && membership_weight(m, m->members[i].id) > 0;
         census.any_marked_with_files |= has_files && mark.kind != MARK_NONE;
     }
     return census;
@@ -102,6 +105,11 @@ static void explain_marks(const struct consensus *c, const struct membership *m,
                            "To give them up, stop each member that is not intact, move its "
                            "set-aside files away and start it again. Or restore them all from a "
                            "backup.");
+    } else if (census.any_history && !census.any_candidate) {
+        buffer_printf(
+            out, "Waiting for the operator: no intact member may lead, since each has weight 0.");
+        put_holdings(c, m, out);
+        buffer_printf(out, " Give one of them a weight on every member.");
     }
 }
 
@@ -121,6 +129,13 @@ void election_explain(const struct consensus *c, struct buffer *out)
     if (c->role != PEER_LOOKING || c->settings->standalone)
         return;
     const struct peer *leader = find_shunned_leader(c);
+    if (leader == NULL && c->election->is_outsider) {
+        buffer_printf(out,
+                      "Staying out: the other members have gone on without this member's history. "
+                      "To keep it, stop them and start them with empty folders. To give it up, do "
+                      "that to this member.");
+        return;
+    }
     if (leader == NULL) {
         explain_marks(c, c->roster.active, out);
         explain_marks(c, c->roster.proposed, out);
@@ -142,7 +157,6 @@ void waiting_log(struct consensus *c)
     struct election *e = c->election;
     if (!is_due(c, e->began_ms + QUIET_MS))
         return;
-    c->stayed_out |= find_shunned_leader(c) != NULL;
     election_explain(c, &c->waiting_text);
     struct slice text = buffer_slice(&c->waiting_text);
     if (text.size == 0 || slice_equal(text, buffer_slice(&e->logged_wait)))

@@ -4,6 +4,10 @@
  * NEWLEADER, nothing between that and UPTODATE, and open proposals after. */
 #include "consensus/leader/term.h"
 
+enum {
+    IMAGE_BYTES_PER_NODE = 76 /* besides its path and data */
+};
+
 static void send_epoch(struct consensus *c, struct learner *l)
 {
     struct buffer *out = &l->link->out;
@@ -99,7 +103,7 @@ uint64_t feed_needed_position(const struct consensus *c, const struct learner *l
     if (l->stage < LEARNER_SYNCING)
         return l->log_lookup == LOG_READING ? c->journal.base : UINT64_MAX;
     /* What it was sent may still be waiting in its memory. */
-    bool by_acks = l->catching_up && !l->observer && l->stage == LEARNER_LIVE;
+    bool by_acks = l->catching_up && l->stage == LEARNER_LIVE;
     return by_acks ? LESSER(l->told, l->acked) : l->told;
 }
 
@@ -116,6 +120,8 @@ static uint64_t send_image(struct consensus *c, struct learner *l)
     c->host.send_image(c->host.context, l->link->id, tree_pin(c->tree));
     put_text(&l->link->out, SNAP_SIGNATURE);
     c->counters.snaps_sent++;
+    struct tree_totals totals = tree_totals(c->tree);
+    l->image_bytes = (uint64_t)(totals.data_bytes + totals.nodes * IMAGE_BYTES_PER_NODE);
     return c->applied;
 }
 
@@ -138,7 +144,8 @@ static void begin_sync(struct consensus *c, struct learner *l)
      * with NEWLEADER, and UPTODATE waits until they are committed. */
     l->sent = l->told = shared;
     l->sync_point = GREATER(shared, history);
-    l->catching_up = true;
+    /* Nothing depends on an observer, so the writers do not wait for one. */
+    l->catching_up = !l->observer;
     learner_enter(c, l, LEARNER_SYNCING);
 }
 

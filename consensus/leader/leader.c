@@ -51,7 +51,7 @@ const struct transition *leader_transition(const struct consensus *c)
 
 bool leader_takes_requests(const struct consensus *c)
 {
-    return c->term->closing == TERM_OPEN;
+    return c->term->closing == TERM_OPEN && throttle_admits(c);
 }
 
 bool leader_excuses_mark(const struct consensus *c, const struct learner *l)
@@ -208,6 +208,7 @@ static void begin_broadcast(struct consensus *c)
     }
     c->term->preparer = preparer_create(c->tree, &s->prepare);
     preparer_set_max_txn_bytes(c->term->preparer, passwords_max_txn_bytes(c));
+    c->term->unsynced_ms = INT64_MAX;
     sessions_begin(c);
     enter_phase(c, TERM_BROADCASTING);
     enum serving_mode mode = s->quorum.leader_serves ? SERVING_LEADER : SERVING_NOTHING;
@@ -297,8 +298,10 @@ static uint64_t tend_learners(struct consensus *c)
         struct learner *l = learner_of(each);
         const char *fault = overdue(c, l);
         uint64_t needed = feed_needed_position(c, l);
-        if (fault == NULL && needed != UINT64_MAX &&
-            journal_bytes_after(&c->journal, needed) > c->options.backlog_bytes)
+        if (fault == NULL && needed < c->applied &&
+            journal_bytes_after(&c->journal, needed) -
+                    journal_bytes_after(&c->journal, c->applied) >
+                c->options.backlog_bytes)
             fault = "it has fallen too far behind";
         if (fault != NULL) {
             learner_drop(c, l, fault);
@@ -347,8 +350,8 @@ static const char *reason_to_step_down(struct consensus *c)
     if (t->phase != TERM_BROADCASTING) {
         if (has_lacked(c, is_linked, &t->unlinked_ms, patience_ms(c)))
             return "no quorum came to follow us";
-        /* Each sync has a limit of its own. */
-        if (leader_has_quorum(c, is_being_synced))
+        /* Each sync has a limit of its own. Those that are done come and go meanwhile. */
+        if (!has_lacked(c, is_being_synced, &t->unsynced_ms, c->init_timeout_ms))
             return NULL;
         return is_due(c, t->began_ms + 2 * c->init_timeout_ms) ? "no quorum synced with us" : NULL;
     }

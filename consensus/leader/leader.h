@@ -15,7 +15,7 @@ const struct transition *leader_advance(struct consensus *c);
 /* What an event has asked for, or NULL. */
 const struct transition *leader_transition(const struct consensus *c);
 
-/* False once the term is being brought to an end. */
+/* False once the term is being brought to an end, and at times while writers are slowed. */
 bool leader_takes_requests(const struct consensus *c);
 /* In broadcast: our own clients' requests, and their signs of life. */
 void broadcast_submit(struct consensus *c, struct submission *own);

@@ -89,6 +89,8 @@ struct learner {
     /* See throttle.c. Byte counts are the journal's running totals. */
     bool catching_up;
     bool throttles;
+    uint64_t image_bytes; /* about how large its snapshot is; 0 without one */
+    uint64_t paced_sent_bytes;
     uint64_t taken_bytes;
     uint64_t ceiling_bytes;
     int64_t ceiling_ms;
@@ -127,6 +129,7 @@ struct term {
     int64_t unsynced_ms; /* likewise of synced followers */
     int64_t ping_ms;
 
+    bool throttled;
     struct preparer *preparer;
     struct buffer txn;
     uint64_t timed_position; /* the proposal whose wait is being measured; or 0 */
@@ -198,6 +201,8 @@ bool broadcast_has_room(const struct consensus *c);
 
 /* Commits stop once the journal's running total of bytes has reached this. */
 uint64_t throttle_ceiling_bytes(struct consensus *c);
+/* Whether to take another request of our own clients. */
+bool throttle_admits(const struct consensus *c);
 
 /* syncs.c */
 

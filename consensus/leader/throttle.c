@@ -11,7 +11,7 @@ enum {
     ROOM_LASTS_MS = 32 * 1000,
     /* They always get enough to fill a whole backlog in this time, so that pings and sessions go on
      * and a learner that is stuck is dropped in the end. */
-    BACKLOG_LASTS_MS = 512 * 1000,
+    BACKLOG_LASTS_MS = 2048 * 1000,
     RECHECK_MS = 5,
 };
 
@@ -28,7 +28,14 @@ static uint64_t allowance_bytes(const struct consensus *c, const struct learner 
     uint64_t least = elapsed_ms * GREATER(limit / BACKLOG_LASTS_MS, 1);
     if (l->stage == LEARNER_LIVE)
         return least + (taken_bytes - l->taken_bytes) / 2;
-    return least + elapsed_ms * ((limit - LESSER(lag_bytes, limit)) / ROOM_LASTS_MS);
+    double share = (double)elapsed_ms / ROOM_LASTS_MS;
+    /* However long an image takes, a third of the room is left for storing it. */
+    if (l->sent_bytes < l->image_bytes) {
+        double sent = (double)(l->sent_bytes - l->paced_sent_bytes);
+        double left = 1.5 * (double)l->image_bytes - (double)l->paced_sent_bytes;
+        share = LESSER(share, sent / left);
+    }
+    return least + (uint64_t)(share * (double)(limit - LESSER(lag_bytes, limit)));
 }
 
 static void update(struct consensus *c, struct learner *l)
@@ -39,6 +46,9 @@ static void update(struct consensus *c, struct learner *l)
     uint64_t slack_bytes = c->options.backlog_bytes / CAUGHT_UP_DIVISOR;
     if (l->stage == LEARNER_LIVE && lag_bytes <= slack_bytes) {
         l->catching_up = l->throttles = false;
+    } else if (l->throttles && l->stage != LEARNER_LIVE && c->now_ms - l->ceiling_ms < RECHECK_MS) {
+        /* Over a shorter time, either the clock or the transfer may not have moved. */
+        return;
     } else if (l->throttles) {
         uint64_t ceiling = l->ceiling_bytes + allowance_bytes(c, l, taken_bytes, lag_bytes);
         l->ceiling_bytes = LESSER(ceiling, applied_bytes + slack_bytes);
@@ -49,6 +59,7 @@ static void update(struct consensus *c, struct learner *l)
         l->ceiling_bytes = applied_bytes;
     }
     l->taken_bytes = taken_bytes;
+    l->paced_sent_bytes = l->sent_bytes;
     l->ceiling_ms = c->now_ms;
 }
 
@@ -63,9 +74,16 @@ uint64_t throttle_ceiling_bytes(struct consensus *c)
             ceiling_bytes = LESSER(ceiling_bytes, l->ceiling_bytes);
     }
     /* A term that is closing takes no more writes, and has a tick to commit the last. */
-    if (ceiling_bytes == UINT64_MAX || c->term->closing != TERM_OPEN)
+    c->term->throttled = ceiling_bytes != UINT64_MAX && c->term->closing == TERM_OPEN;
+    if (!c->term->throttled)
         return UINT64_MAX;
     if (c->applied < c->journal.last)
         wake_at(c, c->now_ms + RECHECK_MS);
     return ceiling_bytes;
+}
+
+/* Sessions and syncs wait behind all that is open. */
+bool throttle_admits(const struct consensus *c)
+{
+    return !c->term->throttled || c->own.bytes < c->options.open_bytes / CAUGHT_UP_DIVISOR;
 }

@@ -220,6 +220,18 @@ static bool incoming_lacks_standalone_writes(const struct consensus *c)
            last_change_at_the_top(c->incoming.tree) < last_change_at_the_top(c->tree);
 }
 
+/* A tree does not show whose history it came from, but the members of one ensemble share a secret.
+ */
+static bool may_hold_the_only_copy(const struct consensus *c)
+{
+    if (is_marked(c) || journal_last_zxid(&c->journal) == 0)
+        return false;
+    const struct password_policy *ours = &c->passwords.latest;
+    const struct password_policy *theirs = &c->following->passwords.offered;
+    return c->stayed_out || history_is_standalone(c) || !ours->has_secret || !theirs->has_secret ||
+           memcmp(ours->secret, theirs->secret, sizeof ours->secret) != 0;
+}
+
 static void persist(struct consensus *c)
 {
     struct following *f = c->following;
@@ -227,7 +239,7 @@ static void persist(struct consensus *c)
         stay_out(c, "the leader's tree lacks writes that we acknowledged as a standalone server");
     } else if (c->incoming.stage == INCOMING_LOADED) {
         f->committed = c->incoming.journal.base;
-        persist_install_incoming(c);
+        persist_install_incoming(c, may_hold_the_only_copy(c));
     } else if (!f->passwords.adopted) {
         passwords_adopt(c);
     } else if (c->disk.current_epoch != f->epoch) {

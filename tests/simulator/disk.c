@@ -212,7 +212,7 @@ static int install_pin(struct server *s, struct error *error)
 {
     struct process *p = &s->process;
     int64_t zxid = tree_pin_state(p->pin)->zxid;
-    if (history_install(p->storage, p->pin, error) < 0)
+    if ((p->set_aside ? history_install_aside : history_install)(p->storage, p->pin, error) < 0)
         return -1;
     txnlog_reset(p->log, zxid);
     p->log_range.replayed_from_zxid = zxid;
@@ -343,7 +343,7 @@ static void on_truncate(void *context, int64_t zxid, bool reload)
 static void on_install(void *context, struct tree_pin *pin, bool set_aside)
 {
     struct server *s = context;
-    REQUIRE(s->world, !set_aside, "stayed out of an ensemble that has lost nothing");
+    s->process.set_aside = set_aside;
     TRACE(s->world, "installs 0x%" PRIx64, tree_pin_state(pin)->zxid);
     s->process.pin = pin;
     begin_rewrite(s, SIM_JOB_INSTALL);

@@ -172,6 +172,7 @@ struct process {
     bool epoch_unrecorded; /* currentEpoch is being stored, and the record has not been told */
     int64_t job_number;    /* the epoch, or the zxid to cut at */
     bool reload;
+    bool set_aside;
     struct tree_pin *pin;
     struct membership *active_to_store;
     struct membership *proposed_to_store;

@@ -56,6 +56,29 @@ TEST_F(CatchingUp, SoMayOneThatTheQuorumWaitsFor)
     EXPECT_EQ(serving, SERVING_LEADER);
 }
 
+TEST(CatchingUpInFive, SoMayOneThatAFastFollowerWaitsFor)
+{
+    Rig rig(3, members(5));
+    rig.history = first_epoch(3);
+    rig.start();
+    rig.win_election();
+    Link *links[] = {&rig.knock(1), &rig.knock(2)};
+    for (Link *link : links)
+        link->out.clear();
+    links[0]->send(ACKEPOCH, 0, i32(1));
+    links[1]->send(ACKEPOCH, Z(1, 3), i32(1));
+    links[0]->unsent = 1;
+    for (int tick = 0; tick < 110; tick++) {
+        if (links[1]->closed)
+            links[1] = &rig.greet(2, Z(1, 3), PADDOCK);
+        links[1]->send(ACK, Z(2, 0));
+        links[0]->sent += 1000;
+        rig.pass(TICK / 2);
+    }
+    links[0]->send(ACK, Z(2, 0));
+    EXPECT_EQ(rig.serving, SERVING_LEADER);
+}
+
 TEST_F(CatchingUp, StoringASnapshotIsGivenTimeByItsSize)
 {
     follower = &lead();
@@ -123,6 +146,7 @@ TEST_F(CatchingUp, WritersAreSlowedUntilTheLearnerIsThere)
     options.backlog_bytes = 640'000;
     follower = &lead(PADDOCK);
     Link &behind = greet(2, 0, PADDOCK);
+    behind.sent = 1000;
     for (int i = 0; i < 500; i++)
         write();
     size_t unslowed = answered.size();
@@ -138,6 +162,36 @@ TEST_F(CatchingUp, WritersAreSlowedUntilTheLearnerIsThere)
     EXPECT_EQ(answered.size(), 500U);
     EXPECT_FALSE(behind.closed);
     EXPECT_EQ(status().counters.slowdowns, 1);
+}
+
+TEST_F(CatchingUp, ALongSnapshotLeavesRoomHoweverMuchIsWritten)
+{
+    options.backlog_bytes = 640'000;
+    follower = &lead(PADDOCK);
+    create("/a");
+    submit(SUBMIT_WRITE, SESSION, OP_SET_DATA, str("/a") + str(Bytes(300'000, 'x')) + i32(-1));
+    follower->send(ACK, status().last_logged_zxid);
+    Link &behind = greet(2, 0, PADDOCK);
+    behind.unsent = 1;
+    for (int i = 0; i < 1000; i++)
+        write();
+    for (int second = 0; second < 300; second++) {
+        behind.sent += 1000;
+        live_for(TICK);
+        follower->out.clear();
+    }
+    EXPECT_FALSE(behind.closed);
+    EXPECT_GT(answered.size(), 200U);
+}
+
+TEST_F(CatchingUp, AnObserverSlowsNobody)
+{
+    options.backlog_bytes = 640'000;
+    follower = &lead(PADDOCK);
+    greet(2, 0, PADDOCK, OBSERVERINFO);
+    for (int i = 0; i < 500; i++)
+        write();
+    EXPECT_EQ(answered.size(), 500U);
 }
 
 } // namespace

@@ -88,7 +88,7 @@ TEST_F(Following, ReplaysOverAFuzzySnapAndStoresOnlyTheExactResult)
     Link &leader = promise();
     for (char byte : stream)
         leader.feed(Bytes(1, byte));
-    EXPECT_EQ(disk, (Lines{"load", "install 1:8", "append 2:1", "current 2"}));
+    EXPECT_EQ(disk, (Lines{"load", "set aside and install 1:8", "append 2:1", "current 2"}));
     EXPECT_EQ(leader.lines(), (Lines{"ACK 2:0", "ACK 2:1", "ACK 2:0"}));
     EXPECT_EQ(sessions(), 1);
 
@@ -236,7 +236,7 @@ TEST_F(Following, StartsFromNothingWhenItsFilesDoNotReachTheCut)
     leader.send(DIFF, Z(1, 1));
     leader.commit(Z(1, 1));
     leader.feed(packet(NEWLEADER, Z(4, 0)) + packet(UPTODATE, -1));
-    EXPECT_EQ(disk.at(disk.size() - 2), "install 1:1");
+    EXPECT_EQ(disk.at(disk.size() - 2), "set aside and install 1:1");
     EXPECT_EQ(sessions(), 1);
 }
 

@@ -62,6 +62,21 @@ TEST_F(Marked, DoesNotCompleteALeadersQuorum)
     EXPECT_EQ(dialled(PEER_PORT_QUORUM, 1), nullptr);
 }
 
+TEST_F(Marked, DoesNotBelieveAFollowerThatHasBeenInALaterEpoch)
+{
+    start();
+    vote(1, PEER_LEADING, 1, Z(5, 2), 1, 5);
+    auto follow_from = [&](int64_t reach) {
+        election_link(2).feed(str(i32(PEER_FOLLOWING) + i64(1) + i64(Z(5, 2)) + i64(1) + i64(5) +
+                                  i32(2) + str("") + tag(PADDOCK) + i32(-1) +
+                                  mark_bytes({MARK_NONE, reach})));
+    };
+    follow_from(Z(6, 0));
+    EXPECT_EQ(status().role, PEER_LOOKING);
+    follow_from(Z(5, 2));
+    EXPECT_EQ(status().leader_id, 1);
+}
+
 TEST_F(Marked, NamesNoLeaderToOthersWhileItIsRefilled)
 {
     start();
@@ -322,6 +337,23 @@ TEST_F(LaterHistory, StaysOutOfAHigherEpochThatBeganFromAnEarlierOne)
     pass(100 * TICK);
     EXPECT_EQ(dialled(PEER_PORT_QUORUM, 1), nullptr);
     EXPECT_EQ(disk, Lines{});
+}
+
+TEST_F(LaterHistory, DoesNotTakeOverWhenThatEnsemblesLeaderGoes)
+{
+    start();
+    see_leader_of(1);
+    pass(11 * TICK);
+    see_leader_of(1);
+    election_link(1).drop();
+    vote(2, PEER_LOOKING, 2, Z(1, 900), 9, 1);
+    pass(TICK);
+    EXPECT_EQ(election_link(2).votes().back(), "LOOKING -1 -1");
+    EXPECT_PRED2(says, status().waiting, "Staying out");
+
+    abstain(1, BLANK);
+    abstain(2, BLANK);
+    EXPECT_EQ(election_link(2).votes().back(), "LOOKING 3 5:1");
 }
 
 TEST_F(LaterHistory, SetsItsFilesAsideIfThatEnsembleOvertakesIt)
