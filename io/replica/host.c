@@ -1,9 +1,16 @@
 /* host.c: the table of functions through which consensus reaches the world. */
-#include "io/replica/state.h"
+#include "io/replica/wiring.h"
 
 #include "core/gateway/gateway.h"
-#include "io/loop/clock.h"
 #include "io/peer/peers.h"
+#include "io/replica/digests.h"
+#include "io/replica/image.h"
+#include "io/replica/jobs.h"
+#include "io/replica/log_driver.h"
+#include "io/replica/log_reader.h"
+#include "io/replica/passwords.h"
+#include "io/replica/snapshots.h"
+#include "io/replica/sweeper.h"
 #include "storage/divergence.h"
 
 static struct peers *peers_of(void *context)
@@ -13,7 +20,7 @@ static struct peers *peers_of(void *context)
 
 static struct gateway *gateway_of(void *context)
 {
-    return ((struct replica *)context)->gateway;
+    return ((struct replica *)context)->env.gateway;
 }
 
 static void dial(void *context, link_id link, const struct dial_target *target)
@@ -52,6 +59,80 @@ static void close_link(void *context, link_id link)
     peers_close(peers_of(context), link);
 }
 
+static void append(void *context, int64_t zxid, struct slice txn)
+{
+    (void)zxid;
+    struct replica *r = context;
+    log_driver_append(r->driver, txn);
+}
+
+static void read_log(void *context, int64_t after_zxid, int64_t through_zxid, size_t most_bytes)
+{
+    struct replica *r = context;
+    const struct log_range range = {
+        .after_zxid = after_zxid,
+        .through_zxid = through_zxid,
+        .replayed_from_zxid = snapshots_base_zxid(r->snapshots),
+        .most_bytes = most_bytes,
+    };
+    log_reader_read(&r->env, r->history, range);
+}
+
+static void store_epoch(void *context, enum stored_epoch file, int64_t epoch)
+{
+    struct replica *r = context;
+    job_store_epoch(r->jobs, file, epoch);
+}
+
+static void clear_mark(void *context)
+{
+    struct replica *r = context;
+    job_clear_mark(r->jobs);
+}
+
+static void store_membership(void *context, const struct membership *active,
+                             const struct membership *proposed)
+{
+    struct replica *r = context;
+    job_store_membership(r->jobs, active, proposed);
+}
+
+static void truncate_log(void *context, int64_t zxid, bool reload)
+{
+    struct replica *r = context;
+    job_truncate(r->jobs, zxid, reload);
+}
+
+static void install(void *context, struct tree_pin *pin, bool set_aside)
+{
+    struct replica *r = context;
+    job_install(r->jobs, pin, set_aside);
+}
+
+static void store_passwords(void *context, const struct password_policy *policy)
+{
+    struct replica *r = context;
+    passwords_begin_store(r->passwords, policy);
+}
+
+static void image_piece(void *context, struct slice bytes)
+{
+    struct replica *r = context;
+    incoming_image_piece(r->image, bytes);
+}
+
+static void image_end(void *context)
+{
+    struct replica *r = context;
+    incoming_image_end(r->image);
+}
+
+static void retire_tree(void *context, struct tree *tree)
+{
+    struct replica *r = context;
+    sweeper_retire(r->sweeper, tree);
+}
+
 static void membership_changed(void *context, const struct membership *active)
 {
     struct replica *r = context;
@@ -67,25 +148,17 @@ static void serve(void *context, enum serving_mode mode, struct tree *tree)
     if (tree != NULL)
         tree_share(tree);
     r->serving = mode;
-    gateway_serve(r->gateway, mode, tree);
-}
-
-static void mark_digest(struct replica *r, int64_t zxid)
-{
-    if (r->digest_count == ARRAY_COUNT(r->digests)) {
-        memcpy(r->digests, r->digests + DIGEST_HISTORY_LENGTH, sizeof r->digests / 2);
-        r->digest_count = DIGEST_HISTORY_LENGTH;
-    }
-    r->digests[r->digest_count++] =
-        (struct digest_mark){.zxid = zxid, .digest = tree_digest(consensus_tree(r->consensus))};
+    gateway_serve(r->env.gateway, mode, tree);
 }
 
 static void applied(void *context, const struct txn_outcome *outcome, struct submission *own)
 {
     struct replica *r = context;
     if (outcome->header.zxid % DIGEST_HISTORY_STRIDE == 0)
-        mark_digest(r, outcome->header.zxid);
-    gateway_applied(r->gateway, outcome, own);
+        digests_add(r->digests,
+                    (struct digest_mark){.zxid = outcome->header.zxid,
+                                         .digest = tree_digest(consensus_tree(r->env.consensus))});
+    gateway_applied(r->env.gateway, outcome, own);
 }
 
 static void answer(void *context, struct submission *own, int32_t error)
@@ -106,12 +179,12 @@ static void passwords_changed(void *context, const struct passwords_in_force *pa
 static void stopped(void *context, const char *failure)
 {
     struct replica *r = context;
-    r->halted = true;
+    r->env.halted = true;
     if (failure == NULL)
         return;
     /* Restarted on the same tree, a member could be elected and hand it to the others. */
     struct error error;
-    if (!r->options.settings->standalone && divergence_record(r->storage, failure, &error) < 0)
+    if (!r->options.settings->standalone && divergence_record(r->env.storage, failure, &error) < 0)
         log_error("%s", error.text);
     fatal(EXIT_UNEXPECTED, "stopping: %s", failure);
 }
@@ -127,17 +200,17 @@ void host_start_consensus(struct replica *r, const struct consensus_start *start
         .send_image = send_image,
         .authenticate = authenticate,
         .close = close_link,
-        .append = log_driver_append,
-        .read_log = log_reader_read,
-        .store_epoch = job_store_epoch,
-        .clear_mark = job_clear_mark,
-        .store_membership = job_store_membership,
-        .truncate = job_truncate,
-        .install = job_install,
-        .store_passwords = passwords_begin_store,
-        .image_piece = incoming_image_piece,
-        .image_end = incoming_image_end,
-        .retire_tree = sweeper_retire,
+        .append = append,
+        .read_log = read_log,
+        .store_epoch = store_epoch,
+        .clear_mark = clear_mark,
+        .store_membership = store_membership,
+        .truncate = truncate_log,
+        .install = install,
+        .store_passwords = store_passwords,
+        .image_piece = image_piece,
+        .image_end = image_end,
+        .retire_tree = retire_tree,
         .serve = serve,
         .applied = applied,
         .answer = answer,
@@ -153,18 +226,15 @@ void host_start_consensus(struct replica *r, const struct consensus_start *start
     };
     arc4random_buf(options.new_secret, sizeof options.new_secret);
     struct consensus_start with_passwords = *start;
-    with_passwords.passwords = &r->passwords.policy;
-    r->consensus = consensus_create(&options, &host, &with_passwords);
-    r->halted = false;
-    r->told_us = -1;
+    with_passwords.passwords = passwords_policy(r->passwords);
+    r->env.consensus = consensus_create(&options, &host, &with_passwords);
+    r->env.halted = false;
+    r->env.told_us = -1;
 }
 
-struct consensus *host_consensus(struct replica *r)
+void host_restart_consensus(void *context, struct tree *tree)
 {
-    if (r->told_us != loop_now_us(r->loop)) {
-        r->told_us = loop_now_us(r->loop);
-        consensus_set_time(r->consensus, loop_now_ms(r->loop), clock_wall_ms());
-        gateway_begin_turn(r->gateway, loop_now_ms(r->loop));
-    }
-    return r->consensus;
+    struct replica *r = context;
+    consensus_destroy(r->env.consensus);
+    host_start_consensus(r, &(struct consensus_start){.tree = tree});
 }

@@ -1,26 +1,37 @@
-/* image.c: builds the tree that a leader sends, on a worker, as its pieces arrive. */
-#include "io/replica/state.h"
+#include "io/replica/image.h"
 
 #include "core/tree/image.h"
+#include "io/replica/errand.h"
+
+struct incoming_image {
+    struct replica_env *env;
+    struct worker *worker;
+
+    /* Only the worker touches the rest. */
+    struct image_loader *loader;
+    struct buffer rest; /* the start of an item */
+    bool over;
+};
 
 struct piece {
     struct task task;
-    struct replica *replica;
+    struct incoming_image *image;
     size_t size;
     uint8_t bytes[];
 };
 
 struct image_result {
     struct errand errand;
+    struct incoming_image *image;
     struct tree *tree;
 };
 
 static void load_piece(struct task *task)
 {
     struct piece *piece = CONTAINER_OF(task, struct piece, task);
-    struct incoming_image *image = &piece->replica->image;
+    struct incoming_image *image = piece->image;
     if (image->loader == NULL)
-        image->loader = image_loader_open(piece->replica->options.settings->tree);
+        image->loader = image_loader_open(image->env->settings->tree);
     if (!image->over) {
         buffer_append(&image->rest, slice_of(piece->bytes, piece->size));
         struct slice rest = buffer_slice(&image->rest);
@@ -34,43 +45,53 @@ static void load_piece(struct task *task)
     free(piece);
 }
 
-void incoming_image_piece(void *context, struct slice bytes)
+void incoming_image_piece(struct incoming_image *image, struct slice bytes)
 {
-    struct replica *r = context;
     struct piece *piece = must_alloc(sizeof *piece + bytes.size);
-    *piece = (struct piece){.task.run = load_piece, .replica = r, .size = bytes.size};
+    *piece = (struct piece){.task.run = load_piece, .image = image, .size = bytes.size};
     slice_copy(piece->bytes, bytes);
-    worker_submit(r->images, &piece->task);
+    worker_submit(image->worker, &piece->task);
 }
 
 static struct tree *close_image(struct incoming_image *image)
 {
     struct tree *tree = image->loader != NULL ? image_loader_close(image->loader) : NULL;
     buffer_free(&image->rest);
-    *image = (struct incoming_image){0};
+    image->rest = (struct buffer){0};
+    image->loader = NULL;
+    image->over = false;
     return tree;
 }
 
 static void finish_loading(struct errand *errand)
 {
-    CONTAINER_OF(errand, struct image_result, errand)->tree = close_image(&errand->replica->image);
+    struct image_result *result = CONTAINER_OF(errand, struct image_result, errand);
+    result->tree = close_image(result->image);
 }
 
 static void on_loaded(struct errand *errand)
 {
     struct image_result *result = CONTAINER_OF(errand, struct image_result, errand);
-    consensus_job_done(host_consensus(errand->replica), result->tree);
+    consensus_job_done(env_consensus(errand->env), result->tree);
     free(result);
 }
 
-void incoming_image_end(void *context)
+void incoming_image_end(struct incoming_image *image)
 {
-    struct replica *r = context;
     struct image_result *result = must_zalloc(sizeof *result);
-    errand_send(r, r->images, &result->errand, finish_loading, on_loaded);
+    result->image = image;
+    errand_send(image->env, image->worker, &result->errand, finish_loading, on_loaded);
 }
 
-void incoming_image_drop(struct replica *r)
+struct incoming_image *incoming_image_create(struct replica_env *env, struct worker *worker)
 {
-    tree_destroy(close_image(&r->image));
+    struct incoming_image *image = must_alloc(sizeof *image);
+    *image = (struct incoming_image){.env = env, .worker = worker};
+    return image;
+}
+
+void incoming_image_destroy(struct incoming_image *image)
+{
+    tree_destroy(close_image(image));
+    free(image);
 }

@@ -1,6 +1,9 @@
-#include "io/replica/state.h"
+#include "io/replica/wiring.h"
 
 #include "io/peer/peers.h"
+#include "io/replica/digests.h"
+#include "io/replica/restore.h"
+#include "io/replica/snapshots.h"
 #include "storage/txnlog.h"
 
 struct inspection {
@@ -18,26 +21,27 @@ static void report_now(void *context)
 {
     const struct inspection *inspection = context;
     struct replica *r = inspection->replica;
-    struct tree *tree = consensus_tree(r->consensus);
-    size_t digest_count = LESSER(r->digest_count, (size_t)DIGEST_HISTORY_LENGTH);
+    struct tree *tree = consensus_tree(r->env.consensus);
+    size_t digest_count;
+    const struct digest_mark *digests = digests_latest(r->digests, &digest_count);
     struct replica_report report = {
         .tree = tree,
         .totals = tree_totals(tree),
         .zxid = tree_zxid(tree),
         .digest = tree_digest(tree),
-        .durable_zxid = txnlog_durable_zxid(r->driver.log),
-        .log_backlog_bytes = txnlog_backlog_bytes(r->driver.log),
-        .snapshot_under_way = r->snapshots.phase != SNAPSHOT_IDLE,
+        .durable_zxid = txnlog_durable_zxid(r->log),
+        .log_backlog_bytes = txnlog_backlog_bytes(r->log),
+        .snapshot_under_way = !snapshots_are_idle(r->snapshots),
         .mark_reason = r->mark_reason.text,
         .disk = r->statistics,
-        .digests = r->digests + r->digest_count - digest_count,
+        .digests = digests,
         .digest_count = digest_count,
-        .now_ms = loop_now_ms(r->loop),
+        .now_ms = loop_now_ms(r->env.loop),
         .replica = r,
     };
-    report.disk.txns_since_snapshot = r->snapshots.pacing.txns;
-    report.disk.bytes_since_snapshot = r->snapshots.pacing.bytes;
-    consensus_status(host_consensus(r), &report.consensus);
+    report.disk.txns_since_snapshot = r->pacing.txns;
+    report.disk.bytes_since_snapshot = r->pacing.bytes;
+    consensus_status(env_consensus(&r->env), &report.consensus);
     inspection->look(inspection->context, &report);
 }
 
@@ -45,7 +49,7 @@ void replica_inspect(struct replica *replica,
                      void (*look)(void *context, const struct replica_report *report),
                      void *context)
 {
-    loop_call(replica->loop, report_now, &(struct inspection){replica, look, context});
+    loop_call(replica->env.loop, report_now, &(struct inspection){replica, look, context});
 }
 
 bool replica_link_address(const struct replica_report *report, link_id link, union address *out)
@@ -57,14 +61,14 @@ static void pin_now(void *context)
 {
     struct pinning *pinning = context;
     struct replica *r = pinning->replica;
-    if (r->serving != SERVING_NOTHING || consensus_is_broadcasting(r->consensus))
-        pinning->pin = tree_pin(consensus_tree(r->consensus));
+    if (r->serving != SERVING_NOTHING || consensus_is_broadcasting(r->env.consensus))
+        pinning->pin = tree_pin(consensus_tree(r->env.consensus));
 }
 
 struct tree_pin *replica_pin(struct replica *replica)
 {
     struct pinning pinning = {.replica = replica};
-    loop_call(replica->loop, pin_now, &pinning);
+    loop_call(replica->env.loop, pin_now, &pinning);
     return pinning.pin;
 }
 
@@ -77,5 +81,16 @@ void replica_unpin(struct replica *replica, struct tree_pin *pin)
 
 struct storage *replica_storage(struct replica *replica)
 {
-    return replica->storage;
+    return replica->env.storage;
+}
+
+int replica_snapshot(struct replica *replica, struct snapshot_info *out, struct error *error)
+{
+    return snapshots_request(replica->snapshots, out, error);
+}
+
+enum restore_result replica_restore(struct replica *replica, struct slice snapshot, int64_t *zxid,
+                                    struct error *error)
+{
+    return restore_request(replica->restorer, snapshot, zxid, error);
 }

@@ -1,106 +1,140 @@
-/* jobs.c: the disk jobs that consensus asks for. Its promises rest on them, so a failure is fatal.
- */
-#include "io/replica/state.h"
+#include "io/replica/jobs.h"
 
 #include "io/config/config.h"
+#include "io/replica/digests.h"
+#include "io/replica/errand.h"
+#include "io/replica/log_driver.h"
+#include "io/replica/snapshots.h"
 #include "storage/startup.h"
-#include "storage/txnlog.h"
 
-static void tell_consensus(struct replica *r, struct tree *tree)
+struct disk_job {
+
+    struct errand errand;
+    void (*done)(void *context, struct tree *tree);
+    void *context;
+    void (*rewrite)(struct errand *errand);
+    void (*rewritten)(struct errand *errand);
+    enum epoch_file epoch_file;
+    int64_t epoch;
+    struct membership *active;
+    struct membership *proposed;
+    int64_t zxid; /* where the history is to end */
+    bool reload;
+    bool set_aside;
+    int64_t snapshot_bytes;
+    struct tree_pin *pin;
+    struct tree *tree;
+};
+
+struct disk_jobs {
+    struct replica_env *env;
+    struct worker *disk;
+    struct worker *drafter;
+    struct worker *history;
+    struct log_driver *driver;
+    struct snapshots *snapshots;
+    struct digests *digests;
+
+    struct disk_job job; /* consensus has one at a time */
+};
+
+static struct disk_jobs *jobs_of(struct errand *errand)
 {
-    consensus_job_done(host_consensus(r), tree);
+    return CONTAINER_OF(errand, struct disk_jobs, job.errand);
 }
 
-static struct disk_job *new_job(struct replica *r)
+static void tell_consensus(void *env, struct tree *tree)
 {
-    ASSERT(r->job.done == NULL);
-    r->job = (struct disk_job){.done = tell_consensus};
-    return &r->job;
+    consensus_job_done(env_consensus(env), tree);
+}
+
+static struct disk_job *new_job(struct disk_jobs *jobs)
+{
+    ASSERT(jobs->job.done == NULL);
+    jobs->job = (struct disk_job){.done = tell_consensus, .context = jobs->env};
+    return &jobs->job;
 }
 
 static void end_job(struct errand *errand)
 {
-    struct replica *r = errand->replica;
-    struct disk_job job = r->job;
-    r->job.done = NULL;
+    struct disk_jobs *jobs = jobs_of(errand);
+    struct disk_job job = jobs->job;
+    jobs->job.done = NULL;
     membership_free(job.active);
     membership_free(job.proposed);
-    job.done(r, job.tree);
+    job.done(job.context, job.tree);
 }
 
 static void write_epoch(struct errand *errand)
 {
-    struct replica *r = errand->replica;
+    struct disk_jobs *jobs = jobs_of(errand);
     struct error error;
-    if (storage_store_epoch(r->storage, r->job.epoch_file, r->job.epoch, &error) < 0)
+    if (storage_store_epoch(jobs->env->storage, jobs->job.epoch_file, jobs->job.epoch, &error) < 0)
         fatal(EXIT_DATA_DIRECTORY, "stopping, since an epoch cannot be stored: %s", error.text);
 }
 
-void job_store_epoch(void *context, enum stored_epoch file, int64_t epoch)
+void job_store_epoch(struct disk_jobs *jobs, enum stored_epoch file, int64_t epoch)
 {
-    struct replica *r = context;
-    struct disk_job *job = new_job(r);
+    struct disk_job *job = new_job(jobs);
     job->epoch_file = file == STORED_EPOCH_ACCEPTED ? EPOCH_ACCEPTED : EPOCH_CURRENT;
     job->epoch = epoch;
-    errand_send(r, r->disk, &job->errand, write_epoch, end_job);
+    errand_send(jobs->env, jobs->disk, &job->errand, write_epoch, end_job);
 }
 
 static void clear_mark(struct errand *errand)
 {
     struct error error;
-    if (storage_clear_mark(errand->replica->storage, &error) < 0)
+    if (storage_clear_mark(errand->env->storage, &error) < 0)
         fatal(EXIT_DATA_DIRECTORY, "stopping, since the mark cannot be cleared: %s", error.text);
 }
 
-void job_clear_mark(void *context)
+void job_clear_mark(struct disk_jobs *jobs)
 {
-    struct replica *r = context;
-    errand_send(r, r->disk, &new_job(r)->errand, clear_mark, end_job);
+    errand_send(jobs->env, jobs->disk, &new_job(jobs)->errand, clear_mark, end_job);
 }
 
 static void write_membership(struct errand *errand)
 {
-    const struct disk_job *job = &errand->replica->job;
-    const struct settings *s = errand->replica->options.settings;
+    const struct disk_job *job = &jobs_of(errand)->job;
+    const struct settings *s = errand->env->settings;
     struct error error;
     if ((job->active != NULL && config_store_committed(s, job->active, &error) < 0) ||
         config_store_proposed(s, job->proposed, &error) < 0)
         fatal(EXIT_UNEXPECTED, "stopping, since the membership cannot be stored: %s", error.text);
 }
 
-void job_store_membership(void *context, const struct membership *active,
+void job_store_membership(struct disk_jobs *jobs, const struct membership *active,
                           const struct membership *proposed)
 {
-    struct replica *r = context;
-    struct disk_job *job = new_job(r);
+    struct disk_job *job = new_job(jobs);
     job->active = membership_copy(active);
     job->proposed = membership_copy(proposed);
-    errand_send(r, r->disk, &job->errand, write_membership, end_job);
+    errand_send(jobs->env, jobs->disk, &job->errand, write_membership, end_job);
 }
 
 static void on_drafter_idle(struct errand *errand)
 {
-    struct replica *r = errand->replica;
-    errand_send(r, r->history, errand, r->job.rewrite, r->job.rewritten);
+    struct disk_jobs *jobs = jobs_of(errand);
+    errand_send(jobs->env, jobs->history, errand, jobs->job.rewrite, jobs->job.rewritten);
 }
 
-static void rewrite_history(struct replica *r, void (*work)(struct errand *errand),
+static void rewrite_history(struct disk_jobs *jobs, void (*work)(struct errand *errand),
                             void (*finish)(struct errand *errand))
 {
-    snapshots_abandon(r);
-    log_driver_reset(r, txnlog_appended_zxid(r->driver.log));
-    r->digest_count = 0;
-    r->job.rewrite = work;
-    r->job.rewritten = finish;
-    errand_send(r, r->drafter, &r->job.errand, NULL, on_drafter_idle);
+    snapshots_abandon(jobs->snapshots);
+    log_driver_reset(jobs->driver, log_driver_appended_zxid(jobs->driver));
+    digests_clear(jobs->digests);
+    jobs->job.rewrite = work;
+    jobs->job.rewritten = finish;
+    errand_send(jobs->env, jobs->drafter, &jobs->job.errand, NULL, on_drafter_idle);
 }
 
 static void cut_history(struct errand *errand)
 {
-    struct disk_job *job = &errand->replica->job;
+    struct disk_job *job = &jobs_of(errand)->job;
     struct recovery recovery;
     struct error error;
-    enum history_status status = history_truncate(errand->replica->storage, job->zxid, NULL,
+    enum history_status status = history_truncate(errand->env->storage, job->zxid, NULL,
                                                   job->reload ? &recovery : NULL, &error);
     if (status == HISTORY_UNAVAILABLE && job->reload) {
         log_warn("cannot go back to zxid 0x%lx: %s", job->zxid, error.text);
@@ -115,62 +149,88 @@ static void cut_history(struct errand *errand)
 
 static void on_history_cut(struct errand *errand)
 {
-    struct replica *r = errand->replica;
-    if (r->job.tree != NULL || !r->job.reload)
-        log_driver_reset(r, r->job.zxid);
+    struct disk_jobs *jobs = jobs_of(errand);
+    if (jobs->job.tree != NULL || !jobs->job.reload)
+        log_driver_reset(jobs->driver, jobs->job.zxid);
     end_job(errand);
 }
 
-void job_truncate(void *context, int64_t zxid, bool reload)
+void job_truncate(struct disk_jobs *jobs, int64_t zxid, bool reload)
 {
-    struct replica *r = context;
-    struct disk_job *job = new_job(r);
+    struct disk_job *job = new_job(jobs);
     job->zxid = zxid;
     job->reload = reload;
-    rewrite_history(r, cut_history, on_history_cut);
+    rewrite_history(jobs, cut_history, on_history_cut);
 }
 
 static void install_snapshot(struct errand *errand)
 {
-    struct replica *r = errand->replica;
+    struct disk_jobs *jobs = jobs_of(errand);
     struct error error;
     struct storage_sizes sizes;
-    int result = r->job.set_aside ? history_install_aside(r->storage, r->job.pin, &error)
-                                  : history_install(r->storage, r->job.pin, &error);
-    if (result < 0 || storage_measure(r->storage, &sizes, &error) < 0)
+    int result = jobs->job.set_aside
+                     ? history_install_aside(jobs->env->storage, jobs->job.pin, &error)
+                     : history_install(jobs->env->storage, jobs->job.pin, &error);
+    if (result < 0 || storage_measure(jobs->env->storage, &sizes, &error) < 0)
         fatal(EXIT_SNAPSHOT, "stopping, since the snapshot at zxid 0x%lx cannot be stored: %s",
-              r->job.zxid, error.text);
-    r->job.snapshot_bytes = sizes.newest_snapshot_bytes;
-    tree_unpin(r->job.pin);
+              jobs->job.zxid, error.text);
+    jobs->job.snapshot_bytes = sizes.newest_snapshot_bytes;
+    tree_unpin(jobs->job.pin);
 }
 
 static void on_installed(struct errand *errand)
 {
-    struct replica *r = errand->replica;
-    log_driver_reset(r, r->job.zxid);
-    snapshots_rebase(r, r->job.zxid, r->job.snapshot_bytes);
+    struct disk_jobs *jobs = jobs_of(errand);
+    log_driver_reset(jobs->driver, jobs->job.zxid);
+    snapshots_rebase(jobs->snapshots, jobs->job.zxid, jobs->job.snapshot_bytes);
     end_job(errand);
 }
 
-static void begin_install(struct replica *r, struct disk_job *job, struct tree_pin *pin)
+static void begin_install(struct disk_jobs *jobs, struct disk_job *job, struct tree_pin *pin)
 {
     job->pin = pin;
     job->zxid = tree_pin_state(pin)->zxid;
-    rewrite_history(r, install_snapshot, on_installed);
+    rewrite_history(jobs, install_snapshot, on_installed);
 }
 
-void job_replace_history(struct replica *r, struct tree_pin *pin,
-                         void (*done)(struct replica *r, struct tree *unused))
+void job_replace_history(struct disk_jobs *jobs, struct tree_pin *pin,
+                         void (*done)(void *context, struct tree *unused), void *context)
 {
-    struct disk_job *job = new_job(r);
+    struct disk_job *job = new_job(jobs);
     job->done = done;
+    job->context = context;
     job->set_aside = true;
-    begin_install(r, job, pin);
+    begin_install(jobs, job, pin);
 }
 
-void job_install(void *context, struct tree_pin *pin, bool set_aside)
+void job_install(struct disk_jobs *jobs, struct tree_pin *pin, bool set_aside)
 {
-    struct disk_job *job = new_job(context);
+    struct disk_job *job = new_job(jobs);
     job->set_aside = set_aside;
-    begin_install(context, job, pin);
+    begin_install(jobs, job, pin);
+}
+
+bool jobs_are_running(const struct disk_jobs *jobs)
+{
+    return jobs->job.done != NULL;
+}
+
+struct disk_jobs *jobs_create(struct replica_env *env, struct worker *disk, struct worker *drafter,
+                              struct worker *history, struct log_driver *driver,
+                              struct snapshots *snapshots, struct digests *digests)
+{
+    struct disk_jobs *jobs = must_alloc(sizeof *jobs);
+    *jobs = (struct disk_jobs){.env = env,
+                               .disk = disk,
+                               .drafter = drafter,
+                               .history = history,
+                               .driver = driver,
+                               .snapshots = snapshots,
+                               .digests = digests};
+    return jobs;
+}
+
+void jobs_destroy(struct disk_jobs *jobs)
+{
+    free(jobs);
 }

@@ -1,16 +1,24 @@
-/* passwords.c: loads the policy for session passwords, and stores it when consensus asks. */
-#include "io/replica/state.h"
+#include "io/replica/passwords.h"
 
+#include "io/replica/errand.h"
 #include "storage/history.h"
 #include "storage/password_file.h"
-#include "storage/txnlog.h"
+
+struct password_keeper {
+    struct replica_env *env;
+    struct worker *worker;
+
+    struct password_policy policy; /* as loaded, or as last given to store */
+    size_t stores_out;
+};
 
 struct password_store {
     struct errand errand;
+    struct password_keeper *keeper;
     struct password_policy policy;
 };
 
-int passwords_recover(struct replica *r, const struct recovery *recovery,
+int passwords_recover(struct password_keeper *keeper, const struct recovery *recovery,
                       const struct consensus_start *start, struct error *error)
 {
     const struct password_history history = {
@@ -20,13 +28,13 @@ int passwords_recover(struct replica *r, const struct recovery *recovery,
         .accepted_epoch = start->accepted_epoch,
         .current_epoch = start->current_epoch,
     };
-    return password_file_recover(r->storage, history, &r->passwords.policy, error);
+    return password_file_recover(keeper->env->storage, history, &keeper->policy, error);
 }
 
 static void write_policy(struct errand *errand)
 {
     struct error error;
-    if (password_file_store(errand->replica->storage,
+    if (password_file_store(errand->env->storage,
                             &CONTAINER_OF(errand, struct password_store, errand)->policy,
                             &error) < 0)
         fatal(EXIT_DATA_DIRECTORY,
@@ -35,30 +43,52 @@ static void write_policy(struct errand *errand)
 
 static void on_stored(struct errand *errand)
 {
-    struct replica *r = errand->replica;
     struct password_store *store = CONTAINER_OF(errand, struct password_store, errand);
+    struct password_keeper *keeper = store->keeper;
     password_policy_free(&store->policy);
     free(store);
     /* After a restore, one store may still be that of the previous consensus. */
-    if (--r->passwords.stores_out == 0)
-        consensus_passwords_stored(host_consensus(r));
+    if (--keeper->stores_out == 0)
+        consensus_passwords_stored(env_consensus(keeper->env));
 }
 
-void passwords_begin_store(void *context, const struct password_policy *policy)
+void passwords_begin_store(struct password_keeper *keeper, const struct password_policy *policy)
 {
-    struct replica *r = context;
     struct password_store *store = must_zalloc(sizeof *store);
+    store->keeper = keeper;
     password_policy_copy(&store->policy, policy);
-    password_policy_copy(&r->passwords.policy, policy);
-    r->passwords.stores_out++;
-    errand_send(r, r->disk, &store->errand, write_policy, on_stored);
+    password_policy_copy(&keeper->policy, policy);
+    keeper->stores_out++;
+    errand_send(keeper->env, keeper->worker, &store->errand, write_policy, on_stored);
 }
 
-void passwords_note_stop(struct replica *r)
+void passwords_note_stop(struct password_keeper *keeper, int64_t last_zxid)
 {
     struct error error;
-    if (r->options.settings->standalone && r->passwords.policy.version != 0 &&
-        password_file_note_stop(r->storage, &r->passwords.policy,
-                                txnlog_appended_zxid(r->driver.log), &error) < 0)
+    if (keeper->env->settings->standalone && keeper->policy.version != 0 &&
+        password_file_note_stop(keeper->env->storage, &keeper->policy, last_zxid, &error) < 0)
         log_warn("%s", error.text);
+}
+
+const struct password_policy *passwords_policy(const struct password_keeper *keeper)
+{
+    return &keeper->policy;
+}
+
+bool passwords_are_storing(const struct password_keeper *keeper)
+{
+    return keeper->stores_out > 0;
+}
+
+struct password_keeper *passwords_create(struct replica_env *env, struct worker *worker)
+{
+    struct password_keeper *keeper = must_alloc(sizeof *keeper);
+    *keeper = (struct password_keeper){.env = env, .worker = worker};
+    return keeper;
+}
+
+void passwords_destroy(struct password_keeper *keeper)
+{
+    password_policy_free(&keeper->policy);
+    free(keeper);
 }

@@ -1,8 +1,14 @@
 /* recover.c: from the files on disk to a consensus that is ready to run. */
-#include "io/replica/state.h"
+#include "io/replica/wiring.h"
 
 #include "core/wire/writer.h"
 #include "io/loop/clock.h"
+#include "io/replica/jobs.h"
+#include "io/replica/log_driver.h"
+#include "io/replica/passwords.h"
+#include "io/replica/purger.h"
+#include "io/replica/restore.h"
+#include "io/replica/snapshots.h"
 #include "storage/startup.h"
 #include "storage/txnlog.h"
 
@@ -68,11 +74,11 @@ static void record(struct replica *r, const struct startup *startup, int64_t sna
                    int64_t took_ms)
 {
     const struct recovery *recovery = &startup->recovery;
-    r->snapshots.pacing.settings = &r->options.settings->storage;
-    snapshots_rebase(r, recovery->snapshot_zxid, snapshot_bytes);
-    r->snapshots.pacing.txns = recovery->replayed_txns;
-    r->snapshots.pacing.bytes = recovery->replayed_bytes;
-    r->snapshots.pacing.logged_ms = clock_now_ms();
+    r->pacing.settings = &r->options.settings->storage;
+    snapshots_rebase(r->snapshots, recovery->snapshot_zxid, snapshot_bytes);
+    r->pacing.txns = recovery->replayed_txns;
+    r->pacing.bytes = recovery->replayed_bytes;
+    r->pacing.logged_ms = clock_now_ms();
     r->statistics.recovery_ms = took_ms;
     r->statistics.replayed_txns = recovery->replayed_txns;
     r->statistics.replay_digest_mismatches = recovery->digest_mismatches;
@@ -85,20 +91,33 @@ static void record(struct replica *r, const struct startup *startup, int64_t sna
              recovery->snapshot_zxid, recovery->replayed_txns);
 }
 
+static void open_log(struct replica *r, int64_t last_zxid)
+{
+    struct replica_env *env = &r->env;
+    r->log = txnlog_open(env->storage, last_zxid);
+    r->snapshots = snapshots_create(env, r->drafter, r->history, r->log, &r->pacing, r->purger,
+                                    &r->statistics);
+    r->driver = log_driver_create(env, r->disk, r->log, &r->pacing, r->purger, r->snapshots,
+                                  &r->statistics);
+    r->jobs =
+        jobs_create(env, r->disk, r->drafter, r->history, r->driver, r->snapshots, r->digests);
+    r->restorer = restore_create(env, r->driver, r->jobs, host_restart_consensus, r);
+}
+
 int recover_replica(struct replica *r, struct error *error)
 {
     int64_t began_ms = clock_now_ms();
     struct storage_options options = options_from(&r->options);
-    r->storage = storage_open(&options, error);
-    if (r->storage == NULL)
+    r->env.storage = storage_open(&options, error);
+    if (r->env.storage == NULL)
         return EXIT_DATA_DIRECTORY;
-    purger_make_room(r);
+    purger_make_room(r->purger);
 
     int code = EXIT_UNEXPECTED;
     struct recent_txns recent = {0};
     struct replay_observer observer = {&recent, forget_txns, remember_txn};
     struct startup startup;
-    if (storage_start(r->storage, options.ensemble ? &observer : NULL, &startup, error) < 0)
+    if (storage_start(r->env.storage, options.ensemble ? &observer : NULL, &startup, error) < 0)
         goto free_recent;
 
     struct consensus_start start = {
@@ -108,15 +127,14 @@ int recover_replica(struct replica *r, struct error *error)
         .mark = startup.mark,
     };
     struct storage_sizes sizes;
-    if ((!options.ensemble && restore_resume_standalone(r, start.tree, error) < 0) ||
-        passwords_recover(r, &startup.recovery, &start, error) < 0 ||
-        storage_measure(r->storage, &sizes, error) < 0) {
+    if ((!options.ensemble && restore_resume_standalone(r->env.storage, start.tree, error) < 0) ||
+        passwords_recover(r->passwords, &startup.recovery, &start, error) < 0 ||
+        storage_measure(r->env.storage, &sizes, error) < 0) {
         tree_destroy(start.tree);
         goto free_recent;
     }
+    open_log(r, startup.recovery.last_zxid);
     record(r, &startup, sizes.newest_snapshot_bytes, clock_now_ms() - began_ms);
-    r->driver.log = txnlog_open(r->storage, startup.recovery.last_zxid);
-    r->driver.reported_zxid = startup.recovery.last_zxid;
     buffer_append(&recent.older, buffer_slice(&recent.newer));
     start.recent_txns = buffer_slice(&recent.older);
     host_start_consensus(r, &start);

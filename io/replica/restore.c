@@ -1,67 +1,81 @@
-/* restore.c: replaces a standalone server's whole state. Consensus is stopped, the log drained and
- * the new tree stored; then a new consensus starts on it, as after a restart. */
-#include "io/replica/state.h"
+#include "io/replica/restore.h"
 
 #include "core/gateway/gateway.h"
 #include "core/tree/fuzzy.h"
+#include "io/replica/jobs.h"
+#include "io/replica/log_driver.h"
+#include "io/replica/petition.h"
 #include "io/replica/restore_epoch.h"
-#include "storage/txnlog.h"
+#include "storage/snapshot.h"
+
+struct restorer {
+    struct replica_env *env;
+    struct log_driver *driver;
+    struct disk_jobs *jobs;
+    void (*restart_consensus)(void *context, struct tree *tree);
+    void *context;
+
+    struct restoration *restoration; /* NULL for none */
+};
 
 struct restoration {
     struct petition petition;
+    struct restorer *restorer;
     struct tree *tree;
     bool installing;
 };
 
-int restore_resume_standalone(struct replica *r, struct tree *tree, struct error *error)
+int restore_resume_standalone(struct storage *storage, struct tree *tree, struct error *error)
 {
     int64_t epoch = 0;
-    if (storage_read_accepted_epoch(r->storage, &epoch, error) < 0)
+    if (storage_read_accepted_epoch(storage, &epoch, error) < 0)
         return -1;
     tree_set_zxid(tree, GREATER(tree_zxid(tree), zxid_make(epoch, 0)));
     return 0;
 }
 
-static void on_installed(struct replica *r, struct tree *unused)
+static void on_installed(void *context, struct tree *unused)
 {
     (void)unused;
-    struct restoration *restoration = r->restoration;
-    r->restoration = NULL;
+    struct restorer *restorer = context;
+    struct restoration *restoration = restorer->restoration;
+    restorer->restoration = NULL;
     log_info("restored %ld nodes from a snapshot, as zxid 0x%lx",
              tree_totals(restoration->tree).nodes, tree_zxid(restoration->tree));
-    consensus_destroy(r->consensus);
-    host_start_consensus(r, &(struct consensus_start){.tree = restoration->tree});
-    if (r->stopping)
-        consensus_stop(host_consensus(r));
+    restorer->restart_consensus(restorer->context, restoration->tree);
+    if (restorer->env->stopping)
+        consensus_stop(env_consensus(restorer->env));
     /* So that it serves by the time the answer leaves. */
-    consensus_flush(host_consensus(r));
-    gateway_publish(r->gateway);
+    consensus_flush(env_consensus(restorer->env));
+    gateway_publish(restorer->env->gateway);
     petition_settle(&restoration->petition, RESTORE_DONE, NULL);
 }
 
-void restore_turn(struct replica *r)
+void restore_turn(struct restorer *restorer)
 {
-    struct restoration *restoration = r->restoration;
-    if (restoration == NULL || restoration->installing || !r->halted || !log_driver_is_idle(r))
+    struct restoration *restoration = restorer->restoration;
+    if (restoration == NULL || restoration->installing || !restorer->env->halted ||
+        !log_driver_is_idle(restorer->driver))
         return;
     restoration->installing = true;
     /* Clients refuse a server whose zxid is below one that they have seen. */
-    int64_t next_zxid = txnlog_appended_zxid(r->driver.log) + 1;
+    int64_t next_zxid = log_driver_appended_zxid(restorer->driver) + 1;
     tree_set_zxid(restoration->tree, GREATER(tree_zxid(restoration->tree), next_zxid));
-    job_replace_history(r, tree_pin(restoration->tree), on_installed);
+    job_replace_history(restorer->jobs, tree_pin(restoration->tree), on_installed, restorer);
 }
 
 static void receive_petition(struct task *task)
 {
     struct restoration *restoration = CONTAINER_OF(task, struct restoration, petition.task);
-    struct replica *r = restoration->petition.replica;
-    if (r->stopping || r->restoration != NULL) {
+    struct restorer *restorer = restoration->restorer;
+    if (restorer->env->stopping || restorer->restoration != NULL) {
         petition_settle(&restoration->petition, RESTORE_REFUSED,
-                        r->stopping ? "the server is stopping" : "a restore is under way");
+                        restorer->env->stopping ? "the server is stopping"
+                                                : "a restore is under way");
         return;
     }
-    r->restoration = restoration;
-    consensus_stop(host_consensus(r));
+    restorer->restoration = restoration;
+    consensus_stop(env_consensus(restorer->env));
 }
 
 static void report_closed_node(void *context, struct slice path)
@@ -87,25 +101,45 @@ static int prepare_tree(struct storage *storage, struct tree *tree, struct error
     return 0;
 }
 
-enum restore_result replica_restore(struct replica *replica, struct slice snapshot, int64_t *zxid,
+enum restore_result restore_request(struct restorer *restorer, struct slice snapshot, int64_t *zxid,
                                     struct error *error)
 {
-    const struct settings *s = replica->options.settings;
+    const struct settings *s = restorer->env->settings;
     if (!s->standalone) {
         error_set(error, "a member restored while it runs would disagree with the others: stop "
                          "them all, and fill their emptied folders with `paddock restore`");
         return RESTORE_REFUSED;
     }
     struct snapshot_report report;
-    struct restoration restoration = {.tree =
-                                          snapshot_load_bytes(snapshot, s->tree, &report, error)};
+    struct restoration restoration = {
+        .restorer = restorer, .tree = snapshot_load_bytes(snapshot, s->tree, &report, error)};
     if (restoration.tree == NULL)
         return RESTORE_BAD_SNAPSHOT;
     *zxid = tree_zxid(restoration.tree);
-    int result = prepare_tree(replica->storage, restoration.tree, error) < 0
-                     ? RESTORE_REFUSED
-                     : petition_make(replica, &restoration.petition, receive_petition, error);
+    int result =
+        prepare_tree(restorer->env->storage, restoration.tree, error) < 0
+            ? RESTORE_REFUSED
+            : petition_make(restorer->env->loop, &restoration.petition, receive_petition, error);
     if (result != RESTORE_DONE)
         tree_destroy(restoration.tree);
     return (enum restore_result)result;
+}
+
+struct restorer *restore_create(struct replica_env *env, struct log_driver *driver,
+                                struct disk_jobs *jobs,
+                                void (*restart_consensus)(void *context, struct tree *tree),
+                                void *context)
+{
+    struct restorer *restorer = must_alloc(sizeof *restorer);
+    *restorer = (struct restorer){.env = env,
+                                  .driver = driver,
+                                  .jobs = jobs,
+                                  .restart_consensus = restart_consensus,
+                                  .context = context};
+    return restorer;
+}
+
+void restore_destroy(struct restorer *restorer)
+{
+    free(restorer);
 }

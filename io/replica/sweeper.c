@@ -1,7 +1,17 @@
-/* sweeper.c: frees old versions of nodes between turns, and replaced trees on another thread. */
-#include "io/replica/state.h"
+#include "io/replica/sweeper.h"
 
 #include "core/gateway/gateway.h"
+
+struct sweeper {
+    struct replica_env *env;
+    struct worker *worker;
+
+    uint64_t swept_view;
+    int64_t left_versions;
+    bool due;
+    struct timer timer;
+    struct list retired;
+};
 
 enum {
     /* Asking for the oldest view wakes idle reactors, which a lone write should not pay for. */
@@ -24,53 +34,53 @@ static void destroy_tree(struct task *task)
     free(retired);
 }
 
-static void sweep_later(struct replica *r)
+static void sweep_later(struct sweeper *sweeper)
 {
-    if (!timer_is_armed(&r->sweeper.timer))
-        loop_set_timer(r->loop, &r->sweeper.timer, loop_now_ms(r->loop) + SWEEP_DELAY_MS);
+    if (!timer_is_armed(&sweeper->timer))
+        loop_set_timer(sweeper->env->loop, &sweeper->timer,
+                       loop_now_ms(sweeper->env->loop) + SWEEP_DELAY_MS);
 }
 
-void sweeper_retire(void *context, struct tree *tree)
+void sweeper_retire(struct sweeper *sweeper, struct tree *tree)
 {
-    struct replica *r = context;
     struct retired_tree *retired = must_zalloc(sizeof *retired);
     retired->task.run = destroy_tree;
     retired->tree = tree;
-    retired->reports_made = r->gateway != NULL ? gateway_reports_made(r->gateway) : 0;
-    list_append(&r->sweeper.retired, &retired->link);
-    r->sweeper.due = true;
+    retired->reports_made =
+        sweeper->env->gateway != NULL ? gateway_reports_made(sweeper->env->gateway) : 0;
+    list_append(&sweeper->retired, &retired->link);
+    sweeper->due = true;
 }
 
-static void sweep_retired(struct replica *r)
+static void sweep_retired(struct sweeper *sweeper)
 {
-    LIST_EACH (link, &r->sweeper.retired) {
+    LIST_EACH (link, &sweeper->retired) {
         struct retired_tree *retired = CONTAINER_OF(link, struct retired_tree, link);
-        if (gateway_reports_seen(r->gateway) < retired->reports_made)
+        if (gateway_reports_seen(sweeper->env->gateway) < retired->reports_made)
             break;
         tree_collect(retired->tree, UINT64_MAX);
         if (tree_is_pinned(retired->tree))
             continue;
         list_remove(link);
-        worker_submit(r->janitor, &retired->task);
+        worker_submit(sweeper->worker, &retired->task);
     }
 }
 
-void sweeper_turn(struct replica *r)
+void sweeper_turn(struct sweeper *sweeper)
 {
-    struct sweeper *sweeper = &r->sweeper;
-    struct tree *tree = consensus_tree(r->consensus);
+    struct tree *tree = consensus_tree(sweeper->env->consensus);
     uint64_t new_txns = tree_view(tree) - LESSER(sweeper->swept_view, tree_view(tree));
     if (!sweeper->due && new_txns < SWEEP_EVERY_TXNS) {
         if (new_txns > 0 || tree_is_pinned(tree))
-            sweep_later(r);
+            sweep_later(sweeper);
         return;
     }
     sweeper->swept_view = tree_view(tree);
     /* A write that is queued should not wait for this. */
-    loop_submit(r->loop);
+    loop_submit(sweeper->env->loop);
 
     /* In step with the writes, or a busy server would make garbage faster than it frees it. */
-    uint64_t oldest_view = gateway_oldest_view(r->gateway);
+    uint64_t oldest_view = gateway_oldest_view(sweeper->env->gateway);
     int64_t extra_slices =
         (tree_totals(tree).retained_versions - sweeper->left_versions) / VERSIONS_PER_EXTRA_SLICE;
     enum collect_result result;
@@ -79,9 +89,9 @@ void sweeper_turn(struct replica *r)
     sweeper->due = result == COLLECT_MORE;
     sweeper->left_versions = tree_totals(tree).retained_versions;
 
-    sweep_retired(r);
+    sweep_retired(sweeper);
     if (result == COLLECT_WAITING || tree_is_pinned(tree) || !list_is_empty(&sweeper->retired))
-        sweep_later(r);
+        sweep_later(sweeper);
 }
 
 static void on_timer(struct timer *timer)
@@ -89,17 +99,31 @@ static void on_timer(struct timer *timer)
     CONTAINER_OF(timer, struct sweeper, timer)->due = true;
 }
 
-void sweeper_start(struct replica *r)
+static void destroy_retired(struct sweeper *sweeper)
 {
-    list_init(&r->sweeper.retired);
-    r->sweeper.timer.fire = on_timer;
-}
-
-void sweeper_finish(struct replica *r)
-{
-    for (struct list *link; (link = list_take_first(&r->sweeper.retired)) != NULL;) {
+    for (struct list *link; (link = list_take_first(&sweeper->retired)) != NULL;) {
         struct retired_tree *retired = CONTAINER_OF(link, struct retired_tree, link);
         tree_collect(retired->tree, UINT64_MAX);
         destroy_tree(&retired->task);
     }
+}
+
+bool sweeper_is_due(const struct sweeper *sweeper)
+{
+    return sweeper->due;
+}
+
+struct sweeper *sweeper_create(struct replica_env *env, struct worker *worker)
+{
+    struct sweeper *sweeper = must_alloc(sizeof *sweeper);
+    *sweeper = (struct sweeper){.env = env, .worker = worker};
+    list_init(&sweeper->retired);
+    sweeper->timer.fire = on_timer;
+    return sweeper;
+}
+
+void sweeper_destroy(struct sweeper *sweeper)
+{
+    destroy_retired(sweeper);
+    free(sweeper);
 }
