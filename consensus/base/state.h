@@ -69,7 +69,6 @@ struct consensus {
     bool warned_of_charset;
 
     int64_t highest_epoch_seen;
-    bool founded;    /* an ensemble, since this start */
     bool stayed_out; /* of an ensemble that lacks some of our history, since we last served */
 
     struct roster roster;

@@ -327,7 +327,6 @@ static void resend(struct consensus *c)
 static void found(struct consensus *c)
 {
     log_info("Every voter is present and none has a history: founding a new ensemble");
-    c->founded = true;
     c->election->voting = false;
     disk_clear_mark(&c->disk);
 }
