@@ -1,6 +1,7 @@
 """What servers make of restored folders: fuzzy snapshots, and zxids that go on rising."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -10,9 +11,11 @@ from harness import (
     assert_same_trees,
     churn,
     disk,
+    dump_tree,
     wait_until,
 )
 from harness.cli import Cli
+from harness.web import WITH_ADMIN, fetch_locally
 
 
 @pytest.fixture(scope="module")
@@ -90,6 +93,16 @@ def test_a_standalone_server_goes_on_above_its_earlier_zxids(lab, saved):
     assert not (lab.root / "fresh").exists()
 
 
+@pytest.mark.parametrize("year", [1971, 2090])
+def test_restore_refuses_a_clock_that_is_not_set(lab, saved, year):
+    faketime = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"))
+    # With libc's allocator: libfaketime and jemalloc each need the other to start.
+    env = {"LD_PRELOAD": f"{faketime} libc.so.6", "FAKETIME": f"@{year}-01-01 00:00:00"}
+    done = Cli(lab).run("restore", saved, "--data-dir", "fresh", env=env)
+    assert done.returncode == 1 and b"clock is not between" in done.stderr
+    assert not (lab.root / "fresh").exists()
+
+
 def copy_fuzzy_snapshots(lab, count, seed):
     server = lab.standalone(
         ZOOKEEPER, {"maxSessionTimeout": churn.SESSION_TIMEOUT_MS, "snapCount": 600}
@@ -121,7 +134,7 @@ def copy_fuzzy_snapshots(lab, count, seed):
 )
 def test_a_snapshot_copied_from_a_busy_zookeeper_restores(lab, count, kinds):
     ensemble = lab.ensemble(kinds, start=False)
-    alone = lab.server()
+    alone = lab.server(settings={**WITH_ADMIN, "admin.rateLimiterIntervalInMS": 0})
     everyone = [*ensemble.servers, alone]
     for copy in copy_fuzzy_snapshots(lab, count, seed=count):
         results = [restore(lab, server, copy, "--allow-fuzzy") for server in everyone]
@@ -144,3 +157,11 @@ def test_a_snapshot_copied_from_a_busy_zookeeper_restores(lab, count, kinds):
         for number, server in enumerate(everyone):
             assert server.connect().exists(f"/after-{number}")
             assert server.metrics()["digest_mismatches_count"] == "0"
+
+        # The admin route repairs it as the command does.
+        expected = {item["path"] for item in items if item["type"] == "node"}
+        assert fetch_locally(alone, "/commands/restore", Path(copy).read_bytes()).status == 200
+        write_after(alone, int(results[0]["zxid"], 16), "/after-route")
+        alone.restart()
+        assert {*dump_tree(alone.connect()), "/zookeeper/config"} == {*expected, "/after-route"}
+        assert alone.metrics()["digest_mismatches_count"] == "0"
