@@ -218,7 +218,8 @@ static const struct command commands[] = {
      EVEN_UNSERVING,
      command_environment},
     {{"get_trace_mask", "gtmk"}, ACCESS_OPEN, QUEUE_QUICK, EVEN_UNSERVING, command_get_trace_mask},
-    {{"hash"}, ACCESS_OPEN, QUEUE_QUICK, 0, command_hash},
+    /* Digests would confirm a guess at the data of a node that the caller may not read. */
+    {{"hash"}, ACCESS_AS_WORD, QUEUE_QUICK, 0, command_hash},
     {{"initial_configuration", "icfg"},
      ACCESS_OPERATORS,
      QUEUE_QUICK,

@@ -167,6 +167,20 @@ def test_an_operator_is_named_by_the_root_acl_and_a_reader_of_all_may_back_up(la
         assert statuses(auth) == expected, (name, auth)
 
 
+def test_the_trees_digests_follow_the_whitelist_of_words(lab):
+    """Two digests give the checksum of what changed between them, which confirms a guess."""
+    server = lab.standalone(settings=SETTINGS)
+    client = server.connect().login("ops:secret")
+    client.create("/pin", acl=OWN)
+    client.run_all(op.set_data("/pin", b"%d" % n) for n in range(128))
+    assert fetch(server, "/commands/hash").status == 401
+    assert fetch(server, "/commands/hash", "ip").status == 403
+    assert fetch_locally(server, "/commands/hash").json()["digests"]
+    server.settings["4lw.commands.whitelist"] = "srvr,hash"
+    server.restart()
+    assert fetch(server, "/commands/hash").status == 200
+
+
 def test_a_reader_does_not_use_up_the_operators_turn(lab):
     server = lab.standalone(settings=WITH_ADMIN)
     assert [fetch(server, SNAPSHOT, "ip").status for _ in range(2)] == [200, 429]
