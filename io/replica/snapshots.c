@@ -7,7 +7,7 @@
 #include "io/replica/petition.h"
 #include "io/replica/purger.h"
 #include "storage/snapshot.h"
-#include "storage/txnlog.h"
+#include "storage/snapshot_rule.h"
 
 struct snapshots {
     struct replica_env *env;
@@ -104,7 +104,7 @@ static void close_draft(struct errand *errand)
 static void close_when_logged(struct snapshots *s)
 {
     if (s->phase != SNAPSHOT_AWAITING_LOG ||
-        (!s->cancelled && txnlog_durable_zxid(s->log) < s->needed_zxid))
+        (!s->cancelled && !snapshot_may_publish(s->log, s->needed_zxid)))
         return;
     s->phase = SNAPSHOT_CLOSING;
     errand_send(s->env, s->history, &s->errand, close_draft, end_snapshot);
@@ -134,8 +134,7 @@ static void begin_snapshot(struct snapshots *s)
     s->cancelled = false;
     s->began_ms = loop_now_ms(s->env->loop);
     s->pin = tree_pin(tree);
-    /* The start of an epoch is a zxid with no record. */
-    s->needed_zxid = LESSER(tree_zxid(tree), txnlog_appended_zxid(s->log));
+    s->needed_zxid = snapshot_needed_zxid(tree, s->log);
     list_append_all(&s->petitions, &s->next_petitions);
     timer_cancel(&s->due);
     /* The new file's share of the disk began at the roll. */
