@@ -14,14 +14,22 @@ static bool shares(const struct learner *l)
     return l->passwords.seen.software == SOFTWARE_PADDOCK;
 }
 
-static bool take_policy(struct consensus *c, struct slice bytes)
+static bool is_member(const struct consensus *c, int64_t id)
+{
+    return membership_find(c->roster.active, id) != NULL ||
+           (c->roster.proposed != NULL && membership_find(c->roster.proposed, id) != NULL);
+}
+
+static bool take_policy(struct consensus *c, int64_t id, struct slice bytes)
 {
     struct password_policy theirs = {0}, *ours = &c->passwords.latest;
     bool sound =
         password_policy_read(bytes, &theirs) && zxid_epoch(theirs.version) <= c->term->epoch;
-    if (sound && !c->term->passwords.decided) {
+    /* No quorum rests on a joiner, and its secret may be another ensemble's. */
+    bool counts = sound && is_member(c, id);
+    if (counts && !c->term->passwords.decided) {
         password_policy_merge(ours, &theirs);
-    } else if (sound && !ours->secret_form && password_policy_adopt_secret(ours, &theirs)) {
+    } else if (counts && !ours->secret_form && password_policy_adopt_secret(ours, &theirs)) {
         /* The others that have it may be ZooKeepers just now. */
         ours->version++;
         c->passwords.unstored = true;
@@ -43,7 +51,7 @@ bool leader_passwords_take_promise(struct consensus *c, struct learner *l, struc
     if (rest->failed || setting > PASSWORDS_ZOOKEEPER)
         return false;
     *seen = (struct known_member){l->id, SOFTWARE_PADDOCK, setting};
-    return take_policy(c, policy);
+    return take_policy(c, l->id, policy);
 }
 
 void leader_passwords_note_switched(struct consensus *c, struct slice ids)

@@ -62,6 +62,21 @@ TEST_F(LeadingPasswords, ALeaderGoesOnWithTheSecretThatItsQuorumReports)
     EXPECT_EQ(passwords.secret[0], 's');
 }
 
+TEST_F(LeadingPasswords, AServerOutsideTheMembershipCannotReplaceTheSecret)
+{
+    config.quorum.reconfig_enabled = true;
+    start();
+    win_election();
+    Link &member = knock(1);
+    member.out.clear();
+    EXPECT_FALSE(report(9, policy(Z(1, 9), 'x')).closed);
+    member.send(ACKEPOCH, status().last_logged_zxid,
+                i32(1) + i32(PASSWORDS_AUTO) + str(policy(Z(1, 4), 's')));
+    member.send(ACK, Z(2, 0));
+    EXPECT_TRUE(passwords.secret_form);
+    EXPECT_EQ(passwords.secret[0], 's');
+}
+
 TEST_F(LeadingPasswords, AChangeIsInForceOnlyOnceAQuorumHasStoredIt)
 {
     Link &first = lead_on(policy(Z(1, 4), 's'));
