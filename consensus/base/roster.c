@@ -136,3 +136,11 @@ bool tally_is_everyone(const struct roster *r, struct tally tally)
 {
     return is_every_voter(r->active, tally.active) && is_every_voter(r->proposed, tally.proposed);
 }
+
+bool tally_is_quorum_or_everyone(const struct roster *r, struct tally some, struct tally all)
+{
+    return (is_every_voter(r->active, all.active) ||
+            membership_is_quorum(r->active, some.active)) &&
+           (is_every_voter(r->proposed, all.proposed) ||
+            membership_is_quorum(r->proposed, some.proposed));
+}

@@ -43,3 +43,5 @@ struct tally {
 void tally_add(const struct roster *r, struct tally *tally, int64_t id);
 bool tally_is_quorum(const struct roster *r, struct tally tally);
 bool tally_is_everyone(const struct roster *r, struct tally tally);
+/* Whether in each membership `some` are a quorum, or `all` are every voter. */
+bool tally_is_quorum_or_everyone(const struct roster *r, struct tally some, struct tally all);

@@ -72,13 +72,17 @@ bool leader_has_quorum(const struct consensus *c, learner_test *test)
 {
     struct tally tally = {0};
     tally_add(&c->roster, &tally, c->id);
+    struct tally unmarked = tally;
     LIST_EACH (each, &c->term->learners) {
         const struct learner *l = learner_of(each);
-        if (counts(c, l) && test(c, l))
-            tally_add(&c->roster, &tally, l->id);
+        if (!counts(c, l) || !test(c, l))
+            continue;
+        tally_add(&c->roster, &tally, l->id);
+        if (l->mark.kind == MARK_NONE)
+            tally_add(&c->roster, &unmarked, l->id);
     }
     if (c->term->unanimous && c->term->phase <= TERM_PROMISING)
-        return tally_is_everyone(&c->roster, tally);
+        return tally_is_quorum_or_everyone(&c->roster, unmarked, tally);
     return tally_is_quorum(&c->roster, tally);
 }
 
