@@ -48,9 +48,15 @@ if(NOT PADDOCK_SANITIZE AND NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
     add_link_options($<IF:$<BOOL:$<TARGET_PROPERTY:OPTIMISE_WHOLE>>,-flto=auto,-fno-lto>)
 endif()
 
-# Makes the library paddock_<name> from every C file below the current folder.
+# Makes the library paddock_<name> from the C files below the current folder, except those of the
+# subfolders that have been added already.
 function(paddock_library name)
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+    get_directory_property(subfolders SUBDIRECTORIES)
+    foreach(subfolder ${subfolders})
+        file(GLOB_RECURSE theirs ${subfolder}/*.c)
+        list(REMOVE_ITEM sources ${theirs})
+    endforeach()
     add_library(paddock_${name} STATIC ${sources})
     target_link_libraries(paddock_${name} PUBLIC ${ARGN})
 endfunction()

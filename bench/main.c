@@ -1,5 +1,5 @@
 #include "bench/workloads/workload.h"
-#include "io/tls/context.h"
+#include "io/security/tls/context.h"
 
 #include <stdio.h>
 #include <sys/random.h>

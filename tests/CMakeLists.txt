@@ -2,13 +2,16 @@
 add_library(test_main OBJECT unit/main.cc)
 target_precompile_headers(test_main PRIVATE <gtest/gtest.h> <map> <random> <thread> <filesystem>)
 target_compile_options(test_main PRIVATE -O0 -g1)
-target_link_libraries(test_main PUBLIC PkgConfig::gtest paddock_io)
+target_link_libraries(test_main PUBLIC paddock_core paddock_storage paddock_consensus paddock_os
+                      paddock_tls paddock_security paddock_client paddock_server PkgConfig::libssl
+                      PkgConfig::zlib PkgConfig::gtest)
 
-# Each folder below unit/ becomes the program <folder>_tests.
-file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/unit unit/*)
-list(FILTER suites EXCLUDE REGEX "\\.")
-foreach(suite ${suites})
-    file(GLOB_RECURSE sources CONFIGURE_DEPENDS unit/${suite}/*.cc)
+# unit/ mirrors the source. The tests of each library become the program <library>_tests.
+file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} unit/* unit/io/*)
+list(FILTER folders EXCLUDE REGEX "\\.|^unit/io$")
+foreach(folder ${folders})
+    get_filename_component(suite ${folder} NAME)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
     add_executable(${suite}_tests ${sources})
     target_precompile_headers(${suite}_tests REUSE_FROM test_main)
     target_compile_options(${suite}_tests PRIVATE -O0 -g1)

@@ -1,7 +1,7 @@
 #include "bench/generator/options.h"
 
 #include "core/base/slice.h"
-#include "io/tls/context.h"
+#include "io/security/tls/context.h"
 
 #include <errno.h>
 #include <getopt.h>

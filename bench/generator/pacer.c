@@ -1,6 +1,6 @@
 #include "bench/generator/pacer.h"
 
-#include "io/loop/operations.h"
+#include "io/os/operations.h"
 
 enum {
     MIN_SLEEP_NS = 20 * NS_PER_US,

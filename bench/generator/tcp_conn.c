@@ -1,7 +1,7 @@
 #include "bench/generator/tcp_conn.h"
 
-#include "io/loop/operations.h"
-#include "io/tls/engine.h"
+#include "io/os/operations.h"
+#include "io/security/tls/engine.h"
 
 #include <errno.h>
 #include <netinet/in.h>

@@ -5,7 +5,7 @@
 
 #include "bench/generator/options.h"
 #include "core/base/buffer.h"
-#include "io/loop/loop.h"
+#include "io/os/loop.h"
 
 struct tcp_conn;
 struct tcp_conn_pool;

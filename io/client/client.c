@@ -3,7 +3,7 @@
 #include "core/wire/client_codec.h"
 #include "io/client/session.h"
 #include "io/client/watch_list.h"
-#include "io/loop/clock.h"
+#include "io/os/clock.h"
 
 #include <unistd.h>
 

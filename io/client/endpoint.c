@@ -2,7 +2,7 @@
 
 #include "io/client/link.h"
 #include "io/client/operator.h"
-#include "io/loop/clock.h"
+#include "io/os/clock.h"
 
 #include <ctype.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 #include "io/client/link.h"
 
-#include "io/loop/clock.h"
-#include "io/tls/engine.h"
+#include "io/os/clock.h"
+#include "io/security/tls/engine.h"
 
 #include <errno.h>
 #include <netdb.h>

@@ -3,8 +3,8 @@
 #include "io/client/operator.h"
 
 #include "io/client/link.h"
-#include "io/loop/clock.h"
-#include "io/net/operator_socket.h"
+#include "io/os/clock.h"
+#include "io/os/operator_socket.h"
 
 #include <unistd.h>
 

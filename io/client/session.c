@@ -3,7 +3,7 @@
 #include "core/session/credentials.h"
 #include "core/wire/client_codec.h"
 #include "io/client/watch_list.h"
-#include "io/loop/clock.h"
+#include "io/os/clock.h"
 
 enum {
     LARGEST_HANDSHAKE_BYTES = 1024,

@@ -2,7 +2,7 @@
 
 #include "core/membership/membership.h"
 #include "io/client/requests.h"
-#include "io/loop/clock.h"
+#include "io/os/clock.h"
 
 #include <stdio.h>
 

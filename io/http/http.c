@@ -4,7 +4,7 @@
 #include "core/base/list.h"
 #include "core/base/log.h"
 #include "io/http/listener.h"
-#include "io/loop/worker.h"
+#include "io/os/worker.h"
 
 #include <event2/buffer.h>
 #include <event2/event.h>

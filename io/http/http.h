@@ -5,7 +5,7 @@
 #pragma once
 
 #include "core/base/buffer.h"
-#include "io/net/address.h"
+#include "io/os/address.h"
 
 struct http_server;
 struct tls_context;

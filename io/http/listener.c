@@ -2,8 +2,8 @@
 
 #include "core/base/list.h"
 #include "io/http/tls_relay.h"
-#include "io/net/descriptors.h"
-#include "io/net/operator_socket.h"
+#include "io/os/descriptors.h"
+#include "io/os/operator_socket.h"
 
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>

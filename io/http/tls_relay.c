@@ -1,7 +1,7 @@
 #include "io/http/tls_relay.h"
 
 #include "core/base/log.h"
-#include "io/tls/engine.h"
+#include "io/security/tls/engine.h"
 
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>

@@ -1,9 +1,9 @@
 #include "io/server/client_port.h"
 
 #include "core/settings/settings.h"
-#include "io/loop/worker.h"
-#include "io/net/listen.h"
-#include "io/reactor/front.h"
+#include "io/os/listen.h"
+#include "io/os/worker.h"
+#include "io/server/reactor/front.h"
 
 #include <stdio.h>
 

@@ -1,6 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(paddock-fuzz ${sources})
-target_link_libraries(paddock-fuzz PRIVATE paddock_io faulty_disk)
+target_link_libraries(paddock-fuzz PRIVATE paddock_core paddock_storage paddock_consensus
+                      paddock_tls paddock_security PkgConfig::libcrypto faulty_disk)
 target_compile_options(paddock-fuzz PRIVATE -O0 -g1)
 
 set(PADDOCK_LIBFUZZER "" CACHE FILEPATH "libFuzzer's archive without main; tests/fuzz/run sets it")

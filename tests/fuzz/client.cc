@@ -1,9 +1,9 @@
 // Client frames against a live tree. Each piece is a byte of flags and a frame.
 #include "tests/fuzz/fuzz.h"
-#include "tests/unit/core/stage.h"
+#include "tests/unit/core/serve/stage.h"
 
 extern "C" {
-#include "io/auth/authenticator.h"
+#include "io/security/auth/authenticator.h"
 }
 
 enum {

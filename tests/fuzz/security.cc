@@ -6,8 +6,8 @@
 #include <openssl/sha.h>
 
 extern "C" {
-#include "io/sasl/exchange.h"
-#include "io/tls/store.h"
+#include "io/security/sasl/exchange.h"
+#include "io/security/tls/store.h"
 }
 
 static const char JAAS_FILE[] = R"(/* both ends */

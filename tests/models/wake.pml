@@ -1,4 +1,4 @@
-/* The wake-up protocol of io/loop/loop.c, with the gateway's rule that a commit wakes a reactor
+/* The wake-up protocol of io/os/loop.c, with the gateway's rule that a commit wakes a reactor
  * only if it holds watches. A plain store waits in its thread's buffer, as on x86-64, until that
  * drains by itself or an atomic exchange drains it.
  *

@@ -1,5 +1,5 @@
 /* paddock: the command line for Paddock and ZooKeeper servers. */
-#include "tools/paddock/commands.h"
+#include "tools/paddock/cli/commands.h"
 
 #include <stdio.h>
 

@@ -2,7 +2,7 @@
 
 #include "core/base/log.h"
 #include "core/base/memory.h"
-#include "io/loop/worker.h"
+#include "io/os/worker.h"
 
 #include <jemalloc/jemalloc.h>
 #include <semaphore.h>

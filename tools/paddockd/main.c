@@ -1,8 +1,8 @@
 /* paddockd: the server. */
-#include "io/config/config.h"
-#include "io/server/process.h"
-#include "io/server/server.h"
+#include "io/server/config/config.h"
 #include "tools/paddockd/heap.h"
+#include "tools/paddockd/process.h"
+#include "tools/paddockd/server.h"
 
 #include <stdio.h>
 

@@ -1,0 +1,1 @@
+paddock_library(client paddock_core paddock_os paddock_tls)

@@ -1,0 +1,87 @@
+/* command_ensemble.c: the commands that show the ensemble. */
+#include "io/operate/admin/commands.h"
+
+#include "core/settings/settings.h"
+
+#include <inttypes.h>
+
+json_t *json_address(const char *host, int32_t port)
+{
+    if (port == PORT_NONE)
+        return json_string("");
+    return strchr(host, ':') != NULL ? json_format("[%s]:%d", host, port)
+                                     : json_format("%s:%d", host, port);
+}
+
+void command_leader(struct command_call *call)
+{
+    const struct consensus_status *c = &call->report->consensus;
+    if (call->subject->settings->standalone) {
+        command_fail(call, STATUS_OK, "server is not initialized");
+        return;
+    }
+    const struct member *leader = membership_find(c->membership, c->leader_id);
+    json_put_flag(call->answer, "is_leader", report_is_leader(call->report));
+    json_put_number(call->answer, "leader_id", c->leader_id);
+    json_put_text(call->answer, "leader_ip", leader != NULL ? leader->host : "");
+}
+
+void command_observers(struct command_call *call)
+{
+    json_t *observers = json_array();
+    for (size_t i = 0; i < call->report->consensus.learner_count; i++) {
+        const struct learner_report *learner = &call->report->learners[i];
+        if (!learner->status.observer || !learner->status.synced)
+            continue;
+        json_t *entry = json_add_object(observers);
+        json_put(entry, "remote_socket_address",
+                 learner->has_address ? json_format("/%s", address_text(&learner->address).text)
+                                      : json_string("<null>"));
+        json_put_number(entry, "sid", learner->status.id);
+        json_put_number(entry, "last_zxid", learner->status.zxid);
+    }
+    json_put_number(call->answer, "synced_observers", (int64_t)json_array_size(observers));
+    json_put(call->answer, "observers", observers);
+}
+
+void command_voting_view(struct command_call *call)
+{
+    const struct membership *membership = call->report->consensus.membership;
+    json_t *view = json_put(call->answer, "current_config", json_object());
+    if (call->subject->settings->standalone)
+        return;
+    for (size_t i = 0; i < membership->voter_count; i++) {
+        const struct member *voter = &membership->members[i];
+        char *id = must_format("%" PRId64, voter->id);
+        json_t *entry = json_put(view, id, json_object());
+        free(id);
+        json_put(entry, "server_addresses",
+                 json_pack("[o]", json_address(voter->host, voter->quorum_port)));
+        json_put(entry, "election_addresses",
+                 json_pack("[o]", json_address(voter->host, voter->election_port)));
+        json_put(entry, "client_address", json_address(voter->client_host, voter->client_port));
+        json_put_text(entry, "learner_type", "participant");
+    }
+}
+
+void command_zabstate(struct command_call *call)
+{
+    const struct settings *s = call->subject->settings;
+    const struct server_report *r = call->report;
+    json_put_flag(call->answer, "voting",
+                  !s->standalone && membership_is_voter(r->consensus.membership, s->my_id));
+    json_put_text(call->answer, "zabstate", s->standalone ? "" : phase_name(r->consensus.phase));
+    if (s->standalone)
+        return;
+    json_put_number(call->answer, "myid", s->my_id);
+    json_put_flag(call->answer, "is_leader", report_is_leader(r));
+    const struct member *me = membership_find(r->consensus.membership, s->my_id);
+    if (me != NULL) {
+        json_put(call->answer, "quorum_address", json_address(me->host, me->quorum_port));
+        json_put(call->answer, "election_address", json_address(me->host, me->election_port));
+        json_put(call->answer, "client_address", json_address(me->client_host, me->client_port));
+    }
+    json_put(call->answer, "last_zxid", json_format("0x%" PRIx64, r->zxid));
+    json_put_number(call->answer, "zab_epoch", r->zxid >> 32);
+    json_put_number(call->answer, "zab_counter", r->zxid & UINT32_MAX);
+}

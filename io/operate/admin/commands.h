@@ -1,0 +1,61 @@
+/* commands.h: ZooKeeper's admin commands.
+ *
+ * Thread: the queue that command_queue names, unless a function says otherwise. */
+#pragma once
+
+#include "io/http/json.h"
+#include "io/operate/status/queues.h"
+#include "io/operate/status/viewer.h"
+
+/* What the commands work on. */
+struct console {
+    struct subject *subject;
+    /* The earliest that each is allowed again. Others must not use up the operators' turn. */
+    int64_t next_operator_snapshot_ms;
+    int64_t next_reader_snapshot_ms;
+    int64_t next_restore_ms;
+};
+
+struct command_call {
+    struct console *console;
+    struct subject *subject;
+    struct http_exchange *exchange;
+    const struct viewer *viewer;
+    struct server_report *report;
+    json_t *answer; /* a command that has streamed its answer frees this and leaves NULL */
+};
+
+/* Any thread. On the operator socket it does not depend on the settings. */
+const char *command_url(const struct console *console, const struct http_client *client);
+/* Any thread. `name` is what follows the command URL and its slash; empty for the index. */
+enum request_queue command_queue(const char *name);
+/* Any thread. The main name of each command, then NULL. */
+const char *command_name_at(size_t index);
+void command_run(struct console *console, const char *name, struct http_exchange *exchange);
+void command_fail(struct command_call *call, enum http_status status, const char *why);
+/* Fails the call with 401 or 403. `who` is whom the command is for. */
+void command_refuse(struct command_call *call, const char *who);
+void command_note_left_out(struct command_call *call);
+
+/* command_lists.c */
+void command_put_connections(struct command_call *call, bool brief);
+void command_connections(struct command_call *call);
+void command_dump(struct command_call *call);
+void command_hash(struct command_call *call);
+void command_watch_summary(struct command_call *call);
+void command_watches(struct command_call *call);
+void command_watches_by_path(struct command_call *call);
+
+/* command_ensemble.c */
+void command_leader(struct command_call *call);
+void command_observers(struct command_call *call);
+void command_voting_view(struct command_call *call);
+void command_zabstate(struct command_call *call);
+/* "host:port", with an IPv6 address in brackets; empty for no port. */
+json_t *json_address(const char *host, int32_t port);
+
+/* command_backup.c */
+void command_snapshot(struct command_call *call);
+void command_restore(struct command_call *call);
+/* Any thread that has no loop of ours. Whether this client could restore. */
+bool console_may_restore(const struct console *console, const struct http_client *client);

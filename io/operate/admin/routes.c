@@ -1,0 +1,167 @@
+#include "io/operate/admin/routes.h"
+
+#include "io/operate/admin/commands.h"
+#include "io/operate/dashboard/dashboard.h"
+#include "io/operate/status/metrics.h"
+#include "io/operate/status/words.h"
+
+#define WORDS_PREFIX "/words/"
+
+struct routes {
+    struct console console;
+    struct dashboard *dashboard;
+    struct quantile_window window; /* QUEUE_MONITORS' */
+};
+
+/* What follows the command URL, or NULL if the path is not under it. */
+static const char *command_name(const struct routes *routes, const struct http_exchange *exchange)
+{
+    const char *path = exchange->path, *url = command_url(&routes->console, &exchange->client);
+    size_t size = strlen(url);
+    if (strncmp(path, url, size) != 0 || (path[size] != 0 && path[size] != '/'))
+        return NULL;
+    return path + size + (path[size] == '/');
+}
+
+static void serve_command(void *context, struct http_exchange *exchange)
+{
+    struct routes *routes = context;
+    command_run(&routes->console, command_name(routes, exchange), exchange);
+}
+
+static void serve_dashboard(void *context, struct http_exchange *exchange)
+{
+    dashboard_answer(((struct routes *)context)->dashboard, exchange);
+}
+
+static void serve_metrics(void *context, struct http_exchange *exchange)
+{
+    struct routes *routes = context;
+    const struct subject *subject = routes->console.subject;
+    struct server_report *report = report_collect(subject);
+    report_add_host(report, subject);
+    struct viewer viewer = viewer_of(subject, &exchange->client);
+    if (viewer_filter_namespaces(&viewer, subject, report))
+        buffer_printf(&exchange->body, "# " LEFT_OUT_TEXT "\n");
+    viewer_free(&viewer);
+    exchange->content_type = "text/plain; version=0.0.4; charset=utf-8";
+    metrics_put_prometheus(report, &routes->window, &exchange->body);
+    report_free(report);
+}
+
+/* A report needs an answer from the consensus thread and from every reactor. */
+static void serve_health(void *context, struct http_exchange *exchange)
+{
+    report_free(report_collect(((struct routes *)context)->console.subject));
+    buffer_printf(&exchange->body, "ok\n");
+}
+
+static void serve_readiness(void *context, struct http_exchange *exchange)
+{
+    struct condition condition;
+    enum serving_mode mode = subject_mode(((struct routes *)context)->console.subject, &condition);
+    if (mode == SERVING_NOTHING || mode == SERVING_READ_ONLY)
+        exchange->status = STATUS_UNAVAILABLE;
+    buffer_printf(&exchange->body, "%s\n", mode_name(mode));
+    condition_put(&condition, &exchange->body);
+}
+
+static void serve_refusal(void *context, struct http_exchange *exchange)
+{
+    (void)context;
+    exchange->status = exchange->is_post ? STATUS_WRONG_METHOD : STATUS_NOT_FOUND;
+    if (exchange->is_post)
+        http_add_header(exchange, "Allow", "GET, HEAD");
+    buffer_printf(&exchange->body, exchange->is_post ? "Only restore takes POST\n" : "Not found\n");
+}
+
+/* stmk is left out, since it needs an argument. */
+static const struct word *word_of(const struct http_exchange *exchange)
+{
+    if (!exchange->client.is_local ||
+        !slice_starts_with(slice_text(exchange->path), slice_text(WORDS_PREFIX)))
+        return NULL;
+    const char *letters = exchange->path + strlen(WORDS_PREFIX);
+    return strcmp(letters, "stmk") != 0 ? word_find(letters) : NULL;
+}
+
+static void serve_word(void *context, struct http_exchange *exchange)
+{
+    word_answer_operator(word_of(exchange), ((struct routes *)context)->console.subject, 0,
+                         &exchange->body);
+}
+
+static void serve_index(void *context, struct http_exchange *exchange);
+
+static const struct {
+    const char *path;
+    struct http_route route;
+} fixed_routes[] = {
+    {"/healthz", {QUEUE_QUICK, serve_health}},
+    {"/readyz", {QUEUE_QUICK, serve_readiness}},
+    {"/metrics", {QUEUE_MONITORS, serve_metrics}},
+    {"/routes", {QUEUE_QUICK, serve_index}},
+};
+
+/* From the tables that route_admin goes by. */
+static void serve_index(void *context, struct http_exchange *exchange)
+{
+    struct buffer *out = &exchange->body;
+    const char *url = command_url(&((struct routes *)context)->console, &exchange->client);
+    for (size_t i = 0; i < ARRAY_COUNT(fixed_routes); i++)
+        buffer_printf(out, "%s\n", fixed_routes[i].path);
+    for (size_t i = 0; dashboard_path_at(i) != NULL; i++)
+        buffer_printf(out, "%s\n", dashboard_path_at(i));
+    buffer_printf(out, "%s/\n", url);
+    for (size_t i = 0; command_name_at(i) != NULL; i++)
+        buffer_printf(out, "%s/%s\n", url, command_name_at(i));
+}
+
+struct http_route route_metrics(void *context, const struct http_exchange *exchange)
+{
+    (void)context;
+    if (!exchange->is_post && strcmp(exchange->path, "/metrics") == 0)
+        return (struct http_route){QUEUE_MONITORS, serve_metrics};
+    return (struct http_route){QUEUE_QUICK, serve_refusal};
+}
+
+struct http_route route_admin(void *context, const struct http_exchange *exchange)
+{
+    static const enum request_queue word_queues[WORD_COSTS] = {
+        [WORD_QUICK] = QUEUE_QUICK, [WORD_MONITORS] = QUEUE_MONITORS, [WORD_LISTS] = QUEUE_LISTS};
+    if (!exchange->is_post) {
+        for (size_t i = 0; i < ARRAY_COUNT(fixed_routes); i++) {
+            if (strcmp(fixed_routes[i].path, exchange->path) == 0)
+                return fixed_routes[i].route;
+        }
+        enum request_queue queue = QUEUE_QUICK;
+        if (dashboard_serves(exchange->path, &queue))
+            return (struct http_route){queue, serve_dashboard};
+        const struct word *word = word_of(exchange);
+        if (word != NULL)
+            return (struct http_route){word_queues[word->cost], serve_word};
+    }
+    const char *name = command_name(context, exchange);
+    if (name != NULL)
+        return (struct http_route){command_queue(name), serve_command};
+    return (struct http_route){QUEUE_QUICK, serve_refusal};
+}
+
+bool route_may_upload(void *context, const struct http_client *client)
+{
+    return console_may_restore(&((struct routes *)context)->console, client);
+}
+
+struct routes *routes_create(struct subject *subject)
+{
+    struct routes *routes = must_zalloc(sizeof *routes);
+    routes->console.subject = subject;
+    routes->dashboard = dashboard_create(subject);
+    return routes;
+}
+
+void routes_free(struct routes *routes)
+{
+    dashboard_free(routes->dashboard);
+    free(routes);
+}

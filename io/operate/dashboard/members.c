@@ -1,0 +1,199 @@
+/* members.c: the ensemble as this member sees it. The others are asked with srvr, which every
+ * ZooKeeper and Paddock answers; a leader also knows each learner's exact lag. */
+#include "io/operate/dashboard/panels.h"
+
+#include "core/settings/settings.h"
+#include "io/client/survey.h"
+#include "io/operate/doctor/facts.h"
+#include "io/operate/status/listings.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static const struct learner_status *find_learner(const struct server_report *report, int64_t id)
+{
+    for (size_t i = 0; i < report->consensus.learner_count; i++) {
+        if (report->learners[i].status.id == id)
+            return &report->learners[i].status;
+    }
+    return NULL;
+}
+
+static struct member_report ask(const struct subject *subject, const struct member *member)
+{
+    struct member_report answer = {.id = member->id, .address = member_client_endpoint(member)};
+    if (member->id == subject->settings->my_id) {
+        struct server_report *own = report_collect(subject);
+        answer.reachable = true;
+        answer.serving = own->consensus.serving != SERVING_NOTHING;
+        answer.zxid = own->zxid;
+        answer.connections = own->clients.connections;
+        (void)snprintf(answer.mode, sizeof answer.mode, "%s", mode_name(own->consensus.serving));
+        (void)snprintf(answer.version, sizeof answer.version, SERVER_VERSION);
+        report_free(own);
+    } else if (member->client_port != PORT_NONE) {
+        survey_ask(&answer, NULL);
+    }
+    return answer;
+}
+
+/* What is known of a member whose client port tells nothing. */
+static const char *state_by_quorum(const struct server_report *report, const struct member *member)
+{
+    const struct learner_status *learner = find_learner(report, member->id);
+    if (learner != NULL)
+        return !learner->synced ? "syncing" : learner->observer ? "observer" : "follower";
+    if (member->id == report->consensus.leader_id)
+        return "leader";
+    return report_is_leader(report) || member->client_port != PORT_NONE ? "unreachable" : "unknown";
+}
+
+static void put_member(json_t *out, const struct server_report *report, const struct member *member,
+                       const struct member_report *answer, const struct member_report *leader)
+{
+    json_put(out, "id", json_format("%" PRId64, member->id));
+    json_put_flag(out, "is_self", member->id == report->settings->my_id);
+    json_put_text(out, "address",
+                  member->client_port != PORT_NONE ? answer->address.text : member->host);
+    json_put_text(out, "state",
+                  answer->serving     ? answer->mode
+                  : answer->reachable ? "not serving"
+                                      : state_by_quorum(report, member));
+    if (answer->serving) {
+        json_put_text(out, "version", answer->version);
+        json_put(out, "zxid", json_format("0x%" PRIx64, answer->zxid));
+        json_put_number(out, "connections", answer->connections);
+    }
+    const struct learner_status *learner = find_learner(report, member->id);
+    if (learner != NULL && learner->synced)
+        json_put_number(out, "lag", learner->lag_txns);
+    else if (answer->serving && leader->serving && answer->zxid >> 32 == leader->zxid >> 32)
+        json_put_number(out, "lag", GREATER(leader->zxid - answer->zxid, 0));
+}
+
+json_t *panel_members(const struct subject *subject)
+{
+    struct server_report *report = report_collect(subject);
+    const struct membership *membership = report->consensus.membership;
+    /* The leader first, so that the writes made meanwhile do not count as lag. */
+    const struct member *leading = membership_find(membership, report->consensus.leader_id);
+    struct member_report leader = {0};
+    if (leading != NULL)
+        leader = ask(subject, leading);
+
+    json_t *members = json_array(), *leader_entry = NULL;
+    for (size_t i = 0; i < membership->count; i++) {
+        const struct member *member = &membership->members[i];
+        json_t *entry = json_add_object(members);
+        if (member == leading) {
+            leader_entry = entry;
+            continue;
+        }
+        struct member_report answer = ask(subject, member);
+        put_member(entry, report, member, &answer, &leader);
+    }
+    /* And last, so that it does not seem to be behind them. */
+    if (leading != NULL) {
+        struct member_report answer = leader.serving ? ask(subject, leading) : leader;
+        put_member(leader_entry, report, leading, &answer, &leader);
+    }
+    report_free(report);
+    return members;
+}
+
+static struct member_facts *add_member(struct doctor_facts *facts, int64_t id)
+{
+    char name[32];
+    (void)snprintf(name, sizeof name, "member %" PRId64, id);
+    return doctor_add_member(facts, name);
+}
+
+static void gather_learners(const struct server_report *report, struct doctor_facts *facts)
+{
+    const struct membership *membership = report->consensus.membership;
+    for (size_t i = 0; i < membership->count; i++) {
+        int64_t id = membership->members[i].id;
+        if (id == report->settings->my_id)
+            continue;
+        const struct learner_status *learner = find_learner(report, id);
+        struct member_facts *member = add_member(facts, id);
+        if (learner != NULL && learner->synced) {
+            member->lag_txns = learner->lag_txns;
+        } else if (learner != NULL && learner->marked) {
+            member->outage_kind = OUTAGE_MARKED;
+            (void)snprintf(member->outage, sizeof member->outage, "it is being refilled");
+        } else {
+            (void)snprintf(member->outage, sizeof member->outage, "%s",
+                           learner != NULL ? "it is syncing" : "it is not connected to the leader");
+        }
+    }
+}
+
+static int compare_hosts(const void *left, const void *right)
+{
+    return strcmp(left, right);
+}
+
+static void gather_connections(const struct subject *subject, struct member_facts *member)
+{
+    size_t count = 0;
+    struct connection_figures *list = list_connections(subject, &count);
+    struct address_text *hosts = must_alloc((count + 1) * sizeof *hosts);
+    for (size_t i = 0; i < count; i++) {
+        hosts[i] = address_host_text(&list[i].peer);
+        if (list[i].session != 0)
+            doctor_note_session(member, list[i].timeout_ms);
+    }
+    qsort(hosts, count, sizeof *hosts, compare_hosts);
+    int64_t run = 0;
+    for (size_t i = 0; i < count; i++) {
+        run = i > 0 && compare_hosts(&hosts[i - 1], &hosts[i]) == 0 ? run + 1 : 1;
+        if (run > member->busiest_address_connections) {
+            member->busiest_address_connections = run;
+            memcpy(member->busiest_address, &hosts[i], sizeof hosts[i]);
+        }
+    }
+    member->connections = (int64_t)count;
+    free(hosts);
+    free(list);
+}
+
+void gather_server_facts(const struct subject *subject, const struct viewer *viewer,
+                         struct doctor_facts *facts)
+{
+    const struct settings *s = subject->settings;
+    struct server_report *r = report_collect(subject);
+    report_add_host(r, subject);
+    struct member_facts *self =
+        s->standalone ? doctor_add_member(facts, "this server") : add_member(facts, s->my_id);
+    doctor_note_settings(facts, self, s);
+    doctor_measure_disks(self, s);
+    gather_connections(subject, self);
+    if (!viewer->is_operator)
+        (void)snprintf(self->busiest_address, sizeof self->busiest_address, "one address");
+    facts->voters = (int64_t)r->consensus.membership->voter_count;
+    if (r->condition.reason[0] != 0) {
+        self->outage_kind = r->condition.mark != MARK_NONE ? OUTAGE_MARKED : OUTAGE_WAITING;
+        (void)snprintf(self->outage, sizeof self->outage, "%s", r->condition.reason);
+    } else if (r->consensus.phase != ZAB_BROADCAST) {
+        (void)snprintf(self->outage, sizeof self->outage, "it has no quorum, or is syncing");
+    }
+    if (r->host.aside.damaged_count > 0)
+        self->set_aside_bytes = r->host.aside.bytes;
+    if (r->consensus.phase == ZAB_BROADCAST) {
+        facts->passwords = r->condition.secret_passwords ? "secret" : "zookeeper";
+        (void)snprintf(facts->passwords_reason, sizeof facts->passwords_reason, "%s",
+                       r->condition.passwords_reason);
+    }
+    self->elections = r->consensus.counters.lookings;
+    self->serving_ms = r->consensus.broadcasting_ms;
+    self->process_ms = r->uptime_ms;
+    self->fsync_count = r->disk.fsync_us.summary.count;
+    self->fsync_total_ms = r->disk.fsync_us.summary.sum / 1000;
+    self->fsync_longest_ms = r->disk.fsync_us.summary.most / 1000;
+    self->descriptors = r->host.open_descriptors;
+    self->most_descriptors = r->host.most_descriptors;
+    if (report_is_leader(r))
+        gather_learners(r, facts);
+    report_free(r);
+}

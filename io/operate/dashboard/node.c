@@ -1,0 +1,118 @@
+/* node.c: one node for the tree browser: what getData and getChildren would give. */
+#include "io/operate/dashboard/panels.h"
+
+#include "core/tree/path.h"
+#include "io/operate/status/listings.h"
+
+#include <inttypes.h>
+#include <unistr.h>
+
+enum {
+    CHILDREN_PER_PAGE = 200,
+    MOST_TEXT_BYTES = 64 * 1024,
+    MOST_BINARY_BYTES = 4 * 1024,
+};
+
+static void put_data(json_t *out, struct slice data)
+{
+    bool is_text = data.size == 0 || (u8_check(data.data, data.size) == NULL &&
+                                      memchr(data.data, 0, data.size) == NULL);
+    size_t shown = LESSER(data.size, (size_t)(is_text ? MOST_TEXT_BYTES : MOST_BINARY_BYTES));
+    json_put_flag(out, "truncated", shown < data.size);
+    if (is_text) {
+        json_put(out, "text", json_text(slice_of(data.data, shown)));
+        return;
+    }
+    json_t *bytes = json_put(out, "bytes", json_array());
+    for (size_t i = 0; i < shown; i++)
+        json_array_append_new(bytes, json_integer(data.data[i]));
+}
+
+/* Ids and zxids are text, since JavaScript's numbers would round them. */
+static void put_stat_fields(json_t *out, const struct zk_stat *stat)
+{
+    json_put_number(out, "data_bytes", stat->data_bytes);
+    json_put_number(out, "child_count", stat->child_count);
+    json_put_number(out, "version", stat->version);
+    json_put_number(out, "created_ms", stat->ctime_ms);
+    json_put_number(out, "modified_ms", stat->mtime_ms);
+    json_put(out, "mzxid", json_format("0x%" PRIx64, stat->mzxid));
+    if (stat->ephemeral_owner != 0)
+        json_put(out, "owner", json_format("0x%" PRIx64, stat->ephemeral_owner));
+}
+
+static int compare_nodes(const void *left, const void *right)
+{
+    return compare_paths(node_path(*(const struct node *const *)left),
+                         node_path(*(const struct node *const *)right));
+}
+
+static void put_child(json_t *entry, const struct viewer *viewer, const struct reading *at,
+                      const struct node *child)
+{
+    json_put(entry, "name", json_text(node_name(child)));
+    bool readable = viewer_may_read(viewer, at, child);
+    json_put_flag(entry, "readable", readable);
+    if (readable) {
+        struct zk_stat stat = view_stat(child, view_version(child, at->view));
+        json_put_number(entry, "child_count", stat.child_count);
+        json_put_flag(entry, "ephemeral", stat.ephemeral_owner != 0);
+    }
+}
+
+/* One page of them, in order, from the first whose name comes after `after`. */
+static void put_children(json_t *out, const struct viewer *viewer, struct reading *at,
+                         const struct node *parent, struct slice after)
+{
+    size_t count = 0, most = (size_t)view_stat(parent, view_version(parent, at->view)).child_count;
+    const struct node **children = must_alloc((most + 1) * sizeof(void *));
+    for (const struct node *child = view_first_child(parent, at->view);
+         child != NULL && count < most; child = view_next_sibling(child, at->view)) {
+        if (compare_paths(node_name(child), after) > 0)
+            children[count++] = child;
+        reading_step(at);
+    }
+    qsort((void *)children, count, sizeof(void *), compare_nodes);
+    json_t *list = json_put(out, "children", json_array());
+    for (size_t i = 0; i < LESSER(count, (size_t)CHILDREN_PER_PAGE); i++)
+        put_child(json_add_object(list), viewer, at, children[i]);
+    json_put_number(out, "more", (int64_t)(count - json_array_size(list)));
+    free((void *)children);
+}
+
+static json_t *refusal(struct http_exchange *exchange, enum http_status status, const char *why)
+{
+    exchange->status = status;
+    return json_pack("{ss}", "error", why);
+}
+
+json_t *panel_node(const struct subject *subject, const struct viewer *viewer,
+                   struct http_exchange *exchange)
+{
+    struct slice path = slice_text(http_parameter(exchange, "path"));
+    const char *after = http_parameter(exchange, "after");
+    if (viewer->shut_out != NULL)
+        return refusal(exchange, STATUS_FORBIDDEN, viewer->shut_out);
+    if (!path_is_valid(path))
+        return refusal(exchange, STATUS_BAD_REQUEST, "That is not a valid path.");
+    struct reading at;
+    if (!reading_begin(&at, subject))
+        return refusal(exchange, STATUS_UNAVAILABLE, "This server is not serving.");
+
+    json_t *out = NULL;
+    const struct node *node = view_find(at.tree, at.view, path);
+    if (node == NULL) {
+        out = refusal(exchange, STATUS_NOT_FOUND, "There is no such node.");
+    } else if (!viewer_may_read(viewer, &at, node)) {
+        out = refusal(exchange, STATUS_FORBIDDEN, "You may not read this node.");
+    } else {
+        const struct node_version *version = view_version(node, at.view);
+        struct zk_stat stat = view_stat(node, version);
+        out = json_object();
+        put_stat_fields(out, &stat);
+        put_data(out, version_data(version));
+        put_children(out, viewer, &at, node, slice_text(after != NULL ? after : ""));
+    }
+    reading_end(&at);
+    return out;
+}

@@ -1,0 +1,26 @@
+/* panels.h: the makers of the dashboard's JSON. For this folder only. */
+#pragma once
+
+#include "io/http/json.h"
+#include "io/operate/status/viewer.h"
+
+/* Where each reactor's path samples stood when they were last read. */
+struct sample_marks {
+    uint64_t *taken; /* NULL before the first reading */
+    int64_t at_ms;
+};
+
+/* Rates are since `*previous`, which may be NULL and is replaced. */
+json_t *panel_figures(const struct subject *subject, struct server_report **previous);
+json_t *panel_members(const struct subject *subject);
+json_t *panel_insights(const struct subject *subject, const struct viewer *viewer,
+                       struct sample_marks *marks);
+/* Sets the exchange's status if it fails. */
+json_t *panel_node(const struct subject *subject, const struct viewer *viewer,
+                   struct http_exchange *exchange);
+
+struct doctor_facts;
+
+/* Adds what the doctor wants to know of the servers, but nothing of the nodes. */
+void gather_server_facts(const struct subject *subject, const struct viewer *viewer,
+                         struct doctor_facts *facts);

@@ -1,0 +1,288 @@
+/* What a zoo.cfg and the members' four-letter words tell. */
+#include "io/operate/doctor/remote.h"
+
+#include "io/client/survey.h"
+#include "io/operate/doctor/gathering.h"
+#include "io/server/config/config.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+enum {
+    WORD_TIMEOUT_MS = 10000,
+    MOST_WATCHES_TO_LIST = 100000, /* listing more would hold a ZooKeeper up */
+};
+
+/* One member being asked. */
+struct interview {
+    struct gathering *gathering;
+    const struct member_report *report;
+    struct tls_context *tls;
+    struct member_facts *member;
+    struct buffer answer;
+    int64_t watches;
+};
+
+void note_unchecked(struct names *unchecked, const char *format, ...)
+{
+    struct error sentence;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(sentence.text, sizeof sentence.text, format, arguments);
+    va_end(arguments);
+    for (size_t i = 0; i < unchecked->count; i++) {
+        if (strcmp(unchecked->items[i], sentence.text) == 0)
+            return;
+    }
+    names_add(unchecked, slice_text(sentence.text));
+}
+
+int doctor_gather_config(const char *path, struct settings **settings, struct doctor_facts *facts,
+                         struct names *unchecked, struct error *error)
+{
+    if (config_inspect(path, settings, error) != 0)
+        return -1;
+    struct member_facts *member = doctor_add_member(facts, path);
+    doctor_note_settings(facts, member, *settings);
+    if (!doctor_measure_disks(member, *settings))
+        note_unchecked(unchecked, "the disks of %s: its folders cannot be seen from here", path);
+    return 0;
+}
+
+/* `subject` is what goes unchecked without the word. */
+static bool ask(struct interview *interview, const char *word, const char *subject)
+{
+    struct error error;
+    struct buffer *answer = &interview->answer;
+    struct names *unchecked = interview->gathering->unchecked;
+    answer->size = 0;
+    if (endpoint_ask(&interview->report->address, interview->tls, word, WORD_TIMEOUT_MS, answer,
+                     &error) < 0) {
+        note_unchecked(unchecked, "%s: %s failed on %s", subject, word, error.text);
+        return false;
+    }
+    bool refused = word_is_refused(buffer_slice(answer), word);
+    if (refused)
+        note_unchecked(unchecked, "%s: %s is not in 4lw.commands.whitelist", subject, word);
+    return !refused;
+}
+
+/* Leaves `*fact` alone if the answer has no such line. Figures may be written as floats. */
+static void take_figure(const struct interview *interview, const char *label, int64_t *fact)
+{
+    struct slice field = answer_field(buffer_slice(&interview->answer), label);
+    double figure = field.size > 0 ? strtod((const char *)field.data, NULL) : FACT_UNKNOWN;
+    if (figure >= 0 && figure < 0x1p56)
+        *fact = (int64_t)figure;
+}
+
+static void read_metrics(struct interview *interview)
+{
+    struct member_facts *member = interview->member;
+    const struct {
+        const char *label;
+        int64_t *fact;
+    } figures[] = {
+        {"zk_cnt_fsynctime\t", &member->fsync_count},
+        {"zk_sum_fsynctime\t", &member->fsync_total_ms},
+        {"zk_max_fsynctime\t", &member->fsync_longest_ms},
+        /* As ZooKeeper names them with its Prometheus provider on. */
+        {"zk_fsynctime_count\t", &member->fsync_count},
+        {"zk_fsynctime_sum\t", &member->fsync_total_ms},
+        {"zk_looking_count\t", &member->elections},
+        {"zk_uptime\t", &member->serving_ms},
+        {"zk_open_file_descriptor_count\t", &member->descriptors},
+        {"zk_max_file_descriptor_count\t", &member->most_descriptors},
+        {"zk_watch_count\t", &interview->watches},
+        {"zk_paddock_process_uptime_ms\t", &member->process_ms},
+        {"zk_paddock_purge_interval_hours\t", &member->purge_interval_hours},
+        {"zk_paddock_max_connections\t", &member->most_connections},
+        {"zk_paddock_shared_disk\t", &member->shared_disk},
+        {"zk_paddock_data_disk_free_bytes\t", &member->data_disk.free_bytes},
+        {"zk_paddock_data_disk_total_bytes\t", &member->data_disk.total_bytes},
+        {"zk_paddock_log_disk_free_bytes\t", &member->log_disk.free_bytes},
+        {"zk_paddock_log_disk_total_bytes\t", &member->log_disk.total_bytes},
+    };
+    for (size_t i = 0; i < ARRAY_COUNT(figures); i++)
+        take_figure(interview, figures[i].label, figures[i].fact);
+    if (member->process_ms == FACT_UNKNOWN)
+        note_unchecked(interview->gathering->unchecked,
+                       "the disks, purging and maxCnxns of ZooKeeper members: run the doctor on "
+                       "each one's host, with its zoo.cfg");
+}
+
+static void read_settings(struct interview *interview)
+{
+    struct member_facts *member = interview->member;
+    take_figure(interview, "maxClientCnxns=", &member->most_connections_per_address);
+    take_figure(interview, "minSessionTimeout=", &member->min_timeout_ms);
+    take_figure(interview, "maxSessionTimeout=", &member->max_timeout_ms);
+    struct slice answer = buffer_slice(&interview->answer);
+    struct slice data_dir = answer_field(answer, "dataDir=");
+    if (data_dir.size > 0 && slice_equal(data_dir, answer_field(answer, "dataLogDir=")))
+        member->shared_disk = true;
+}
+
+static void note_busiest(struct member_facts *member, struct names *addresses)
+{
+    names_sort(addresses);
+    for (size_t first = 0, end = 0; first < addresses->count; first = end) {
+        while (end < addresses->count &&
+               strcmp(addresses->items[end], addresses->items[first]) == 0)
+            end++;
+        if ((int64_t)(end - first) > member->busiest_address_connections) {
+            member->busiest_address_connections = (int64_t)(end - first);
+            snprintf(member->busiest_address, sizeof member->busiest_address, "%s",
+                     addresses->items[first]);
+        }
+    }
+}
+
+/* A line is " /ADDRESS:PORT[1](queued=0,...,to=TIMEOUT,...)". */
+static void read_connections(struct interview *interview)
+{
+    struct names addresses = {0};
+    char *rest = (char *)interview->answer.data;
+    for (char *figures; (figures = strsep(&rest, "\n")) != NULL;) {
+        char *peer = strsep(&figures, "(");
+        char *start = strchr(peer, '/');
+        char *end = strrchr(peer, ':');
+        if (figures == NULL || start == NULL || end == NULL || end < start)
+            continue;
+        names_add(&addresses, slice_of(start + 1, (size_t)(end - start - 1)));
+        const char *timeout = strstr(figures, ",to=");
+        if (timeout != NULL)
+            doctor_note_session(interview->member, strtol(timeout + strlen(",to="), NULL, 10));
+    }
+    note_busiest(interview->member, &addresses);
+    names_free(&addresses);
+}
+
+struct watched_path *find_watched(const struct gathering *gathering, struct slice path)
+{
+    for (struct table_link *link = table_find(&gathering->watched, hash_bytes(path)); link != NULL;
+         link = table_find_next(link)) {
+        struct watched_path *watched = CONTAINER_OF(link, struct watched_path, link);
+        if (slice_is(path, watched->path))
+            return watched;
+    }
+    return NULL;
+}
+
+static struct watched_path *add_watched(struct gathering *gathering, struct slice path)
+{
+    struct watched_path *watched = find_watched(gathering, path);
+    if (watched == NULL) {
+        watched = must_zalloc(sizeof *watched + path.size + 1);
+        slice_copy(watched->path, path);
+        table_insert(&gathering->watched, &watched->link, hash_bytes(path));
+    }
+    return watched;
+}
+
+/* wtop has lines of a count, a tab and a path; wchp has a path, then a tabbed line a session. */
+static void read_watchers(struct interview *interview)
+{
+    struct watched_path *listed = NULL;
+    char *rest = (char *)interview->answer.data;
+    for (char *line; (line = strsep(&rest, "\n")) != NULL;) {
+        char *after;
+        long count = strtol(line, &after, 10);
+        if (line[0] == '/')
+            listed = add_watched(interview->gathering, slice_text(line));
+        else if (line[0] == '\t' && listed != NULL)
+            listed->watchers++;
+        else if (count > 0 && count < INT32_MAX && after[0] == '\t')
+            add_watched(interview->gathering, slice_text(after + 1))->watchers += count;
+    }
+}
+
+static void ask_about_watchers(struct interview *interview)
+{
+    static const char subject[] = "watchers on locks";
+    struct names *unchecked = interview->gathering->unchecked;
+    bool is_paddock = strstr(interview->report->version, "paddock") != NULL;
+    if (!is_paddock && interview->watches > MOST_WATCHES_TO_LIST)
+        note_unchecked(unchecked, "%s: %s has too many watches to list", subject,
+                       interview->member->name);
+    else if (ask(interview, is_paddock ? "wtop" : "wchp", subject))
+        read_watchers(interview);
+    if (!is_paddock)
+        note_unchecked(unchecked,
+                       "one-time child watches on ZooKeeper members: they list only other watches");
+}
+
+static void examine_member(struct gathering *gathering, const struct member_report *report,
+                           struct tls_context *tls)
+{
+    if (report->address.port == 0) {
+        note_unchecked(gathering->unchecked, "a member: %s", report->problem.text);
+        return;
+    }
+    char *name =
+        report->id >= 0 ? must_format("member %ld", report->id) : must_strdup(report->address.text);
+    struct interview interview = {gathering, report, tls,
+                                  .member = doctor_add_member(gathering->facts, name)};
+    free(name);
+    struct member_facts *member = interview.member;
+    member->set_aside_bytes = report->set_aside_bytes;
+    if (!report->serving) {
+        if (report->gave_reason)
+            member->outage_kind = report->mark[0] != 0 ? OUTAGE_MARKED : OUTAGE_WAITING;
+        /* The problem starts with the address, which may be the name already. */
+        size_t said_bytes = report->id >= 0 ? 0 : strlen(member->name) + strlen(": ");
+        snprintf(member->outage, sizeof member->outage, "%.*s", (int)sizeof member->outage - 1,
+                 report->problem.text + said_bytes);
+        return;
+    }
+    member->lag_txns = report->lag;
+    member->connections = report->connections;
+    if (ask(&interview, "mntr", "fsyncs, elections, descriptors and disks"))
+        read_metrics(&interview);
+    if (ask(&interview, "conf", "the members' settings"))
+        read_settings(&interview);
+    if (ask(&interview, "cons", "session timeouts and connections by address"))
+        read_connections(&interview);
+    ask_about_watchers(&interview);
+    buffer_free(&interview.answer);
+}
+
+static void free_watched(struct table_link *link)
+{
+    free(CONTAINER_OF(link, struct watched_path, link));
+}
+
+int doctor_gather_remote(const struct client_options *options, struct client *client,
+                         struct doctor_facts *facts, struct names *unchecked, struct error *error)
+{
+    struct survey survey;
+    if (survey_take(options, &survey, error) < 0)
+        return -1;
+    struct gathering gathering = {.facts = facts, .unchecked = unchecked};
+    int64_t voters = 0;
+    bool any_reachable = false;
+    bool any_serving = false;
+    bool any_led = false;
+    for (const struct member_report *report = survey.members;
+         report < survey.members + survey.count; report++) {
+        examine_member(&gathering, report, options->tls);
+        voters += report->id >= 0 && !report->observer;
+        any_reachable |= report->reachable;
+        any_serving |= report->serving;
+        any_led |= report->serving && strcmp(report->mode, "read-only") != 0;
+    }
+    if (voters > 0)
+        facts->voters = voters;
+    /* A member that follows has a leader, even one that cannot be reached from here. */
+    facts->lacks_leader = any_reachable && !any_led;
+    facts->passwords = survey.passwords;
+    survey_free(&survey);
+
+    if (client != NULL && any_serving)
+        gather_nodes(&gathering, client);
+    else
+        note_unchecked(unchecked, "the nodes: %s",
+                       client != NULL ? "no member serves" : "the walk was turned off");
+    table_drain(&gathering.watched, free_watched);
+    return 0;
+}

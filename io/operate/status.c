@@ -1,0 +1,89 @@
+#include "io/operate/status.h"
+
+#include "io/operate/status/words.h"
+#include "io/os/clock.h"
+#include "io/os/worker.h"
+
+enum {
+    DEFAULT_TRACE_MASK = 306
+};
+
+struct status {
+    struct subject subject;
+    struct worker *workers[WORD_COSTS];
+    /* Shared while a word is answered. Exclusive until the start, and to wait for answers. */
+    pthread_rwlock_t gate;
+    bool retired; /* atomic */
+};
+
+static void answer(struct task *task)
+{
+    struct word_request *request = CONTAINER_OF(task, struct word_request, task);
+    struct status *status = request->context;
+    const struct word *word = word_find(request->word);
+    pthread_rwlock_rdlock(&status->gate);
+    if (word != NULL && !LOAD_ACQUIRE(status->retired))
+        word_answer(word, &status->subject, request->argument, &request->reply);
+    pthread_rwlock_unlock(&status->gate);
+    front_answer_word(request);
+}
+
+void status_handle_word(void *context, struct word_request *request)
+{
+    struct status *status = context;
+    const struct word *word = word_find(request->word);
+    request->context = status;
+    request->task.run = answer;
+    enum word_cost cost = word != NULL ? word_cost_now(word, &status->subject) : WORD_QUICK;
+    worker_submit(status->workers[cost], &request->task);
+}
+
+struct status *status_create(const struct settings *settings, struct replica *replica)
+{
+    static const char *const names[WORD_COSTS] = {"words", "monitoring", "listings"};
+    struct status *status = must_zalloc(sizeof *status);
+    status->subject = (struct subject){.settings = settings,
+                                       .replica = replica,
+                                       .started_ms = clock_now_ms(),
+                                       .trace_mask = DEFAULT_TRACE_MASK};
+    subject_measure_damage(&status->subject);
+    pthread_rwlock_init(&status->gate, NULL);
+    pthread_rwlock_wrlock(&status->gate);
+    for (size_t i = 0; i < WORD_COSTS; i++)
+        status->workers[i] = worker_start(names[i], 1);
+    return status;
+}
+
+struct subject *status_attach(struct status *status, struct front *front,
+                              const struct authenticator *authenticator)
+{
+    status->subject.front = front;
+    status->subject.authenticator = authenticator;
+    return &status->subject;
+}
+
+void status_start(struct status *status, bool will_run)
+{
+    /* After a failure the consensus thread never runs, and a word would wait for it for ever. */
+    STORE_RELEASE(status->retired, !will_run);
+    pthread_rwlock_unlock(&status->gate);
+}
+
+void status_retire(struct status *status)
+{
+    STORE_RELEASE(status->retired, true);
+    pthread_rwlock_wrlock(&status->gate);
+    pthread_rwlock_unlock(&status->gate);
+}
+
+void status_destroy(struct status *status)
+{
+    if (status == NULL)
+        return;
+    if (status->subject.front == NULL)
+        pthread_rwlock_unlock(&status->gate);
+    for (size_t i = 0; i < WORD_COSTS; i++)
+        worker_stop(status->workers[i]);
+    pthread_rwlock_destroy(&status->gate);
+    free(status);
+}

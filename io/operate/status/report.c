@@ -1,0 +1,297 @@
+#include "io/operate/status/report.h"
+
+#include "core/settings/settings.h"
+#include "io/os/clock.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <math.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+const char full_version[] = SERVER_VERSION ", built on " PADDOCK_BUILD_DATE;
+
+const char *mode_name(enum serving_mode mode)
+{
+    static const char *const names[] = {
+        [SERVING_NOTHING] = "not serving", [SERVING_STANDALONE] = "standalone",
+        [SERVING_LEADER] = "leader",       [SERVING_FOLLOWER] = "follower",
+        [SERVING_OBSERVER] = "observer",   [SERVING_READ_ONLY] = "read-only",
+    };
+    return names[mode];
+}
+
+const char *role_name(enum peer_role role)
+{
+    static const char *const names[] = {[PEER_LOOKING] = "looking",
+                                        [PEER_FOLLOWING] = "following",
+                                        [PEER_LEADING] = "leading",
+                                        [PEER_OBSERVING] = "observing"};
+    return names[role];
+}
+
+const char *phase_name(enum zab_phase phase)
+{
+    static const char *const names[] = {[ZAB_ELECTION] = "election",
+                                        [ZAB_DISCOVERY] = "discovery",
+                                        [ZAB_SYNCHRONIZATION] = "synchronization",
+                                        [ZAB_BROADCAST] = "broadcast"};
+    return names[phase];
+}
+
+bool report_is_leader(const struct server_report *report)
+{
+    return !report->settings->standalone && report->consensus.role == PEER_LEADING;
+}
+
+double mean_ms(const struct summary *microseconds)
+{
+    return round((double)microseconds->sum * 10 / (double)GREATER(microseconds->count, 1)) / 1e4;
+}
+
+struct histogram histogram_since(const struct histogram *now, const struct histogram *before)
+{
+    struct histogram recent = *now;
+    recent.summary.count -= before->summary.count;
+    recent.summary.sum -= before->summary.sum;
+    for (size_t i = 0; i < HISTOGRAM_BUCKETS; i++) {
+        recent.buckets[i] -= before->buckets[i];
+        if (recent.buckets[i] < 0)
+            return *now;
+    }
+    return recent;
+}
+
+struct summary report_proposal_sizes(const struct server_report *report)
+{
+    struct summary sizes = report->consensus.counters.proposal_bytes;
+    if (sizes.count == 0)
+        sizes.last = sizes.least = sizes.most = -1;
+    return sizes;
+}
+
+struct mode_query {
+    enum serving_mode mode;
+    struct condition *condition;
+};
+
+static void copy_mode(void *context, const struct replica_report *replica)
+{
+    struct mode_query *query = context;
+    query->mode = replica->consensus.serving;
+    if (query->condition != NULL)
+        *query->condition = condition_of(&replica->consensus);
+}
+
+enum serving_mode subject_mode(const struct subject *subject, struct condition *condition)
+{
+    struct mode_query query = {SERVING_NOTHING, condition};
+    replica_inspect(subject->replica, copy_mode, &query);
+    return query.mode;
+}
+
+static void copy_replica(void *context, const struct replica_report *replica)
+{
+    struct server_report *report = context;
+    const struct consensus_status *status = &replica->consensus;
+    report->consensus = *status;
+    report->consensus.membership = membership_copy(status->membership);
+    report->consensus.proposed_membership = NULL;
+    report->consensus.sessions = NULL;
+    report->consensus.passwords = NULL;
+    report->consensus.waiting = NULL;
+    report->consensus.learners = NULL;
+    report->condition = condition_of(status);
+    report->learners = must_zalloc((status->learner_count + 1) * sizeof *report->learners);
+    for (size_t i = 0; i < status->learner_count; i++) {
+        struct learner_report *learner = &report->learners[i];
+        learner->status = status->learners[i];
+        learner->has_address =
+            replica_link_address(replica, learner->status.link, &learner->address);
+    }
+    report->totals = replica->totals;
+    report->zxid = replica->zxid;
+    report->log_backlog_bytes = (int64_t)replica->log_backlog_bytes;
+    report->consensus_cpu_us = clock_read_us(CLOCK_THREAD_CPUTIME_ID);
+    report->disk = replica->disk;
+}
+
+/* Returns its index in the report. */
+static size_t add_namespace(struct server_report *report, const struct namespace_traffic *traffic)
+{
+    struct slice name = slice_of(traffic->name, traffic->name_bytes);
+    for (size_t i = 0; i < report->namespace_count; i++) {
+        struct namespace_traffic *known = &report->namespaces[i];
+        if (slice_equal(name, slice_of(known->name, known->name_bytes))) {
+            summary_merge(&known->read_bytes, &traffic->read_bytes);
+            summary_merge(&known->written_bytes, &traffic->written_bytes);
+            return i;
+        }
+    }
+    report->namespaces[report->namespace_count] = *traffic;
+    return report->namespace_count++;
+}
+
+/* A reactor whose table overflowed may have missed reads of any namespace that it lacks, and a
+ * partial sum would pass for the whole. `listed_by` says how many of those reactors have each one.
+ * Writes are all counted by one reactor. */
+static void drop_partial_reads(struct server_report *report, const unsigned *listed_by,
+                               unsigned overflowed)
+{
+    for (size_t i = 0; i < report->namespace_count; i++) {
+        if (listed_by[i] == overflowed)
+            continue;
+        report->clients.desk.outside_namespaces += report->namespaces[i].read_bytes.count;
+        report->namespaces[i].read_bytes = (struct summary){0};
+    }
+}
+
+static void add_reactor(struct reactor_figures *sum, const struct reactor_figures *one)
+{
+    sum->connections += one->connections;
+    sum->sessions += one->sessions;
+    sum->local_sessions += one->local_sessions;
+    sum->outstanding += one->outstanding;
+    sum->rejected += one->rejected;
+    sum->handshakes_timed_out += one->handshakes_timed_out;
+    sum->tls_failures += one->tls_failures;
+    sum->bytes_received += one->bytes_received;
+    sum->bytes_sent += one->bytes_sent;
+    sum->watches.data += one->watches.data;
+    sum->watches.children += one->watches.children;
+    sum->watches.recursive += one->watches.recursive;
+    sum->desk.packets_received += one->desk.packets_received;
+    sum->desk.packets_sent += one->desk.packets_sent;
+    sum->desk.reads += one->desk.reads;
+    sum->desk.writes += one->desk.writes;
+    sum->desk.events_sent += one->desk.events_sent;
+    sum->desk.outside_namespaces += one->desk.outside_namespaces;
+    sum->desk.auth_failures += one->desk.auth_failures;
+    sum->desk.slow_readers_closed += one->desk.slow_readers_closed;
+    histogram_merge(&sum->desk.read_latency_us, &one->desk.read_latency_us);
+    histogram_merge(&sum->desk.write_latency_us, &one->desk.write_latency_us);
+}
+
+static void collect_reactors(struct server_report *report, struct front *front)
+{
+    unsigned count = report->reactor_count = front_reactor_count(front);
+    report->reactors = must_alloc(count * sizeof *report->reactors);
+    report->namespaces = must_alloc(sizeof *report->namespaces * MOST_NAMESPACES * count);
+    unsigned *listed_by = must_zalloc(sizeof *listed_by * MOST_NAMESPACES * count);
+    unsigned overflowed = 0;
+    struct reactor_figures *one = must_alloc(sizeof *one);
+    for (unsigned i = 0; i < count; i++) {
+        front_figures(front, i, one);
+        add_reactor(&report->clients, one);
+        report->reactors[i] = (struct reactor_load){one->connections, one->turns, one->cpu_us};
+        bool overflows =
+            one->desk.namespace_count == MOST_NAMESPACES && one->desk.outside_namespaces > 0;
+        overflowed += overflows;
+        for (size_t n = 0; n < one->desk.namespace_count; n++)
+            listed_by[add_namespace(report, &one->desk.namespaces[n])] += overflows;
+    }
+    drop_partial_reads(report, listed_by, overflowed);
+    free(listed_by);
+    free(one);
+    summary_merge(&report->latency_us, &report->clients.desk.read_latency_us.summary);
+    summary_merge(&report->latency_us, &report->clients.desk.write_latency_us.summary);
+}
+
+struct server_report *report_collect(const struct subject *subject)
+{
+    struct server_report *report = must_zalloc(sizeof *report);
+    report->settings = subject->settings;
+    report->uptime_ms = clock_now_ms() - subject->started_ms;
+    replica_inspect(subject->replica, copy_replica, report);
+    collect_reactors(report, subject->front);
+    return report;
+}
+
+static struct volume volume_of(const char *path)
+{
+    struct statvfs space;
+    if (statvfs(path, &space) < 0)
+        return (struct volume){0};
+    return (struct volume){(int64_t)(space.f_bavail * space.f_frsize),
+                           (int64_t)(space.f_blocks * space.f_frsize)};
+}
+
+static bool on_one_device(const char *path, const char *other_path)
+{
+    struct stat one, other;
+    return stat(path, &one) == 0 && stat(other_path, &other) == 0 && one.st_dev == other.st_dev;
+}
+
+static int64_t count_descriptors(int64_t limit)
+{
+    DIR *folder = opendir("/proc/self/fd");
+    if (folder == NULL)
+        return errno == EMFILE ? limit : -1;
+    int64_t count = -1; /* the listing's own */
+    for (const struct dirent *entry; (entry = readdir(folder)) != NULL;)
+        count += entry->d_name[0] != '.';
+    closedir(folder);
+    return count;
+}
+
+static int64_t resident_bytes(void)
+{
+    char line[128] = "";
+    FILE *file = fopen("/proc/self/statm", "re");
+    if (file == NULL)
+        return -1;
+    const char *second = fgets(line, sizeof line, file) != NULL ? strchr(line, ' ') : NULL;
+    (void)fclose(file);
+    return second != NULL ? strtoll(second, NULL, 10) * sysconf(_SC_PAGESIZE) : -1;
+}
+
+static struct aside_sizes measure_aside(const struct subject *subject)
+{
+    struct aside_sizes sizes;
+    struct error error;
+    if (storage_measure_aside(replica_storage(subject->replica), &sizes, &error) == 0)
+        return sizes;
+    log_debug("cannot measure the files that are set aside: %s", error.text);
+    return (struct aside_sizes){.count = -1, .damaged_count = -1, .bytes = -1};
+}
+
+int64_t subject_measure_damage(struct subject *subject)
+{
+    struct aside_sizes sizes = measure_aside(subject);
+    STORE_RELAXED(subject->had_damaged_aside, sizes.damaged_count != 0);
+    return sizes.damaged_count > 0 ? sizes.bytes : 0;
+}
+
+void report_add_host(struct server_report *report, const struct subject *subject)
+{
+    const struct storage_settings *folders = &subject->settings->storage;
+    struct host_figures *host = &report->host;
+    struct error error;
+    if (storage_measure(replica_storage(subject->replica), &host->sizes, &error) < 0) {
+        log_debug("cannot measure the data folders: %s", error.text);
+        host->sizes = (struct storage_sizes){-1, -1, -1, -1, -1, -1};
+    }
+    host->aside = measure_aside(subject);
+    host->snapshots = volume_of(folders->data_dir);
+    host->log = volume_of(folders->data_log_dir);
+    host->one_device = on_one_device(folders->data_dir, folders->data_log_dir);
+
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    host->most_descriptors = (int64_t)limit.rlim_cur;
+    host->open_descriptors = count_descriptors(host->most_descriptors);
+    host->resident_bytes = resident_bytes();
+    host->cpu_us = clock_read_us(CLOCK_PROCESS_CPUTIME_ID);
+}
+
+void report_free(struct server_report *report)
+{
+    membership_free((struct membership *)report->consensus.membership);
+    free(report->learners);
+    free(report->namespaces);
+    free(report->reactors);
+    free(report);
+}

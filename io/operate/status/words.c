@@ -1,0 +1,228 @@
+#include "io/operate/status/words.h"
+
+#include "core/settings/settings.h"
+#include "io/operate/status/listings.h"
+#include "io/operate/status/metrics.h"
+#include "io/operate/status/word_lists.h"
+#include "io/server/reactor/front.h"
+
+#include <inttypes.h>
+
+/* As Java prints a double: 0.0, 2.8012. */
+static void put_mean_ms(struct buffer *out, const struct summary *microseconds)
+{
+    buffer_printf(out, "%.4f", mean_ms(microseconds));
+    while (out->data[out->size - 1] == '0' && out->data[out->size - 2] != '.')
+        out->size--;
+}
+
+static void put_server(struct word_call *call, bool with_clients)
+{
+    const struct server_report *r = call->report;
+    struct buffer *out = call->out;
+    buffer_printf(out, "Zookeeper version: %s\n", full_version);
+    if (r->consensus.serving == SERVING_READ_ONLY)
+        buffer_printf(out, "READ-ONLY mode; serving only read-only clients\n");
+    if (with_clients) {
+        buffer_printf(out, "Clients:\n");
+        put_connection_lines(call, true);
+    }
+    buffer_printf(out, "Latency min/avg/max: %" PRId64 "/", r->latency_us.least / 1000);
+    put_mean_ms(out, &r->latency_us);
+    buffer_printf(out,
+                  "/%" PRId64 "\nReceived: %" PRId64 "\nSent: %" PRId64 "\nConnections: %" PRId64
+                  "\nOutstanding: %" PRId64 "\nZxid: 0x%" PRIx64 "\nMode: %s\nNode count: %" PRId64
+                  "\n",
+                  r->latency_us.most / 1000, r->clients.desk.packets_received,
+                  r->clients.desk.packets_sent, r->clients.connections, r->clients.outstanding,
+                  r->zxid, mode_name(r->consensus.serving), report_node_count(r));
+    if (report_is_leader(r)) {
+        struct summary sizes = report_proposal_sizes(r);
+        buffer_printf(out, "Proposal sizes last/min/max: %" PRId64 "/%" PRId64 "/%" PRId64 "\n",
+                      sizes.last, sizes.least, sizes.most);
+    }
+}
+
+static void answer_srvr(struct word_call *call)
+{
+    put_server(call, false);
+}
+
+static void answer_stat(struct word_call *call)
+{
+    put_server(call, true);
+}
+
+static void answer_ruok(struct word_call *call)
+{
+    buffer_printf(call->out, "imok");
+}
+
+static void answer_isro(struct word_call *call)
+{
+    enum serving_mode mode = subject_mode(call->subject, NULL);
+    if (mode == SERVING_NOTHING)
+        buffer_printf(call->out, "null");
+    else
+        buffer_printf(call->out, "%s", mode == SERVING_READ_ONLY ? "ro" : "rw");
+}
+
+static void put_member_conf(struct word_call *call)
+{
+    const struct settings *s = call->subject->settings;
+    const struct membership *membership = call->report->consensus.membership;
+    const struct member *me = membership_find(membership, s->my_id);
+    buffer_printf(call->out, "initLimit=%d\nsyncLimit=%d\nelectionAlg=3\n",
+                  s->quorum.init_limit_ticks, s->quorum.sync_limit_ticks);
+    if (me == NULL) /* removed, and still running on the ports that it had */
+        me = membership_find(s->membership, s->my_id);
+    if (me != NULL) {
+        buffer_printf(call->out, "electionPort=%d\nquorumPort=%d\npeerType=%d\n", me->election_port,
+                      me->quorum_port, me->observer);
+    }
+    buffer_printf(call->out, "membership: \n");
+    membership_format(membership, call->out);
+}
+
+static void answer_conf(struct word_call *call)
+{
+    const struct settings *s = call->subject->settings;
+    const struct storage_sizes *sizes = &call->report->host.sizes;
+    char *data = data_folder_path(s->storage.data_dir);
+    char *log = data_folder_path(s->storage.data_log_dir);
+    buffer_printf(call->out,
+                  "clientPort=%d\nsecureClientPort=%d\ndataDir=%s\ndataDirSize=%" PRId64
+                  "\ndataLogDir=%s\ndataLogSize=%" PRId64
+                  "\ntickTime=%d\nmaxClientCnxns=%d\nminSessionTimeout=%d\nmaxSessionTimeout=%d"
+                  "\nclientPortListenBacklog=%d\nserverId=%" PRId64 "\n",
+                  front_port(call->subject->front, false), front_port(call->subject->front, true),
+                  data, sizes->snapshot_dir_bytes, log, sizes->log_dir_bytes, s->tick_ms,
+                  s->client.max_connections_per_address, s->session.min_timeout_ms,
+                  s->session.max_timeout_ms,
+                  s->client.listen_backlog > 0 ? s->client.listen_backlog : -1, s->my_id);
+    free(data);
+    free(log);
+    if (!s->standalone)
+        put_member_conf(call);
+}
+
+static void put_assignment(void *context, const char *name, const char *value)
+{
+    buffer_printf(context, "%s=%s\n", name, value);
+}
+
+static void answer_envi(struct word_call *call)
+{
+    buffer_printf(call->out, "Environment:\n");
+    each_environment_entry(put_assignment, call->out);
+}
+
+static void put_metric(void *context, const char *name, const char *value, bool is_number)
+{
+    (void)is_number;
+    buffer_printf(context, "zk_%s\t%s\n", name, value);
+}
+
+static void answer_mntr(struct word_call *call)
+{
+    metrics_each_flat(call->report, put_metric, call->out);
+}
+
+static void answer_dirs(struct word_call *call)
+{
+    const struct storage_sizes *sizes = &call->report->host.sizes;
+    buffer_printf(call->out, "datadir_size: %" PRId64 "\nlogdir_size: %" PRId64 "\n",
+                  sizes->snapshot_dir_bytes, sizes->log_dir_bytes);
+}
+
+static void answer_srst(struct word_call *call)
+{
+    front_reset_statistics(call->subject->front);
+    buffer_printf(call->out, "Server stats reset.\n");
+}
+
+static void answer_crst(struct word_call *call)
+{
+    front_reset_connection_statistics(call->subject->front);
+    buffer_printf(call->out, "Connection stats reset.\n");
+}
+
+static void answer_gtmk(struct word_call *call)
+{
+    buffer_printf(call->out, "%" PRId64, LOAD_RELAXED(call->subject->trace_mask));
+}
+
+static void answer_stmk(struct word_call *call)
+{
+    STORE_RELAXED(call->subject->trace_mask, call->argument);
+    buffer_printf(call->out, "%" PRId64, call->argument);
+}
+
+static const struct word words[] = {
+    {"ruok", WORD_QUICK, false, answer_ruok},   {"isro", WORD_QUICK, false, answer_isro},
+    {"envi", WORD_QUICK, false, answer_envi},   {"gtmk", WORD_QUICK, false, answer_gtmk},
+    {"stmk", WORD_QUICK, false, answer_stmk},   {"srvr", WORD_QUICK, true, answer_srvr},
+    {"srst", WORD_QUICK, true, answer_srst},    {"hash", WORD_QUICK, true, answer_hash},
+    {"mntr", WORD_MONITORS, true, answer_mntr}, {"conf", WORD_MONITORS, true, answer_conf},
+    {"dirs", WORD_MONITORS, true, answer_dirs}, {"stat", WORD_MONITORS, true, answer_stat},
+    {"cons", WORD_LISTS, true, answer_cons},    {"crst", WORD_LISTS, true, answer_crst},
+    {"wchs", WORD_LISTS, true, answer_wchs},    {"wchc", WORD_LISTS, true, answer_wchc},
+    {"wchp", WORD_LISTS, true, answer_wchp},    {"dump", WORD_LISTS, true, answer_dump},
+    {"wtop", WORD_LISTS, true, answer_wtop},
+};
+
+const struct word *word_find(const char *letters)
+{
+    for (size_t i = 0; i < ARRAY_COUNT(words); i++) {
+        if (strcmp(words[i].letters, letters) == 0)
+            return &words[i];
+    }
+    return NULL;
+}
+
+/* Damaged files are set aside only at start, so a server that has none need not look again. */
+static bool measures_damage(const struct word *word, const struct subject *subject)
+{
+    return word->put == answer_srvr && LOAD_RELAXED(subject->had_damaged_aside);
+}
+
+enum word_cost word_cost_now(const struct word *word, const struct subject *subject)
+{
+    return measures_damage(word, subject) ? WORD_MONITORS : word->cost;
+}
+
+void word_answer(const struct word *word, struct subject *subject, int64_t argument,
+                 struct buffer *out)
+{
+    bool comes_with_wchp =
+        word->put == answer_wtop && settings_word_allowed(subject->settings, "wchp");
+    if (comes_with_wchp || settings_word_allowed(subject->settings, word->letters))
+        word_answer_operator(word, subject, argument, out);
+    else
+        buffer_printf(out, "%s is not executed because it is not in the whitelist.\n",
+                      word->letters);
+}
+
+void word_answer_operator(const struct word *word, struct subject *subject, int64_t argument,
+                          struct buffer *out)
+{
+    struct word_call call = {subject, NULL, argument, out};
+    if (!word->needs_service) {
+        word->put(&call);
+        return;
+    }
+    call.report = report_collect(subject);
+    if (word->cost == WORD_MONITORS)
+        report_add_host(call.report, subject);
+    if (call.report->consensus.serving == SERVING_NOTHING)
+        buffer_printf(out, NOT_SERVING_TEXT "\n");
+    else
+        word->put(&call);
+    /* Last, and in srvr only, so that programs which know ZooKeeper's answers still find them. */
+    if (word->put == answer_srvr)
+        condition_put(&call.report->condition, out);
+    int64_t aside_bytes = measures_damage(word, subject) ? subject_measure_damage(subject) : 0;
+    if (aside_bytes > 0)
+        buffer_printf(out, "Bytes set aside: %" PRId64 "\n", aside_bytes);
+    report_free(call.report);
+}

@@ -1,0 +1,1 @@
+paddock_library(os paddock_core Threads::Threads PRIVATE PkgConfig::liburing)

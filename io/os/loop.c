@@ -1,0 +1,179 @@
+#include "io/os/loop.h"
+
+#include "core/base/memory.h"
+#include "io/os/backend.h"
+#include "io/os/clock.h"
+
+#include <errno.h>
+#include <semaphore.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+struct loop *loop_create(unsigned submission_entries, struct error *error)
+{
+    struct loop *loop = must_zalloc_aligned(sizeof *loop);
+    loop->wakeup_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (loop->wakeup_fd < 0) {
+        error_set(error, "cannot make an eventfd: %s", strerror(errno));
+        goto free_loop;
+    }
+    loop->backend = backend_create(submission_entries, loop->wakeup_fd, error);
+    if (loop->backend == NULL)
+        goto close_eventfd;
+    list_init(&loop->timers);
+    loop->now_us = clock_now_us();
+    return loop;
+
+close_eventfd:
+    close(loop->wakeup_fd);
+free_loop:
+    free(loop);
+    return NULL;
+}
+
+void loop_attach(struct loop *loop)
+{
+    backend_attach(loop->backend);
+    loop->now_us = clock_now_us();
+}
+
+void loop_destroy(struct loop *loop)
+{
+    backend_destroy(loop->backend);
+    close(loop->wakeup_fd);
+    free(loop);
+}
+
+void loop_submit(struct loop *loop)
+{
+    backend_submit(loop->backend);
+}
+
+int64_t loop_now_us(const struct loop *loop)
+{
+    return loop->now_us;
+}
+
+int64_t loop_now_ms(const struct loop *loop)
+{
+    return loop->now_us / 1000;
+}
+
+void loop_set_timer(struct loop *loop, struct timer *timer, int64_t deadline_ms)
+{
+    list_remove(&timer->link);
+    timer->deadline_ms = deadline_ms;
+    struct list *later = loop->timers.next;
+    while (later != &loop->timers &&
+           CONTAINER_OF(later, struct timer, link)->deadline_ms <= deadline_ms)
+        later = later->next;
+    list_append(later, &timer->link);
+}
+
+void timer_cancel(struct timer *timer)
+{
+    list_remove(&timer->link);
+}
+
+bool timer_is_armed(const struct timer *timer)
+{
+    return list_is_linked(&timer->link);
+}
+
+static int64_t next_deadline_ms(const struct loop *loop)
+{
+    if (list_is_empty(&loop->timers))
+        return INT64_MAX;
+    return CONTAINER_OF(loop->timers.next, struct timer, link)->deadline_ms;
+}
+
+static void run_posted(struct loop *loop)
+{
+    if (LOAD_RELAXED(loop->posted) == NULL)
+        return;
+    struct task *newest = __atomic_exchange_n(&loop->posted, NULL, __ATOMIC_ACQUIRE);
+    struct task *oldest = NULL;
+    while (newest != NULL) {
+        struct task *task = newest;
+        newest = task->next;
+        task->next = oldest;
+        oldest = task;
+    }
+    while (oldest != NULL) {
+        struct task *task = oldest;
+        oldest = task->next;
+        task->run(task);
+    }
+}
+
+static void run_timers(struct loop *loop)
+{
+    /* Set aside first, so that a timer which rearms itself for now waits for the next turn. */
+    struct list due;
+    list_init(&due);
+    while (next_deadline_ms(loop) <= loop_now_ms(loop))
+        list_append(&due, list_take_first(&loop->timers));
+    for (struct list *link; (link = list_take_first(&due)) != NULL;) {
+        struct timer *timer = CONTAINER_OF(link, struct timer, link);
+        timer->fire(timer);
+    }
+}
+
+void loop_turn(struct loop *loop, bool (*has_work)(void *context), void *context)
+{
+    backend_begin_turn(loop->backend, GREATER(next_deadline_ms(loop), 0));
+    /* Both sides exchange the flag, and so order themselves: either the waker sees the sleep, or
+     * this thread sees what the waker published. */
+    __atomic_exchange_n(&loop->asleep, 1, __ATOMIC_SEQ_CST);
+    if (LOAD_RELAXED(loop->posted) != NULL || (has_work != NULL && has_work(context))) {
+        __atomic_exchange_n(&loop->asleep, 0, __ATOMIC_SEQ_CST);
+        backend_poll(loop->backend, false);
+    } else {
+        backend_poll(loop->backend, true);
+        __atomic_exchange_n(&loop->asleep, 0, __ATOMIC_SEQ_CST);
+    }
+    loop->now_us = clock_now_us();
+    backend_run_completions(loop->backend);
+    run_posted(loop);
+    run_timers(loop);
+}
+
+void loop_wake(struct loop *loop)
+{
+    if (__atomic_exchange_n(&loop->asleep, 0, __ATOMIC_SEQ_CST) != 0)
+        eventfd_write(loop->wakeup_fd, 1);
+}
+
+void loop_post(struct loop *loop, struct task *task)
+{
+    task->next = LOAD_RELAXED(loop->posted);
+    while (!__atomic_compare_exchange_n(&loop->posted, &task->next, task, true, __ATOMIC_RELEASE,
+                                        __ATOMIC_RELAXED))
+        continue;
+    loop_wake(loop);
+}
+
+struct call {
+    struct task task;
+    void (*function)(void *context);
+    void *context;
+    sem_t returned;
+};
+
+static void run_call(struct task *task)
+{
+    struct call *call = CONTAINER_OF(task, struct call, task);
+    call->function(call->context);
+    sem_post(&call->returned);
+}
+
+void loop_call(struct loop *loop, void (*function)(void *context), void *context)
+{
+    struct call call = {.task.run = run_call, .function = function, .context = context};
+    sem_init(&call.returned, 0, 0);
+    loop_post(loop, &call.task);
+    while (sem_wait(&call.returned) != 0)
+        continue;
+    sem_destroy(&call.returned);
+}

@@ -1,0 +1,78 @@
+#include "io/server/config/environment.h"
+
+#include "core/settings/java_flags.h"
+#include "io/server/config/files.h"
+
+#include <errno.h>
+#include <libgen.h>
+
+/* The later flag wins. */
+static const struct {
+    const char *origin; /* a dollar sign and the variable's name */
+    enum java_options_syntax syntax;
+    const char *meaning; /* of any value that is not empty; NULL if the value holds the flags */
+} variables[] = {
+    {"$JAVA_TOOL_OPTIONS", JAVA_OPTIONS_QUOTED, NULL},
+    {"$JDK_JAVA_OPTIONS", JAVA_OPTIONS_QUOTED, NULL},
+    {"$ZOO_DATADIR_AUTOCREATE_DISABLE", JAVA_OPTIONS_PLAIN, "-Dzookeeper.datadir.autocreate=false"},
+    {"$SERVER_JVMFLAGS", JAVA_OPTIONS_PLAIN, NULL},
+    {"$JVMFLAGS", JAVA_OPTIONS_PLAIN, NULL},
+    {"$_JAVA_OPTIONS", JAVA_OPTIONS_QUOTED, NULL},
+};
+
+int environment_read_flags(struct properties *flags, struct error *error)
+{
+    for (size_t i = 0; i < ARRAY_COUNT(variables); i++) {
+        const char *value = getenv(variables[i].origin + 1);
+        if (value == NULL || value[0] == 0)
+            continue;
+        if (java_flags_add(flags, variables[i].meaning != NULL ? variables[i].meaning : value,
+                           variables[i].syntax, variables[i].origin, error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int check_script(const char *path, const char *variable, const struct settings_sources *from,
+                        struct error *error)
+{
+    struct buffer script = {0};
+    struct properties mentioned = {0};
+    int result = config_file_read(path, &script, error);
+    /* ZooKeeper, as the same user, did without it too. */
+    if (result < 0 && result != -ENOENT)
+        log_warn("%s; any -D flags in it are not in force", error->text);
+    if (result == 0)
+        java_flags_find_in_script(&mentioned, buffer_slice(&script), variable, path);
+    result = 0;
+    for (size_t i = 0; result == 0 && i < mentioned.count; i++) {
+        if (sources_lack_flag(from, mentioned.items[i].key)) {
+            result = property_error(&mentioned.items[i], error,
+                                    "Paddock does not run this file, and would start without the "
+                                    "setting: give it in $SERVER_JVMFLAGS, or take it out here");
+        }
+    }
+    properties_free(&mentioned);
+    buffer_free(&script);
+    return result;
+}
+
+int environment_check_scripts(const char *config_path, const struct settings_sources *from,
+                              struct error *error)
+{
+    /* The last is Debian's. Paddock's own unit has a file of that name, for $JVMFLAGS. */
+    static const struct {
+        const char *name;
+        const char *variable;
+    } scripts[] = {{"zookeeper-env.sh", NULL}, {"java.env", NULL}, {"environment", "JAVA_OPTS"}};
+    char *copy = must_strdup(config_path);
+    const char *folder = dirname(copy);
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < ARRAY_COUNT(scripts); i++) {
+        char *path = must_format("%s/%s", folder, scripts[i].name);
+        result = check_script(path, scripts[i].variable, from, error);
+        free(path);
+    }
+    free(copy);
+    return result;
+}

@@ -1,0 +1,163 @@
+/* Writes the membership files in the forms that ZooKeeper reads. */
+#include "core/membership/parse.h"
+#include "io/server/config/config.h"
+#include "io/server/config/files.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <libgen.h>
+#include <unistd.h>
+
+static bool keeps_membership_files(const struct settings *s)
+{
+    return !s->standalone && s->quorum.reconfig_enabled && s->config_path != NULL;
+}
+
+static bool needs_back_up(const struct settings *s)
+{
+    return keeps_membership_files(s) && s->dynamic_config_path == NULL;
+}
+
+int config_check_back_up(const struct settings *s, struct error *error)
+{
+    if (!needs_back_up(s))
+        return 0;
+    char *copy = must_strdup(s->config_path);
+    const char *folder = dirname(copy);
+    int result = 0;
+    if (eaccess(folder, R_OK | W_OK | X_OK) < 0)
+        result = error_set(error, "cannot write in %s, as reconfigEnabled needs: %m", folder);
+    free(copy);
+    return result;
+}
+
+int config_back_up(const struct settings *s, struct error *error)
+{
+    if (!needs_back_up(s))
+        return 0;
+    struct buffer bytes = {0};
+    char *path = must_format("%s.bak", s->config_path);
+    int result = config_file_read(s->config_path, &bytes, error) < 0
+                     ? -1
+                     : config_file_replace(path, buffer_slice(&bytes), s->config_path, error);
+    free(path);
+    buffer_free(&bytes);
+    return result;
+}
+
+static int compare_lines(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+/* Sorted lines, with no newline after the last. */
+static int write_membership(const struct settings *s, const char *path, const struct membership *m,
+                            bool with_version, struct error *error)
+{
+    struct buffer text = {0}, sorted = {0};
+    membership_format(m, &text);
+    char *lines[3 * MEMBERSHIP_MAX_MEMBERS + 1];
+    size_t count = 0;
+    for (char *rest = (char *)text.data; rest != NULL;)
+        lines[count++] = strsep(&rest, "\n");
+    if (!with_version)
+        count--;
+    qsort(lines, count, sizeof lines[0], compare_lines);
+    for (size_t i = 0; i < count; i++)
+        buffer_printf(&sorted, i > 0 ? "\n%s" : "%s", lines[i]);
+
+    int result = config_file_replace(path, buffer_slice(&sorted), s->config_path, error);
+    buffer_free(&text);
+    buffer_free(&sorted);
+    return result;
+}
+
+int config_store_proposed(const struct settings *s, const struct membership *proposed,
+                          struct error *error)
+{
+    if (!keeps_membership_files(s))
+        return 0;
+    char *path = must_format("%s" NEXT_MEMBERSHIP_SUFFIX, s->config_path);
+    int result = proposed != NULL ? write_membership(s, path, proposed, true, error)
+                                  : config_file_remove(path, error);
+    free(path);
+    return result;
+}
+
+static bool moves_to_dynamic_file(const struct property *p, bool line_has_client_address)
+{
+    if (strcmp(p->key, "clientPort") == 0 || strcmp(p->key, "clientPortAddress") == 0)
+        return line_has_client_address;
+    return is_membership_key(p) || strcmp(p->key, "dynamicConfigFile") == 0 ||
+           strcmp(p->key, "peerType") == 0;
+}
+
+/* Every line that stays is kept as the operator wrote it, comments included. */
+static void rewrite_static_text(const struct properties *file, bool line_has_client_address,
+                                const char *dynamic_path, struct buffer *out)
+{
+    struct slice text = buffer_slice(&file->text);
+    size_t at = 0;
+    for (size_t i = 0; i < file->count; i++) {
+        if (!moves_to_dynamic_file(&file->items[i], line_has_client_address))
+            continue;
+        buffer_append(out, slice_of(text.data + at, file->items[i].start - at));
+        at = file->items[i].end;
+    }
+    buffer_append(out, slice_from(text, at));
+
+    /* A last line that ends in a backslash would swallow the new one. */
+    struct slice kept = text_trim(buffer_slice(out));
+    if (kept.size > 0 && kept.data[kept.size - 1] == '\\')
+        buffer_printf(out, "\n\n");
+    else if (out->size > 0 && out->data[out->size - 1] != '\n')
+        buffer_printf(out, "\n");
+    buffer_printf(out, "dynamicConfigFile=");
+    properties_escape(dynamic_path, out);
+    buffer_printf(out, "\n");
+}
+
+static int point_at(const struct settings *s, const char *dynamic_path,
+                    const struct membership *committed, struct error *error)
+{
+    char *absolute = realpath(dynamic_path, NULL);
+    if (absolute == NULL)
+        return error_set(error, "cannot find %s: %s", dynamic_path, strerror(errno));
+    struct properties file = {0};
+    struct buffer text = {0};
+    int result = config_file_parse(s->config_path, &file, error) < 0 ? -1 : 0;
+    if (result == 0) {
+        const struct member *me = membership_find(committed, s->my_id);
+        rewrite_static_text(&file, me != NULL && me->client_port != PORT_NONE, absolute, &text);
+        result = config_file_replace(s->config_path, buffer_slice(&text), s->config_path, error);
+    }
+    buffer_free(&text);
+    properties_free(&file);
+    free(absolute);
+    return result;
+}
+
+static int remove_stale_proposal(const struct settings *s, int64_t version, struct error *error)
+{
+    char *path = must_format("%s" NEXT_MEMBERSHIP_SUFFIX, s->config_path);
+    struct membership *proposed;
+    int result = config_file_read_membership(path, &proposed, error);
+    if (proposed != NULL && proposed->version <= version)
+        result = config_file_remove(path, error);
+    membership_free(proposed);
+    free(path);
+    return result;
+}
+
+int config_store_committed(const struct settings *s, const struct membership *committed,
+                           struct error *error)
+{
+    if (!keeps_membership_files(s))
+        return 0;
+    char *path = must_format("%s.dynamic.%" PRIx64, s->config_path, (uint64_t)committed->version);
+    int result = write_membership(s, path, committed, false, error);
+    if (result == 0)
+        result = point_at(s, path, committed, error);
+    free(path);
+    return result == 0 ? remove_stale_proposal(s, committed->version, error) : result;
+}

@@ -1,0 +1,180 @@
+/* handshake.c: takes a link through TLS and SASL. Their steps sign, read keytabs and ask other
+ * servers, so each runs on a worker. */
+#include "io/server/peer/channel.h"
+
+#include "io/os/worker.h"
+#include "io/security/sasl/quorum.h"
+#include "io/security/tls/engine.h"
+
+static bool is_dialled(const struct channel *link)
+{
+    return link->dialled_host != NULL;
+}
+
+static void enter(struct channel *link, enum channel_phase phase)
+{
+    link->phase = phase;
+    link->announce = phase == LINK_OPEN;
+    link->step_wanted = is_dialled(link) || link->unread.size > 0;
+    channel_wake(link);
+    if (phase == LINK_OPEN)
+        return;
+    const struct peer_options *options = &link->peers->options;
+    const struct settings *s = options->settings;
+    int64_t limit_ms = GREATER((int64_t)s->quorum.sync_limit_ticks * s->tick_ms,
+                               (int64_t)s->quorum.connect_timeout_ms);
+    loop_set_timer(options->loop, &link->deadline, loop_now_ms(options->loop) + limit_ms);
+}
+
+void channel_begin_sasl(struct channel *link)
+{
+    const struct peers *peers = link->peers;
+    if (is_dialled(link)) {
+        link->exchange = quorum_exchange_dial(peers->options.sasl, link->dialled_host);
+    } else {
+        const char *hosts[MEMBERSHIP_MAX_MEMBERS];
+        for (size_t i = 0; i < peers->membership->count; i++)
+            hosts[i] = peers->membership->members[i].host;
+        link->exchange =
+            quorum_exchange_accept(peers->options.sasl, hosts, peers->membership->count);
+    }
+    enter(link, link->exchange != NULL ? LINK_SASL : LINK_OPEN);
+}
+
+static void pass_transport(struct channel *link)
+{
+    /* On the election port consensus speaks first, and then asks for SASL. */
+    if (link->port == PEER_PORT_QUORUM)
+        channel_begin_sasl(link);
+    else
+        enter(link, LINK_OPEN);
+}
+
+static void begin_tls(struct channel *link)
+{
+    struct tls_context *context = link->peers->options.tls;
+    link->tls = is_dialled(link) ? tls_connect(context, link->dialled_host, &link->address.any)
+                                 : tls_accept(context, &link->address.any);
+    enter(link, LINK_TLS);
+}
+
+void channel_begin_handshake(struct channel *link)
+{
+    const struct quorum_settings *quorum = &link->peers->options.settings->quorum;
+    if (quorum->port_unification && !is_dialled(link))
+        enter(link, LINK_SNIFFING);
+    else if (quorum->tls)
+        begin_tls(link);
+    else
+        pass_transport(link);
+}
+
+static void on_step_done(struct task *task)
+{
+    struct channel *link = CONTAINER_OF(task, struct channel, step);
+    link->stepping = false;
+    if (channel_release(link))
+        channel_wake(link);
+}
+
+static enum step_result step_tls(struct channel *link)
+{
+    enum tls_status status =
+        tls_handshake(link->tls, buffer_slice(&link->unread), &link->step_output);
+    link->unread.size = 0;
+    if (status == TLS_OK) {
+        status = tls_decrypt(link->tls, slice_text(""), &link->unread, &link->step_output);
+        return status == TLS_FAILED ? STEP_FAILED : STEP_PASSED;
+    }
+    return status == TLS_NEEDS_INPUT ? STEP_NEEDS_INPUT : STEP_FAILED;
+}
+
+static enum step_result step_sasl(struct channel *link)
+{
+    enum quorum_sasl_status status =
+        quorum_exchange_step(link->exchange, &link->unread, &link->step_output);
+    if (status == QUORUM_SASL_NEEDS_INPUT)
+        return STEP_NEEDS_INPUT;
+    return status == QUORUM_SASL_ADMITTED ? STEP_PASSED : STEP_FAILED;
+}
+
+static void run_step(struct task *task)
+{
+    struct channel *link = CONTAINER_OF(task, struct channel, step);
+    link->step_result = link->phase == LINK_TLS ? step_tls(link) : step_sasl(link);
+    task->run = on_step_done;
+    loop_post(link->peers->options.loop, task);
+}
+
+static void pass_sasl(struct channel *link)
+{
+    quorum_exchange_free(link->exchange);
+    link->exchange = NULL;
+    enter(link, LINK_OPEN);
+}
+
+static void finish_step(struct channel *link)
+{
+    enum step_result result = link->step_result;
+    link->step_result = STEP_NONE;
+    if (link->phase == LINK_TLS) {
+        buffer_append(&link->wire, buffer_slice(&link->step_output));
+        link->step_output.size = 0;
+        channel_flush(link);
+        if (result == STEP_FAILED)
+            channel_refuse(link, "TLS failed", tls_failure(link->tls));
+        else if (result == STEP_PASSED)
+            pass_transport(link);
+        return;
+    }
+    channel_send(link, &link->step_output);
+    if (result == STEP_FAILED)
+        channel_refuse(link, "SASL failed", quorum_exchange_failure(link->exchange));
+    else if (result == STEP_PASSED)
+        pass_sasl(link);
+}
+
+static void meet_end(struct channel *link)
+{
+    /* A member with a lower id hangs up straight after its greeting, to be dialled back. Where SASL
+     * is optional that greeting still counts. */
+    const struct quorum_auth_settings *auth = &link->peers->options.settings->quorum.auth;
+    if (link->phase == LINK_SASL && !is_dialled(link) && !auth->server_requires_sasl)
+        pass_sasl(link);
+    else if (link->phase == LINK_SNIFFING || (link->phase == LINK_TLS && !is_dialled(link)))
+        channel_break(link, "the peer closed it");
+    else
+        channel_refuse(link, link->phase == LINK_TLS ? "TLS failed" : "SASL failed",
+                       "the peer hung up; does it have the same security settings?");
+}
+
+static void sniff(struct channel *link)
+{
+    if (link->unread.size < TLS_SNIFF_BYTES)
+        return;
+    if (tls_begins(buffer_slice(&link->unread)))
+        begin_tls(link);
+    else
+        pass_transport(link);
+}
+
+void channel_advance_handshake(struct channel *link)
+{
+    if (link->step_result != STEP_NONE) {
+        finish_step(link);
+        return;
+    }
+    if (!link->step_wanted) {
+        meet_end(link);
+        return;
+    }
+    link->step_wanted = false;
+    if (link->phase == LINK_SNIFFING) {
+        sniff(link);
+        return;
+    }
+    link->stepping = true;
+    link->holds++;
+    link->step.run = run_step;
+    worker_submit(link->peers->handshaker, &link->step);
+}

@@ -1,0 +1,161 @@
+#include "io/server/peer/channel.h"
+
+#include "io/os/worker.h"
+
+enum {
+    /* More than one, since a step may wait for a name server or a key distribution centre. */
+    HANDSHAKE_THREADS = 4
+};
+
+static void on_election_socket(struct peer_listener *listener, int fd, const union address *peer)
+{
+    channel_accept(CONTAINER_OF(listener, struct peers, election), PEER_PORT_ELECTION, fd, peer);
+}
+
+static void on_quorum_socket(struct peer_listener *listener, int fd, const union address *peer)
+{
+    channel_accept(CONTAINER_OF(listener, struct peers, quorum), PEER_PORT_QUORUM, fd, peer);
+}
+
+struct peers *peers_create(const struct peer_options *options)
+{
+    struct peers *peers = must_zalloc(sizeof *peers);
+    peers->options = *options;
+    peers->resolver = resolver_create(options->loop);
+    if (options->tls != NULL || options->sasl != NULL)
+        peers->handshaker = worker_start("peer-handshake", HANDSHAKE_THREADS);
+    list_init(&peers->links);
+    list_init(&peers->strangers);
+    list_init(&peers->ready);
+
+    peers->election = (struct peer_listener){
+        .loop = options->loop,
+        .resolver = peers->resolver,
+        .settings = &options->settings->quorum,
+        .purpose = "election",
+        .failure_code = EXIT_ELECTION_PORT,
+        .accepted = on_election_socket,
+    };
+    peers->quorum = peers->election;
+    peers->quorum.purpose = "quorum";
+    peers->quorum.failure_code = EXIT_UNEXPECTED;
+    peers->quorum.accepted = on_quorum_socket;
+    return peers;
+}
+
+void peers_shut(struct peers *peers)
+{
+    peer_listener_close(&peers->election);
+    peer_listener_close(&peers->quorum);
+    LIST_EACH (entry, &peers->links)
+        channel_close(CONTAINER_OF(entry, struct channel, all));
+}
+
+bool peers_are_idle(const struct peers *peers)
+{
+    return peers->live_count == 0 && !peers->election.accepting && !peers->quorum.accepting;
+}
+
+void peers_destroy(struct peers *peers)
+{
+    ASSERT(peers_are_idle(peers));
+    if (peers->handshaker != NULL)
+        worker_stop(peers->handshaker);
+    resolver_destroy(peers->resolver);
+    membership_free(peers->membership);
+    table_free(&peers->by_id);
+    free(peers);
+}
+
+void peers_set_membership(struct peers *peers, const struct membership *active)
+{
+    membership_free(peers->membership);
+    peers->membership = membership_copy(active);
+    /* A member that was removed keeps its ports, and so can be added again. */
+    const struct member *self = membership_find(active, peers->options.settings->my_id);
+    if (self == NULL)
+        return;
+    peer_listener_move(&peers->election, self->host, (uint16_t)self->election_port);
+    peer_listener_move(&peers->quorum, self->host, (uint16_t)self->quorum_port);
+}
+
+bool peers_have_events(const struct peers *peers)
+{
+    return !list_is_empty(&peers->ready);
+}
+
+void peers_deliver(struct peers *peers, struct consensus *consensus)
+{
+    /* Set aside first: a dial that fails at once and is retried at once must not hold the turn. */
+    struct list due;
+    list_init(&due);
+    list_append_all(&due, &peers->ready);
+    for (struct list *entry; (entry = list_take_first(&due)) != NULL;)
+        channel_advance(CONTAINER_OF(entry, struct channel, ready), consensus);
+}
+
+static struct channel *find(const struct peers *peers, link_id id)
+{
+    struct table_link *entry = table_find(&peers->by_id, hash_number(id));
+    return entry != NULL ? CONTAINER_OF(entry, struct channel, by_id) : NULL;
+}
+
+void peers_dial(struct peers *peers, link_id id, const struct dial_target *target)
+{
+    channel_dial(peers, id, target);
+}
+
+void peers_send(struct peers *peers, link_id id, struct buffer *bytes)
+{
+    struct channel *link = find(peers, id);
+    if (link != NULL)
+        channel_send(link, bytes);
+    bytes->size = 0;
+}
+
+size_t peers_unsent_bytes(const struct peers *peers, link_id id)
+{
+    const struct channel *link = find(peers, id);
+    return link != NULL ? channel_unsent_bytes(link) : 0;
+}
+
+uint64_t peers_sent_bytes(const struct peers *peers, link_id id)
+{
+    const struct channel *link = find(peers, id);
+    return link != NULL ? link->sent_bytes : 0;
+}
+
+void peers_send_image(struct peers *peers, link_id id, struct tree_pin *pin)
+{
+    struct channel *link = find(peers, id);
+    if (link != NULL)
+        channel_send_image(link, pin);
+    else
+        tree_unpin(pin);
+}
+
+void peers_authenticate(struct peers *peers, link_id id)
+{
+    struct channel *link = find(peers, id);
+    if (link == NULL)
+        return;
+    channel_begin_sasl(link);
+    /* What follows the greeting in the same bytes has not reached `unread` yet. */
+    link->step_wanted = true;
+}
+
+void peers_close(struct peers *peers, link_id id)
+{
+    struct channel *link = find(peers, id);
+    if (link != NULL)
+        channel_close(link);
+}
+
+bool peers_address(const struct peers *peers, link_id id, union address *out)
+{
+    const struct channel *link = find(peers, id);
+    if (link == NULL || link->phase == LINK_DIALLING)
+        return false;
+    *out = link->address;
+    return true;
+}

@@ -1,0 +1,285 @@
+#include "io/os/descriptors.h"
+#include "io/os/listen.h"
+#include "io/os/operator_socket.h"
+#include "io/server/reactor/inspect.h"
+#include "io/server/reactor/internal.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+enum {
+    ACCEPTS_PER_TURN = 1024,
+    RETRY_MS = 50,
+    WARNING_INTERVAL_MS = 1000,
+};
+
+struct listener {
+    struct acceptor *acceptor;
+    int fd;
+    int32_t port;
+    enum transport transport;
+    struct completion readable;
+    struct timer retry;
+    struct client_listener shown; /* under the lock */
+};
+
+struct address_count {
+    struct table_link by_host;
+    int32_t connections;
+};
+
+struct acceptor {
+    struct front *front;
+    struct listener plain;
+    struct listener secure;
+    unsigned next_reactor;
+    int64_t first_reserved_descriptor;
+    int64_t warned_ms;
+
+    /* Connections end on every reactor. This is taken once as each opens and once as it closes. */
+    pthread_mutex_t lock;
+    struct table hosts;
+    int32_t connections;
+};
+
+static struct reactor *home_of(const struct acceptor *acceptor)
+{
+    return acceptor->front->reactors[0];
+}
+
+/* Seeded and 64 bits wide, so it can stand for the address. */
+static uint64_t hash_host(const union address *peer)
+{
+    if (peer->any.sa_family == AF_INET)
+        return hash_bytes(slice_of(&peer->v4.sin_addr, sizeof peer->v4.sin_addr));
+    return hash_bytes(slice_of(&peer->v6.sin6_addr, sizeof peer->v6.sin6_addr));
+}
+
+/* Returns the limit that forbids another connection, or NULL once it is counted. */
+static const char *count_in(struct acceptor *acceptor, const union address *peer)
+{
+    const struct client_settings *limits = &acceptor->front->settings->client;
+    const char *limit = NULL;
+    uint64_t hash = hash_host(peer);
+    pthread_mutex_lock(&acceptor->lock);
+    struct table_link *link = table_find(&acceptor->hosts, hash);
+    struct address_count *host =
+        link != NULL ? CONTAINER_OF(link, struct address_count, by_host) : NULL;
+    if (limits->max_connections > 0 && acceptor->connections >= limits->max_connections) {
+        limit = "maxCnxns is reached";
+    } else if (host != NULL && limits->max_connections_per_address > 0 &&
+               host->connections >= limits->max_connections_per_address) {
+        limit = "its address has reached maxClientCnxns";
+    } else {
+        if (host == NULL) {
+            host = must_zalloc(sizeof *host);
+            table_insert(&acceptor->hosts, &host->by_host, hash);
+        }
+        host->connections++;
+        acceptor->connections++;
+    }
+    pthread_mutex_unlock(&acceptor->lock);
+    return limit;
+}
+
+void acceptor_release(struct acceptor *acceptor, const union address *peer)
+{
+    pthread_mutex_lock(&acceptor->lock);
+    struct table_link *link = table_find(&acceptor->hosts, hash_host(peer));
+    ASSERT(link != NULL);
+    struct address_count *host = CONTAINER_OF(link, struct address_count, by_host);
+    acceptor->connections--;
+    if (--host->connections == 0) {
+        table_remove(&acceptor->hosts, link);
+        free(host);
+    }
+    pthread_mutex_unlock(&acceptor->lock);
+}
+
+static bool may_warn(struct acceptor *acceptor)
+{
+    int64_t now_ms = loop_now_ms(home_of(acceptor)->loop);
+    if (now_ms - acceptor->warned_ms < WARNING_INTERVAL_MS)
+        return false;
+    acceptor->warned_ms = now_ms;
+    return true;
+}
+
+static void deal_out(struct listener *listener, int fd, const union address *peer)
+{
+    struct acceptor *acceptor = listener->acceptor;
+    const char *refusal = fd >= acceptor->first_reserved_descriptor
+                              ? "the limit on open files is nearly reached"
+                              : count_in(acceptor, peer);
+    if (refusal != NULL) {
+        home_of(acceptor)->counters.rejected++;
+        if (may_warn(acceptor))
+            log_warn("refusing a connection from %s: %s", address_host_text(peer).text, refusal);
+        close(fd);
+        return;
+    }
+    struct front *front = acceptor->front;
+    connection_hand_over(front->reactors[acceptor->next_reactor++ % front->reactor_count], fd, peer,
+                         listener->transport);
+}
+
+static void await_clients(struct listener *listener)
+{
+    if (listener->fd >= 0)
+        loop_await_readable(home_of(listener->acceptor)->loop, &listener->readable, listener->fd);
+}
+
+static void on_retry(struct timer *timer)
+{
+    await_clients(CONTAINER_OF(timer, struct listener, retry));
+}
+
+static void on_readable(struct completion *completion, struct io_result result)
+{
+    (void)result;
+    struct listener *listener = CONTAINER_OF(completion, struct listener, readable);
+    for (int i = 0; i < ACCEPTS_PER_TURN && listener->fd >= 0; i++) {
+        union address peer = {0};
+        socklen_t size = sizeof peer;
+        int fd = accept4(listener->fd, &peer.any, &size, SOCK_CLOEXEC);
+        if (fd >= 0) {
+            peer = address_unmapped(&peer);
+            deal_out(listener, fd, &peer);
+        } else if (errno == EAGAIN) {
+            break;
+        } else if (errno != ECONNABORTED && errno != EINTR) {
+            if (may_warn(listener->acceptor))
+                log_warn("cannot accept a connection: %s", strerror(errno));
+            struct loop *loop = home_of(listener->acceptor)->loop;
+            loop_set_timer(loop, &listener->retry, loop_now_ms(loop) + RETRY_MS);
+            return;
+        }
+    }
+    await_clients(listener);
+}
+
+static void publish_listener(struct listener *listener)
+{
+    struct client_listener shown = {.is_open = true, .inode = socket_inode(listener->fd)};
+    ASSERT(getsockname(listener->fd, &shown.address.any, &(socklen_t){sizeof shown.address}) == 0);
+    shown.address = address_unmapped(&shown.address);
+    pthread_mutex_lock(&listener->acceptor->lock);
+    listener->shown = shown;
+    pthread_mutex_unlock(&listener->acceptor->lock);
+}
+
+struct client_listener front_listener(const struct front *front, bool secure)
+{
+    struct acceptor *acceptor = front->acceptor;
+    pthread_mutex_lock(&acceptor->lock);
+    struct client_listener shown = secure ? acceptor->secure.shown : acceptor->plain.shown;
+    pthread_mutex_unlock(&acceptor->lock);
+    return shown;
+}
+
+static int open_listener(struct acceptor *acceptor, struct listener *listener,
+                         struct listen_address address, enum transport transport,
+                         struct error *error)
+{
+    *listener =
+        (struct listener){acceptor, -1, -1, transport, {on_readable}, .retry.fire = on_retry};
+    if (address.port < 0)
+        return 0;
+    const struct client_settings *client = &acceptor->front->settings->client;
+    struct listen_options options = {transport == TRANSPORT_HANDSHAKE ? "secure client" : "client",
+                                     client->listen_backlog, client->tcp_keep_alive};
+    union address bound;
+    listener->fd = listen_on(address.host, (uint16_t)address.port, options, &bound, error);
+    if (listener->fd < 0)
+        return -1;
+    listener->port = address_port(&bound);
+    publish_listener(listener);
+    log_info("the %s port is %s", options.purpose, address_text(&bound).text);
+    return 0;
+}
+
+struct acceptor *acceptor_create(struct front *front, struct error *error)
+{
+    struct acceptor *acceptor = must_zalloc(sizeof *acceptor);
+    acceptor->front = front;
+    acceptor->secure.fd = -1;
+    pthread_mutex_init(&acceptor->lock, NULL);
+    acceptor->first_reserved_descriptor = descriptor_reserve().first;
+
+    const struct client_settings *client = &front->settings->client;
+    enum transport plain = client->port_unification ? TRANSPORT_UNDECIDED : TRANSPORT_PLAIN;
+    if (open_listener(acceptor, &acceptor->plain, client->plain, plain, error) < 0 ||
+        open_listener(acceptor, &acceptor->secure, client->secure, TRANSPORT_HANDSHAKE, error) <
+            0) {
+        acceptor_stop(acceptor);
+        acceptor_destroy(acceptor);
+        return NULL;
+    }
+    return acceptor;
+}
+
+void acceptor_start(void *context)
+{
+    struct acceptor *acceptor = context;
+    await_clients(&acceptor->plain);
+    await_clients(&acceptor->secure);
+}
+
+static void close_listener(struct listener *listener)
+{
+    if (listener->fd < 0)
+        return;
+    /* The armed poll holds the socket open, so closing alone would not stop it listening. */
+    shutdown(listener->fd, SHUT_RDWR);
+    close(listener->fd);
+    listener->fd = -1;
+}
+
+void acceptor_stop(void *context)
+{
+    struct acceptor *acceptor = context;
+    close_listener(&acceptor->plain);
+    close_listener(&acceptor->secure);
+}
+
+struct port_move {
+    struct task task;
+    struct listener *listener;
+    int fd;
+    int32_t port;
+};
+
+/* Closing the old socket completes its poll, which then turns to the new one. */
+static void move_port(struct task *task)
+{
+    struct port_move *move = CONTAINER_OF(task, struct port_move, task);
+    struct listener *listener = move->listener;
+    bool was_listening = listener->fd >= 0;
+    close_listener(listener);
+    listener->fd = move->fd;
+    STORE_RELAXED(listener->port, move->port);
+    publish_listener(listener);
+    if (!was_listening)
+        await_clients(listener);
+    free(move);
+}
+
+void front_move_port(struct front *front, int fd, int32_t port)
+{
+    struct port_move *move = must_alloc(sizeof *move);
+    *move = (struct port_move){{.run = move_port}, &front->acceptor->plain, fd, port};
+    loop_post(home_of(front->acceptor)->loop, &move->task);
+}
+
+void acceptor_destroy(struct acceptor *acceptor)
+{
+    ASSERT(acceptor->connections == 0);
+    table_free(&acceptor->hosts);
+    pthread_mutex_destroy(&acceptor->lock);
+    free(acceptor);
+}
+
+int32_t acceptor_port(const struct acceptor *acceptor, bool secure)
+{
+    return secure ? acceptor->secure.port : LOAD_RELAXED(acceptor->plain.port);
+}

@@ -1,0 +1,50 @@
+/* front.h: the client side of a server: the client ports, the reactors and their gateway.
+ *
+ * Thread: the main thread, unless a function says otherwise. */
+#pragma once
+
+#include "core/base/buffer.h"
+#include "core/base/error.h"
+#include "io/os/loop.h"
+
+struct audit_log;
+struct authenticator;
+struct front;
+struct gateway;
+struct settings;
+
+/* A four-letter word, or any four small letters, from a client port. */
+struct word_request {
+    char word[5];
+    int64_t argument;    /* stmk's */
+    struct buffer reply; /* left empty, the connection just closes */
+    struct task task;    /* these two are the handler's to use */
+    void *context;
+};
+
+struct front_services {
+    struct authenticator *authenticator;
+    struct audit_log *audit; /* may be NULL */
+    /* Called on a reactor, so it only passes the request on. Each needs a front_answer_word. */
+    void (*handle_word)(void *context, struct word_request *request);
+    void *word_context;
+};
+
+/* Binds the client ports and starts the reactors, which serve nothing until gateway_serve.
+ * `consensus_loop` is woken when the gateway has work, up to front_stop. NULL on failure. */
+struct front *front_start(const struct settings *settings, struct front_services services,
+                          struct loop *consensus_loop, struct error *error);
+/* Any thread, and until front_close has returned. */
+void front_answer_word(struct word_request *request);
+/* These two are for any thread. A port is -1 if there is none, and never 0. */
+struct gateway *front_gateway(struct front *front);
+int32_t front_port(const struct front *front, bool secure);
+/* Any thread, before front_close; it does not wait. Takes over a socket from listen_on as the plain
+ * client port, and closes the old one. Connections stay open. */
+void front_move_port(struct front *front, int fd, int32_t port);
+
+/* Once the consensus thread has answered every submission, served nothing, published and ended.
+ * Closes the ports and the connections, and waits for the answers to words under way. */
+void front_close(struct front *front);
+/* Calls front_close if nobody has, ends the reactors and frees everything. */
+void front_stop(struct front *front);

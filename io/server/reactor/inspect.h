@@ -1,0 +1,67 @@
+/* inspect.h: what the operator's endpoints may ask of the reactors.
+ *
+ * Thread: any that has no loop of its own, up to front_stop. Each call waits for the reactors.
+ * Visitors run on a reactor, a slice at a time, so they only copy; what changes between slices
+ * may be missed or seen twice. */
+#pragma once
+
+#include "core/serve/statistics.h"
+#include "core/session/submission.h"
+#include "core/watch/watch_table.h"
+#include "io/os/address.h"
+
+struct front;
+
+struct reactor_figures {
+    enum serving_mode mode;
+    int64_t zxid;
+    int64_t connections;
+    int64_t sessions;
+    int64_t local_sessions; /* of those, the ones that began as local */
+    int64_t outstanding;    /* submitted and not yet answered */
+    int64_t rejected;       /* connections, for a limit */
+    int64_t handshakes_timed_out;
+    int64_t tls_failures;
+    int64_t bytes_received;
+    int64_t bytes_sent;
+    int64_t turns;
+    int64_t cpu_us; /* of its thread, since the start */
+    struct watch_counts watches;
+    struct desk_statistics desk; /* large: keep the struct off small stacks */
+};
+
+struct connection_figures {
+    union address peer;
+    bool secure;
+    bool reading; /* false while paused */
+    int64_t established_wall_ms;
+    int64_t session; /* 0 before the handshake */
+    int32_t timeout_ms;
+    size_t queued;
+    size_t backlog_bytes;
+    struct caller_statistics statistics;
+};
+
+unsigned front_reactor_count(const struct front *front);
+void front_figures(struct front *front, unsigned reactor, struct reactor_figures *out);
+void front_each_connection(struct front *front,
+                           void (*visit)(void *context, const struct connection_figures *figures),
+                           void *context);
+/* `kinds` is a set of enum watch_kind. */
+void front_each_watch(struct front *front,
+                      void (*visit)(void *context, int64_t session, struct slice path,
+                                    unsigned kinds),
+                      void *context);
+/* For srst: packets and latencies. */
+void front_reset_statistics(struct front *front);
+/* For crst. */
+void front_reset_connection_statistics(struct front *front);
+
+struct client_listener {
+    bool is_open;
+    union address address; /* that it is bound to now */
+    ino_t inode;
+};
+
+/* Does not wait for a reactor. */
+struct client_listener front_listener(const struct front *front, bool secure);

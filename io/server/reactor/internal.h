@@ -1,0 +1,164 @@
+/* internal.h: the reactors' state, for the files of io/server/reactor. */
+#pragma once
+
+#include "core/gateway/lane.h"
+#include "core/serve/desk.h"
+#include "io/os/address.h"
+#include "io/os/operations.h"
+#include "io/os/worker.h"
+#include "io/security/auth/authenticator.h"
+#include "io/server/reactor/front.h"
+
+#include <semaphore.h>
+
+struct acceptor;
+struct tls_engine;
+
+struct front {
+    const struct settings *settings;
+    struct front_services services;
+    struct gateway *gateway;
+    struct acceptor *acceptor;
+    struct worker *handshakers; /* TLS and SASL */
+    bool closed;
+    unsigned reactor_count;
+    struct reactor **reactors;
+};
+
+enum {
+    POOL_BUFFERS = 512,
+    POOL_BUFFER_BYTES = 8192,
+    SMALL_POOL_BUFFER_BYTES = 512
+};
+
+struct reactor_counters {
+    int64_t rejected;
+    int64_t handshakes_timed_out;
+    int64_t tls_failures;
+    int64_t bytes_received;
+    int64_t bytes_sent;
+    int64_t turns;
+};
+
+struct reactor {
+    struct front *front;
+    struct loop *loop;
+    struct lane *lane;
+    pthread_t thread;
+    int cpu; /* -1 if it is not pinned */
+
+    struct buffer_pool *pool;
+    struct buffer_pool *small_pool; /* for standing receives */
+    struct buffer scratch;
+    struct table connections;
+    size_t open_connections; /* those that are not closing */
+    /* Each is in order of deadline. */
+    struct list greeting;
+    struct list closing;
+    struct timer sweep_timer;
+    struct timer touch_timer;
+    struct timer audience_timer;
+
+    bool draining;
+    bool ending;
+    sem_t drained;
+    struct reactor_counters counters;
+    struct desk desk;
+};
+
+enum transport {
+    TRANSPORT_PLAIN,
+    TRANSPORT_UNDECIDED, /* the port takes both */
+    TRANSPORT_HANDSHAKE,
+    TRANSPORT_TLS,
+};
+
+struct connection {
+    struct caller caller;
+    struct reactor *reactor;
+    int fd;
+    enum transport transport;
+    bool receiving;
+    bool standing;          /* the receive stays armed after each arrival */
+    uint8_t small_arrivals; /* in a row */
+    bool sending;
+    bool on_worker;    /* or with the word handler */
+    bool wants_buffer; /* of its own, as the pool ran dry */
+    bool peer_finished;
+    bool counted; /* against the limits */
+    bool began_closing;
+    bool shut_down;
+
+    /* What arrived in this turn; `pool` is NULL unless that is in one. */
+    struct slice arrived;
+    struct buffer_pool *pool;
+    uint16_t pool_index;
+    struct buffer input; /* plain text that the caller has not taken */
+    struct buffer raw;   /* TLS records that are not yet decrypted */
+    struct output wire;  /* being sent */
+    struct send_vector *vector;
+    size_t usual_output_bytes;
+    struct completion received;
+    struct completion sent;
+
+    struct tls_state *tls;
+    struct auth_sasl *sasl;
+    struct task task;
+    struct table_link by_generation;
+    struct list by_deadline;
+    int64_t deadline_ms;
+    int64_t established_wall_ms;
+    union address peer;
+};
+
+/* reactor.c */
+struct reactor *reactor_create(struct front *front, unsigned index, int cpu, struct error *error);
+void reactor_start(struct reactor *reactor);
+/* On its own thread: takes the reports, and attends to the connections that need it. */
+void reactor_serve(struct reactor *reactor);
+/* After the first the reactor submits nothing more; after the second it has no connections. */
+void reactor_begin_drain(struct reactor *reactor);
+void reactor_await_drain(struct reactor *reactor);
+void reactor_stop(struct reactor *reactor);
+void reactor_destroy(struct reactor *reactor);
+
+/* acceptor.c. It runs on reactor 0, where loop_call starts and stops it. */
+struct acceptor *acceptor_create(struct front *front, struct error *error);
+void acceptor_start(void *context);
+void acceptor_stop(void *context);
+void acceptor_destroy(struct acceptor *acceptor);
+int32_t acceptor_port(const struct acceptor *acceptor, bool secure);
+/* Any thread. */
+void acceptor_release(struct acceptor *acceptor, const union address *peer);
+
+/* connection.c */
+/* Any thread. */
+void connection_hand_over(struct reactor *reactor, int fd, const union address *peer,
+                          enum transport transport);
+/* Serves what arrived, sends what is waiting, and frees the connection once it is finished. */
+void connection_advance(struct connection *connection);
+
+/* socket.c */
+void socket_init(struct connection *connection);
+void socket_receive(struct connection *connection);
+/* Once the bytes of `arrived` are used or copied. */
+void socket_release_arrived(struct connection *connection);
+/* Ends a standing receive, if there is one and the connection no longer deserves it. */
+void socket_review_standing(struct connection *connection);
+void socket_send(struct connection *connection);
+
+/* tls.c */
+/* Turns what arrived into plain text in `input`, or into a step of the handshake. */
+void tls_take_input(struct connection *connection, struct slice arrived);
+/* Moves some of the caller's output to `wire`, which is empty. */
+void tls_fill_wire(struct connection *connection);
+void tls_release(struct connection *connection);
+
+/* services.c */
+extern const struct desk_host reactor_desk_host;
+void services_release(struct connection *connection);
+
+static inline struct connection *connection_of(struct caller *caller)
+{
+    return CONTAINER_OF(caller, struct connection, caller);
+}

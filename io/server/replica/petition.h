@@ -1,0 +1,24 @@
+/* petition.h: another thread sleeps until the consensus thread has done what it asked for.
+ *
+ * Thread: the consensus thread, unless a function says otherwise. */
+#pragma once
+
+#include "core/base/error.h"
+#include "core/base/list.h"
+#include "io/os/loop.h"
+
+#include <semaphore.h>
+
+struct petition {
+
+    struct task task;
+    struct list link;
+    sem_t settled;
+    int result;
+    struct error *error;
+};
+/* On the asking thread: runs `receive` on the consensus thread, then waits for the result. */
+int petition_make(struct loop *loop, struct petition *petition, void (*receive)(struct task *task),
+                  struct error *error);
+/* `failure` is NULL for none. */
+void petition_settle(struct petition *petition, int result, const char *failure);

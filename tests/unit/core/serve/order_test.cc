@@ -1,0 +1,250 @@
+#include "tests/unit/core/serve/stage.h"
+
+#include <gtest/gtest.h>
+
+#include <random>
+
+extern "C" {
+#include "core/wire/limits.h"
+}
+
+namespace
+{
+
+struct Message {
+    int32_t xid;
+    int64_t zxid;
+    int32_t error;
+    std::string body;
+
+    explicit Message(const std::string &frame)
+    {
+        reader r = reader_of(bytes_of(frame));
+        xid = reader_i32(&r), zxid = reader_i64(&r), error = reader_i32(&r);
+        body = text_of(reader_rest(&r));
+        EXPECT_FALSE(r.failed);
+    }
+
+    int32_t version() const
+    {
+        reader r = reader_of(slice_from(bytes_of(body), body.size() - STAT_BYTES));
+        return reader_stat(&r).version;
+    }
+};
+
+// One client's requests on /n, and what the four ordering rules let it hear back.
+struct Observer {
+    struct Sent {
+        int32_t xid;
+        int32_t opcode;
+        int32_t acknowledged_before; // by any client, when this was sent
+    };
+
+    Client *client;
+    std::deque<Sent> sent{};
+    int32_t version_seen = 0;
+    int64_t zxid_seen = 0;
+    int32_t watching_since = -1;
+    int events = 0;
+
+    void hear(const Message &message, int32_t *acknowledged)
+    {
+        ASSERT_GE(message.zxid, zxid_seen);
+        zxid_seen = message.zxid;
+        if (message.xid == XID_EVENT) {
+            ASSERT_NE(watching_since, -1) << "an event came before the reply that set its watch";
+            watching_since = -1;
+            events++;
+            return;
+        }
+        Sent request = sent.front();
+        sent.pop_front();
+        ASSERT_EQ(message.xid, request.xid);
+        if (request.opcode == OP_SYNC)
+            return;
+        int32_t version = message.version();
+        ASSERT_GE(version, request.acknowledged_before) << "an acknowledged write was not seen";
+        ASSERT_TRUE(watching_since == -1 || version == watching_since) << "the event is late";
+        // Strictly, for a write: no earlier read of this session may have seen it.
+        ASSERT_GE(version, version_seen + (request.opcode == OP_SET_DATA));
+        version_seen = version;
+        if (request.opcode == OP_SET_DATA)
+            *acknowledged = std::max(*acknowledged, version);
+        if (request.opcode == OP_GET_DATA)
+            watching_since = version;
+    }
+};
+
+} // namespace
+
+TEST(Order, HoldsAcrossDesksInAnyInterleaving)
+{
+    const Op ops[] = {set_op("/n", "x"),
+                      read_op(OP_GET_DATA, "/n", true),
+                      read_op(OP_EXISTS, "/n"),
+                      read_op(OP_EXISTS, "/n"),
+                      {OP_SYNC, str("/")}};
+    for (unsigned seed = 0; seed < 30 && !HasFailure(); seed++) {
+        SCOPED_TRACE(seed);
+        std::mt19937 random(seed);
+        Stage stage;
+        std::vector<Observer> observers(5);
+        for (unsigned i = 0; i < observers.size(); i++)
+            observers[i].client = &stage.open_session(i % Stage::DESKS);
+        observers[0].client->send(create_op("/n"));
+        stage.settle();
+        observers[0].client->take_frame();
+
+        int32_t acknowledged = 0;
+        auto listen = [&] {
+            for (Observer &observer : observers) {
+                for (std::string frame; !(frame = observer.client->take_frame()).empty();)
+                    observer.hear(Message(frame), &acknowledged);
+            }
+        };
+        for (int step = 0; step < 3000 && !HasFailure(); step++) {
+            unsigned kind = random() % 10;
+            if (kind < 5) {
+                Observer &observer = observers[random() % observers.size()];
+                const Op &op = ops[random() % std::size(ops)];
+                observer.client->send(op);
+                observer.sent.push_back({observer.client->xid, op.opcode, acknowledged});
+            } else if (kind < 8) {
+                stage.turn(random() % Stage::DESKS);
+                listen();
+            } else if (kind < 9) {
+                stage.admit();
+            } else {
+                stage.commit(random() % 8);
+            }
+        }
+        stage.settle();
+        listen();
+        for (const Observer &observer : observers) {
+            EXPECT_TRUE(observer.sent.empty());
+            EXPECT_GT(observer.events, 0);
+            EXPECT_TRUE(observer.watching_since == -1 || observer.watching_since == acknowledged)
+                << "an event was lost";
+        }
+    }
+}
+
+TEST(Order, AnOldConnectionCannotWriteAfterTheResume)
+{
+    Stage stage;
+    Client &old = stage.open_session(0);
+    Client &resumed = stage.greet(1, old.caller.session);
+    stage.turn(1);
+    stage.admit();
+    stage.commit();
+    stage.turn(1);
+    ASSERT_EQ(resumed.caller.stage, CALLER_IN_SESSION);
+
+    old.send(create_op("/late"));
+    stage.turn(0, true);
+    ASSERT_EQ(old.caller.submitted, 1U);
+    stage.settle();
+    EXPECT_TRUE(caller_is_closing(&old.caller));
+    EXPECT_EQ(old.output, "");
+    EXPECT_EQ(view_find(stage.leader.tree, tree_view(stage.leader.tree), slice_text("/late")),
+              nullptr);
+}
+
+TEST(Order, OfTwoResumesAtOnceOnlyTheLaterIsGreeted)
+{
+    Stage stage;
+    int64_t session = stage.open_session(0).caller.session;
+    Client &earlier = stage.greet(1, session), &later = stage.greet(1, session);
+    stage.settle();
+    EXPECT_TRUE(caller_is_closing(&earlier.caller));
+    EXPECT_EQ(earlier.output, "");
+    EXPECT_EQ(later.caller.session, session);
+}
+
+TEST(Order, AQueuedReadKeepsTheIdentitiesThatItCameWith)
+{
+    Stage stage;
+    Client &client = stage.open_session(0);
+    client.send(create_op("/n", "", CREATE_PERSISTENT, one_entry_acl(PERM_ALL, "digest", "u:h")));
+    client.send(read_op(OP_GET_DATA, "/n"));
+    client.send({OP_AUTH, i32(0) + str("digest") + str("u:h")});
+    client.send(read_op(OP_GET_DATA, "/n"));
+    stage.settle();
+    EXPECT_EQ(Message(client.take_frame()).xid, 3);
+    EXPECT_EQ(Message(client.take_frame()).error, ZK_OK);
+    EXPECT_EQ(Message(client.take_frame()).error, ZK_NO_AUTH);
+    EXPECT_EQ(Message(client.take_frame()).error, ZK_OK);
+}
+
+TEST(BackPressure, APausedSessionIsKeptAliveAndThenServed)
+{
+    Stage stage;
+    Client &client = stage.open_session(0);
+    for (int i = 0; i < 3 * PAUSE_AT_QUEUED_REQUESTS; i++)
+        client.send(set_op("/", "x"));
+    stage.turn(0);
+    EXPECT_LE(client.caller.queued, (size_t)PAUSE_AT_QUEUED_REQUESTS);
+    EXPECT_EQ(client.caller.wait, CALLER_AWAITS_SERVER);
+
+    buffer touches = desk_take_touches(&stage.desks[0]);
+    buffer_free(&touches);
+    desk_touch_held_up(&stage.desks[0]);
+    EXPECT_EQ(stage.desks[0].touches.size, sizeof(session_touch));
+
+    stage.settle();
+    for (int xid = 1; xid <= client.xid; xid++)
+        ASSERT_EQ(Message(client.take_frame()).version(), xid);
+}
+
+TEST(ChildLists, AreEncodedOncePerChange)
+{
+    Stage stage;
+    Client &client = stage.open_session(0);
+    client.send(create_op("/s"));
+    for (int i = 0; i < 20; i++)
+        client.send(create_op("/s/provider-", "", CREATE_SEQUENTIAL));
+    stage.settle();
+    auto children_listed = [&](size_t expected_visits) {
+        client.output.clear();
+        client.send(read_op(OP_GET_CHILDREN, "/s"));
+        stage.turn(0);
+        EXPECT_EQ(stage.desks[0].work, expected_visits);
+        return load_i32((const uint8_t *)Message(client.take_frame()).body.data());
+    };
+    EXPECT_EQ(children_listed(20), 20);
+    EXPECT_EQ(children_listed(0), 20);
+    client.send(delete_op("/s/provider-0000000003"));
+    stage.settle();
+    EXPECT_EQ(children_listed(19), 19);
+}
+
+TEST(Limits, LongAclsEndATurnAndBoundAMulti)
+{
+    Stage stage;
+    Client &client = stage.open_session(0);
+    constexpr int ENTRIES = 60, OPERATIONS = 1200;
+    std::string acl = i32(ENTRIES + 1) + i32(PERM_ALL) + str("world") + str("anyone");
+    for (int i = 0; i < ENTRIES; i++)
+        acl +=
+            i32(PERM_ALL) + str("digest") + str(std::to_string(i) + ":" + std::string(1000, 'h'));
+    client.send(create_op("/n", "", CREATE_PERSISTENT, acl));
+    stage.settle();
+    ASSERT_EQ(Message(client.take_frame()).error, ZK_OK);
+
+    std::vector<Op> checks(OPERATIONS, {OP_CHECK, str("/n") + i32(ANY_VERSION)});
+    std::vector<Op> reads(OPERATIONS, read_op(OP_GET_DATA, "/n"));
+    std::string refusal = i32(OP_ERROR) + flag(false) + i32(ZK_BAD_ARGUMENTS);
+    for (const Op &op : {multi_op(checks), multi_op(reads, OP_MULTI_READ)}) {
+        client.send(op);
+        stage.settle();
+        size_t refused_at = Message(client.take_frame()).body.find(refusal);
+        EXPECT_NE(refused_at, std::string::npos);
+        EXPECT_GT(refused_at, 1000 * refusal.size());
+    }
+
+    for (const Op &read : reads)
+        client.send(read);
+    stage.turn(0);
+    EXPECT_EQ(client.caller.wait, CALLER_WANTS_TURN);
+    EXPECT_EQ(Message(client.take_frame()).error, ZK_OK);
+}
