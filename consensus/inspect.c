@@ -28,8 +28,8 @@ void consensus_status(struct consensus *c, struct consensus_status *out)
         .last_logged_zxid = journal_last_zxid(&c->journal),
         .broadcasting_ms = c->broadcasting ? c->now_ms - c->broadcast_began_ms : 0,
         .open_txns = c->journal.last - c->applied,
-        .membership = c->roster.active,
-        .proposed_membership = c->roster.proposed,
+        .membership = c->quorum_config.active,
+        .proposed_membership = c->quorum_config.proposed,
         .passwords = &c->passwords.in_force,
         .mark = c->disk.mark,
         .waiting = (const char *)c->waiting_text.data,
@@ -50,7 +50,7 @@ void consensus_check(const struct consensus *c)
            (c->serving == SERVING_READ_ONLY ? c->role == PEER_LOOKING : c->broadcasting));
     ASSERT(c->own.count == 0 || c->broadcasting);
     disk_check(&c->disk, &c->journal);
-    roster_check(&c->roster);
+    quorum_config_check(&c->quorum_config);
     if (!c->stopped)
         election_check(c);
     if (c->role == PEER_LEADING)

@@ -73,7 +73,7 @@ struct consensus *consensus_create(const struct consensus_options *options,
     list_init(&c->links.unvisited);
     list_init(&c->links.closed);
     load_journal(c, start->recent_txns);
-    roster_init(&c->roster, s, &c->host, c->tree);
+    quorum_config_init(&c->quorum_config, s, &c->host, c->tree);
     passwords_init(c, start->passwords);
     return c;
 }
@@ -91,7 +91,7 @@ void consensus_destroy(struct consensus *c)
     c->host.retire_tree(c->host.context, c->tree);
     journal_free(&c->journal);
     txn_outcome_free(&c->outcome);
-    roster_free(&c->roster);
+    quorum_config_free(&c->quorum_config);
     buffer_free(&c->learner_statuses);
     buffer_free(&c->waiting_text);
     free(c);
@@ -140,7 +140,7 @@ static void become_looking(struct consensus *c, const char *why)
 static void become_settled(struct consensus *c, struct vote vote)
 {
     end_role(c);
-    bool observes = roster_observes(&c->roster);
+    bool observes = quorum_config_observes(&c->quorum_config);
     c->role = vote.leader == c->id ? PEER_LEADING : observes ? PEER_OBSERVING : PEER_FOLLOWING;
     election_settle(c, vote);
     if (c->role == PEER_LEADING) {
@@ -148,7 +148,7 @@ static void become_settled(struct consensus *c, struct vote vote)
         leader_begin(c);
     } else {
         log_info("%s member %" PRId64, observes ? "OBSERVING" : "FOLLOWING", vote.leader);
-        links_close(c, &learner_greeter);
+        links_close(c, &learner_handshake_handler);
         following_begin(c);
     }
 }
@@ -183,13 +183,14 @@ static void end_link_event(struct consensus *c)
     else if (c->role != PEER_LOOKING)
         perform(c, following_transition(c));
     perform(c, election_transition(c));
-    if (c->serving == SERVING_READ_ONLY && c->shown_membership != c->roster.active->version)
+    if (c->serving == SERVING_READ_ONLY && c->shown_membership != c->quorum_config.active->version)
         replica_serve(c, SERVING_READ_ONLY);
 }
 
 link_id consensus_link_accepted(struct consensus *c, enum peer_port port)
 {
-    return links_accept(c, port == PEER_PORT_ELECTION ? &peer_greeter : &learner_greeter);
+    return links_accept(c, port == PEER_PORT_ELECTION ? &peer_handshake_handler
+                                                      : &learner_handshake_handler);
 }
 
 void consensus_link_up(struct consensus *c, link_id id)

@@ -2,7 +2,7 @@
  * I/O and reads no clock. Its host feeds it events and carries out what it asks.
  *
  * A turn of the host's loop is: consensus_set_time; any events; consensus_flush. The host starts
- * the log write and publishes the reports after that, and comes back by consensus_deadline_ms.
+ * the log write and publishes the stream after that, and comes back by consensus_deadline_ms.
  *
  * Thread: one, which is the tree's writer. No function of the host may call back into consensus:
  * an outcome that is known at once, such as a failed dial, is reported later as an event.

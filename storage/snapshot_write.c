@@ -13,26 +13,26 @@ enum {
     SYNC_EVERY_BYTES = 4 << 20,
 };
 
-struct sealer {
+struct checksummed_output {
     struct buffer plain;
     size_t summed; /* the part of `plain` that is in the checksum */
     uint32_t checksum;
 };
 
-static void sum_up(struct sealer *s)
+static void sum_up(struct checksummed_output *s)
 {
     s->checksum = checksum_adler32(s->checksum, slice_from(buffer_slice(&s->plain), s->summed));
     s->summed = s->plain.size;
 }
 
-static void put_seal(struct sealer *s)
+static void put_seal(struct checksummed_output *s)
 {
     sum_up(s);
     put_i64(&s->plain, s->checksum);
     buffer_append(&s->plain, SEAL_MARK);
 }
 
-static void put_ending(struct sealer *s, const struct pinned_state *state,
+static void put_ending(struct checksummed_output *s, const struct pinned_state *state,
                        struct snapshot_format format)
 {
     put_seal(s);
@@ -51,7 +51,7 @@ static void put_ending(struct sealer *s, const struct pinned_state *state,
 int snapshot_stream(struct tree_pin *pin, struct snapshot_format format, snapshot_sink *sink,
                     void *context, struct error *error)
 {
-    struct sealer s = {.checksum = ADLER32_START};
+    struct checksummed_output s = {.checksum = ADLER32_START};
     put_i32(&s.plain, SNAPSHOT_MAGIC);
     put_i32(&s.plain, FILE_VERSION);
     put_i64(&s.plain, -1);

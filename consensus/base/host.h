@@ -98,8 +98,8 @@ struct consensus_host {
      */
     void (*retire_tree)(void *context, struct tree *tree);
 
-    /* Reports. The first five are those of core/gateway/gateway.h. `serve` must tree_share the
-     * tree.
+    /* Stream entries. The first five are those of core/gateway/gateway.h. `serve` must tree_share
+     * the tree.
      */
 
     void (*serve)(void *context, enum serving_mode mode, struct tree *tree);

@@ -18,7 +18,8 @@ void incoming_loaded(struct consensus *c, struct tree *tree)
         return;
     }
     tree_set_zxid(tree, journal_last_zxid(&incoming->journal));
-    roster_propose(&c->roster, &c->roster.incoming, roster_read_newer(&c->roster, tree));
+    quorum_config_propose(&c->quorum_config, &c->quorum_config.incoming,
+                          quorum_config_read_newer(&c->quorum_config, tree));
 }
 
 void incoming_abandon(struct consensus *c)
@@ -35,7 +36,7 @@ void incoming_free(struct consensus *c)
 {
     if (c->incoming.tree != NULL)
         c->host.retire_tree(c->host.context, c->incoming.tree);
-    roster_propose(&c->roster, &c->roster.incoming, NULL);
+    quorum_config_propose(&c->quorum_config, &c->quorum_config.incoming, NULL);
     journal_free(&c->incoming.journal);
     c->incoming = (struct incoming){0};
 }

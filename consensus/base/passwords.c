@@ -28,7 +28,8 @@ static bool may_have_zookeeper(const struct consensus *c)
 {
     return !c->settings->standalone &&
            (password_policy_has_software(&c->passwords.in_force, SOFTWARE_ZOOKEEPER) ||
-            has_unknown_member(c, c->roster.active) || has_unknown_member(c, c->roster.proposed));
+            has_unknown_member(c, c->quorum_config.active) ||
+            has_unknown_member(c, c->quorum_config.proposed));
 }
 
 size_t passwords_max_txn_bytes(const struct consensus *c)

@@ -3,7 +3,7 @@
 
 static bool membership_is_stored(const struct consensus *c)
 {
-    return !c->roster.active_unstored && !c->roster.proposed_unstored &&
+    return !c->quorum_config.active_unstored && !c->quorum_config.proposed_unstored &&
            c->disk.job != JOB_MEMBERSHIP;
 }
 
@@ -47,8 +47,8 @@ static void finish_truncation(struct consensus *c, int64_t zxid, struct tree *re
         replace_tree(c, reloaded);
         c->applied = c->journal.last;
     }
-    if (c->roster.proposed != NULL && c->roster.proposed->version > zxid)
-        roster_propose(&c->roster, &c->roster.proposed, NULL);
+    if (c->quorum_config.proposed != NULL && c->quorum_config.proposed->version > zxid)
+        quorum_config_propose(&c->quorum_config, &c->quorum_config.proposed, NULL);
 }
 
 static void finish_install(struct consensus *c)
@@ -58,10 +58,10 @@ static void finish_install(struct consensus *c)
     journal_move(&c->journal, &incoming->journal);
     c->applied = c->journal.base;
     disk_rebase(&c->disk, c->applied);
-    struct membership *proposed = c->roster.incoming;
-    c->roster.incoming = NULL;
+    struct membership *proposed = c->quorum_config.incoming;
+    c->quorum_config.incoming = NULL;
     *incoming = (struct incoming){0};
-    roster_propose(&c->roster, &c->roster.proposed, proposed);
+    quorum_config_propose(&c->quorum_config, &c->quorum_config.proposed, proposed);
 }
 
 void persist_job_done(struct consensus *c, struct tree *tree)
@@ -82,7 +82,7 @@ void persist_job_done(struct consensus *c, struct tree *tree)
 
 static void store_membership(struct consensus *c)
 {
-    struct roster *r = &c->roster;
+    struct quorum_config *r = &c->quorum_config;
     /* Until a SNAP is installed a restart may find either history. */
     disk_store_membership(&c->disk, r->active_unstored ? r->active : NULL,
                           r->incoming ?: r->proposed);

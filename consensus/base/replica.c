@@ -10,11 +10,13 @@ enum {
 /* A config node that shows an uncommitted membership is our only record of it in a snapshot. */
 static void fill_config_node(struct consensus *c)
 {
-    bool shows_proposed = c->roster.proposed != NULL &&
-                          c->roster.proposed->version <= journal_zxid(&c->journal, c->applied);
-    c->shown_membership = c->roster.active->version;
+    bool shows_proposed =
+        c->quorum_config.proposed != NULL &&
+        c->quorum_config.proposed->version <= journal_zxid(&c->journal, c->applied);
+    c->shown_membership = c->quorum_config.active->version;
     if (!c->settings->standalone && !shows_proposed)
-        tree_set_config(c->tree, buffer_slice(&c->roster.active_text), c->roster.active->version);
+        tree_set_config(c->tree, buffer_slice(&c->quorum_config.active_text),
+                        c->quorum_config.active->version);
 }
 
 void replica_serve(struct consensus *c, enum serving_mode mode)

@@ -8,7 +8,7 @@
 #include "consensus/base/disk.h"
 #include "consensus/base/link.h"
 #include "consensus/base/passwords.h"
-#include "consensus/base/roster.h"
+#include "consensus/base/quorum_config.h"
 #include "consensus/base/status.h"
 #include "consensus/base/transition.h"
 
@@ -71,7 +71,7 @@ struct consensus {
     int64_t highest_epoch_seen;
     bool stayed_out; /* of an ensemble that lacks some of our history, since we last served */
 
-    struct roster roster;
+    struct quorum_config quorum_config;
     int64_t shown_membership; /* the version that the tree's config node was last given */
 
     struct tree *tree;

@@ -31,7 +31,8 @@ static bool may_lead_in(const struct membership *m, int64_t id)
  * someone else, can supply the leader. */
 static bool may_lead(const struct consensus *c, int64_t id)
 {
-    bool may = may_lead_in(c->roster.active, id) || may_lead_in(c->roster.proposed, id);
+    bool may =
+        may_lead_in(c->quorum_config.active, id) || may_lead_in(c->quorum_config.proposed, id);
     LIST_EACH (each, &c->election->peers)
         may = may || may_lead_in(peer_of(each)->proposed, id);
     return may;
@@ -39,20 +40,20 @@ static bool may_lead(const struct consensus *c, int64_t id)
 
 static bool abstains(const struct consensus *c)
 {
-    return is_marked(c) || c->election->is_outsider || roster_observes(&c->roster);
+    return is_marked(c) || c->election->is_outsider || quorum_config_observes(&c->quorum_config);
 }
 
 /* A ZooKeeper that has not seen the change would never vote for a joiner, so one stands only after
  * it has been turned away, and withdraws if that gets nowhere. */
 static bool stands_as_joiner(const struct consensus *c)
 {
-    return !may_lead_in(c->roster.active, c->id) && may_lead_in(c->roster.proposed, c->id) &&
-           c->failed_attempts >= JOINER_ATTEMPTS;
+    return !may_lead_in(c->quorum_config.active, c->id) &&
+           may_lead_in(c->quorum_config.proposed, c->id) && c->failed_attempts >= JOINER_ATTEMPTS;
 }
 
 static struct vote own_candidacy(const struct consensus *c)
 {
-    if (abstains(c) || !(may_lead_in(c->roster.active, c->id) || stands_as_joiner(c)))
+    if (abstains(c) || !(may_lead_in(c->quorum_config.active, c->id) || stands_as_joiner(c)))
         return NO_VOTE;
     return (struct vote){c->id, journal_last_zxid(&c->journal), c->disk.current_epoch};
 }
@@ -66,15 +67,15 @@ void election_tell(struct consensus *c, struct peer *peer)
         /* Any peer would count the leader that we name as a vote. */
         .vote = is_marked(c) && !c->election->yielding ? NO_VOTE : c->election->vote,
         .round = c->election->round,
-        .membership = buffer_slice(&c->roster.active_text),
+        .membership = buffer_slice(&c->quorum_config.active_text),
         .extension = c->options.no_extensions ? 0 : EXTENSION_VERSION,
         .mark = declared_mark(c),
     };
     n.has_mark = !c->options.no_extensions &&
                  (is_marked(c) || peer_is_marked(peer) || votes_equal(n.vote, NO_VOTE));
     struct buffer proposed = {0};
-    if (c->roster.proposed != NULL) {
-        membership_format(c->roster.proposed, &proposed);
+    if (c->quorum_config.proposed != NULL) {
+        membership_format(c->quorum_config.proposed, &proposed);
         n.proposed_membership = buffer_slice(&proposed);
     }
     notification_put(&peer->link->out, &n);
@@ -121,20 +122,20 @@ static void begin_voting(struct consensus *c)
 static bool learn_membership(struct consensus *c, struct peer *peer, const struct notification *n)
 {
     membership_free(peer->proposed);
-    peer->proposed = roster_parse_newer(&c->roster, n->proposed_membership);
+    peer->proposed = quorum_config_parse_newer(&c->quorum_config, n->proposed_membership);
     if (c->role != PEER_LOOKING && c->role != PEER_LEADING)
         return false;
-    struct membership *newer = roster_parse_newer(&c->roster, n->membership);
+    struct membership *newer = quorum_config_parse_newer(&c->quorum_config, n->membership);
     if (newer == NULL)
         return false;
     /* A leader yields only to a later numbering of its own members, which it would otherwise
      * have to turn away for good. */
     if (c->role == PEER_LEADING &&
-        (c->roster.proposed != NULL || !membership_equal(newer, c->roster.active))) {
+        (c->quorum_config.proposed != NULL || !membership_equal(newer, c->quorum_config.active))) {
         membership_free(newer);
         return false;
     }
-    roster_activate(&c->roster, newer);
+    quorum_config_activate(&c->quorum_config, newer);
     if (c->role == PEER_LEADING)
         transition_look(&c->election->next, "member %" PRId64 " has a newer membership", peer->id);
     c->election->voting = false;
@@ -146,7 +147,7 @@ static bool weigh(struct consensus *c, struct peer *peer, bool repeated)
 {
     struct election *e = c->election;
     bool was_counted = peer->counted;
-    bool is_voter = roster_is_voter(&c->roster, peer->id);
+    bool is_voter = quorum_config_is_voter(&c->quorum_config, peer->id);
     bool valid = is_voter && peer->vote.zxid != -1 && may_lead(c, peer->vote.leader);
     peer->counted = valid && peer->round == e->round;
     if (peer->role != PEER_LOOKING)
@@ -228,17 +229,17 @@ static bool has_quorum_behind(const struct consensus *c, const struct peer *lead
 {
     struct tally tally = {0};
     if (with_us)
-        tally_add(&c->roster, &tally, c->id);
+        tally_add(&c->quorum_config, &tally, c->id);
     LIST_EACH (each, &c->election->peers) {
         if (backs(c, peer_of(each), leader))
-            tally_add(&c->roster, &tally, peer_of(each)->id);
+            tally_add(&c->quorum_config, &tally, peer_of(each)->id);
     }
     /* Our proposed membership may be one that the leader has dropped. */
-    return membership_is_quorum(c->roster.active, tally.active);
+    return membership_is_quorum(c->quorum_config.active, tally.active);
 }
 
 /* A member that says it leads, and has a quorum behind it if we join. */
-static const struct peer *find_standing_leader(const struct consensus *c)
+static const struct peer *find_established_leader(const struct consensus *c)
 {
     LIST_EACH (candidate, &c->election->peers) {
         const struct peer *leader = peer_of(candidate);
@@ -257,18 +258,18 @@ static void judge_whether_outsider(struct consensus *c)
     struct election *e = c->election;
     bool shuns = false;
     struct tally emptied = {0};
-    tally_add(&c->roster, &emptied, c->id);
+    tally_add(&c->quorum_config, &emptied, c->id);
     LIST_EACH (each, &e->peers) {
         const struct peer *peer = peer_of(each);
         shuns |= election_shuns(c, peer) && has_quorum_behind(c, peer, false);
         if (peer_is_marked(peer))
-            tally_add(&c->roster, &emptied, peer->id);
+            tally_add(&c->quorum_config, &emptied, peer->id);
     }
     e->shunning_ms = shuns ? LESSER(e->shunning_ms, c->now_ms) : INT64_MAX;
     bool was_outsider = e->is_outsider;
     if (shuns && is_due(c, e->shunning_ms + 2 * c->sync_timeout_ms))
         e->is_outsider = c->stayed_out = true;
-    else if (tally_is_everyone(&c->roster, emptied))
+    else if (tally_is_everyone(&c->quorum_config, emptied))
         e->is_outsider = false;
     if (e->is_outsider != was_outsider)
         begin_voting(c);
@@ -280,23 +281,25 @@ static bool vote_is_decided(struct consensus *c)
     if (votes_equal(e->vote, NO_VOTE))
         return false;
     struct tally tally = {0};
-    tally_add(&c->roster, &tally, c->id);
+    tally_add(&c->quorum_config, &tally, c->id);
     bool unanimous = true;
     LIST_EACH (each, &e->peers) {
         const struct peer *peer = peer_of(each);
         if (peer->counted && votes_equal(peer->vote, e->vote))
-            tally_add(&c->roster, &tally, peer->id);
-        else if (peer->connected && roster_is_voter(&c->roster, peer->id) && !peer_is_marked(peer))
+            tally_add(&c->quorum_config, &tally, peer->id);
+        else if (peer->connected && quorum_config_is_voter(&c->quorum_config, peer->id) &&
+                 !peer_is_marked(peer))
             unanimous = false;
     }
-    if (!tally_is_quorum(&c->roster, tally)) {
+    if (!tally_is_quorum(&c->quorum_config, tally)) {
         e->agreed_ms = INT64_MAX;
         return false;
     }
     e->agreed_ms = LESSER(e->agreed_ms, c->now_ms);
     /* Just after a start, a voter with no link may only be slow to connect. */
     bool hurry = unanimous && !c->options.no_extensions && c->counters.election_ms.count > 0;
-    bool everyone = (size_t)__builtin_popcountll(tally.active) == c->roster.active->voter_count;
+    bool everyone =
+        (size_t)__builtin_popcountll(tally.active) == c->quorum_config.active->voter_count;
     return hurry || everyone || is_due(c, e->agreed_ms + FINALIZE_WAIT_MS);
 }
 
@@ -353,7 +356,7 @@ static void advance(struct consensus *c)
     }
 
     judge_whether_outsider(c);
-    const struct peer *leader = find_standing_leader(c);
+    const struct peer *leader = find_established_leader(c);
     const struct peer *best = NULL;
     if (leader != NULL) {
         e->round = leader->round;

@@ -6,7 +6,7 @@
 #include "consensus/base/state.h"
 
 /* Reads a connection to the election port. */
-extern const struct link_handler peer_greeter;
+extern const struct link_handler peer_handshake_handler;
 
 struct election *election_create(void);
 void election_destroy(struct election *e);

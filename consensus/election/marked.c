@@ -6,17 +6,17 @@
 static bool every_voter_is_present(const struct consensus *c)
 {
     struct tally tally = {0};
-    tally_add(&c->roster, &tally, c->id);
+    tally_add(&c->quorum_config, &tally, c->id);
     LIST_EACH (each, &c->election->peers) {
         if (peer_of(each)->heard)
-            tally_add(&c->roster, &tally, peer_of(each)->id);
+            tally_add(&c->quorum_config, &tally, peer_of(each)->id);
     }
-    return tally_is_everyone(&c->roster, tally);
+    return tally_is_everyone(&c->quorum_config, tally);
 }
 
 static bool may_act(const struct consensus *c)
 {
-    return c->disk.mark.kind == MARK_BLANK && !roster_observes(&c->roster) &&
+    return c->disk.mark.kind == MARK_BLANK && !quorum_config_observes(&c->quorum_config) &&
            every_voter_is_present(c);
 }
 
@@ -33,11 +33,12 @@ static bool has_no_history(const struct peer *peer)
 
 bool marked_may_found(const struct consensus *c)
 {
-    if (!may_act(c) || !roster_is_voter(&c->roster, c->id) || !mark_yields_to(declared_mark(c), 0))
+    if (!may_act(c) || !quorum_config_is_voter(&c->quorum_config, c->id) ||
+        !mark_yields_to(declared_mark(c), 0))
         return false;
     LIST_EACH (each, &c->election->peers) {
         const struct peer *peer = peer_of(each);
-        if (roster_is_voter(&c->roster, peer->id) && !has_no_history(peer))
+        if (quorum_config_is_voter(&c->quorum_config, peer->id) && !has_no_history(peer))
             return false;
     }
     return true;
@@ -49,7 +50,7 @@ static const struct peer *find_agreement(const struct consensus *c)
     const struct peer *first = NULL;
     LIST_EACH (each, &c->election->peers) {
         const struct peer *peer = peer_of(each);
-        if (!roster_is_voter(&c->roster, peer->id) || peer_is_marked(peer))
+        if (!quorum_config_is_voter(&c->quorum_config, peer->id) || peer_is_marked(peer))
             continue;
         first = first ?: peer;
         if (peer->vote.leader != first->vote.leader)
@@ -94,7 +95,8 @@ static bool joiners_agree(const struct consensus *c, const struct peer *candidat
  * our sight, so we go by the candidate's word only if it will check for them. */
 static bool are_needed_by(const struct consensus *c, const struct peer *candidate)
 {
-    return are_needed_in(c, c->roster.active) || are_needed_in(c, c->roster.proposed) ||
+    return are_needed_in(c, c->quorum_config.active) ||
+           are_needed_in(c, c->quorum_config.proposed) ||
            (candidate->has_mark && are_needed_in(c, candidate->proposed));
 }
 
@@ -109,7 +111,7 @@ const struct peer *marked_may_yield(const struct consensus *c)
     int64_t reach = GREATER(best->vote.zxid, zxid_make(best->vote.epoch, 0));
     LIST_EACH (each, &c->election->peers) {
         const struct peer *peer = peer_of(each);
-        if (roster_is_voter(&c->roster, peer->id) && peer_is_marked(peer) &&
+        if (quorum_config_is_voter(&c->quorum_config, peer->id) && peer_is_marked(peer) &&
             !mark_yields_to(peer->mark, reach))
             return NULL;
     }

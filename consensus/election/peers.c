@@ -31,9 +31,9 @@ int32_t election_extension_of(const struct consensus *c, int64_t id)
 
 const struct member *election_locate(const struct consensus *c, int64_t id)
 {
-    const struct member *member = membership_find(c->roster.active, id);
-    if (member == NULL && c->roster.proposed != NULL)
-        member = membership_find(c->roster.proposed, id);
+    const struct member *member = membership_find(c->quorum_config.active, id);
+    if (member == NULL && c->quorum_config.proposed != NULL)
+        member = membership_find(c->quorum_config.proposed, id);
     LIST_EACH (each, &c->election->peers) {
         if (member == NULL && peer_of(each)->proposed != NULL)
             member = membership_find(peer_of(each)->proposed, id);
@@ -131,7 +131,7 @@ static void dialled(struct consensus *c, struct link *link)
 {
     static const struct link_handler trusted = {
         .up = dialled_and_trusted, .read = read_notification, .lost = on_lost};
-    handshake_put(&link->out, &c->roster.self);
+    handshake_put(&link->out, &c->quorum_config.self);
     authenticate(c, link, &trusted);
 }
 
@@ -154,8 +154,8 @@ static void dial_voters_of(struct consensus *c, const struct membership *m)
 
 void peers_dial_voters(struct consensus *c)
 {
-    dial_voters_of(c, c->roster.active);
-    dial_voters_of(c, c->roster.proposed);
+    dial_voters_of(c, c->quorum_config.active);
+    dial_voters_of(c, c->quorum_config.proposed);
 }
 
 static void greeted_and_trusted(struct consensus *c, struct link *link)
@@ -186,7 +186,7 @@ static enum read_result read_handshake(struct consensus *c, struct link *link, s
         return READ_SHORT;
     if (result == PARSE_BAD) {
         link_refuse(c, link, "it did not begin with the election handshake");
-    } else if (!roster_admits(&c->roster, id)) {
+    } else if (!quorum_config_admits(&c->quorum_config, id)) {
         link_refuse(c, link, "%" PRId64 " is not the id of another member", id);
     } else {
         link->member_id = id;
@@ -195,4 +195,4 @@ static enum read_result read_handshake(struct consensus *c, struct link *link, s
     return READ_TAKEN;
 }
 
-const struct link_handler peer_greeter = {.read = read_handshake};
+const struct link_handler peer_handshake_handler = {.read = read_handshake};

@@ -137,8 +137,8 @@ void election_explain(const struct consensus *c, struct buffer *out)
         return;
     }
     if (leader == NULL) {
-        explain_marks(c, c->roster.active, out);
-        explain_marks(c, c->roster.proposed, out);
+        explain_marks(c, c->quorum_config.active, out);
+        explain_marks(c, c->quorum_config.proposed, out);
         LIST_EACH (each, &c->election->peers)
             explain_marks(c, peer_of(each)->proposed, out);
         return;

@@ -108,11 +108,11 @@ static uint64_t quorum_position(const struct consensus *c, const struct membersh
 /* Stops at a reconfig, since what follows it is judged by the new membership alone. */
 static uint64_t commit_limit(const struct consensus *c)
 {
-    uint64_t limit = quorum_position(c, c->roster.active);
+    uint64_t limit = quorum_position(c, c->quorum_config.active);
     uint64_t reconfig = c->term->reconfig_position;
-    if (c->roster.proposed == NULL || limit < reconfig)
+    if (c->quorum_config.proposed == NULL || limit < reconfig)
         return limit;
-    return quorum_position(c, c->roster.proposed) >= reconfig ? reconfig : reconfig - 1;
+    return quorum_position(c, c->quorum_config.proposed) >= reconfig ? reconfig : reconfig - 1;
 }
 
 static void answer_own_syncs(struct consensus *c, bool overtaken)

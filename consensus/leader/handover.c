@@ -21,8 +21,8 @@ void handover_close_term(struct consensus *c, enum term_closing why)
 static bool can_succeed(const struct consensus *c, const struct learner *l)
 {
     return l != NULL && l->stage == LEARNER_LIVE && !l->observer &&
-           membership_is_voter(c->roster.active, l->id) &&
-           membership_weight(c->roster.active, l->id) > 0;
+           membership_is_voter(c->quorum_config.active, l->id) &&
+           membership_weight(c->quorum_config.active, l->id) > 0;
 }
 
 const struct learner *handover_best_successor(const struct consensus *c, bool paddock_only)
@@ -42,20 +42,20 @@ static bool paddocks_are_a_quorum(const struct consensus *c, bool with_us)
 {
     struct tally tally = {0};
     if (with_us)
-        tally_add(&c->roster, &tally, c->id);
+        tally_add(&c->quorum_config, &tally, c->id);
     LIST_EACH (each, &c->term->learners) {
         const struct learner *l = learner_of(each);
         if (l->paddock && !l->observer && l->stage == LEARNER_LIVE)
-            tally_add(&c->roster, &tally, l->id);
+            tally_add(&c->quorum_config, &tally, l->id);
     }
-    return tally_is_quorum(&c->roster, tally);
+    return tally_is_quorum(&c->quorum_config, tally);
 }
 
 int32_t handover_to(struct consensus *c, int64_t id)
 {
     if (c->settings->standalone)
         return ZK_UNIMPLEMENTED;
-    if (c->term->closing != TERM_OPEN || c->roster.proposed != NULL)
+    if (c->term->closing != TERM_OPEN || c->quorum_config.proposed != NULL)
         return ZK_RECONFIG_IN_PROGRESS;
     if (id == c->id)
         return ZK_OK;
@@ -82,7 +82,7 @@ static void announce_successor(struct consensus *c)
 {
     LIST_EACH (each, &c->term->learners) {
         struct learner *l = learner_of(each);
-        feed_to_the_end(c, l);
+        replicate_to_the_end(c, l);
         if (c->term->closing == TERM_HANDING_OVER && l->paddock && l->stage == LEARNER_LIVE) {
             size_t begun = packet_begin(&l->link->out, PACKET_HAND_OVER, -1);
             put_i64(&l->link->out, c->term->successor_id);

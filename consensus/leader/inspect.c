@@ -7,7 +7,7 @@ static struct learner_status describe_learner(const struct consensus *c, const s
         .id = l->id,
         .link = l->link->id,
         .observer = l->observer,
-        .voter = !l->observer && membership_is_voter(c->roster.active, l->id),
+        .voter = !l->observer && membership_is_voter(c->quorum_config.active, l->id),
         .synced = l->stage == LEARNER_LIVE,
         .paddock = l->paddock,
         .marked = l->mark.kind != MARK_NONE,

@@ -66,8 +66,8 @@ static bool take_epoch_ack(struct consensus *c, struct learner *l, const struct 
                                                 : packet->zxid > journal_last_zxid(&c->journal);
     if (c->term->phase == TERM_PROMISING && l->promised && ahead) {
         learner_drop(c, l, "its history is later than ours");
-        if (membership_is_voter(c->roster.active, l->id) &&
-            membership_weight(c->roster.active, l->id) > 0 && !leader_has_quorum(c, is_any))
+        if (membership_is_voter(c->quorum_config.active, l->id) &&
+            membership_weight(c->quorum_config.active, l->id) > 0 && !leader_has_quorum(c, is_any))
             transition_look(&c->term->next, "member %" PRId64 " should lead", l->id);
     } else if (zxid_epoch(packet->zxid) > c->term->epoch ||
                (zxid_epoch(packet->zxid) == c->term->epoch && zxid_counter(packet->zxid) > 0 &&
@@ -266,17 +266,17 @@ static enum read_result read_greeting(struct consensus *c, struct link *link, st
 
     if (result != PARSE_DONE || !greets || !speaks_zab || greeting.accepted_epoch >= INT32_MAX) {
         link_refuse(c, link, "it did not begin with FOLLOWERINFO or OBSERVERINFO");
-    } else if (!roster_admits(&c->roster, greeting.id)) {
+    } else if (!quorum_config_admits(&c->quorum_config, greeting.id)) {
         link_refuse(c, link, "%" PRId64 " is not the id of another member", greeting.id);
     } else if (c->role != PEER_LEADING || transition_is_due(&c->term->next)) {
         link->deadline_ms = link->opened_ms + (c->role == PEER_LOOKING || c->role == PEER_LEADING
                                                    ? WAIT_WHILE_LOOKING_MS
                                                    : WAIT_WHILE_FOLLOWING_MS);
         return READ_LATER;
-    } else if (membership_version > c->roster.active->version) {
+    } else if (membership_version > c->quorum_config.active->version) {
         link_refuse(c, link, "member %" PRId64 " has a newer membership than ours", greeting.id);
     } else if (c->term->phase > TERM_GATHERING && greeting.accepted_epoch > c->term->epoch &&
-               membership_find(c->roster.active, greeting.id) != NULL) {
+               membership_find(c->quorum_config.active, greeting.id) != NULL) {
         /* It could never follow us, however long we led. */
         c->highest_epoch_seen = GREATER(c->highest_epoch_seen, greeting.accepted_epoch);
         transition_look(&c->term->next, "member %" PRId64 " has promised a later epoch than ours",
@@ -289,4 +289,4 @@ static enum read_result read_greeting(struct consensus *c, struct link *link, st
     return READ_TAKEN;
 }
 
-const struct link_handler learner_greeter = {.read = read_greeting};
+const struct link_handler learner_handshake_handler = {.read = read_greeting};

@@ -71,19 +71,19 @@ static bool counts(const struct consensus *c, const struct learner *l)
 bool leader_has_quorum(const struct consensus *c, learner_test *test)
 {
     struct tally tally = {0};
-    tally_add(&c->roster, &tally, c->id);
+    tally_add(&c->quorum_config, &tally, c->id);
     struct tally unmarked = tally;
     LIST_EACH (each, &c->term->learners) {
         const struct learner *l = learner_of(each);
         if (!counts(c, l) || !test(c, l))
             continue;
-        tally_add(&c->roster, &tally, l->id);
+        tally_add(&c->quorum_config, &tally, l->id);
         if (l->mark.kind == MARK_NONE)
-            tally_add(&c->roster, &unmarked, l->id);
+            tally_add(&c->quorum_config, &unmarked, l->id);
     }
     if (c->term->unanimous && c->term->phase <= TERM_PROMISING)
-        return tally_is_quorum_or_everyone(&c->roster, unmarked, tally);
-    return tally_is_quorum(&c->roster, tally);
+        return tally_is_quorum_or_everyone(&c->quorum_config, unmarked, tally);
+    return tally_is_quorum(&c->quorum_config, tally);
 }
 
 struct learner *leader_find(const struct consensus *c, int64_t id)
@@ -187,17 +187,17 @@ static bool apply_inherited(struct consensus *c)
  * whether we are still to lead. */
 static bool settle_membership(struct consensus *c)
 {
-    if (c->roster.proposed != NULL) {
-        bool stays = reconfig_keeps_leader(c, c->roster.proposed);
-        roster_activate(&c->roster, membership_copy(c->roster.proposed));
+    if (c->quorum_config.proposed != NULL) {
+        bool stays = reconfig_keeps_leader(c, c->quorum_config.proposed);
+        quorum_config_activate(&c->quorum_config, membership_copy(c->quorum_config.proposed));
         if (!stays)
             transition_look(&c->term->next, "the membership that we inherited has us lead no more");
         return stays;
     }
-    if (c->settings->quorum.reconfig_enabled && c->roster.active->version == 0) {
-        struct membership *numbered = membership_copy(c->roster.active);
+    if (c->settings->quorum.reconfig_enabled && c->quorum_config.active->version == 0) {
+        struct membership *numbered = membership_copy(c->quorum_config.active);
         numbered->version = zxid_make(c->term->epoch, 0);
-        roster_activate(&c->roster, numbered);
+        quorum_config_activate(&c->quorum_config, numbered);
     }
     return true;
 }
@@ -311,7 +311,7 @@ static uint64_t tend_learners(struct consensus *c)
             learner_drop(c, l, fault);
             continue;
         }
-        feed_learner(c, l);
+        replicate_to_learner(c, l);
         needed = feed_needed_position(c, l);
         oldest = LESSER(oldest, needed);
     }
@@ -326,7 +326,7 @@ static void ping_when_due(struct consensus *c)
     if (c->now_ms >= t->ping_ms) {
         t->ping_ms = c->now_ms + GREATER(c->settings->tick_ms / 2, 1);
         LIST_EACH (each, &t->learners)
-            feed_ping(c, learner_of(each));
+            ping_learner(c, learner_of(each));
     }
     wake_at(c, t->ping_ms);
 }
@@ -363,7 +363,7 @@ static const char *reason_to_step_down(struct consensus *c)
         has_lacked(c, has_our_history, &t->unsynced_ms, c->sync_timeout_ms))
         return "we have lost our quorum";
     /* A sole voter has nobody to make way for. */
-    if (c->disk.durable == c->disk.appended || c->roster.active->voter_count == 1)
+    if (c->disk.durable == c->disk.appended || c->quorum_config.active->voter_count == 1)
         return NULL;
     if (is_due(c, c->disk.progress_ms + c->sync_timeout_ms))
         return "our log has written nothing for syncLimit";

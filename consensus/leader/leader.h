@@ -4,7 +4,7 @@
 #include "consensus/base/state.h"
 
 /* Reads a connection to the quorum port, in any role. It waits a little for a term to begin. */
-extern const struct link_handler learner_greeter;
+extern const struct link_handler learner_handshake_handler;
 
 void leader_begin(struct consensus *c);
 void leader_end(struct consensus *c);

@@ -16,8 +16,9 @@ static bool shares(const struct learner *l)
 
 static bool is_member(const struct consensus *c, int64_t id)
 {
-    return membership_find(c->roster.active, id) != NULL ||
-           (c->roster.proposed != NULL && membership_find(c->roster.proposed, id) != NULL);
+    return membership_find(c->quorum_config.active, id) != NULL ||
+           (c->quorum_config.proposed != NULL &&
+            membership_find(c->quorum_config.proposed, id) != NULL);
 }
 
 static bool take_policy(struct consensus *c, int64_t id, struct slice bytes)
@@ -114,7 +115,7 @@ static void list_once(struct consensus *c, struct buffer *members, int64_t id)
 /* A joiner serves clients before any membership names it, so it counts while it is linked. */
 static void list_members(struct consensus *c, struct buffer *members)
 {
-    const struct membership *both[] = {c->roster.active, c->roster.proposed};
+    const struct membership *both[] = {c->quorum_config.active, c->quorum_config.proposed};
     for (size_t m = 0; m < ARRAY_COUNT(both) && !c->settings->standalone; m++) {
         for (size_t i = 0; both[m] != NULL && i < both[m]->count; i++)
             list_once(c, members, both[m]->members[i].id);

@@ -7,7 +7,7 @@ static bool quorum_is_in_sync(const struct consensus *c, const struct membership
     LIST_EACH (each, &c->term->learners) {
         const struct learner *l = learner_of(each);
         /* One that has just been made an observer is about to come back as such. */
-        const struct member *now = membership_find(c->roster.active, l->id);
+        const struct member *now = membership_find(c->quorum_config.active, l->id);
         if (l->stage == LEARNER_LIVE && !l->observer && (now == NULL || !now->observer))
             voters |= membership_voter_bit(m, l->id);
     }
@@ -33,13 +33,13 @@ static int32_t work_out(struct consensus *c, const struct write_request *request
         return context->session_error;
     if (c->settings->standalone)
         return ZK_UNIMPLEMENTED;
-    if (c->roster.proposed != NULL)
+    if (c->quorum_config.proposed != NULL)
         return ZK_RECONFIG_IN_PROGRESS;
 
     struct error why;
     int32_t error =
-        membership_reconfigure(c->roster.active, &change, c->settings->quorum.standalone_enabled,
-                               context->zxid, next, &why);
+        membership_reconfigure(c->quorum_config.active, &change,
+                               c->settings->quorum.standalone_enabled, context->zxid, next, &why);
     if (error != ZK_OK) {
         log_info("Refusing a reconfig: %s", why.text);
         return error;
@@ -66,7 +66,7 @@ void reconfig_prepare(struct consensus *c, const struct write_request *request,
         return;
     }
     t->reconfig_position = c->journal.last + 1;
-    roster_propose(&c->roster, &c->roster.proposed, next);
+    quorum_config_propose(&c->quorum_config, &c->quorum_config.proposed, next);
     if (!reconfig_keeps_leader(c, next))
         handover_close_term(c, TERM_RECONFIGURED_AWAY);
 }
@@ -74,13 +74,14 @@ void reconfig_prepare(struct consensus *c, const struct write_request *request,
 bool reconfig_keeps_leader(const struct consensus *c, const struct membership *next)
 {
     const struct member *self = membership_find(next, c->id);
-    return self != NULL && !self->observer && self->quorum_port == c->roster.self.quorum_port &&
-           strcmp(self->host, c->roster.self.host) == 0;
+    return self != NULL && !self->observer &&
+           self->quorum_port == c->quorum_config.self.quorum_port &&
+           strcmp(self->host, c->quorum_config.self.host) == 0;
 }
 
 void reconfig_committed(struct consensus *c)
 {
-    roster_activate(&c->roster, membership_copy(c->roster.proposed));
+    quorum_config_activate(&c->quorum_config, membership_copy(c->quorum_config.proposed));
     c->counters.reconfigs++;
     if (c->term->closing == TERM_RECONFIGURED_AWAY) {
         const struct learner *successor = handover_best_successor(c, false);

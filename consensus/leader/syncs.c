@@ -65,7 +65,7 @@ void syncs_confirm(struct consensus *c)
         struct learner *l = learner_of(each);
         l->probe_ping = 0;
         if (!l->observer)
-            feed_ping(c, l);
+            ping_learner(c, l);
     }
     finish_round(c);
 }

@@ -177,16 +177,16 @@ struct learner *leader_find(const struct consensus *c, int64_t id);
 void learner_enter(struct consensus *c, struct learner *l, enum learner_stage stage);
 void learner_drop(struct consensus *c, struct learner *l, const char *why);
 
-/* feed.c: what learners are sent. */
+/* replicate.c: what learners are sent. */
 
 /* Whether nothing but an image of the tree is lacking to begin its sync. */
 bool feed_awaits_image(const struct consensus *c, const struct learner *l);
 /* The oldest position that the journal must keep for it; UINT64_MAX for none. */
 uint64_t feed_needed_position(const struct consensus *c, const struct learner *l);
-void feed_learner(struct consensus *c, struct learner *l);
+void replicate_to_learner(struct consensus *c, struct learner *l);
 /* Sends a live learner everything, even if its link is full, unless it is far behind. */
-void feed_to_the_end(struct consensus *c, struct learner *l);
-void feed_ping(struct consensus *c, struct learner *l);
+void replicate_to_the_end(struct consensus *c, struct learner *l);
+void ping_learner(struct consensus *c, struct learner *l);
 
 /* broadcast.c: proposals and commits. */
 

@@ -19,7 +19,7 @@ void catchup_greet(struct consensus *c)
                      zxid_make(c->disk.accepted_epoch, 0));
     put_i64(out, c->id);
     put_i32(out, QUORUM_PROTOCOL_VERSION);
-    put_i64(out, c->roster.active->version);
+    put_i64(out, c->quorum_config.active->version);
     if (!c->options.no_extensions) {
         extension_put(out);
         mark_put(out, declared_mark(c));
@@ -61,7 +61,8 @@ static bool take_epoch(struct consensus *c, const struct packet *packet)
         }
     }
     if (f->paddock)
-        roster_activate(&c->roster, roster_parse_newer(&c->roster, membership_text));
+        quorum_config_activate(&c->quorum_config,
+                               quorum_config_parse_newer(&c->quorum_config, membership_text));
     following_enter(c, FOLLOWING_STORING_ACCEPTED);
     return true;
 }
@@ -169,7 +170,7 @@ static bool take_new_leader(struct consensus *c, const struct packet *packet)
 {
     if (packet->zxid != zxid_make(c->following->epoch, 0))
         return false;
-    c->following->leader_membership = roster_parse_newer(&c->roster, packet->data);
+    c->following->leader_membership = quorum_config_parse_newer(&c->quorum_config, packet->data);
     following_enter(c, FOLLOWING_PERSISTING);
     return true;
 }
@@ -265,10 +266,10 @@ static void go_live(struct consensus *c)
      */
     if (f->leader_membership != NULL &&
         f->leader_membership->version <= GREATER(applied_zxid, zxid_make(f->epoch, 0)))
-        roster_activate(&c->roster, membership_copy(f->leader_membership));
-    if (c->roster.proposed != NULL && c->roster.proposed->version <= applied_zxid)
-        roster_activate(&c->roster, membership_copy(c->roster.proposed));
-    if (roster_observes(&c->roster) != (c->role == PEER_OBSERVING)) {
+        quorum_config_activate(&c->quorum_config, membership_copy(f->leader_membership));
+    if (c->quorum_config.proposed != NULL && c->quorum_config.proposed->version <= applied_zxid)
+        quorum_config_activate(&c->quorum_config, membership_copy(c->quorum_config.proposed));
+    if (quorum_config_observes(&c->quorum_config) != (c->role == PEER_OBSERVING)) {
         transition_settle(&c->following->next, election_result(c));
         return;
     }

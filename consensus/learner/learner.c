@@ -73,8 +73,8 @@ void following_end(struct consensus *c)
 
 static void apply_reconfig(struct consensus *c, int64_t zxid)
 {
-    if (c->roster.proposed != NULL && c->roster.proposed->version <= zxid)
-        roster_activate(&c->roster, membership_copy(c->roster.proposed));
+    if (c->quorum_config.proposed != NULL && c->quorum_config.proposed->version <= zxid)
+        quorum_config_activate(&c->quorum_config, membership_copy(c->quorum_config.proposed));
     c->counters.reconfigs++;
 }
 
@@ -98,7 +98,7 @@ bool following_apply(struct consensus *c)
         return true;
     f->redirected = false;
     if (f->next_leader_id == c->following->leader_id &&
-        roster_observes(&c->roster) == (c->role == PEER_OBSERVING))
+        quorum_config_observes(&c->quorum_config) == (c->role == PEER_OBSERVING))
         return true;
     transition_hand_over(&c->following->next, f->next_leader_id);
     return false;

@@ -10,14 +10,15 @@ static bool is_incoming(const struct consensus *c)
 /* One change is open at a time, so the sight of another proves the last one committed. */
 static void note_reconfig(struct consensus *c, struct slice membership_text)
 {
-    struct membership **slot = is_incoming(c) ? &c->roster.incoming : &c->roster.proposed;
-    struct membership *next = roster_parse_newer(&c->roster, membership_text);
+    struct membership **slot =
+        is_incoming(c) ? &c->quorum_config.incoming : &c->quorum_config.proposed;
+    struct membership *next = quorum_config_parse_newer(&c->quorum_config, membership_text);
     if (next == NULL || (*slot != NULL && (*slot)->version >= next->version)) {
         membership_free(next);
         return;
     }
-    roster_activate(&c->roster, membership_copy(*slot));
-    roster_propose(&c->roster, slot, next);
+    quorum_config_activate(&c->quorum_config, membership_copy(*slot));
+    quorum_config_propose(&c->quorum_config, slot, next);
 }
 
 static bool follows_without_gap(int64_t last_zxid, int64_t zxid)

@@ -23,158 +23,157 @@ enum {
 /* Retiring by the batch spares every object an epoch entry of its own. */
 struct retired_batch {
     ck_epoch_entry_t entry;
-    struct grace *grace;
+    struct rcu *rcu;
     struct list link;
     size_t count;
     void *memory[RETIRED_PER_BATCH];
 };
 
-struct grace {
+struct rcu {
     ck_epoch_t epoch;
     ck_epoch_record_t writer;
     struct retired_batch *filling;
     size_t waiting_batches;
-    struct list ripe;
+    struct list reclaimable;
 };
 
-struct grace_reader {
+struct rcu_reader {
     ck_epoch_record_t record;
 };
 
-struct grace *grace_create(void)
+struct rcu *rcu_create(void)
 {
-    struct grace *grace = must_zalloc_aligned(sizeof *grace);
-    ck_epoch_init(&grace->epoch);
-    ck_epoch_register(&grace->epoch, &grace->writer, NULL);
-    list_init(&grace->ripe);
-    return grace;
+    struct rcu *rcu = must_zalloc_aligned(sizeof *rcu);
+    ck_epoch_init(&rcu->epoch);
+    ck_epoch_register(&rcu->epoch, &rcu->writer, NULL);
+    list_init(&rcu->reclaimable);
+    return rcu;
 }
 
-static void ripen(ck_epoch_entry_t *entry)
+static void on_grace_period_end(ck_epoch_entry_t *entry)
 {
     struct retired_batch *batch = CONTAINER_OF(entry, struct retired_batch, entry);
-    batch->grace->waiting_batches--;
-    list_append(&batch->grace->ripe, &batch->link);
+    batch->rcu->waiting_batches--;
+    list_append(&batch->rcu->reclaimable, &batch->link);
 }
 
-static void close_batch(struct grace *grace)
+static void close_batch(struct rcu *rcu)
 {
-    if (grace->filling == NULL)
+    if (rcu->filling == NULL)
         return;
-    grace->waiting_batches++;
-    ck_epoch_call(&grace->writer, &grace->filling->entry, ripen);
-    grace->filling = NULL;
+    rcu->waiting_batches++;
+    ck_epoch_call(&rcu->writer, &rcu->filling->entry, on_grace_period_end);
+    rcu->filling = NULL;
 }
 
-void grace_retire(struct grace *grace, void *memory)
+void rcu_retire(struct rcu *rcu, void *memory)
 {
-    struct retired_batch *batch = grace->filling;
+    struct retired_batch *batch = rcu->filling;
     if (batch == NULL) {
-        batch = grace->filling = must_alloc(sizeof *batch);
-        batch->grace = grace;
+        batch = rcu->filling = must_alloc(sizeof *batch);
+        batch->rcu = rcu;
         batch->count = 0;
     }
     batch->memory[batch->count++] = memory;
     if (batch->count == RETIRED_PER_BATCH)
-        close_batch(grace);
+        close_batch(rcu);
 }
 
-enum grace_state grace_poll(struct grace *grace)
+enum rcu_state rcu_poll(struct rcu *rcu)
 {
-    close_batch(grace);
-    if (grace->waiting_batches > 0)
-        ck_epoch_poll(&grace->writer);
-    for (int i = 0; i < BATCHES_PER_POLL && !list_is_empty(&grace->ripe); i++) {
-        HAPPENS_AFTER(grace);
+    close_batch(rcu);
+    if (rcu->waiting_batches > 0)
+        ck_epoch_poll(&rcu->writer);
+    for (int i = 0; i < BATCHES_PER_POLL && !list_is_empty(&rcu->reclaimable); i++) {
+        HAPPENS_AFTER(rcu);
         struct retired_batch *batch =
-            CONTAINER_OF(list_take_first(&grace->ripe), struct retired_batch, link);
+            CONTAINER_OF(list_take_first(&rcu->reclaimable), struct retired_batch, link);
         for (size_t item = 0; item < batch->count; item++)
             free(batch->memory[item]);
         free(batch);
     }
-    if (!list_is_empty(&grace->ripe))
-        return GRACE_RIPE;
-    return grace->waiting_batches > 0 ? GRACE_WAITING : GRACE_EMPTY;
+    if (!list_is_empty(&rcu->reclaimable))
+        return RCU_RECLAIMABLE;
+    return rcu->waiting_batches > 0 ? RCU_WAITING : RCU_EMPTY;
 }
 
-void grace_destroy(struct grace *grace)
+void rcu_destroy(struct rcu *rcu)
 {
-    enum grace_state state;
-    while ((state = grace_poll(grace)) != GRACE_EMPTY)
-        ASSERT(state == GRACE_RIPE);
-    HAPPENS_AFTER(grace);
-    for (ck_stack_entry_t *entry = grace->epoch.records.head, *next; entry != NULL; entry = next) {
+    enum rcu_state state;
+    while ((state = rcu_poll(rcu)) != RCU_EMPTY)
+        ASSERT(state == RCU_RECLAIMABLE);
+    HAPPENS_AFTER(rcu);
+    for (ck_stack_entry_t *entry = rcu->epoch.records.head, *next; entry != NULL; entry = next) {
         next = entry->next;
         ck_epoch_record_t *record = CONTAINER_OF(entry, ck_epoch_record_t, record_next);
-        if (record != &grace->writer)
+        if (record != &rcu->writer)
             free(record);
     }
-    free(grace);
+    free(rcu);
 }
 
-struct grace_reader *grace_reader_open(struct grace *grace)
+struct rcu_reader *rcu_reader_open(struct rcu *rcu)
 {
-    ck_epoch_record_t *record = ck_epoch_recycle(&grace->epoch, grace);
+    ck_epoch_record_t *record = ck_epoch_recycle(&rcu->epoch, rcu);
     if (record == NULL) {
-        record = must_zalloc_aligned(sizeof(struct grace_reader));
-        ck_epoch_register(&grace->epoch, record, grace);
+        record = must_zalloc_aligned(sizeof(struct rcu_reader));
+        ck_epoch_register(&rcu->epoch, record, rcu);
     }
-    return CONTAINER_OF(record, struct grace_reader, record);
+    return CONTAINER_OF(record, struct rcu_reader, record);
 }
 
-void grace_reader_close(struct grace_reader *reader)
+void rcu_reader_close(struct rcu_reader *reader)
 {
     HAPPENS_BEFORE(reader->record.ct);
     ck_epoch_unregister(&reader->record);
 }
 
-void grace_enter(struct grace_reader *reader)
+void rcu_read_lock(struct rcu_reader *reader)
 {
     ck_epoch_begin(&reader->record, NULL);
 }
 
-void grace_leave(struct grace_reader *reader)
+void rcu_read_unlock(struct rcu_reader *reader)
 {
     HAPPENS_BEFORE(reader->record.ct);
     ck_epoch_end(&reader->record, NULL);
 }
 
-struct channel {
+struct spsc_ring {
     ck_ring_t ring;
     CACHE_ALIGNED ck_ring_buffer_t slots[];
 };
 
-struct channel *channel_create(unsigned slots)
+struct spsc_ring *spsc_ring_create(unsigned slots)
 {
     /* A slot is written before it is read, so only the ring needs a value. */
-    struct channel *channel =
-        must_alloc_aligned(sizeof *channel + slots * sizeof(ck_ring_buffer_t));
-    memset(channel, 0, sizeof *channel);
-    ck_ring_init(&channel->ring, slots);
-    return channel;
+    struct spsc_ring *queue = must_alloc_aligned(sizeof *queue + slots * sizeof(ck_ring_buffer_t));
+    memset(queue, 0, sizeof *queue);
+    ck_ring_init(&queue->ring, slots);
+    return queue;
 }
 
-void channel_destroy(struct channel *channel)
+void spsc_ring_destroy(struct spsc_ring *queue)
 {
-    free(channel);
+    free(queue);
 }
 
-bool channel_put(struct channel *channel, void *item)
+bool spsc_ring_put(struct spsc_ring *queue, void *item)
 {
     HAPPENS_BEFORE(item);
-    return ck_ring_enqueue_spsc(&channel->ring, channel->slots, item);
+    return ck_ring_enqueue_spsc(&queue->ring, queue->slots, item);
 }
 
-void *channel_take(struct channel *channel)
+void *spsc_ring_take(struct spsc_ring *queue)
 {
     void *item = NULL;
-    if (!ck_ring_dequeue_spsc(&channel->ring, channel->slots, &item))
+    if (!ck_ring_dequeue_spsc(&queue->ring, queue->slots, &item))
         return NULL;
     HAPPENS_AFTER(item);
     return item;
 }
 
-bool channel_is_empty(struct channel *channel)
+bool spsc_ring_is_empty(struct spsc_ring *queue)
 {
-    return ck_ring_size(&channel->ring) == 0;
+    return ck_ring_size(&queue->ring) == 0;
 }

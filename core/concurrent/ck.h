@@ -5,35 +5,35 @@
 #include "core/base/slice.h"
 
 /* Deferred freeing. Thread: one writer, and any number of readers with a handle each. */
-struct grace;
-struct grace_reader;
+struct rcu;
+struct rcu_reader;
 
-struct grace *grace_create(void);
+struct rcu *rcu_create(void);
 /* Frees all that is retired. Every reader must be closed. */
-void grace_destroy(struct grace *grace);
+void rcu_destroy(struct rcu *rcu);
 /* Frees `memory` once no section that could have reached it is open. */
-void grace_retire(struct grace *grace, void *memory);
+void rcu_retire(struct rcu *rcu, void *memory);
 
-enum grace_state {
-    GRACE_EMPTY,
-    GRACE_RIPE,
-    GRACE_WAITING
+enum rcu_state {
+    RCU_EMPTY,
+    RCU_RECLAIMABLE,
+    RCU_WAITING
 };
 /* Frees a bounded amount, and says what is left. */
-enum grace_state grace_poll(struct grace *grace);
+enum rcu_state rcu_poll(struct rcu *rcu);
 
-struct grace_reader *grace_reader_open(struct grace *grace);
-void grace_reader_close(struct grace_reader *reader);
-void grace_enter(struct grace_reader *reader);
-void grace_leave(struct grace_reader *reader);
+struct rcu_reader *rcu_reader_open(struct rcu *rcu);
+void rcu_reader_close(struct rcu_reader *reader);
+void rcu_read_lock(struct rcu_reader *reader);
+void rcu_read_unlock(struct rcu_reader *reader);
 
 /* A bounded queue of pointers. Thread: one producer and one consumer. */
-struct channel;
+struct spsc_ring;
 
 /* `slots` is a power of two, and one of them stays free. */
-struct channel *channel_create(unsigned slots);
-void channel_destroy(struct channel *channel);
-bool channel_put(struct channel *channel, void *item);
+struct spsc_ring *spsc_ring_create(unsigned slots);
+void spsc_ring_destroy(struct spsc_ring *queue);
+bool spsc_ring_put(struct spsc_ring *queue, void *item);
 /* NULL if empty. */
-void *channel_take(struct channel *channel);
-bool channel_is_empty(struct channel *channel);
+void *spsc_ring_take(struct spsc_ring *queue);
+bool spsc_ring_is_empty(struct spsc_ring *queue);

@@ -8,34 +8,36 @@ enum {
     /* Past this no more writes are admitted, until the slowest reactor has caught up. */
     MOST_STREAM_BYTES = 64 << 20,
     /* A reactor with nothing to send is left asleep until it holds back this much garbage. */
-    MOST_UNSEEN_REPORTS = 2048,
+    MOST_UNSEEN_ENTRIES = 2048,
     LAG_CHECK_MS = 10,
 };
-_Static_assert((int)DESK_MOST_SUBMITTED < REQUEST_SLOTS, "a desk's submissions must fit");
+_Static_assert((int)SHARD_MOST_SUBMITTED < REQUEST_SLOTS, "a shard's submissions must fit");
 
 struct gateway *gateway_create(const struct settings *settings, const struct gateway_host *host,
-                               unsigned lane_count)
+                               unsigned queue_pair_count)
 {
     struct gateway *gateway = must_zalloc_aligned(sizeof *gateway);
     gateway->settings = settings;
     gateway->host = *host;
-    gateway->lane_count = lane_count;
-    gateway->lanes = must_zalloc_aligned(lane_count * sizeof *gateway->lanes);
+    gateway->queue_pair_count = queue_pair_count;
+    gateway->queue_pairs = must_zalloc_aligned(queue_pair_count * sizeof *gateway->queue_pairs);
     gateway->lag_check_ms = INT64_MAX;
     stream_init(&gateway->stream);
-    for (struct lane *lane = gateway->lanes; lane < gateway->lanes + lane_count; lane++) {
-        lane->gateway = gateway;
-        lane->requests = channel_create(REQUEST_SLOTS);
-        lane->touches = channel_create(TOUCH_SLOTS);
-        lane->cursor = stream_start(&gateway->stream);
+    for (struct queue_pair *queue_pair = gateway->queue_pairs;
+         queue_pair < gateway->queue_pairs + queue_pair_count; queue_pair++) {
+        queue_pair->gateway = gateway;
+        queue_pair->requests = spsc_ring_create(REQUEST_SLOTS);
+        queue_pair->touches = spsc_ring_create(TOUCH_SLOTS);
+        queue_pair->cursor = stream_start(&gateway->stream);
     }
     return gateway;
 }
 
-struct lane *gateway_open_lane(struct gateway *gateway, unsigned index, void *reactor_thread)
+struct queue_pair *gateway_open_queue_pair(struct gateway *gateway, unsigned index,
+                                           void *reactor_thread)
 {
-    gateway->lanes[index].reactor_thread = reactor_thread;
-    return &gateway->lanes[index];
+    gateway->queue_pairs[index].reactor_thread = reactor_thread;
+    return &gateway->queue_pairs[index];
 }
 
 void gateway_destroy(struct gateway *gateway)
@@ -43,23 +45,23 @@ void gateway_destroy(struct gateway *gateway)
     ASSERT(gateway->mode == SERVING_NOTHING);
     const struct session_touch *touches;
     gateway_take_touches(gateway, &touches);
-    for (unsigned i = 0; i < gateway->lane_count; i++) {
-        channel_destroy(gateway->lanes[i].requests);
-        channel_destroy(gateway->lanes[i].touches);
+    for (unsigned i = 0; i < gateway->queue_pair_count; i++) {
+        spsc_ring_destroy(gateway->queue_pairs[i].requests);
+        spsc_ring_destroy(gateway->queue_pairs[i].touches);
     }
     stream_free(&gateway->stream);
     buffer_free(&gateway->touches);
     buffer_free(&gateway->switched);
     password_policy_free(&gateway->passwords);
-    free(gateway->lanes);
+    free(gateway->queue_pairs);
     free(gateway);
 }
 
-static void wake_those_behind(struct gateway *gateway, uint64_t reports)
+static void wake_those_behind(struct gateway *gateway, uint64_t entries)
 {
-    for (unsigned i = 0; i < gateway->lane_count; i++) {
-        if (LOAD_ACQUIRE(gateway->lanes[i].seen) < reports)
-            gateway->host.wake(gateway->lanes[i].reactor_thread);
+    for (unsigned i = 0; i < gateway->queue_pair_count; i++) {
+        if (LOAD_ACQUIRE(gateway->queue_pairs[i].seen) < entries)
+            gateway->host.wake(gateway->queue_pairs[i].reactor_thread);
     }
 }
 
@@ -67,7 +69,7 @@ void gateway_begin_turn(struct gateway *gateway, int64_t now_ms)
 {
     gateway->now_ms = now_ms;
     sessions_expire_local(gateway);
-    uint64_t seen = gateway_reports_seen(gateway);
+    uint64_t seen = gateway_entries_seen(gateway);
     stream_release(&gateway->stream, seen);
     if (now_ms < gateway->lag_check_ms)
         return;
@@ -92,15 +94,15 @@ static void look_ahead(const struct gateway *gateway)
     lookahead_fetch(&group, gateway->tree);
 }
 
-static void visit_next_lane(struct gateway *gateway)
+static void visit_next_queue_pair(struct gateway *gateway)
 {
-    struct channel *requests = gateway->lanes[gateway->next_lane].requests;
-    gateway->next_lane = (gateway->next_lane + 1) % gateway->lane_count;
+    struct spsc_ring *requests = gateway->queue_pairs[gateway->next_queue_pair].requests;
+    gateway->next_queue_pair = (gateway->next_queue_pair + 1) % gateway->queue_pair_count;
     gateway->batch_count = gateway->batch_taken = 0;
-    for (struct request *request;
-         gateway->batch_count < REQUESTS_PER_VISIT && (request = channel_take(requests)) != NULL;) {
+    for (struct request *request; gateway->batch_count < REQUESTS_PER_VISIT &&
+                                  (request = spsc_ring_take(requests)) != NULL;) {
         prefetch_to_write(request, sizeof(struct submission));
-        prefetch_to_read(&request->caller, PREFETCHED_BYTES);
+        prefetch_to_read(&request->client, PREFETCHED_BYTES);
         gateway->batch[gateway->batch_count++] = request;
     }
     if (gateway->batch_count > 1 && mode_leads(gateway->mode))
@@ -110,16 +112,16 @@ static void visit_next_lane(struct gateway *gateway)
 static struct request *take_request(struct gateway *gateway)
 {
     for (unsigned visits = 0; gateway->batch_taken == gateway->batch_count; visits++) {
-        if (visits == gateway->lane_count)
+        if (visits == gateway->queue_pair_count)
             return NULL;
-        visit_next_lane(gateway);
+        visit_next_queue_pair(gateway);
     }
     return gateway->batch[gateway->batch_taken++];
 }
 
 static bool stream_is_full(const struct gateway *gateway)
 {
-    /* One report may be larger than the limit, and its chunk stays until another follows. */
+    /* One entry may be larger than the limit, and its chunk stays until another follows. */
     const struct stream *stream = &gateway->stream;
     return gateway->mode != SERVING_NOTHING && stream->held_bytes > MOST_STREAM_BYTES &&
            gateway->lag_check_ms != INT64_MAX;
@@ -142,8 +144,8 @@ struct submission *gateway_next(struct gateway *gateway)
 size_t gateway_take_touches(struct gateway *gateway, const struct session_touch **touches)
 {
     gateway->touches.size = 0;
-    for (unsigned i = 0; i < gateway->lane_count; i++) {
-        struct buffer *batch = channel_take(gateway->lanes[i].touches);
+    for (unsigned i = 0; i < gateway->queue_pair_count; i++) {
+        struct buffer *batch = spsc_ring_take(gateway->queue_pairs[i].touches);
         if (batch == NULL)
             continue;
         const struct session_touch *touch = (const struct session_touch *)batch->data;
@@ -177,24 +179,25 @@ bool gateway_has_work(struct gateway *gateway, bool admitting)
     admitting = admitting && !stream_is_full(gateway);
     if (admitting && gateway->batch_taken < gateway->batch_count)
         return true;
-    for (unsigned i = 0; i < gateway->lane_count; i++) {
-        struct lane *lane = &gateway->lanes[i];
-        if (!channel_is_empty(lane->touches) || (admitting && !channel_is_empty(lane->requests)))
+    for (unsigned i = 0; i < gateway->queue_pair_count; i++) {
+        struct queue_pair *queue_pair = &gateway->queue_pairs[i];
+        if (!spsc_ring_is_empty(queue_pair->touches) ||
+            (admitting && !spsc_ring_is_empty(queue_pair->requests)))
             return true;
     }
     return false;
 }
 
-void gateway_report(struct gateway *gateway, const struct report *report)
+void gateway_append_entry(struct gateway *gateway, const struct stream_entry *entry)
 {
-    stream_append(&gateway->stream, report);
-    if (report->own != NULL)
-        gateway->lanes[report->desk].needs_waking = true;
-    if (report->kind == REPORT_APPLIED)
-        gateway->changed_nodes |= report->applied.op_count > 0;
+    stream_append(&gateway->stream, entry);
+    if (entry->own != NULL)
+        gateway->queue_pairs[entry->shard].needs_waking = true;
+    if (entry->kind == ENTRY_APPLIED)
+        gateway->changed_nodes |= entry->applied.op_count > 0;
     /* A client that closes its own session is on the reactor that is woken anyway. */
-    if (report->own == NULL &&
-        (report->kind != REPORT_APPLIED || report->applied.type == OP_CLOSE_SESSION))
+    if (entry->own == NULL &&
+        (entry->kind != ENTRY_APPLIED || entry->applied.type == OP_CLOSE_SESSION))
         gateway->concerns_everyone = true;
 }
 
@@ -207,47 +210,48 @@ void gateway_set_passwords(struct gateway *gateway, const struct passwords_in_fo
     if (passwords->may_have_zookeeper == gateway->may_have_zookeeper)
         return;
     gateway->may_have_zookeeper = passwords->may_have_zookeeper;
-    gateway_report(gateway, &(struct report){.kind = REPORT_LIMITS,
-                                             .limits = {passwords->may_have_zookeeper}});
+    gateway_append_entry(
+        gateway,
+        &(struct stream_entry){.kind = ENTRY_LIMITS, .limits = {passwords->may_have_zookeeper}});
 }
 
 void gateway_serve(struct gateway *gateway, enum serving_mode mode, struct tree *tree)
 {
     ASSERT((mode == SERVING_NOTHING) == (tree == NULL));
-    struct report report = {.kind = REPORT_SERVE, .serve = {.mode = mode, .tree = tree}};
+    struct stream_entry entry = {.kind = ENTRY_SERVE, .serve = {.mode = mode, .tree = tree}};
     if (tree != NULL) {
         tree_share(tree);
-        report.serve.position = (struct tree_position){.view = tree_view(tree),
-                                                       .zxid = tree_zxid(tree),
-                                                       .node_count = tree_totals(tree).nodes};
+        entry.serve.position = (struct tree_position){.view = tree_view(tree),
+                                                      .zxid = tree_zxid(tree),
+                                                      .node_count = tree_totals(tree).nodes};
     }
-    gateway_report(gateway, &report);
+    gateway_append_entry(gateway, &entry);
     if (mode == gateway->mode && tree == gateway->tree)
         return;
     gateway->mode = mode;
     gateway->tree = tree;
-    gateway->last_service_report = gateway->stream.appended;
+    gateway->last_service_entry = gateway->stream.appended;
     sessions_reset(gateway);
 }
 
-/* Fills in whose answer the report is. The upgrade of a local session is nobody's. */
-static void address(struct gateway *gateway, struct report *report, struct submission *own)
+/* Fills in whose answer the entry is. The upgrade of a local session is nobody's. */
+static void address(struct gateway *gateway, struct stream_entry *entry, struct submission *own)
 {
     struct request *request = CONTAINER_OF(own, struct request, submission);
-    if (request->caller == NULL) {
+    if (request->client == NULL) {
         free(request);
         return;
     }
-    report->own = request;
-    report->desk = request->desk;
-    report->error = sessions_answered(gateway, request, report->error);
+    entry->own = request;
+    entry->shard = request->shard;
+    entry->error = sessions_answered(gateway, request, entry->error);
 }
 
 void gateway_applied(struct gateway *gateway, const struct txn_outcome *outcome,
                      struct submission *own)
 {
-    struct report report = {
-        .kind = REPORT_APPLIED,
+    struct stream_entry entry = {
+        .kind = ENTRY_APPLIED,
         .error = outcome->error,
         .applied = {.position = {.view = outcome->view, .zxid = outcome->header.zxid},
                     .session = outcome->header.session,
@@ -258,33 +262,33 @@ void gateway_applied(struct gateway *gateway, const struct txn_outcome *outcome,
     if (own != NULL) {
         if (gateway->host.audit != NULL)
             gateway->host.audit_write(gateway->host.audit, &own->request, outcome);
-        address(gateway, &report, own);
+        address(gateway, &entry, own);
     }
-    if (report.applied.type == OP_CLOSE_SESSION) {
+    if (entry.applied.type == OP_CLOSE_SESSION) {
         if (gateway->host.audit != NULL)
             gateway->host.audit_session_end(gateway->host.audit, outcome);
-        sessions_forget(gateway, report.applied.session);
+        sessions_forget(gateway, entry.applied.session);
     }
     if (gateway->mode == SERVING_NOTHING) {
-        ASSERT(report.own == NULL);
+        ASSERT(entry.own == NULL);
         return;
     }
-    report.applied.position.node_count = tree_totals(gateway->tree).nodes;
-    gateway_report(gateway, &report);
+    entry.applied.position.node_count = tree_totals(gateway->tree).nodes;
+    gateway_append_entry(gateway, &entry);
 }
 
 void gateway_answer(struct gateway *gateway, struct submission *own, int32_t error)
 {
-    struct report report = {.kind = REPORT_ANSWER, .error = error};
-    address(gateway, &report, own);
-    if (report.own != NULL)
-        gateway_report(gateway, &report);
+    struct stream_entry entry = {.kind = ENTRY_ANSWER, .error = error};
+    address(gateway, &entry, own);
+    if (entry.own != NULL)
+        gateway_append_entry(gateway, &entry);
 }
 
 void gateway_session_moved(struct gateway *gateway, int64_t session)
 {
-    gateway_report(gateway,
-                   &(struct report){.kind = REPORT_SESSION_MOVED, .moved.session = session});
+    gateway_append_entry(
+        gateway, &(struct stream_entry){.kind = ENTRY_SESSION_MOVED, .moved.session = session});
 }
 
 void gateway_publish(struct gateway *gateway)
@@ -292,15 +296,17 @@ void gateway_publish(struct gateway *gateway)
     struct stream *stream = &gateway->stream;
     if (stream->published == stream->appended)
         return;
-    /* Sequentially consistent, like the reactor's store of has_watches before it looks for reports:
-     * either it is woken here for its first watch, or it finds these reports itself. */
+    /* Sequentially consistent, like the reactor's store of has_watches before it looks for entries:
+     * either it is woken here for its first watch, or it finds these entries itself. */
     stream_publish(stream);
-    for (struct lane *lane = gateway->lanes; lane < gateway->lanes + gateway->lane_count; lane++) {
-        if (lane->needs_waking || gateway->concerns_everyone ||
-            (gateway->changed_nodes && __atomic_load_n(&lane->has_watches, __ATOMIC_SEQ_CST)) ||
-            stream->appended - LOAD_ACQUIRE(lane->seen) > MOST_UNSEEN_REPORTS)
-            gateway->host.wake(lane->reactor_thread);
-        lane->needs_waking = false;
+    for (struct queue_pair *queue_pair = gateway->queue_pairs;
+         queue_pair < gateway->queue_pairs + gateway->queue_pair_count; queue_pair++) {
+        if (queue_pair->needs_waking || gateway->concerns_everyone ||
+            (gateway->changed_nodes &&
+             __atomic_load_n(&queue_pair->has_watches, __ATOMIC_SEQ_CST)) ||
+            stream->appended - LOAD_ACQUIRE(queue_pair->seen) > MOST_UNSEEN_ENTRIES)
+            gateway->host.wake(queue_pair->reactor_thread);
+        queue_pair->needs_waking = false;
     }
     gateway->changed_nodes = gateway->concerns_everyone = false;
     if (gateway->lag_check_ms == INT64_MAX)
@@ -310,27 +316,27 @@ void gateway_publish(struct gateway *gateway)
 uint64_t gateway_oldest_view(struct gateway *gateway)
 {
     uint64_t oldest = UINT64_MAX;
-    for (unsigned i = 0; i < gateway->lane_count; i++) {
+    for (unsigned i = 0; i < gateway->queue_pair_count; i++) {
         /* Until then its view may be of another tree, or of an earlier time in this one. */
-        if (LOAD_ACQUIRE(gateway->lanes[i].seen) < gateway->last_service_report)
+        if (LOAD_ACQUIRE(gateway->queue_pairs[i].seen) < gateway->last_service_entry)
             return 0;
-        uint64_t view = LOAD_ACQUIRE(gateway->lanes[i].view);
+        uint64_t view = LOAD_ACQUIRE(gateway->queue_pairs[i].view);
         if (gateway->tree != NULL)
             oldest = LESSER(oldest, view);
     }
     return oldest;
 }
 
-uint64_t gateway_reports_made(const struct gateway *gateway)
+uint64_t gateway_entries_made(const struct gateway *gateway)
 {
     return gateway->stream.appended;
 }
 
-uint64_t gateway_reports_seen(struct gateway *gateway)
+uint64_t gateway_entries_seen(struct gateway *gateway)
 {
     uint64_t least = UINT64_MAX;
-    for (unsigned i = 0; i < gateway->lane_count; i++) {
-        uint64_t seen = LOAD_ACQUIRE(gateway->lanes[i].seen);
+    for (unsigned i = 0; i < gateway->queue_pair_count; i++) {
+        uint64_t seen = LOAD_ACQUIRE(gateway->queue_pairs[i].seen);
         least = LESSER(least, seen);
     }
     return least;

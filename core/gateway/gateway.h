@@ -1,9 +1,9 @@
-/* gateway.h: the consensus thread's door to the reactors. Submissions and session touches come in
- * through it; commits and answers go out on the stream. It keeps local sessions to itself.
- * It does no I/O and reads no clock, so one thread can play every part.
+/* gateway.h: the consensus thread's interface to the reactors. Submissions and session touches come
+ * in through it; commits and answers go out on the stream. It keeps local sessions to itself. It
+ * does no I/O and reads no clock, so one thread can play every part.
  *
  * Thread: the consensus thread. Each turn: gateway_begin_turn; gateway_next while there is room;
- * gateway_take_touches; the reports below as things happen; gateway_publish. */
+ * gateway_take_touches; the entries below as things happen; gateway_publish. */
 #pragma once
 
 #include "core/session/password_policy.h"
@@ -40,12 +40,12 @@ void gateway_applied(struct gateway *gateway, const struct txn_outcome *outcome,
 void gateway_answer(struct gateway *gateway, struct submission *own, int32_t error);
 /* This member leads, and a session that it served has been resumed elsewhere. */
 void gateway_session_moved(struct gateway *gateway, int64_t session);
-/* Makes the reports visible, and wakes the reactors that need them. */
+/* Makes the entries visible, and wakes the reactors that need them. */
 void gateway_publish(struct gateway *gateway);
 
 /* For tree_collect on the tree last shared: UINT64_MAX once no reactor can still read a tree,
  * which is also when a replaced tree may be destroyed. Reactors that lag are woken. */
 uint64_t gateway_oldest_view(struct gateway *gateway);
-/* Counts the reports so far. Every reactor has seen the first `gateway_reports_seen` of them. */
-uint64_t gateway_reports_made(const struct gateway *gateway);
-uint64_t gateway_reports_seen(struct gateway *gateway);
+/* Counts the entries so far. Every reactor has seen the first `gateway_entries_seen` of them. */
+uint64_t gateway_entries_made(const struct gateway *gateway);
+uint64_t gateway_entries_seen(struct gateway *gateway);

@@ -3,7 +3,7 @@
 
 #include "core/concurrent/ck.h"
 #include "core/gateway/gateway.h"
-#include "core/gateway/lane.h"
+#include "core/gateway/queue_pair.h"
 #include "core/gateway/stream.h"
 #include "core/session/tracker.h"
 
@@ -12,11 +12,11 @@ enum {
 };
 
 /* Each group of fields has one writer and its own cache line. */
-struct lane {
+struct queue_pair {
     struct gateway *gateway;
     void *reactor_thread;
-    struct channel *requests;
-    struct channel *touches;
+    struct spsc_ring *requests;
+    struct spsc_ring *touches;
 
     /* The reactor's own. */
     CACHE_ALIGNED struct stream_cursor cursor;
@@ -34,39 +34,40 @@ struct lane {
 struct gateway {
     const struct settings *settings;
     struct gateway_host host;
-    unsigned lane_count;
-    struct lane *lanes;
+    unsigned queue_pair_count;
+    struct queue_pair *queue_pairs;
 
     struct stream stream;
 
     CACHE_ALIGNED int64_t now_ms;
     enum serving_mode mode;
     struct tree *tree;
-    uint64_t last_service_report; /* how many reports there were once the tree last changed */
+    uint64_t last_service_entry; /* how many entries there were once the tree last changed */
     int64_t lag_check_ms;
     bool changed_nodes;
     bool concerns_everyone;
 
-    unsigned next_lane;
-    /* Taken from one lane together, so that their memory is on its way before it is read. */
+    unsigned next_queue_pair;
+    /* Taken from one queue pair together, so that their memory is on its way before it is read. */
     struct request *batch[REQUESTS_PER_VISIT];
     unsigned batch_count;
     unsigned batch_taken;
     struct buffer touches;
 
     int64_t next_session;
-    struct table holders;                   /* which connection speaks for each session */
+    struct table session_bindings;          /* which connection speaks for each session */
     struct session_tracker *local_sessions; /* NULL unless they are enabled */
     struct request *after_upgrade;
 
     struct password_policy passwords;
     bool sync_updates_passwords;
     bool may_have_zookeeper;
-    size_t switching_count; /* holders whose client may not have received its secret password */
+    size_t switching_count; /* session bindings whose client may not have received its secret
+                               password */
     struct buffer switched; /* int64_t session ids, for gateway_take_switched */
 };
 
-void gateway_report(struct gateway *gateway, const struct report *report);
+void gateway_append_entry(struct gateway *gateway, const struct stream_entry *entry);
 
 /* sessions.c */
 

@@ -2,7 +2,7 @@
 
 /* Reactors learn of a resume only when they next catch up, so an old connection can still submit
  * after it. Here, where requests are ordered, only a session's newest connection is heard. */
-struct holder {
+struct session_binding {
     struct table_link by_session;
     uint64_t generation;
 
@@ -19,58 +19,63 @@ enum {
     EXPIRIES_PER_TURN = 1024
 };
 
-static struct holder *find_holder(const struct gateway *gateway, int64_t session)
+static struct session_binding *find_session_binding(const struct gateway *gateway, int64_t session)
 {
-    struct table_link *link = table_find(&gateway->holders, hash_number((uint64_t)session));
-    return link != NULL ? CONTAINER_OF(link, struct holder, by_session) : NULL;
+    struct table_link *link =
+        table_find(&gateway->session_bindings, hash_number((uint64_t)session));
+    return link != NULL ? CONTAINER_OF(link, struct session_binding, by_session) : NULL;
 }
 
 static bool holds_its_session(const struct gateway *gateway, const struct request *request)
 {
-    const struct holder *holder = find_holder(gateway, request->submission.request.session);
-    return holder != NULL && holder->generation == request->generation;
+    const struct session_binding *session_binding =
+        find_session_binding(gateway, request->submission.request.session);
+    return session_binding != NULL && session_binding->generation == request->generation;
 }
 
 static void give_session(struct gateway *gateway, const struct request *request)
 {
     int64_t session = request->submission.request.session;
-    struct holder *holder = find_holder(gateway, session);
-    if (holder == NULL) {
-        holder = must_zalloc(sizeof *holder);
-        table_insert(&gateway->holders, &holder->by_session, hash_number((uint64_t)session));
+    struct session_binding *session_binding = find_session_binding(gateway, session);
+    if (session_binding == NULL) {
+        session_binding = must_zalloc(sizeof *session_binding);
+        table_insert(&gateway->session_bindings, &session_binding->by_session,
+                     hash_number((uint64_t)session));
     } else {
-        gateway_report(gateway, &(struct report){.kind = REPORT_SESSION_TAKEN,
-                                                 .taken = {session, request->generation}});
+        gateway_append_entry(gateway,
+                             &(struct stream_entry){.kind = ENTRY_SESSION_TAKEN,
+                                                    .taken = {session, request->generation}});
     }
-    holder->generation = request->generation;
+    session_binding->generation = request->generation;
 }
 
-static void set_switching(struct gateway *gateway, struct holder *holder, int32_t tag)
+static void set_switching(struct gateway *gateway, struct session_binding *session_binding,
+                          int32_t tag)
 {
-    gateway->switching_count -= holder->switching_tag != 0;
+    gateway->switching_count -= session_binding->switching_tag != 0;
     gateway->switching_count += tag != 0;
-    holder->switching_tag = tag;
-    holder->sent_ms = gateway->now_ms;
+    session_binding->switching_tag = tag;
+    session_binding->sent_ms = gateway->now_ms;
 }
 
 void sessions_forget(struct gateway *gateway, int64_t session)
 {
-    struct holder *holder = find_holder(gateway, session);
-    if (holder == NULL)
+    struct session_binding *session_binding = find_session_binding(gateway, session);
+    if (session_binding == NULL)
         return;
-    set_switching(gateway, holder, 0);
-    table_remove(&gateway->holders, &holder->by_session);
-    free(holder);
+    set_switching(gateway, session_binding, 0);
+    table_remove(&gateway->session_bindings, &session_binding->by_session);
+    free(session_binding);
 }
 
-static void free_holder(struct table_link *link)
+static void free_session_binding(struct table_link *link)
 {
-    free(CONTAINER_OF(link, struct holder, by_session));
+    free(CONTAINER_OF(link, struct session_binding, by_session));
 }
 
 void sessions_reset(struct gateway *gateway)
 {
-    table_drain(&gateway->holders, free_holder);
+    table_drain(&gateway->session_bindings, free_session_binding);
     gateway->switching_count = 0;
     session_tracker_destroy(gateway->local_sessions);
     gateway->local_sessions = NULL;
@@ -97,8 +102,8 @@ static bool is_present_tag(const struct gateway *gateway, int32_t tag)
 
 static bool has_switched(const struct gateway *gateway, int64_t session)
 {
-    const struct holder *holder = find_holder(gateway, session);
-    return holder != NULL && is_present_tag(gateway, holder->switched_tag);
+    const struct session_binding *session_binding = find_session_binding(gateway, session);
+    return session_binding != NULL && is_present_tag(gateway, session_binding->switched_tag);
 }
 
 static void tell_of_switch(struct gateway *gateway, int64_t session)
@@ -107,10 +112,11 @@ static void tell_of_switch(struct gateway *gateway, int64_t session)
         buffer_append(&gateway->switched, slice_of(&session, sizeof session));
 }
 
-static void finish_switch(struct gateway *gateway, struct holder *holder, int64_t session)
+static void finish_switch(struct gateway *gateway, struct session_binding *session_binding,
+                          int64_t session)
 {
-    set_switching(gateway, holder, 0);
-    holder->switched_tag = gateway->passwords.tag;
+    set_switching(gateway, session_binding, 0);
+    session_binding->switched_tag = gateway->passwords.tag;
     tell_of_switch(gateway, session);
 }
 
@@ -118,13 +124,13 @@ static void finish_switch(struct gateway *gateway, struct holder *holder, int64_
  * waits for a greeting for as long as its session's timeout. */
 void sessions_heard_from(struct gateway *gateway, struct session_touch touch)
 {
-    struct holder *holder = find_holder(gateway, touch.session);
-    if (holder == NULL || holder->switching_tag == 0)
+    struct session_binding *session_binding = find_session_binding(gateway, touch.session);
+    if (session_binding == NULL || session_binding->switching_tag == 0)
         return;
-    if (!is_present_tag(gateway, holder->switching_tag))
-        set_switching(gateway, holder, 0);
-    else if (gateway->now_ms - holder->sent_ms > touch.timeout_ms)
-        finish_switch(gateway, holder, touch.session);
+    if (!is_present_tag(gateway, session_binding->switching_tag))
+        set_switching(gateway, session_binding, 0);
+    else if (gateway->now_ms - session_binding->sent_ms > touch.timeout_ms)
+        finish_switch(gateway, session_binding, touch.session);
 }
 
 static enum password_verdict check_password(const struct gateway *gateway,
@@ -155,9 +161,9 @@ static int32_t give_password(struct gateway *gateway, struct request *request)
     if (!policy->secret_form || password_policy_protects(policy, session))
         return ZK_OK;
     if (holds_secret)
-        finish_switch(gateway, find_holder(gateway, session), session);
+        finish_switch(gateway, find_session_binding(gateway, session), session);
     else
-        set_switching(gateway, find_holder(gateway, session), policy->tag);
+        set_switching(gateway, find_session_binding(gateway, session), policy->tag);
     return ZK_OK;
 }
 
@@ -284,7 +290,7 @@ void sessions_expire_local(struct gateway *gateway)
          i++) {
         session_tracker_remove(gateway->local_sessions, session);
         sessions_forget(gateway, session);
-        gateway_report(gateway, &(struct report){.kind = REPORT_SESSION_TAKEN,
-                                                 .taken = {session, NO_GENERATION}});
+        gateway_append_entry(gateway, &(struct stream_entry){.kind = ENTRY_SESSION_TAKEN,
+                                                             .taken = {session, NO_GENERATION}});
     }
 }

@@ -10,15 +10,15 @@ enum {
 
 struct stream_chunk {
     struct stream_chunk *next;
-    uint64_t first_report;
+    uint64_t first_entry;
     size_t capacity;
     uint8_t bytes[];
 };
 
 /* The outcomes and their paths follow. An entry of NEXT_CHUNK bytes ends a chunk. */
-struct stream_entry {
+struct stored_entry {
     size_t bytes;
-    struct report report;
+    struct stream_entry entry;
 };
 
 static struct stream_chunk *add_chunk(struct stream *stream, size_t least_bytes)
@@ -29,7 +29,7 @@ static struct stream_chunk *add_chunk(struct stream *stream, size_t least_bytes)
         stream->spare = NULL;
     else
         chunk = must_alloc(sizeof *chunk + capacity);
-    *chunk = (struct stream_chunk){.first_report = stream->appended, .capacity = capacity};
+    *chunk = (struct stream_chunk){.first_entry = stream->appended, .capacity = capacity};
     stream->held_bytes += capacity;
     stream->newest = chunk;
     stream->newest_bytes = 0;
@@ -51,7 +51,7 @@ void stream_free(struct stream *stream)
     free(stream->spare);
 }
 
-static struct stream_entry *make_room(struct stream *stream, size_t bytes)
+static struct stored_entry *make_room(struct stream *stream, size_t bytes)
 {
     bytes = (bytes + sizeof(size_t) - 1) / sizeof(size_t) * sizeof(size_t);
     struct stream_chunk *chunk = stream->newest;
@@ -59,32 +59,32 @@ static struct stream_entry *make_room(struct stream *stream, size_t bytes)
         *(size_t *)(chunk->bytes + stream->newest_bytes) = NEXT_CHUNK;
         chunk->next = add_chunk(stream, bytes + sizeof(size_t));
     }
-    struct stream_entry *entry = (void *)(stream->newest->bytes + stream->newest_bytes);
-    prefetch_to_write((const char *)entry + PREFETCH_DISTANCE_BYTES, PREFETCHED_BYTES);
-    entry->bytes = bytes;
+    struct stored_entry *stored = (void *)(stream->newest->bytes + stream->newest_bytes);
+    prefetch_to_write((const char *)stored + PREFETCH_DISTANCE_BYTES, PREFETCHED_BYTES);
+    stored->bytes = bytes;
     stream->newest_bytes += bytes;
     stream->appended++;
-    return entry;
+    return stored;
 }
 
-void stream_append(struct stream *stream, const struct report *report)
+void stream_append(struct stream *stream, const struct stream_entry *entry)
 {
-    size_t op_count = report->kind == REPORT_APPLIED ? report->applied.op_count : 0;
-    size_t bytes = sizeof(struct stream_entry);
+    size_t op_count = entry->kind == ENTRY_APPLIED ? entry->applied.op_count : 0;
+    size_t bytes = sizeof(struct stored_entry);
     for (size_t i = 0; i < op_count; i++)
-        bytes += sizeof(struct op_outcome) + report->applied.ops[i].path.size;
+        bytes += sizeof(struct op_outcome) + entry->applied.ops[i].path.size;
 
-    struct stream_entry *entry = make_room(stream, bytes);
-    entry->report = *report;
+    struct stored_entry *stored = make_room(stream, bytes);
+    stored->entry = *entry;
     if (op_count == 0)
         return;
-    struct op_outcome *ops = (struct op_outcome *)(entry + 1);
+    struct op_outcome *ops = (struct op_outcome *)(stored + 1);
     uint8_t *paths = (uint8_t *)(ops + op_count);
-    entry->report.applied.ops = ops;
+    stored->entry.applied.ops = ops;
     for (size_t i = 0; i < op_count; i++) {
-        ops[i] = report->applied.ops[i];
+        ops[i] = entry->applied.ops[i];
         ops[i].path.data = paths;
-        paths = slice_copy(paths, report->applied.ops[i].path);
+        paths = slice_copy(paths, entry->applied.ops[i].path);
     }
 }
 
@@ -95,8 +95,8 @@ void stream_publish(struct stream *stream)
 
 void stream_release(struct stream *stream, uint64_t seen)
 {
-    /* A cursor leaves a chunk only as it takes the first report of the next. */
-    while (stream->oldest->next != NULL && stream->oldest->next->first_report < seen) {
+    /* A cursor leaves a chunk only as it takes the first entry of the next. */
+    while (stream->oldest->next != NULL && stream->oldest->next->first_entry < seen) {
         struct stream_chunk *passed = stream->oldest;
         stream->oldest = passed->next;
         stream->held_bytes -= passed->capacity;
@@ -113,15 +113,15 @@ struct stream_cursor stream_start(const struct stream *stream)
     return (struct stream_cursor){.chunk = stream->oldest};
 }
 
-const struct report *stream_take(struct stream_cursor *cursor)
+const struct stream_entry *stream_take(struct stream_cursor *cursor)
 {
     if (*(const size_t *)(cursor->chunk->bytes + cursor->offset) == NEXT_CHUNK) {
         cursor->chunk = cursor->chunk->next;
         cursor->offset = 0;
     }
-    const struct stream_entry *entry = (const void *)(cursor->chunk->bytes + cursor->offset);
-    prefetch_to_read((const char *)entry + PREFETCH_DISTANCE_BYTES, PREFETCHED_BYTES);
-    cursor->offset += entry->bytes;
+    const struct stored_entry *stored = (const void *)(cursor->chunk->bytes + cursor->offset);
+    prefetch_to_read((const char *)stored + PREFETCH_DISTANCE_BYTES, PREFETCHED_BYTES);
+    cursor->offset += stored->bytes;
     cursor->taken++;
-    return &entry->report;
+    return &stored->entry;
 }

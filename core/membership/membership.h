@@ -64,10 +64,10 @@ bool host_is_wildcard(const char *host);
 
 /* The same members, addresses, roles, groups and weights. Versions are not compared. */
 bool membership_equal(const struct membership *a, const struct membership *b);
-/* NULL for a stranger. */
+/* NULL for a non-member. */
 const struct member *membership_find(const struct membership *m, int64_t id);
 
-/* The set that holds just `id`; empty for an observer or a stranger. */
+/* The set that holds just `id`; empty for an observer or a non-member. */
 static inline voter_set membership_voter_bit(const struct membership *m, int64_t id)
 {
     for (size_t i = 0; i < m->voter_count; i++) {

@@ -33,16 +33,16 @@ static int32_t replace_members(struct slice new_members, bool standalone_enabled
     return ZK_OK;
 }
 
-struct roster {
+struct member_list {
     struct member members[MEMBERSHIP_MAX_MEMBERS + 1];
     size_t count;
 };
 
-static void roster_remove(struct roster *roster, int64_t id)
+static void member_list_remove(struct member_list *member_list, int64_t id)
 {
-    for (size_t i = 0; i < roster->count; i++) {
-        if (roster->members[i].id == id)
-            roster->members[i] = roster->members[--roster->count];
+    for (size_t i = 0; i < member_list->count; i++) {
+        if (member_list->members[i].id == id)
+            member_list->members[i] = member_list->members[--member_list->count];
     }
 }
 
@@ -86,15 +86,16 @@ static int32_t parse_joiner(struct slice text, struct member *joiner, struct err
     return result;
 }
 
-static int32_t roster_join(struct roster *roster, struct slice text, struct error *why)
+static int32_t member_list_join(struct member_list *member_list, struct slice text,
+                                struct error *why)
 {
     struct member joiner;
     int32_t result = parse_joiner(text, &joiner, why);
     if (result != ZK_OK)
         return result;
-    roster_remove(roster, joiner.id);
-    for (size_t i = 0; i < roster->count; i++) {
-        const struct member *other = &roster->members[i];
+    member_list_remove(member_list, joiner.id);
+    for (size_t i = 0; i < member_list->count; i++) {
+        const struct member *other = &member_list->members[i];
         if (listens_on(other, joiner.host, joiner.quorum_port) ||
             listens_on(other, joiner.host, joiner.election_port) ||
             listens_on(other, joiner.client_host, joiner.client_port)) {
@@ -103,7 +104,7 @@ static int32_t roster_join(struct roster *roster, struct slice text, struct erro
             return ZK_BAD_ARGUMENTS;
         }
     }
-    roster->members[roster->count++] = joiner;
+    member_list->members[member_list->count++] = joiner;
     return ZK_OK;
 }
 
@@ -115,26 +116,26 @@ static int32_t amend_members(const struct membership *current,
         error_set(why, "an ensemble with groups can only be given a whole new membership");
         return ZK_BAD_ARGUMENTS;
     }
-    struct roster *roster = must_alloc(sizeof *roster);
-    roster->count = current->count;
-    memcpy(roster->members, current->members, current->count * sizeof current->members[0]);
+    struct member_list *member_list = must_alloc(sizeof *member_list);
+    member_list->count = current->count;
+    memcpy(member_list->members, current->members, current->count * sizeof current->members[0]);
 
     int32_t result = ZK_OK;
     struct slice rest = change->leaving, part;
     while (result == ZK_OK && text_next_part(&rest, ',', &part)) {
         int64_t id;
         if (part.size > 0 && (result = parse_id(part, &id, why)) == ZK_OK)
-            roster_remove(roster, id);
+            member_list_remove(member_list, id);
     }
     rest = change->joining;
-    while (result == ZK_OK && roster->count < ARRAY_COUNT(roster->members) &&
+    while (result == ZK_OK && member_list->count < ARRAY_COUNT(member_list->members) &&
            text_next_part(&rest, ',', &part)) {
         if (part.size > 0)
-            result = roster_join(roster, part, why);
+            result = member_list_join(member_list, part, why);
     }
     if (result == ZK_OK)
-        result = membership_from_members(roster->members, roster->count, out, why);
-    free(roster);
+        result = membership_from_members(member_list->members, member_list->count, out, why);
+    free(member_list);
     return result;
 }
 

@@ -11,29 +11,30 @@ enum {
     NO_ZXID = -1
 };
 
-static void close_after(struct caller *caller, int32_t xid, int64_t zxid, int32_t error)
+static void close_after(struct client_conn *client, int32_t xid, int64_t zxid, int32_t error)
 {
-    reply_bare(caller, xid, zxid, error);
-    caller_close(caller, CALLER_CLOSING);
+    reply_bare(client, xid, zxid, error);
+    client_conn_close(client, CONN_CLOSING);
 }
 
-static void refuse_in_turn(struct caller *caller, int32_t xid, int32_t opcode, int32_t error)
+static void refuse_in_turn(struct client_conn *client, int32_t xid, int32_t opcode, int32_t error)
 {
-    request_enqueue(caller, xid, opcode, SLICE_NULL, 0)->refusal = error;
-    queue_serve_ready(caller);
+    request_enqueue(client, xid, opcode, SLICE_NULL, 0)->refusal = error;
+    queue_serve_ready(client);
 }
 
-static void admit_read(struct caller *caller, int32_t xid, int32_t opcode, struct slice body)
+static void admit_read(struct client_conn *client, int32_t xid, int32_t opcode, struct slice body)
 {
-    if (caller->first != NULL) {
-        request_enqueue(caller, xid, opcode, body, read_estimate_bytes(caller->desk, opcode, body));
+    if (client->first != NULL) {
+        request_enqueue(client, xid, opcode, body,
+                        read_estimate_bytes(client->shard, opcode, body));
         return;
     }
-    serve_read(caller, xid, opcode, body, caller_identities(caller));
-    caller->untimed_replies++;
+    serve_read(client, xid, opcode, body, client_conn_identities(client));
+    client->untimed_replies++;
 }
 
-static void admit_auth(struct caller *caller, int32_t xid, struct slice body)
+static void admit_auth(struct client_conn *client, int32_t xid, struct slice body)
 {
     struct reader r = reader_of(body);
     reader_i32(&r);
@@ -41,116 +42,117 @@ static void admit_auth(struct caller *caller, int32_t xid, struct slice body)
     struct slice credential = reader_slice(&r);
     enum credential_verdict verdict = CREDENTIAL_ENDS_CONNECTION;
     if (!r.failed) {
-        verdict = caller->desk->host->add_credential(caller, scheme, credential,
-                                                     caller_edit_identities(caller));
-        caller_identities_changed(caller);
+        verdict = client->shard->host->add_credential(client, scheme, credential,
+                                                      client_conn_edit_identities(client));
+        client_conn_identities_changed(client);
     }
     if (verdict == CREDENTIAL_ACCEPTED) {
-        reply_bare(caller, xid, 0, ZK_OK);
+        reply_bare(client, xid, 0, ZK_OK);
         return;
     }
-    caller->desk->statistics.auth_failures++;
+    client->shard->statistics.auth_failures++;
     if (verdict == CREDENTIAL_REFUSED)
-        reply_bare(caller, xid, 0, ZK_AUTH_FAILED);
-    caller_close(caller, CALLER_CLOSING);
+        reply_bare(client, xid, 0, ZK_AUTH_FAILED);
+    client_conn_close(client, CONN_CLOSING);
 }
 
-static void admit_sasl(struct caller *caller, int32_t xid, struct slice body)
+static void admit_sasl(struct client_conn *client, int32_t xid, struct slice body)
 {
     struct reader r = reader_of(body);
     struct slice token = reader_slice(&r);
     if (r.failed) {
-        caller_close(caller, CALLER_CLOSING);
+        client_conn_close(client, CONN_CLOSING);
         return;
     }
-    caller->in_sasl = true;
-    caller->sasl_xid = xid;
-    caller->desk->host->begin_sasl(caller, token);
+    client->in_sasl = true;
+    client->sasl_xid = xid;
+    client->shard->host->begin_sasl(client, token);
 }
 
-static void admit_sync(struct caller *caller, int32_t xid, struct slice body)
+static void admit_sync(struct client_conn *client, int32_t xid, struct slice body)
 {
     struct reader r = reader_of(body);
     reader_slice(&r);
     if (r.failed)
-        refuse_in_turn(caller, xid, OP_SYNC, ZK_MARSHALLING_ERROR);
+        refuse_in_turn(client, xid, OP_SYNC, ZK_MARSHALLING_ERROR);
     else
-        request_submit(request_enqueue(caller, xid, OP_SYNC, body, 0), SUBMIT_SYNC);
+        request_submit(request_enqueue(client, xid, OP_SYNC, body, 0), SUBMIT_SYNC);
 }
 
-static void admit_transfer(struct caller *caller, int32_t xid, struct slice body)
+static void admit_transfer(struct client_conn *client, int32_t xid, struct slice body)
 {
-    const struct desk *desk = caller->desk;
+    const struct shard *shard = client->shard;
     struct reader r = reader_of(body);
     int64_t member = reader_i64(&r);
-    const struct node *root = view_find(desk->tree, desk->view, slice_text("/"));
+    const struct node *root = view_find(shard->tree, shard->view, slice_text("/"));
     if (r.failed) {
-        refuse_in_turn(caller, xid, OP_TRANSFER_LEADER, ZK_MARSHALLING_ERROR);
-    } else if (!access_granted(&desk->settings->access, version_acl(view_version(root, desk->view)),
-                               PERM_ADMIN, caller_identities(caller))) {
-        refuse_in_turn(caller, xid, OP_TRANSFER_LEADER, ZK_NO_AUTH);
+        refuse_in_turn(client, xid, OP_TRANSFER_LEADER, ZK_MARSHALLING_ERROR);
+    } else if (!access_granted(&shard->settings->access,
+                               version_acl(view_version(root, shard->view)), PERM_ADMIN,
+                               client_conn_identities(client))) {
+        refuse_in_turn(client, xid, OP_TRANSFER_LEADER, ZK_NO_AUTH);
     } else {
-        struct request *request = request_enqueue(caller, xid, OP_TRANSFER_LEADER, body, 0);
+        struct request *request = request_enqueue(client, xid, OP_TRANSFER_LEADER, body, 0);
         request->submission.target_member = member;
         request_submit(request, SUBMIT_TRANSFER_LEADER);
     }
 }
 
-static void admit_submission(struct caller *caller, enum request_route route, int32_t xid,
+static void admit_submission(struct client_conn *client, enum request_route route, int32_t xid,
                              int32_t opcode, struct slice body)
 {
-    if (caller->desk->mode == SERVING_READ_ONLY && opcode != OP_CLOSE_SESSION)
-        refuse_in_turn(caller, xid, opcode, ZK_NOT_READ_ONLY);
+    if (client->shard->mode == SERVING_READ_ONLY && opcode != OP_CLOSE_SESSION)
+        refuse_in_turn(client, xid, opcode, ZK_NOT_READ_ONLY);
     else if (route == ROUTE_WRITE)
-        write_admit(caller, xid, opcode, body);
+        write_admit(client, xid, opcode, body);
     else if (route == ROUTE_SYNC)
-        admit_sync(caller, xid, body);
+        admit_sync(client, xid, body);
     else
-        admit_transfer(caller, xid, body);
+        admit_transfer(client, xid, body);
 }
 
 /* These two are answered outside the order of writes, so they travel alone. */
-static bool travels_alone(const struct caller *caller, int32_t opcode)
+static bool travels_alone(const struct client_conn *client, int32_t opcode)
 {
-    return opcode == OP_TRANSFER_LEADER || (opcode == OP_CLOSE_SESSION && caller->local_session);
+    return opcode == OP_TRANSFER_LEADER || (opcode == OP_CLOSE_SESSION && client->local_session);
 }
 
 /* False if the frame has to wait. */
-static bool admit_request(struct caller *caller, struct slice frame)
+static bool admit_request(struct client_conn *client, struct slice frame)
 {
-    if (frame.size < REQUEST_HEADER_BYTES || caller->moved) {
-        caller_close(caller, CALLER_CLOSING);
+    if (frame.size < REQUEST_HEADER_BYTES || client->moved) {
+        client_conn_close(client, CONN_CLOSING);
         return true;
     }
     int32_t xid = load_i32(frame.data), opcode = load_i32(frame.data + sizeof xid);
     struct slice body = slice_from(frame, REQUEST_HEADER_BYTES);
     enum request_route route = opcode_info_of(opcode)->route;
     if (route == ROUTE_AUTH) {
-        admit_auth(caller, xid, body);
+        admit_auth(client, xid, body);
         return true;
     }
     if (route == ROUTE_SASL) {
-        admit_sasl(caller, xid, body);
+        admit_sasl(client, xid, body);
         return true;
     }
-    if (!caller->sufficient) {
-        caller->desk->statistics.auth_failures++;
-        close_after(caller, xid, 0, ZK_SESSION_CLOSED_REQUIRE_AUTH);
+    if (!client->sufficient) {
+        client->shard->statistics.auth_failures++;
+        close_after(client, xid, 0, ZK_SESSION_CLOSED_REQUIRE_AUTH);
         return true;
     }
 
-    caller_touch(caller);
+    client_conn_touch(client);
     if (route == ROUTE_READ) {
-        admit_read(caller, xid, opcode, body);
+        admit_read(client, xid, opcode, body);
     } else if (route == ROUTE_UNKNOWN) {
-        close_after(caller, xid, NO_ZXID, ZK_UNIMPLEMENTED);
+        close_after(client, xid, NO_ZXID, ZK_UNIMPLEMENTED);
     } else {
-        if (caller->first != NULL &&
-            (travels_alone(caller, opcode) || travels_alone(caller, caller->first->opcode)))
+        if (client->first != NULL &&
+            (travels_alone(client, opcode) || travels_alone(client, client->first->opcode)))
             return false;
-        if (!queue_may_submit(caller))
+        if (!queue_may_submit(client))
             return false;
-        admit_submission(caller, route, xid, opcode, body);
+        admit_submission(client, route, xid, opcode, body);
     }
     return true;
 }
@@ -164,72 +166,72 @@ static bool is_word(const uint8_t *bytes)
     return true;
 }
 
-static size_t admit_word(struct caller *caller, struct slice bytes)
+static size_t admit_word(struct client_conn *client, struct slice bytes)
 {
     struct reader r = reader_of(bytes);
     struct slice word = reader_take(&r, WORD_BYTES);
     bool has_argument =
-        slice_is(word, "stmk") && settings_word_allowed(caller->desk->settings, "stmk");
+        slice_is(word, "stmk") && settings_word_allowed(client->shard->settings, "stmk");
     int64_t argument = has_argument ? reader_i64(&r) : 0;
     if (r.failed)
         return 0;
-    caller->stage = CALLER_WORD;
-    caller->statistics.packets_received++;
-    caller->desk->statistics.packets_received++;
-    caller->desk->host->begin_word(caller, word, argument);
+    client->stage = CONN_WORD;
+    client->statistics.packets_received++;
+    client->shard->statistics.packets_received++;
+    client->shard->host->begin_word(client, word, argument);
     return bytes.size;
 }
 
-static enum caller_wait what_it_waits_for(const struct caller *caller)
+static enum client_conn_wait what_it_waits_for(const struct client_conn *client)
 {
-    if (caller->stage == CALLER_NEW)
-        return CALLER_WANTS_INPUT;
-    if (caller->stage != CALLER_IN_SESSION || caller->in_sasl)
-        return CALLER_AWAITS_SERVER;
-    if (caller_backlog_bytes(caller) >= PAUSE_AT_OUTPUT_BYTES)
-        return CALLER_AWAITS_OUTPUT;
-    if (caller->queued >= PAUSE_AT_QUEUED_REQUESTS || caller->queued_bytes >= PAUSE_AT_QUEUED_BYTES)
-        return CALLER_AWAITS_SERVER;
-    return caller->desk->work < NODES_VISITED_PER_TURN ? CALLER_WANTS_INPUT : CALLER_WANTS_TURN;
+    if (client->stage == CONN_NEW)
+        return CONN_WANTS_INPUT;
+    if (client->stage != CONN_IN_SESSION || client->in_sasl)
+        return CONN_AWAITS_SERVER;
+    if (client_conn_backlog_bytes(client) >= PAUSE_AT_OUTPUT_BYTES)
+        return CONN_AWAITS_OUTPUT;
+    if (client->queued >= PAUSE_AT_QUEUED_REQUESTS || client->queued_bytes >= PAUSE_AT_QUEUED_BYTES)
+        return CONN_AWAITS_SERVER;
+    return client->shard->work < NODES_VISITED_PER_TURN ? CONN_WANTS_INPUT : CONN_WANTS_TURN;
 }
 
 /* Returns the bytes that it took: 0 if there is no whole frame, or if that has to wait. */
-static size_t admit_frame(struct caller *caller, struct slice bytes)
+static size_t admit_frame(struct client_conn *client, struct slice bytes)
 {
     if (bytes.size < LENGTH_BYTES)
         return 0;
-    bool is_first = caller->stage == CALLER_NEW;
+    bool is_first = client->stage == CONN_NEW;
     if (is_first && is_word(bytes.data))
-        return admit_word(caller, bytes);
+        return admit_word(client, bytes);
     int32_t length = load_i32(bytes.data);
-    int32_t most = caller->desk->max_frame_bytes;
+    int32_t most = client->shard->max_frame_bytes;
     if (length < 0 || length > most) {
-        bool suspended = most != caller->desk->settings->client.max_frame_bytes;
+        bool suspended = most != client->shard->settings->client.max_frame_bytes;
         log_warn(
             "closing a connection: it announced a frame of %d bytes, and jute.maxbuffer is %d%s",
             length, most, suspended ? " while a member may be a ZooKeeper" : "");
-        caller_close(caller, CALLER_CLOSING);
+        client_conn_close(client, CONN_CLOSING);
         return bytes.size;
     }
     if (bytes.size - LENGTH_BYTES < (size_t)length)
         return 0;
 
     struct slice frame = slice_of(bytes.data + LENGTH_BYTES, (size_t)length);
-    bool admitted = is_first ? queue_may_submit(caller) : admit_request(caller, frame);
+    bool admitted = is_first ? queue_may_submit(client) : admit_request(client, frame);
     if (!admitted) {
-        caller->wait = CALLER_AWAITS_SERVER;
+        client->wait = CONN_AWAITS_SERVER;
         return 0;
     }
     if (is_first)
-        handshake_receive(caller, frame);
-    caller->statistics.packets_received++;
-    caller->desk->statistics.packets_received++;
+        handshake_receive(client, frame);
+    client->statistics.packets_received++;
+    client->shard->statistics.packets_received++;
     return LENGTH_BYTES + frame.size;
 }
 
-static void look_ahead(const struct caller *caller, struct slice bytes)
+static void look_ahead(const struct client_conn *client, struct slice bytes)
 {
-    const struct tree *tree = caller->desk->tree;
+    const struct tree *tree = client->shard->tree;
     struct lookahead group;
     group.count = 0;
     struct reader frames = reader_of(bytes);
@@ -242,24 +244,24 @@ static void look_ahead(const struct caller *caller, struct slice bytes)
     lookahead_fetch(&group, tree);
 }
 
-size_t caller_receive(struct caller *caller, struct slice bytes)
+size_t client_conn_receive(struct client_conn *client, struct slice bytes)
 {
     size_t taken = 0;
-    caller->desk->work = 0;
-    for (size_t count = 0; (caller->wait = what_it_waits_for(caller)) == CALLER_WANTS_INPUT;
+    client->shard->work = 0;
+    for (size_t count = 0; (client->wait = what_it_waits_for(client)) == CONN_WANTS_INPUT;
          count++) {
         /* From the second frame on, so that a lone request pays nothing. */
         if (count % LOOKAHEAD_REQUESTS == 1 && taken < bytes.size &&
-            caller->stage == CALLER_IN_SESSION)
-            look_ahead(caller, slice_from(bytes, taken));
-        size_t frame_bytes = admit_frame(caller, slice_from(bytes, taken));
+            client->stage == CONN_IN_SESSION)
+            look_ahead(client, slice_from(bytes, taken));
+        size_t frame_bytes = admit_frame(client, slice_from(bytes, taken));
         if (frame_bytes == 0)
             break;
         taken += frame_bytes;
     }
-    if (caller->wait != CALLER_AWAITS_SERVER || caller->stage != CALLER_IN_SESSION)
-        list_remove(&caller->held_up);
-    else if (!list_is_linked(&caller->held_up))
-        list_append(&caller->desk->held_up, &caller->held_up);
+    if (client->wait != CONN_AWAITS_SERVER || client->stage != CONN_IN_SESSION)
+        list_remove(&client->held_up);
+    else if (!list_is_linked(&client->held_up))
+        list_append(&client->shard->held_up, &client->held_up);
     return taken;
 }

@@ -14,62 +14,62 @@ struct firing {
 static void tell(void *context, struct watcher *watcher)
 {
     struct firing *firing = context;
-    struct caller *caller = CONTAINER_OF(watcher, struct caller, watcher);
-    if (!reply_has_room(caller) || !access_granted(&caller->desk->settings->access, firing->acl,
-                                                   PERM_READ, caller_identities(caller)))
+    struct client_conn *client = CONTAINER_OF(watcher, struct client_conn, watcher);
+    if (!reply_has_room(client) || !access_granted(&client->shard->settings->access, firing->acl,
+                                                   PERM_READ, client_conn_identities(client)))
         return;
     if (firing->encoded == NULL) {
         struct buffer bytes = {0};
         put_event(&bytes, firing->event, firing->path, firing->zxid);
         firing->encoded = shared_bytes_of(&bytes);
     }
-    output_share(&caller->output, firing->encoded);
-    count_event(caller);
-    if (output_unsent_bytes(&caller->output) >= AUDIENCE_MOST_HELD_BYTES)
-        caller_attend(caller);
+    output_share(&client->output, firing->encoded);
+    count_event(client);
+    if (output_unsent_bytes(&client->output) >= PACER_MOST_HELD_BYTES)
+        client_conn_set_ready(client);
     else
-        audience_join(&caller->desk->audience, &caller->in_audience, caller->desk->now_us);
+        event_pacer_join(&client->shard->pacer, &client->in_pacer, client->shard->now_us);
 }
 
-static void fire(struct desk *desk, enum watch_event event, struct slice path, struct slice acl)
+static void fire(struct shard *shard, enum watch_event event, struct slice path, struct slice acl)
 {
-    struct firing firing = {.event = event, .path = path, .acl = acl, .zxid = desk->zxid};
-    watch_fire(&desk->watches, event, path, tell, &firing);
-    audience_note_event(&desk->audience, path, firing.encoded != NULL);
+    struct firing firing = {.event = event, .path = path, .acl = acl, .zxid = shard->zxid};
+    watch_fire(&shard->watches, event, path, tell, &firing);
+    event_pacer_note_event(&shard->pacer, path, firing.encoded != NULL);
     shared_bytes_release(firing.encoded);
 }
 
-void events_fire(struct desk *desk, const struct applied_report *report)
+void events_fire(struct shard *shard, const struct applied_entry *entry)
 {
-    for (size_t i = 0; i < report->op_count; i++) {
-        const struct op_outcome *op = &report->ops[i];
+    for (size_t i = 0; i < entry->op_count; i++) {
+        const struct op_outcome *op = &entry->ops[i];
         enum watch_event event = opcode_info_of(op->type)->event;
         if (event == 0)
             continue;
-        if (desk->index == 0)
-            statistics_count_access(&desk->statistics, op->path,
+        if (shard->index == 0)
+            statistics_count_access(&shard->statistics, op->path,
                                     event == WATCH_EVENT_DELETED ? 0 : (size_t)op->stat.data_bytes,
                                     true);
-        if (desk->watches.watches.count == 0 && desk->audience.size == 0)
+        if (shard->watches.watches.count == 0 && shard->pacer.size == 0)
             continue;
-        fire(desk, event, op->path, op->acl);
+        fire(shard, event, op->path, op->acl);
         if (opcode_changes_parent(op->type))
-            fire(desk, WATCH_EVENT_CHILDREN_CHANGED, path_as_shown(path_parent(op->path)),
+            fire(shard, WATCH_EVENT_CHILDREN_CHANGED, path_as_shown(path_parent(op->path)),
                  op->parent_acl);
     }
 }
 
-void desk_call_audience(struct desk *desk)
+void shard_release_events(struct shard *shard)
 {
-    struct audience *audience = &desk->audience;
-    if (audience->size == 0)
+    struct event_pacer *pacer = &shard->pacer;
+    if (pacer->size == 0)
         return;
     size_t requesters = 0;
-    LIST_EACH (link, &desk->attention)
+    LIST_EACH (link, &shard->ready_list)
         requesters++;
-    for (size_t left = audience_share(audience, desk->now_us, requesters); left > 0; left--) {
-        struct list *first = audience->callers.next;
-        audience_leave(audience, first);
-        caller_attend(CONTAINER_OF(first, struct caller, in_audience));
+    for (size_t left = event_pacer_share(pacer, shard->now_us, requesters); left > 0; left--) {
+        struct list *first = pacer->clients.next;
+        event_pacer_leave(pacer, first);
+        client_conn_set_ready(CONTAINER_OF(first, struct client_conn, in_pacer));
     }
 }

@@ -1,39 +1,39 @@
 /* internal.h: what the files of core/serve ask of one another. */
 #pragma once
 
-#include "core/serve/desk.h"
+#include "core/serve/shard.h"
 #include "core/wire/limits.h"
 #include "core/wire/opcode_info.h"
 
 /* reply.c */
 
 struct reply {
-    struct caller *caller;
+    struct client_conn *client;
     size_t header_at;
     size_t unsent_before;
 };
 
-/* The body goes to the caller's output between these two. */
-struct reply reply_begin(struct caller *caller, int32_t xid, int64_t zxid, int32_t error);
+/* The body goes to the connection's output between these two. */
+struct reply reply_begin(struct client_conn *client, int32_t xid, int64_t zxid, int32_t error);
 void reply_end(struct reply reply);
 /* Turns a begun reply that has no shared bytes yet into a bare error. */
 void reply_refuse(struct reply reply, int32_t error);
-void reply_bare(struct caller *caller, int32_t xid, int64_t zxid, int32_t error);
-/* Drops a caller that has let LIMIT_OUTPUT_BYTES pile up. False if it can take no more. */
-bool reply_has_room(struct caller *caller);
+void reply_bare(struct client_conn *client, int32_t xid, int64_t zxid, int32_t error);
+/* Drops a connection that has let LIMIT_OUTPUT_BYTES pile up. False if it can take no more. */
+bool reply_has_room(struct client_conn *client);
 void put_multi_header(struct buffer *out, int32_t type, int32_t error);
 void put_multi_error(struct buffer *out, int32_t error);
 void put_multi_end(struct buffer *out);
 void put_event(struct buffer *out, enum watch_event event, struct slice path, int64_t zxid);
-void count_event(struct caller *caller);
-void count_reply(struct caller *caller, int32_t opcode, int32_t xid);
-void count_latency(struct caller *caller, bool is_write, int64_t now_us, int64_t since_us,
+void count_event(struct client_conn *client);
+void count_reply(struct client_conn *client, int32_t opcode, int32_t xid);
+void count_latency(struct client_conn *client, bool is_write, int64_t now_us, int64_t since_us,
                    int64_t replies);
 
 /* ops.c */
 
 struct read {
-    struct caller *caller;
+    struct client_conn *client;
     struct slice identities;
     struct reader body;
     size_t access_cost_bytes;
@@ -42,8 +42,8 @@ struct read {
 /* Appends the reply's body, or returns an error before it has shared any bytes. */
 typedef int32_t read_handler(struct read *read);
 
-/* Answers a read at the desk's view. */
-void serve_read(struct caller *caller, int32_t xid, int32_t opcode, struct slice body,
+/* Answers a read at the shard's view. */
+void serve_read(struct client_conn *client, int32_t xid, int32_t opcode, struct slice body,
                 struct slice identities);
 
 /* reads.c and watch_requests.c */
@@ -53,46 +53,46 @@ read_handler read_exists, read_data, read_acl, read_children, read_children_and_
 read_handler watch_request_add, watch_request_check, watch_request_remove, watch_request_restore,
     watch_request_restore_all;
 /* About how large the reply will be, judging by the tree as it is now. */
-size_t read_estimate_bytes(const struct desk *desk, int32_t opcode, struct slice body);
+size_t read_estimate_bytes(const struct shard *shard, int32_t opcode, struct slice body);
 int32_t read_set_watch(const struct read *read, struct slice path, enum watch_kind kind);
 
 /* queue.c */
 
-struct request *request_enqueue(struct caller *caller, int32_t xid, int32_t opcode,
+struct request *request_enqueue(struct client_conn *client, int32_t xid, int32_t opcode,
                                 struct slice body, size_t reply_bytes);
 void request_submit(struct request *request, enum submission_kind kind);
-/* False if the caller has to wait before it submits another. */
-bool queue_may_submit(struct caller *caller);
+/* False if the connection has to wait before it submits another. */
+bool queue_may_submit(struct client_conn *client);
 /* Answers the requests at the front that wait for nothing. */
-void queue_serve_ready(struct caller *caller);
-void queue_complete(struct request *own, const struct report *report);
-void queue_abandon(struct caller *caller);
+void queue_serve_ready(struct client_conn *client);
+void queue_complete(struct request *own, const struct stream_entry *entry);
+void queue_abandon(struct client_conn *client);
 void identity_set_release(struct identity_set *set);
 
 /* handshake.c */
 
-void handshake_receive(struct caller *caller, struct slice frame);
+void handshake_receive(struct client_conn *client, struct slice frame);
 void handshake_complete(const struct request *own, int32_t error);
 
 /* writes.c */
 
-void write_admit(struct caller *caller, int32_t xid, int32_t opcode, struct slice body);
-void write_reply(const struct request *own, const struct report *report);
+void write_admit(struct client_conn *client, int32_t xid, int32_t opcode, struct slice body);
+void write_reply(const struct request *own, const struct stream_entry *entry);
 
 /* events.c */
 
-void events_fire(struct desk *desk, const struct applied_report *report);
+void events_fire(struct shard *shard, const struct applied_entry *entry);
 
-/* desk.c */
+/* shard.c */
 
-struct caller *desk_find_session(const struct desk *desk, int64_t session);
+struct client_conn *shard_find_session(const struct shard *shard, int64_t session);
 
 static inline struct slice request_body(const struct request *request)
 {
     return slice_of(request->body, request->body_bytes);
 }
 
-static inline struct slice caller_identities(const struct caller *caller)
+static inline struct slice client_conn_identities(const struct client_conn *client)
 {
-    return buffer_slice(&caller->identities->bytes);
+    return buffer_slice(&client->identities->bytes);
 }

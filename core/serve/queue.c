@@ -3,11 +3,11 @@
 #include "core/txn/lookahead.h"
 
 /* A session's order. Its writes go to consensus as they arrive, and its reads wait behind them
- * here. Each read runs when the report of the write before it has moved the view, and before the
- * next report moves it further. */
+ * here. Each read runs when the entry of the write before it has moved the view, and before the
+ * next entry moves it further. */
 
 enum {
-    DESK_MOST_SUBMITTED_BYTES = 64 << 20,
+    SHARD_MOST_SUBMITTED_BYTES = 64 << 20,
     USUAL_BODY_BYTES = 256
 };
 
@@ -19,32 +19,33 @@ void identity_set_release(struct identity_set *set)
     free(set);
 }
 
-struct request *request_enqueue(struct caller *caller, int32_t xid, int32_t opcode,
+struct request *request_enqueue(struct client_conn *client, int32_t xid, int32_t opcode,
                                 struct slice body, size_t reply_bytes)
 {
     struct request *request = must_alloc(sizeof *request + body.size);
-    *request = (struct request){.caller = caller,
-                                .identities = caller->identities,
-                                .generation = caller->generation,
-                                .arrived_us = caller->desk->now_us,
+    *request = (struct request){.client = client,
+                                .identities = client->identities,
+                                .generation = client->generation,
+                                .arrived_us = client->shard->now_us,
                                 .weight_bytes = body.size + reply_bytes,
                                 .xid = xid,
                                 .opcode = opcode,
-                                .desk = caller->desk->index,
+                                .shard = client->shard->index,
                                 .body_bytes = body.size};
     slice_copy(request->body, body);
-    request->submission.timeout_ms = caller->timeout_ms;
-    request->submission.request = (struct write_request){.session = caller->session,
-                                                         .cxid = xid,
-                                                         .opcode = opcode,
-                                                         .body = request_body(request),
-                                                         .identities = caller_identities(caller)};
-    caller->identities->references++;
+    request->submission.timeout_ms = client->timeout_ms;
+    request->submission.request =
+        (struct write_request){.session = client->session,
+                               .cxid = xid,
+                               .opcode = opcode,
+                               .body = request_body(request),
+                               .identities = client_conn_identities(client)};
+    client->identities->references++;
 
-    *(caller->first != NULL ? &caller->last->next : &caller->first) = request;
-    caller->last = request;
-    caller->queued++;
-    caller->queued_bytes += request->weight_bytes;
+    *(client->first != NULL ? &client->last->next : &client->first) = request;
+    client->last = request;
+    client->queued++;
+    client->queued_bytes += request->weight_bytes;
     return request;
 }
 
@@ -54,43 +55,43 @@ static void request_free(struct request *request)
     free(request);
 }
 
-static struct request *take_first(struct caller *caller)
+static struct request *take_first(struct client_conn *client)
 {
-    struct request *request = caller->first;
-    caller->first = request->next;
-    caller->queued--;
-    caller->queued_bytes -= request->weight_bytes;
+    struct request *request = client->first;
+    client->first = request->next;
+    client->queued--;
+    client->queued_bytes -= request->weight_bytes;
     return request;
 }
 
-static bool desk_has_room(const struct desk *desk)
+static bool shard_has_room(const struct shard *shard)
 {
-    return desk->submitted < DESK_MOST_SUBMITTED &&
-           desk->submitted_bytes < DESK_MOST_SUBMITTED_BYTES;
+    return shard->submitted < SHARD_MOST_SUBMITTED &&
+           shard->submitted_bytes < SHARD_MOST_SUBMITTED_BYTES;
 }
 
-bool queue_may_submit(struct caller *caller)
+bool queue_may_submit(struct client_conn *client)
 {
-    struct desk *desk = caller->desk;
-    /* Past the fair share each caller gets one at a time, so a flood starves nobody. */
-    if (caller->submitted > 0)
-        return desk->submitted < desk->fair_share && desk_has_room(desk) &&
-               list_is_empty(&desk->starved);
-    if (!desk_has_room(desk) && !list_is_linked(&caller->starved))
-        list_append(&desk->starved, &caller->starved);
-    return desk_has_room(desk);
+    struct shard *shard = client->shard;
+    /* Past the fair share each connection gets one at a time, so a flood starves nobody. */
+    if (client->submitted > 0)
+        return shard->submitted < shard->fair_share && shard_has_room(shard) &&
+               list_is_empty(&shard->starved);
+    if (!shard_has_room(shard) && !list_is_linked(&client->starved))
+        list_append(&shard->starved, &client->starved);
+    return shard_has_room(shard);
 }
 
 void request_submit(struct request *request, enum submission_kind kind)
 {
-    struct caller *caller = request->caller;
+    struct client_conn *client = request->client;
     request->submission.kind = kind;
     request->submitted = true;
-    caller->submitted++;
-    caller->desk->submitted++;
-    caller->desk->submitted_bytes += request->body_bytes;
-    list_remove(&caller->starved);
-    caller->desk->host->submit(caller, request);
+    client->submitted++;
+    client->shard->submitted++;
+    client->shard->submitted_bytes += request->body_bytes;
+    list_remove(&client->starved);
+    client->shard->host->submit(client, request);
 }
 
 static void look_ahead(const struct tree *tree, const struct request *request)
@@ -103,69 +104,69 @@ static void look_ahead(const struct tree *tree, const struct request *request)
     lookahead_fetch(&group, tree);
 }
 
-void queue_serve_ready(struct caller *caller)
+void queue_serve_ready(struct client_conn *client)
 {
-    struct desk *desk = caller->desk;
+    struct shard *shard = client->shard;
     for (size_t count = 0;
-         caller->first != NULL && !caller->first->submitted && reply_has_room(caller); count++) {
+         client->first != NULL && !client->first->submitted && reply_has_room(client); count++) {
         if (count % LOOKAHEAD_REQUESTS == 0)
-            look_ahead(desk->tree, caller->first);
-        struct request *request = take_first(caller);
+            look_ahead(shard->tree, client->first);
+        struct request *request = take_first(client);
         if (request->refusal != ZK_OK)
-            reply_bare(caller, request->xid, desk->zxid, request->refusal);
+            reply_bare(client, request->xid, shard->zxid, request->refusal);
         else
-            serve_read(caller, request->xid, request->opcode, request_body(request),
+            serve_read(client, request->xid, request->opcode, request_body(request),
                        buffer_slice(&request->identities->bytes));
-        count_latency(caller, false, desk->now_us, request->arrived_us, 1);
+        count_latency(client, false, shard->now_us, request->arrived_us, 1);
         request_free(request);
     }
 }
 
-static void answer(struct request *own, const struct report *report)
+static void answer(struct request *own, const struct stream_entry *entry)
 {
-    struct caller *caller = own->caller;
+    struct client_conn *client = own->client;
     /* Whether such a write happened is unknown, or no longer this connection's business. */
-    if (own != caller->first || report->error == ZK_CONNECTION_LOSS ||
-        report->error == ZK_SESSION_MOVED) {
-        caller_close(caller, CALLER_CLOSING);
+    if (own != client->first || entry->error == ZK_CONNECTION_LOSS ||
+        entry->error == ZK_SESSION_MOVED) {
+        client_conn_close(client, CONN_CLOSING);
         return;
     }
-    take_first(caller);
-    if (caller->stage == CALLER_GREETING)
-        handshake_complete(own, report->error);
+    take_first(client);
+    if (client->stage == CONN_HANDSHAKING)
+        handshake_complete(own, entry->error);
     else
-        write_reply(own, report);
-    count_reply(caller, own->opcode, own->xid);
-    count_latency(caller, true, caller->desk->now_us, own->arrived_us, 1);
-    queue_serve_ready(caller);
+        write_reply(own, entry);
+    count_reply(client, own->opcode, own->xid);
+    count_latency(client, true, client->shard->now_us, own->arrived_us, 1);
+    queue_serve_ready(client);
 }
 
-void queue_complete(struct request *own, const struct report *report)
+void queue_complete(struct request *own, const struct stream_entry *entry)
 {
-    struct caller *caller = own->caller;
-    struct desk *desk = caller->desk;
+    struct client_conn *client = own->client;
+    struct shard *shard = client->shard;
     /* The next request is likely to get this memory, which the consensus thread's core has read. */
     prefetch_to_write(own->body, LESSER(own->body_bytes, USUAL_BODY_BYTES) + CACHE_LINE_BYTES - 1);
-    if (reply_has_room(caller))
-        answer(own, report);
-    if (caller_is_closing(caller))
-        queue_abandon(caller);
+    if (reply_has_room(client))
+        answer(own, entry);
+    if (client_conn_is_closing(client))
+        queue_abandon(client);
 
-    caller->submitted--;
-    desk->submitted--;
-    desk->submitted_bytes -= own->body_bytes;
+    client->submitted--;
+    shard->submitted--;
+    shard->submitted_bytes -= own->body_bytes;
     request_free(own);
-    caller_attend(caller);
-    if (!desk_has_room(desk))
+    client_conn_set_ready(client);
+    if (!shard_has_room(shard))
         return;
-    for (struct list *link; (link = list_take_first(&desk->starved)) != NULL;)
-        caller_attend(CONTAINER_OF(link, struct caller, starved));
+    for (struct list *link; (link = list_take_first(&shard->starved)) != NULL;)
+        client_conn_set_ready(CONTAINER_OF(link, struct client_conn, starved));
 }
 
-void queue_abandon(struct caller *caller)
+void queue_abandon(struct client_conn *client)
 {
-    while (caller->first != NULL) {
-        struct request *request = take_first(caller);
+    while (client->first != NULL) {
+        struct request *request = take_first(client);
         if (!request->submitted)
             request_free(request);
     }

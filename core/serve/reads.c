@@ -15,30 +15,30 @@ struct found {
 
 static struct buffer *body_of_reply(const struct read *read)
 {
-    return &read->caller->output.own;
+    return &read->client->output.own;
 }
 
 static bool may(struct read *read, struct found found, int32_t perms)
 {
-    struct desk *desk = read->caller->desk;
+    struct shard *shard = read->client->shard;
     struct slice acl = version_acl(found.version);
-    size_t cost_bytes = access_cost_bytes(&desk->settings->access, acl, read->identities);
+    size_t cost_bytes = access_cost_bytes(&shard->settings->access, acl, read->identities);
     read->access_cost_bytes += cost_bytes;
-    desk->work += cost_bytes / ACCESS_BYTES_PER_VISIT;
-    return access_granted(&desk->settings->access, acl, perms, read->identities);
+    shard->work += cost_bytes / ACCESS_BYTES_PER_VISIT;
+    return access_granted(&shard->settings->access, acl, perms, read->identities);
 }
 
 static int32_t find(struct read *read, struct slice path, int32_t perms, struct found *found)
 {
-    const struct desk *desk = read->caller->desk;
+    const struct shard *shard = read->client->shard;
     if (read->body.failed || slice_is_null(path))
         return ZK_MARSHALLING_ERROR;
     if (read->access_cost_bytes > LIMIT_ACCESS_COST_BYTES)
         return ZK_BAD_ARGUMENTS;
-    found->node = view_find(desk->tree, desk->view, path);
+    found->node = view_find(shard->tree, shard->view, path);
     if (found->node == NULL)
         return ZK_NO_NODE;
-    found->version = view_version(found->node, desk->view);
+    found->version = view_version(found->node, shard->view);
     return may(read, *found, perms) ? ZK_OK : ZK_NO_AUTH;
 }
 
@@ -59,7 +59,7 @@ static void put_stat_of(const struct read *read, struct found found)
 
 static void count_read(const struct read *read, struct found found, size_t bytes)
 {
-    statistics_count_access(&read->caller->desk->statistics, path_as_shown(node_path(found.node)),
+    statistics_count_access(&read->client->shard->statistics, path_as_shown(node_path(found.node)),
                             bytes, false);
 }
 
@@ -73,11 +73,11 @@ static void put_data_and_stat(const struct read *read, struct found found)
 
 static void put_child_list(const struct read *read, struct found found)
 {
-    struct desk *desk = read->caller->desk;
-    struct output *out = &read->caller->output;
+    struct shard *shard = read->client->shard;
+    struct output *out = &read->client->output;
     struct zk_stat stat = view_stat(found.node, found.version);
     size_t before = output_unsent_bytes(out);
-    desk->work += child_cache_put(&desk->children, found.node, &stat, desk->view, out);
+    shard->work += child_cache_put(&shard->children, found.node, &stat, shard->view, out);
     size_t lengths = (1 + (size_t)stat.child_count) * sizeof(int32_t);
     count_read(read, found, output_unsent_bytes(out) - before - lengths);
 }
@@ -188,13 +188,13 @@ int32_t read_many(struct read *read)
 {
     int32_t opcode;
     struct slice path;
-    struct reader rehearsal = read->body;
-    while (next_of_many(&rehearsal, &opcode, &path))
+    struct reader dry_run = read->body;
+    while (next_of_many(&dry_run, &opcode, &path))
         continue;
-    if (rehearsal.failed)
+    if (dry_run.failed)
         return ZK_MARSHALLING_ERROR;
 
-    while (reply_has_room(read->caller) && next_of_many(&read->body, &opcode, &path)) {
+    while (reply_has_room(read->client) && next_of_many(&read->body, &opcode, &path)) {
         struct found found;
         int32_t error = find(read, path, PERM_READ, &found);
         if (error != ZK_OK) {
@@ -223,7 +223,7 @@ static bool means_everything(struct slice prefix)
 
 int32_t read_ephemerals(struct read *read)
 {
-    struct desk *desk = read->caller->desk;
+    struct shard *shard = read->client->shard;
     struct slice prefix = reader_slice(&read->body);
     if (read->body.failed)
         return ZK_MARSHALLING_ERROR;
@@ -233,9 +233,9 @@ int32_t read_ephemerals(struct read *read)
     struct buffer *out = body_of_reply(read);
     size_t count_at = put_placeholder(out);
     int32_t count = 0;
-    const struct node *session = view_find_session(desk->tree, desk->view, read->caller->session);
-    for (const struct node *node = session != NULL ? view_first_owned(session, desk->view) : NULL;
-         node != NULL; node = view_next_owned(node, desk->view), desk->work++) {
+    const struct node *session = view_find_session(shard->tree, shard->view, read->client->session);
+    for (const struct node *node = session != NULL ? view_first_owned(session, shard->view) : NULL;
+         node != NULL; node = view_next_owned(node, shard->view), shard->work++) {
         if (slice_starts_with(node_path(node), prefix)) {
             put_slice(out, node_path(node));
             count++;
@@ -247,20 +247,20 @@ int32_t read_ephemerals(struct read *read)
 
 int32_t read_descendant_count(struct read *read)
 {
-    struct desk *desk = read->caller->desk;
+    struct shard *shard = read->client->shard;
     struct found found;
     int32_t error = find(read, reader_slice(&read->body), PERM_READ, &found);
     if (error != ZK_OK)
         return error;
     if (node_path(found.node).size == 0) {
-        put_i32(body_of_reply(read), (int32_t)(desk->node_count - 1));
+        put_i32(body_of_reply(read), (int32_t)(shard->node_count - 1));
         return ZK_OK;
     }
     int32_t count = 0;
-    for (const struct node *node = view_first_child(found.node, desk->view); node != NULL;
-         node = view_next_below(desk->tree, desk->view, found.node, node))
+    for (const struct node *node = view_first_child(found.node, shard->view); node != NULL;
+         node = view_next_below(shard->tree, shard->view, found.node, node))
         count++;
-    desk->work += (size_t)count;
+    shard->work += (size_t)count;
     put_i32(body_of_reply(read), count);
     return ZK_OK;
 }
@@ -286,18 +286,18 @@ int32_t read_nothing(struct read *read)
     return ZK_OK;
 }
 
-static size_t estimate_one(const struct desk *desk, int32_t opcode, struct slice path)
+static size_t estimate_one(const struct shard *shard, int32_t opcode, struct slice path)
 {
-    const struct node *node = view_find(desk->tree, desk->view, path);
+    const struct node *node = view_find(shard->tree, shard->view, path);
     if (node == NULL)
         return 0;
-    const struct node_version *version = view_version(node, desk->view);
+    const struct node_version *version = view_version(node, shard->view);
     if (opcode == OP_GET_DATA || opcode == OP_GET_ACL)
         return opcode == OP_GET_DATA ? version_data(version).size : version_acl(version).size;
     return (size_t)view_stat(node, version).child_count * GUESSED_NAME_BYTES;
 }
 
-size_t read_estimate_bytes(const struct desk *desk, int32_t opcode, struct slice body)
+size_t read_estimate_bytes(const struct shard *shard, int32_t opcode, struct slice body)
 {
     struct reader r = reader_of(body);
     switch (opcode) {
@@ -305,11 +305,11 @@ size_t read_estimate_bytes(const struct desk *desk, int32_t opcode, struct slice
     case OP_GET_ACL:
     case OP_GET_CHILDREN:
     case OP_GET_CHILDREN2:
-        return estimate_one(desk, opcode, reader_slice(&r));
+        return estimate_one(shard, opcode, reader_slice(&r));
     case OP_MULTI_READ: {
         size_t bytes = 0;
         for (struct slice path; next_of_many(&r, &opcode, &path);)
-            bytes += estimate_one(desk, opcode, path);
+            bytes += estimate_one(shard, opcode, path);
         return bytes;
     }
     case OP_GET_EPHEMERALS:

@@ -7,10 +7,10 @@ enum {
     ERROR_AT = LENGTH_BYTES + 12
 };
 
-struct reply reply_begin(struct caller *caller, int32_t xid, int64_t zxid, int32_t error)
+struct reply reply_begin(struct client_conn *client, int32_t xid, int64_t zxid, int32_t error)
 {
-    struct output *out = &caller->output;
-    struct reply reply = {caller, out->own.size, output_unsent_bytes(out)};
+    struct output *out = &client->output;
+    struct reply reply = {client, out->own.size, output_unsent_bytes(out)};
     uint8_t *at = buffer_extend(&out->own, LENGTH_BYTES + REPLY_HEADER_BYTES);
     store_i32(store_i64(store_i32(at + LENGTH_BYTES, xid), zxid), error);
     return reply;
@@ -18,36 +18,37 @@ struct reply reply_begin(struct caller *caller, int32_t xid, int64_t zxid, int32
 
 void reply_end(struct reply reply)
 {
-    struct caller *caller = reply.caller;
-    size_t bytes = output_unsent_bytes(&caller->output) - reply.unsent_before - LENGTH_BYTES;
-    store_i32(caller->output.own.data + reply.header_at, (int32_t)bytes);
-    caller->statistics.packets_sent++;
-    caller->desk->statistics.packets_sent++;
-    caller_attend(caller);
+    struct client_conn *client = reply.client;
+    size_t bytes = output_unsent_bytes(&client->output) - reply.unsent_before - LENGTH_BYTES;
+    store_i32(client->output.own.data + reply.header_at, (int32_t)bytes);
+    client->statistics.packets_sent++;
+    client->shard->statistics.packets_sent++;
+    client_conn_set_ready(client);
 }
 
 void reply_refuse(struct reply reply, int32_t error)
 {
-    struct buffer *own = &reply.caller->output.own;
+    struct buffer *own = &reply.client->output.own;
     own->size = reply.header_at + LENGTH_BYTES + REPLY_HEADER_BYTES;
     store_i32(own->data + reply.header_at + ERROR_AT, error);
 }
 
-void reply_bare(struct caller *caller, int32_t xid, int64_t zxid, int32_t error)
+void reply_bare(struct client_conn *client, int32_t xid, int64_t zxid, int32_t error)
 {
-    reply_end(reply_begin(caller, xid, zxid, error));
+    reply_end(reply_begin(client, xid, zxid, error));
 }
 
-bool reply_has_room(struct caller *caller)
+bool reply_has_room(struct client_conn *client)
 {
-    if (UNLIKELY(caller_backlog_bytes(caller) > LIMIT_OUTPUT_BYTES) && !caller_is_closing(caller)) {
+    if (UNLIKELY(client_conn_backlog_bytes(client) > LIMIT_OUTPUT_BYTES) &&
+        !client_conn_is_closing(client)) {
         log_warn("closing the connection of session 0x%" PRIx64 ": over %d MiB of replies and "
                  "events are waiting for it",
-                 caller->session, LIMIT_OUTPUT_BYTES >> 20);
-        caller->desk->statistics.slow_readers_closed++;
-        caller_close(caller, CALLER_DROPPED);
+                 client->session, LIMIT_OUTPUT_BYTES >> 20);
+        client->shard->statistics.slow_readers_closed++;
+        client_conn_close(client, CONN_DROPPED);
     }
-    return !caller_is_closing(caller);
+    return !client_conn_is_closing(client);
 }
 
 void put_multi_header(struct buffer *out, int32_t type, int32_t error)
@@ -82,29 +83,29 @@ void put_event(struct buffer *out, enum watch_event event, struct slice path, in
     put_length_at(out, length_at);
 }
 
-void count_reply(struct caller *caller, int32_t opcode, int32_t xid)
+void count_reply(struct client_conn *client, int32_t opcode, int32_t xid)
 {
-    caller->statistics.last_opcode = opcode;
-    caller->statistics.last_zxid = caller->desk->zxid;
+    client->statistics.last_opcode = opcode;
+    client->statistics.last_zxid = client->shard->zxid;
     if (xid >= 0)
-        caller->statistics.last_xid = xid;
+        client->statistics.last_xid = xid;
 }
 
-void count_latency(struct caller *caller, bool is_write, int64_t now_us, int64_t since_us,
+void count_latency(struct client_conn *client, bool is_write, int64_t now_us, int64_t since_us,
                    int64_t replies)
 {
-    struct desk_statistics *all = &caller->desk->statistics;
+    struct shard_statistics *all = &client->shard->statistics;
     int64_t latency_us = now_us - since_us;
     *(is_write ? &all->writes : &all->reads) += replies;
     histogram_add(is_write ? &all->write_latency_us : &all->read_latency_us, latency_us, replies);
-    summary_add(&caller->statistics.latency_us, latency_us, replies);
-    caller->statistics.last_latency_us = latency_us;
-    caller->statistics.last_reply_us = now_us;
+    summary_add(&client->statistics.latency_us, latency_us, replies);
+    client->statistics.last_latency_us = latency_us;
+    client->statistics.last_reply_us = now_us;
 }
 
-void count_event(struct caller *caller)
+void count_event(struct client_conn *client)
 {
-    caller->statistics.packets_sent++;
-    caller->desk->statistics.packets_sent++;
-    caller->desk->statistics.events_sent++;
+    client->statistics.packets_sent++;
+    client->shard->statistics.packets_sent++;
+    client->shard->statistics.events_sent++;
 }

@@ -8,7 +8,7 @@ static bool lies_in(const struct namespace_traffic *space, struct slice below_ro
            (below_root.size == space->name_bytes || below_root.data[space->name_bytes] == '/');
 }
 
-static struct namespace_traffic *find_namespace(struct desk_statistics *s, struct slice below_root)
+static struct namespace_traffic *find_namespace(struct shard_statistics *s, struct slice below_root)
 {
     if (s->namespace_count > 0 && lies_in(&s->namespaces[s->last_namespace], below_root))
         return &s->namespaces[s->last_namespace];
@@ -28,7 +28,7 @@ static struct namespace_traffic *find_namespace(struct desk_statistics *s, struc
     return &s->namespaces[at];
 }
 
-void statistics_count_access(struct desk_statistics *s, struct slice path, size_t data_bytes,
+void statistics_count_access(struct shard_statistics *s, struct slice path, size_t data_bytes,
                              bool is_write)
 {
     if (++s->since_sample >= SAMPLE_EVERY_REQUESTS && path.size <= SAMPLE_PATH_BYTES) {

@@ -1,11 +1,11 @@
-/* statistics.h: what one desk counts. Plain fields, which only its own thread touches. */
+/* statistics.h: what one shard counts. Plain fields, which only its own thread touches. */
 #pragma once
 
 #include "core/base/histogram.h"
 #include "core/base/slice.h"
 
 enum {
-    MOST_NAMESPACES = 64, /* for each desk; later ones are not counted */
+    MOST_NAMESPACES = 64, /* for each shard; later ones are not counted */
     NAMESPACE_BYTES = 56, /* nor are longer ones */
     SAMPLE_EVERY_REQUESTS = 61,
     MOST_SAMPLES = 256,
@@ -27,7 +27,7 @@ struct path_sample {
     bool is_write;
 };
 
-struct desk_statistics {
+struct shard_statistics {
     int64_t packets_received;
     int64_t packets_sent;
     int64_t reads;  /* answered here, pings included */
@@ -44,13 +44,13 @@ struct desk_statistics {
     struct namespace_traffic namespaces[MOST_NAMESPACES];
 
     /* A ring: the newest sample is at (samples_taken - 1) % MOST_SAMPLES. Writes are sampled by
-     * desk 0 alone, whichever member's client made them. */
+     * shard 0 alone, whichever member's client made them. */
     uint64_t samples_taken;
     uint32_t since_sample;
     struct path_sample samples[MOST_SAMPLES];
 };
 
-struct caller_statistics {
+struct client_conn_statistics {
     int64_t packets_received;
     int64_t packets_sent;
     int32_t last_opcode;   /* of the last request answered; 0 if none */
@@ -61,11 +61,11 @@ struct caller_statistics {
     struct summary latency_us;
 };
 
-void statistics_count_access(struct desk_statistics *s, struct slice path, size_t data_bytes,
+void statistics_count_access(struct shard_statistics *s, struct slice path, size_t data_bytes,
                              bool is_write);
 
-static inline struct caller_statistics caller_statistics_at_start(void)
+static inline struct client_conn_statistics client_conn_statistics_at_start(void)
 {
-    struct caller_statistics s = {0, 0, 0, -1, -1, 0, 0, {0, 0, 0, 0, 0}};
+    struct client_conn_statistics s = {0, 0, 0, -1, -1, 0, 0, {0, 0, 0, 0, 0}};
     return s;
 }

@@ -17,13 +17,13 @@ enum {
 
 int32_t read_set_watch(const struct read *read, struct slice path, enum watch_kind kind)
 {
-    struct caller *caller = read->caller;
-    if (watch_add(&caller->desk->watches, &caller->watcher, path, kind))
+    struct client_conn *client = read->client;
+    if (watch_add(&client->shard->watches, &client->watcher, path, kind))
         return ZK_OK;
-    if (!caller->warned_of_watches)
+    if (!client->warned_of_watches)
         log_warn("refusing watches of session 0x%" PRIx64 ": its connection has %d MiB of them",
-                 caller->session, LIMIT_WATCH_BYTES >> 20);
-    caller->warned_of_watches = true;
+                 client->session, LIMIT_WATCH_BYTES >> 20);
+    client->warned_of_watches = true;
     return ZK_QUOTA_EXCEEDED;
 }
 
@@ -34,7 +34,7 @@ int32_t watch_request_add(struct read *read)
     if (read->body.failed || slice_is_null(path) ||
         (mode != ADD_WATCH_PERSISTENT && mode != ADD_WATCH_RECURSIVE))
         return ZK_MARSHALLING_ERROR;
-    put_i32(&read->caller->output.own, ZK_OK);
+    put_i32(&read->client->output.own, ZK_OK);
     return read_set_watch(read, path,
                           mode == ADD_WATCH_RECURSIVE ? WATCH_RECURSIVE : WATCH_PERSISTENT);
 }
@@ -52,8 +52,8 @@ static int32_t check_or_remove(struct read *read, bool remove)
     int32_t type = reader_i32(&read->body);
     if (read->body.failed || type < WATCHER_CHILDREN || type > WATCHER_RECURSIVE)
         return ZK_MARSHALLING_ERROR;
-    struct watch_table *watches = &read->caller->desk->watches;
-    struct watcher *watcher = &read->caller->watcher;
+    struct watch_table *watches = &read->client->shard->watches;
+    struct watcher *watcher = &read->client->watcher;
     bool found = remove ? watch_remove(watches, watcher, path, kinds[type])
                         : watch_exists(watches, watcher, path, kinds[type]);
     return found ? ZK_OK : ZK_NO_WATCHER;
@@ -69,17 +69,17 @@ int32_t watch_request_remove(struct read *read)
     return check_or_remove(read, true);
 }
 
-static int missed_event(const struct desk *desk, enum restored_list list, struct slice path,
+static int missed_event(const struct shard *shard, enum restored_list list, struct slice path,
                         int64_t since_zxid)
 {
     if (list >= LIST_PERSISTENT)
         return NO_EVENT;
-    const struct node *node = view_find(desk->tree, desk->view, path);
+    const struct node *node = view_find(shard->tree, shard->view, path);
     if (list == LIST_EXISTS)
         return node != NULL ? WATCH_EVENT_CREATED : NO_EVENT;
     if (node == NULL)
         return WATCH_EVENT_DELETED;
-    struct zk_stat stat = view_stat(node, view_version(node, desk->view));
+    struct zk_stat stat = view_stat(node, view_version(node, shard->view));
     if (list == LIST_DATA)
         return stat.mzxid > since_zxid ? WATCH_EVENT_DATA_CHANGED : NO_EVENT;
     return stat.pzxid > since_zxid ? WATCH_EVENT_CHILDREN_CHANGED : NO_EVENT;
@@ -102,20 +102,20 @@ static int32_t restore(struct read *read, enum restored_list last)
 {
     static const enum watch_kind kinds[] = {WATCH_DATA, WATCH_DATA, WATCH_CHILDREN,
                                             WATCH_PERSISTENT, WATCH_RECURSIVE};
-    struct caller *caller = read->caller;
+    struct client_conn *client = read->client;
     int64_t since_zxid = reader_i64(&read->body);
     if (!lists_are_whole(read->body, last))
         return ZK_MARSHALLING_ERROR;
     for (enum restored_list list = LIST_DATA; list <= last; list++) {
-        for (int32_t left = reader_i32(&read->body); left > 0; left--, caller->desk->work++) {
+        for (int32_t left = reader_i32(&read->body); left > 0; left--, client->shard->work++) {
             struct slice path = reader_slice(&read->body);
-            int event = missed_event(caller->desk, list, path, since_zxid);
+            int event = missed_event(client->shard, list, path, since_zxid);
             if (event != NO_EVENT) {
-                put_event(&caller->output.own, event, path, NO_ZXID);
-                count_event(caller);
+                put_event(&client->output.own, event, path, NO_ZXID);
+                count_event(client);
             } else if (read_set_watch(read, path, kinds[list]) != ZK_OK) {
                 /* Clients ignore this reply, and would wait for events that never come. */
-                caller_close(caller, CALLER_CLOSING);
+                client_conn_close(client, CONN_CLOSING);
                 return ZK_QUOTA_EXCEEDED;
             }
         }

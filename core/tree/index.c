@@ -2,7 +2,7 @@
 
 #include "core/tree/node.h"
 
-/* A shard is an array of slots, probed linearly. A slot holds a node's address under 20 bits of
+/* A segment is an array of slots, probed linearly. A slot holds a node's address under 20 bits of
  * its hash. That tag also says where the slot belongs, so neither a probe nor growth touches the
  * nodes that it passes, and a lookup costs one cache line here.
  *
@@ -22,18 +22,18 @@ enum {
     TAIL_BYTES = 2
 };
 
-struct shard_use {
+struct segment_use {
     uint32_t nodes;
     uint32_t marks;
 };
 
 struct index {
-    struct grace *grace;
-    uint64_t shard_mask;
-    struct shard_use *use;
-    struct buffer *deferred; /* slots, by shard */
+    struct rcu *rcu;
+    uint64_t segment_mask;
+    struct segment_use *use;
+    struct buffer *deferred; /* slots, by segment */
     /* An array's address under its length in cache lines, so that one load gets both. */
-    CACHE_ALIGNED uint64_t shards[];
+    CACHE_ALIGNED uint64_t segments[];
 };
 
 struct slots {
@@ -53,9 +53,9 @@ static uint64_t packed(const void *address, uint64_t top)
     return word;
 }
 
-static struct slots slots_of(const struct index *index, size_t shard)
+static struct slots slots_of(const struct index *index, size_t segment)
 {
-    uint64_t word = LOAD_ACQUIRE(index->shards[shard]);
+    uint64_t word = LOAD_ACQUIRE(index->segments[segment]);
     return (struct slots){address_in(word), (word >> TAG_SHIFT) * SLOTS_PER_LINE};
 }
 
@@ -79,8 +79,9 @@ static bool holds(slot held, struct slice path, uint64_t tagged)
     return has_tag(held, tagged) && slice_equal(node_path(address_in(held)), path);
 }
 
-/* Paths that differ only at their very end share a shard. Numbered siblings, which tend to be made
- * and removed together, so stay within a few pages: in a large index it is the TLB that misses. */
+/* Paths that differ only at their very end share a segment. Numbered siblings, which tend to be
+ * made and removed together, so stay within a few pages: in a large index it is the TLB that
+ * misses. */
 uint64_t index_hash(struct slice path)
 {
     uint16_t tail = 0;
@@ -93,22 +94,22 @@ uint64_t index_hash(struct slice path)
            (uint16_t)group;
 }
 
-struct index *index_create(struct grace *grace, unsigned shard_bits)
+struct index *index_create(struct rcu *rcu, unsigned segment_bits)
 {
-    ASSERT(shard_bits <= INDEX_GROUP_BITS);
-    size_t shard_count = (size_t)1 << shard_bits;
-    struct index *index = must_zalloc_aligned(sizeof *index + shard_count * sizeof(uint64_t));
-    index->grace = grace;
-    index->shard_mask = shard_count - 1;
-    index->use = must_zalloc(shard_count * sizeof *index->use);
+    ASSERT(segment_bits <= INDEX_GROUP_BITS);
+    size_t segment_count = (size_t)1 << segment_bits;
+    struct index *index = must_zalloc_aligned(sizeof *index + segment_count * sizeof(uint64_t));
+    index->rcu = rcu;
+    index->segment_mask = segment_count - 1;
+    index->use = must_zalloc(segment_count * sizeof *index->use);
     return index;
 }
 
 void index_destroy(struct index *index, void (*visit)(struct node *node))
 {
     ASSERT(index->deferred == NULL);
-    for (size_t shard = 0; shard <= index->shard_mask; shard++) {
-        struct slots slots = slots_of(index, shard);
+    for (size_t segment = 0; segment <= index->segment_mask; segment++) {
+        struct slots slots = slots_of(index, segment);
         for (size_t i = 0; i < slots.count; i++) {
             if (slots.first[i] > REMOVED)
                 visit(address_in(slots.first[i]));
@@ -121,7 +122,7 @@ void index_destroy(struct index *index, void (*visit)(struct node *node))
 
 struct node *index_find(const struct index *index, struct slice path, uint64_t hash)
 {
-    struct slots slots = slots_of(index, hash & index->shard_mask);
+    struct slots slots = slots_of(index, hash & index->segment_mask);
     if (slots.count == 0)
         return NULL;
     for (slot *at = home_of(slots, hash);; at = after(slots, at)) {
@@ -133,7 +134,7 @@ struct node *index_find(const struct index *index, struct slice path, uint64_t h
 
 void index_prefetch(const struct index *index, uint64_t hash)
 {
-    struct slots slots = slots_of(index, hash & index->shard_mask);
+    struct slots slots = slots_of(index, hash & index->segment_mask);
     if (slots.count == 0)
         return;
     /* A probe often runs on into the next cache line. */
@@ -143,7 +144,7 @@ void index_prefetch(const struct index *index, uint64_t hash)
 
 const struct node *index_guess(const struct index *index, uint64_t hash)
 {
-    struct slots slots = slots_of(index, hash & index->shard_mask);
+    struct slots slots = slots_of(index, hash & index->segment_mask);
     if (slots.count == 0)
         return NULL;
     for (slot *at = home_of(slots, hash);; at = after(slots, at)) {
@@ -154,10 +155,10 @@ const struct node *index_guess(const struct index *index, uint64_t hash)
 }
 
 /* Keeps a quarter of the slots empty, which bounds the probes and ends every miss. */
-static struct slots make_room(struct index *index, size_t shard, size_t more_nodes)
+static struct slots make_room(struct index *index, size_t segment, size_t more_nodes)
 {
-    struct shard_use *use = &index->use[shard];
-    struct slots old = slots_of(index, shard);
+    struct segment_use *use = &index->use[segment];
+    struct slots old = slots_of(index, segment);
     if ((use->nodes + use->marks + more_nodes) * 4 <= old.count * 3)
         return old;
 
@@ -172,16 +173,16 @@ static struct slots make_room(struct index *index, size_t shard, size_t more_nod
         *at = old.first[i];
     }
     use->marks = 0;
-    STORE_RELEASE(index->shards[shard], packed(slots.first, lines));
+    STORE_RELEASE(index->segments[segment], packed(slots.first, lines));
     if (old.first != NULL)
-        grace_retire(index->grace, old.first);
+        rcu_retire(index->rcu, old.first);
     return slots;
 }
 
 /* There must be room. */
-static struct node *put(struct index *index, size_t shard, slot added)
+static struct node *put(struct index *index, size_t segment, slot added)
 {
-    struct slots slots = slots_of(index, shard);
+    struct slots slots = slots_of(index, segment);
     slot *vacant = NULL, *at = home_of(slots, added);
     for (; *at != EMPTY; at = after(slots, at)) {
         if (*at == REMOVED && vacant == NULL)
@@ -190,55 +191,55 @@ static struct node *put(struct index *index, size_t shard, slot added)
         if (has_tag(*at, added) && holds(*at, node_path(address_in(added)), added))
             return address_in(__atomic_exchange_n(at, added, __ATOMIC_RELEASE));
     }
-    index->use[shard].nodes++;
-    index->use[shard].marks -= vacant != NULL;
+    index->use[segment].nodes++;
+    index->use[segment].marks -= vacant != NULL;
     STORE_RELEASE(*(vacant != NULL ? vacant : at), added);
     return NULL;
 }
 
 struct node *index_set(struct index *index, struct node *node, uint64_t hash)
 {
-    make_room(index, hash & index->shard_mask, 1);
-    return put(index, hash & index->shard_mask, packed(node, hash >> TAG_SHIFT));
+    make_room(index, hash & index->segment_mask, 1);
+    return put(index, hash & index->segment_mask, packed(node, hash >> TAG_SHIFT));
 }
 
 void index_remove(struct index *index, const struct node *node, uint64_t hash)
 {
-    size_t shard = hash & index->shard_mask;
-    struct slots slots = slots_of(index, shard);
+    size_t segment = hash & index->segment_mask;
+    struct slots slots = slots_of(index, segment);
     slot *at = home_of(slots, hash);
     for (; address_in(*at) != node; at = after(slots, at))
         ASSERT(*at != EMPTY);
     /* No probe needs to pass a slot that has an empty one after it. */
     bool needs_mark = *after(slots, at) != EMPTY;
-    index->use[shard].nodes--;
-    index->use[shard].marks += needs_mark;
+    index->use[segment].nodes--;
+    index->use[segment].marks += needs_mark;
     STORE_RELEASE(*at, needs_mark ? REMOVED : EMPTY);
 }
 
 void index_defer(struct index *index, struct node *node, uint64_t hash)
 {
     if (index->deferred == NULL)
-        index->deferred = must_zalloc((index->shard_mask + 1) * sizeof *index->deferred);
+        index->deferred = must_zalloc((index->segment_mask + 1) * sizeof *index->deferred);
     slot added = packed(node, hash >> TAG_SHIFT);
-    buffer_append(&index->deferred[hash & index->shard_mask], slice_of(&added, sizeof added));
+    buffer_append(&index->deferred[hash & index->segment_mask], slice_of(&added, sizeof added));
 }
 
 bool index_add_deferred(struct index *index, void (*refuse)(struct node *node))
 {
     bool unique = true;
-    for (size_t shard = 0; index->deferred != NULL && shard <= index->shard_mask; shard++) {
-        const slot *added = (const slot *)index->deferred[shard].data;
-        size_t count = index->deferred[shard].size / sizeof *added;
-        make_room(index, shard, count);
+    for (size_t segment = 0; index->deferred != NULL && segment <= index->segment_mask; segment++) {
+        const slot *added = (const slot *)index->deferred[segment].data;
+        size_t count = index->deferred[segment].size / sizeof *added;
+        make_room(index, segment, count);
         for (size_t i = 0; i < count; i++) {
-            struct node *replaced = put(index, shard, added[i]);
+            struct node *replaced = put(index, segment, added[i]);
             if (replaced != NULL) {
                 refuse(replaced);
                 unique = false;
             }
         }
-        buffer_free(&index->deferred[shard]);
+        buffer_free(&index->deferred[segment]);
     }
     free(index->deferred);
     index->deferred = NULL;

@@ -1,6 +1,6 @@
-/* index.h: nodes by their path, in shards that each grow on their own so that no pause is long.
+/* index.h: nodes by their path, in segments that each grow on their own so that no pause is long.
  *
- * Thread: one writer; readers inside a section of `grace`. */
+ * Thread: one writer; readers inside a section of `rcu`. */
 #pragma once
 
 #include "core/base/buffer.h"
@@ -9,11 +9,11 @@ enum {
     INDEX_GROUP_BITS = 16
 };
 
-struct grace;
+struct rcu;
 struct index;
 struct node;
 
-struct index *index_create(struct grace *grace, unsigned shard_bits);
+struct index *index_create(struct rcu *rcu, unsigned segment_bits);
 /* Calls `visit` on each node, then frees the index. Nothing may be deferred. */
 void index_destroy(struct index *index, void (*visit)(struct node *node));
 
@@ -31,7 +31,7 @@ struct node *index_set(struct index *index, struct node *node, uint64_t hash);
 void index_remove(struct index *index, const struct node *node, uint64_t hash);
 
 /* For loading, with no readers: a node is not found until index_add_deferred, which fills each
- * shard at once and at its final size. That returns false if a path came twice; the nodes that it
+ * segment at once and at its final size. That returns false if a path came twice; the nodes that it
  * left out go to `refuse`. */
 void index_defer(struct index *index, struct node *node, uint64_t hash);
 bool index_add_deferred(struct index *index, void (*refuse)(struct node *node));

@@ -116,7 +116,7 @@ struct tree_pin {
 struct tree {
     /* Readers load these, and nothing writes their cache line per transaction. */
     struct tree_options options;
-    struct grace *grace;
+    struct rcu *rcu;
     struct index *nodes;
     struct index *sessions;
     struct node *root;

@@ -63,13 +63,13 @@ static void store_usage(struct tree *tree, struct node *usage, int64_t nodes, in
     edit_update(tree, usage, &stat, &data, NULL);
 }
 
-/* The quota's own node for `subject`, or with a name, that child of it. */
-static struct node *find_quota_node(struct tree *tree, struct slice subject, const char *name)
+/* The quota's own node for `quota_path`, or with a name, that child of it. */
+static struct node *find_quota_node(struct tree *tree, struct slice quota_path, const char *name)
 {
     struct buffer *path = &tree->scratch_path;
     path->size = 0;
     buffer_append(path, slice_text(QUOTA_PATH));
-    buffer_append(path, subject);
+    buffer_append(path, quota_path);
     if (name != NULL) {
         buffer_append(path, slice_text("/"));
         buffer_append(path, slice_text(name));
@@ -78,9 +78,9 @@ static struct node *find_quota_node(struct tree *tree, struct slice subject, con
 }
 
 /* The longest prefix of the path that has limits; null if none has. */
-static struct slice find_subject(struct tree *tree, struct slice path)
+static struct slice find_quota_path(struct tree *tree, struct slice path)
 {
-    struct slice subject = SLICE_NULL;
+    struct slice quota_path = SLICE_NULL;
     for (size_t end = 2; tree->quota_count > 0 && end <= path.size; end++) {
         if (end < path.size && path.data[end] != '/')
             continue;
@@ -88,9 +88,9 @@ static struct slice find_subject(struct tree *tree, struct slice path)
         if (find_quota_node(tree, prefix, NULL) == NULL)
             break;
         if (find_quota_node(tree, prefix, LIMITS_NAME) != NULL)
-            subject = prefix;
+            quota_path = prefix;
     }
-    return subject;
+    return quota_path;
 }
 
 static bool is_quota_path(struct slice path, const char *name)
@@ -106,12 +106,12 @@ bool quota_is_limits_path(struct slice path)
 /* `path` is that of either node of a quota. */
 static void recount(struct tree *tree, struct slice path)
 {
-    struct slice subject = slice_from(path_parent(path), strlen(QUOTA_PATH));
-    struct node *usage = find_quota_node(tree, subject, USAGE_NAME);
+    struct slice quota_path = slice_from(path_parent(path), strlen(QUOTA_PATH));
+    struct node *usage = find_quota_node(tree, quota_path, USAGE_NAME);
     if (usage == NULL)
         return;
     int64_t nodes = 0, bytes = 0;
-    const struct node *top = edit_find(tree, subject);
+    const struct node *top = edit_find(tree, quota_path);
     for (const struct node *node = top; node != NULL;
          node = view_next_below(tree, tree->sequence, top, node)) {
         nodes++;
@@ -138,8 +138,9 @@ void quota_recount_all(struct tree *tree)
 
 void quota_charge(struct tree *tree, struct slice path, int64_t nodes, int64_t bytes)
 {
-    struct slice subject = find_subject(tree, path);
-    struct node *usage = slice_is_null(subject) ? NULL : find_quota_node(tree, subject, USAGE_NAME);
+    struct slice quota_path = find_quota_path(tree, path);
+    struct node *usage =
+        slice_is_null(quota_path) ? NULL : find_quota_node(tree, quota_path, USAGE_NAME);
     if (usage == NULL)
         return;
     struct figures used = figures_of(usage);
@@ -156,12 +157,13 @@ static enum quota_verdict judge_figure(int64_t used, int64_t change, int64_t sof
 
 enum quota_verdict quota_judge(struct tree *tree, struct slice path, int64_t nodes, int64_t bytes)
 {
-    struct slice subject = find_subject(tree, path);
-    struct node *usage = slice_is_null(subject) ? NULL : find_quota_node(tree, subject, USAGE_NAME);
+    struct slice quota_path = find_quota_path(tree, path);
+    struct node *usage =
+        slice_is_null(quota_path) ? NULL : find_quota_node(tree, quota_path, USAGE_NAME);
     if (usage == NULL)
         return QUOTA_FITS;
     struct figures used = figures_of(usage);
-    struct figures limits = figures_of(find_quota_node(tree, subject, LIMITS_NAME));
+    struct figures limits = figures_of(find_quota_node(tree, quota_path, LIMITS_NAME));
     enum quota_verdict by_nodes = judge_figure(used.nodes, nodes, limits.nodes, limits.hard_nodes);
     enum quota_verdict by_bytes = judge_figure(used.bytes, bytes, limits.bytes, limits.hard_bytes);
     return GREATER(by_nodes, by_bytes);

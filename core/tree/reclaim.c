@@ -51,7 +51,7 @@ static void queue_trim(struct garbage_queue *queue)
 void reclaim_memory(struct tree *tree, void *memory)
 {
     if (tree->shared)
-        grace_retire(tree->grace, memory);
+        rcu_retire(tree->rcu, memory);
     else
         free(memory);
 }
@@ -184,10 +184,10 @@ enum collect_result tree_collect(struct tree *tree, uint64_t oldest_view)
     queue_trim(&tree->released);
     queue_trim(&tree->fresh);
 
-    enum grace_state retired = grace_poll(tree->grace);
-    if (budget == 0 || was_busy || retired == GRACE_RIPE)
+    enum rcu_state retired = rcu_poll(tree->rcu);
+    if (budget == 0 || was_busy || retired == RCU_RECLAIMABLE)
         return COLLECT_MORE;
-    bool waiting = retired == GRACE_WAITING || queue_first(&tree->fresh) != NULL ||
+    bool waiting = retired == RCU_WAITING || queue_first(&tree->fresh) != NULL ||
                    queue_first(&tree->held) != NULL;
     return waiting ? COLLECT_WAITING : COLLECT_DONE;
 }

@@ -6,19 +6,19 @@
 #include "core/tree/path.h"
 #include "core/wire/protocol.h"
 
-/* Growth rehashes one shard: about ten thousand slots at ten million nodes. */
+/* Growth rehashes one segment: about ten thousand slots at ten million nodes. */
 enum {
-    NODE_SHARD_BITS = 10,
-    SESSION_SHARD_BITS = 6
+    NODE_SEGMENT_BITS = 10,
+    SESSION_SEGMENT_BITS = 6
 };
 
 struct tree *edit_new_tree(struct tree_options options)
 {
     struct tree *tree = must_zalloc_aligned(sizeof *tree);
     tree->options = options;
-    tree->grace = grace_create();
-    tree->nodes = index_create(tree->grace, NODE_SHARD_BITS);
-    tree->sessions = index_create(tree->grace, SESSION_SHARD_BITS);
+    tree->rcu = rcu_create();
+    tree->nodes = index_create(tree->rcu, NODE_SEGMENT_BITS);
+    tree->sessions = index_create(tree->rcu, SESSION_SEGMENT_BITS);
     tree->open_acl = acl_intern(tree, acl_open());
     list_init(&tree->pins);
     return tree;
@@ -96,7 +96,7 @@ void tree_destroy(struct tree *tree)
     index_destroy(tree->nodes, free_every_life);
     index_destroy(tree->sessions, free_every_life);
     table_drain(&tree->acls, free_acl);
-    grace_destroy(tree->grace);
+    rcu_destroy(tree->rcu);
     buffer_free(&tree->fresh.items);
     buffer_free(&tree->held.items);
     buffer_free(&tree->released.items);

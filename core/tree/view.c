@@ -5,22 +5,22 @@
 
 struct tree_reader *tree_reader_open(struct tree *tree)
 {
-    return (struct tree_reader *)grace_reader_open(tree->grace);
+    return (struct tree_reader *)rcu_reader_open(tree->rcu);
 }
 
 void tree_reader_close(struct tree_reader *reader)
 {
-    grace_reader_close((struct grace_reader *)reader);
+    rcu_reader_close((struct rcu_reader *)reader);
 }
 
 void tree_reader_enter(struct tree_reader *reader)
 {
-    grace_enter((struct grace_reader *)reader);
+    rcu_read_lock((struct rcu_reader *)reader);
 }
 
 void tree_reader_leave(struct tree_reader *reader)
 {
-    grace_leave((struct grace_reader *)reader);
+    rcu_read_unlock((struct rcu_reader *)reader);
 }
 
 static bool is_visible(const struct node *node, uint64_t view)

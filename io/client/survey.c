@@ -16,7 +16,7 @@ static int64_t number_field(struct slice answer, const char *label)
     return slice_is_null(field) ? 0 : strtoll((const char *)field.data, NULL, 0);
 }
 
-void survey_ask(struct member_report *member, struct tls_context *tls)
+void survey_ask(struct member_stats *member, struct tls_context *tls)
 {
     struct buffer text = {0};
     member->reachable = endpoint_ask(&member->address, tls, "srvr", ANSWER_TIMEOUT_MS, &text,
@@ -47,18 +47,18 @@ void survey_ask(struct member_report *member, struct tls_context *tls)
     buffer_free(&text);
 }
 
-static struct member_report *add_member(struct survey *survey, int64_t id, struct endpoint address)
+static struct member_stats *add_member(struct survey *survey, int64_t id, struct endpoint address)
 {
     survey->members = must_realloc(survey->members, (survey->count + 1) * sizeof *survey->members);
-    struct member_report *member = &survey->members[survey->count++];
-    *member = (struct member_report){.id = id, .address = address, .lag = -1};
+    struct member_stats *member = &survey->members[survey->count++];
+    *member = (struct member_stats){.id = id, .address = address, .lag = -1};
     return member;
 }
 
 /* A session's id begins with the low byte of its server's id, and its password shows the form in
  * force. Keeps the newest membership. */
 static void identify(const struct client_options *options, struct survey *survey,
-                     struct member_report *member, struct membership **newest)
+                     struct member_stats *member, struct membership **newest)
 {
     struct client_options direct = *options;
     direct.servers = member->address.text;
@@ -89,10 +89,10 @@ static void identify(const struct client_options *options, struct survey *survey
     }
 }
 
-static struct member_report *find_member(struct survey *survey, int64_t id, const char *address)
+static struct member_stats *find_member(struct survey *survey, int64_t id, const char *address)
 {
     for (size_t i = 0; i < survey->count; i++) {
-        struct member_report *member = &survey->members[i];
+        struct member_stats *member = &survey->members[i];
         if (address != NULL ? strcmp(member->address.text, address) == 0 : member->id == id)
             return member;
     }
@@ -105,10 +105,10 @@ struct endpoint member_client_endpoint(const struct member *member)
     return endpoint_of(is_wildcard ? member->host : member->client_host, member->client_port);
 }
 
-static struct member_report *place_member(struct survey *survey, const struct member *listed,
-                                          struct tls_context *tls)
+static struct member_stats *place_member(struct survey *survey, const struct member *listed,
+                                         struct tls_context *tls)
 {
-    struct member_report *member = find_member(survey, listed->id, NULL);
+    struct member_stats *member = find_member(survey, listed->id, NULL);
     if (member != NULL)
         return member;
 
@@ -132,21 +132,21 @@ static struct member_report *place_member(struct survey *survey, const struct me
 
 static int compare_members(const void *a, const void *b)
 {
-    uint64_t first = (uint64_t)((const struct member_report *)a)->id;
-    uint64_t second = (uint64_t)((const struct member_report *)b)->id;
+    uint64_t first = (uint64_t)((const struct member_stats *)a)->id;
+    uint64_t second = (uint64_t)((const struct member_stats *)b)->id;
     return (first > second) - (first < second);
 }
 
 static void measure_lag(struct survey *survey, struct tls_context *tls)
 {
     for (size_t i = 0; i < survey->count; i++) {
-        const struct member_report *member = &survey->members[i];
+        const struct member_stats *member = &survey->members[i];
         bool leads = strcmp(member->mode, "leader") == 0 || strcmp(member->mode, "standalone") == 0;
         if (leads && (survey->leader == NULL || member->zxid > survey->leader->zxid))
             survey->leader = member;
     }
     for (size_t i = 0; survey->leader != NULL && i < survey->count; i++) {
-        struct member_report *member = &survey->members[i];
+        struct member_stats *member = &survey->members[i];
         int64_t newest = survey->leader->zxid;
         /* It may only seem behind because it was asked before the leader. */
         if (member->serving && member->zxid < newest)
@@ -164,7 +164,7 @@ int survey_take(const struct client_options *options, struct survey *out, struct
     *out = (struct survey){0};
     struct membership *membership = NULL;
     for (size_t i = 0; i < client_state(listing)->server_count; i++) {
-        struct member_report *member = add_member(out, -1, client_state(listing)->servers[i]);
+        struct member_stats *member = add_member(out, -1, client_state(listing)->servers[i]);
         survey_ask(member, options->tls);
         if (member->serving)
             identify(options, out, member, &membership);

@@ -8,7 +8,7 @@
 
 struct member;
 
-struct member_report {
+struct member_stats {
     int64_t id; /* -1 if unknown, or standalone */
     bool observer;
     struct endpoint address; /* the port is 0 if its client port is unknown */
@@ -28,9 +28,9 @@ struct member_report {
 };
 
 struct survey {
-    struct member_report *members; /* by id */
+    struct member_stats *members; /* by id */
     size_t count;
-    const struct member_report *leader; /* or the standalone server; NULL for none */
+    const struct member_stats *leader; /* or the standalone server; NULL for none */
     /* The form of session passwords, "secret" or "zookeeper"; NULL if no member gave a session. */
     const char *passwords;
 };
@@ -42,4 +42,4 @@ void survey_free(struct survey *survey);
 /* Where clients reach a member whose line has a client port. */
 struct endpoint member_client_endpoint(const struct member *member);
 /* Asks one member again. */
-void survey_ask(struct member_report *member, struct tls_context *tls);
+void survey_ask(struct member_stats *member, struct tls_context *tls);

@@ -13,15 +13,15 @@ json_t *json_text(struct slice bytes)
     json_t *text = json_stringn(bytes.size > 0 ? (const char *)bytes.data : "", bytes.size);
     if (text != NULL)
         return text;
-    struct buffer mended = {0};
+    struct buffer repaired = {0};
     for (size_t at = 0; at < bytes.size;) {
         ucs4_t character = 0;
         at += (size_t)u8_mbtouc(&character, bytes.data + at, bytes.size - at);
-        uint8_t *room = buffer_reserve(&mended, LONGEST_CHARACTER_BYTES);
-        mended.size += (size_t)u8_uctomb(room, character, LONGEST_CHARACTER_BYTES);
+        uint8_t *room = buffer_reserve(&repaired, LONGEST_CHARACTER_BYTES);
+        repaired.size += (size_t)u8_uctomb(room, character, LONGEST_CHARACTER_BYTES);
     }
-    text = json_stringn((const char *)mended.data, mended.size);
-    buffer_free(&mended);
+    text = json_stringn((const char *)repaired.data, repaired.size);
+    buffer_free(&repaired);
     return text;
 }
 

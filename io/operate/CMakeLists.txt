@@ -7,7 +7,7 @@ if(NOT PADDOCK_BUILD_DATE)
     string(TIMESTAMP now "%Y-%m-%d %H:%M UTC" UTC)
     set(PADDOCK_BUILD_DATE ${now} CACHE INTERNAL "")
 endif()
-set_source_files_properties(status/report.c PROPERTIES
+set_source_files_properties(status/stats.c PROPERTIES
                             COMPILE_DEFINITIONS PADDOCK_BUILD_DATE="${PADDOCK_BUILD_DATE}")
 
 file(GLOB page CONFIGURE_DEPENDS dashboard/page/*)

@@ -16,15 +16,15 @@ enum {
 };
 
 struct admin {
-    struct subject *subject;
+    struct server_parts *server;
     struct routes *routes;
     struct tls_settings tls_settings;
     struct tls_context *tls;
     struct http_port ports[MOST_PORTS];
     size_t port_count;
     ino_t admin_inode;    /* 0 if there is no admin port */
-    pthread_mutex_t lock; /* for `server` */
-    struct http_server *server;
+    pthread_mutex_t lock; /* for `http` */
+    struct http_server *http;
 };
 
 /* Returns 0 or -1. */
@@ -48,7 +48,7 @@ static bool add_port(struct admin *admin, struct http_port port, const char *pur
         admin->ports[admin->port_count++] = port;
         return true;
     }
-    if (admin->subject->settings->standalone)
+    if (admin->server->settings->standalone)
         return false;
     log_warn("going on without the %s port: %s", purpose, error->text);
     return true;
@@ -57,7 +57,8 @@ static bool add_port(struct admin *admin, struct http_port port, const char *pur
 /* Returns the descriptor, or -1. */
 static int open_operator_socket(const struct admin *admin, ino_t client_inode, struct error *error)
 {
-    const ino_t listeners[] = {client_inode, front_listener(admin->subject->front, true).inode,
+    const ino_t listeners[] = {client_inode,
+                               reactor_group_listener(admin->server->reactor_group, true).inode,
                                admin->admin_inode};
     struct operator_socket_name name;
     int fd = operator_socket_listen(listeners, ARRAY_COUNT(listeners), &name, error);
@@ -69,20 +70,19 @@ static int open_operator_socket(const struct admin *admin, ino_t client_inode, s
 /* Returns 0 or the exit code. */
 static int open_ports(struct admin *admin, struct error *error)
 {
-    const struct subject *subject = admin->subject;
-    const struct settings *s = subject->settings;
+    const struct server_parts *server = admin->server;
+    const struct settings *s = server->settings;
     if (open_tls(admin, s, error) < 0)
         return EXIT_BAD_CONFIG;
     /* The admin port trusts the members' authorities, but x509 identities are the clients'. */
     bool clients_have_certificates = s->client_tls.client_auth != TLS_CLIENT_AUTH_NONE;
-    const struct http_port main = {.tls = admin->tls,
-                                   .tls_only = s->admin.force_https,
-                                   .identity_tls = clients_have_certificates
-                                                       ? authenticator_tls(subject->authenticator)
-                                                       : NULL,
-                                   .route = route_admin,
-                                   .may_upload = route_may_upload,
-                                   .context = admin->routes};
+    const struct http_port main = {
+        .tls = admin->tls,
+        .tls_only = s->admin.force_https,
+        .identity_tls = clients_have_certificates ? authenticator_tls(server->authenticator) : NULL,
+        .route = route_admin,
+        .may_upload = route_may_upload,
+        .context = admin->routes};
     if (s->admin.enabled && !add_port(admin, main, "admin", s->admin.address, error))
         return EXIT_ADMIN_PORT;
     if (admin->port_count > 0)
@@ -94,7 +94,8 @@ static int open_ports(struct admin *admin, struct error *error)
     if (!s->admin.enabled)
         return 0;
 
-    int fd = open_operator_socket(admin, front_listener(subject->front, false).inode, error);
+    int fd = open_operator_socket(admin, reactor_group_listener(server->reactor_group, false).inode,
+                                  error);
     if (fd < 0)
         return EXIT_ADMIN_PORT;
     admin->ports[admin->port_count++] = (struct http_port){.fd = fd,
@@ -105,21 +106,21 @@ static int open_ports(struct admin *admin, struct error *error)
     return 0;
 }
 
-int admin_start(struct subject *subject, struct admin **out, struct error *error)
+int admin_start(struct server_parts *server, struct admin **out, struct error *error)
 {
     static const char *const queue_names[QUEUE_COUNT] = {
         "http-quick", "http-monitors", "http-lists", "http-members", "http-transfers"};
     struct admin *admin = *out = must_zalloc(sizeof *admin);
-    admin->subject = subject;
-    admin->routes = routes_create(subject);
+    admin->server = server;
+    admin->routes = routes_create(server);
     pthread_mutex_init(&admin->lock, NULL);
     int code = open_ports(admin, error);
     while (code != 0 && admin->port_count > 0)
         close(admin->ports[--admin->port_count].fd);
     if (admin->port_count > 0) {
-        admin->server = http_start(
-            &(struct http_options){admin->ports, admin->port_count, queue_names, QUEUE_COUNT,
-                                   subject->settings->admin.idle_timeout_ms});
+        admin->http = http_start(&(struct http_options){admin->ports, admin->port_count,
+                                                        queue_names, QUEUE_COUNT,
+                                                        server->settings->admin.idle_timeout_ms});
     }
     return code;
 }
@@ -127,11 +128,11 @@ int admin_start(struct subject *subject, struct admin **out, struct error *error
 void admin_follow_client_port(struct admin *admin, int client_fd)
 {
     pthread_mutex_lock(&admin->lock);
-    if (admin->server != NULL && admin->subject->settings->admin.enabled) {
+    if (admin->http != NULL && admin->server->settings->admin.enabled) {
         struct error error;
         int fd = open_operator_socket(admin, socket_inode(client_fd), &error);
         if (fd >= 0)
-            http_replace_socket(admin->server, admin->port_count - 1, fd);
+            http_replace_socket(admin->http, admin->port_count - 1, fd);
         else
             log_warn("%s", error.text);
     }
@@ -141,9 +142,9 @@ void admin_follow_client_port(struct admin *admin, int client_fd)
 void admin_stop(struct admin *admin)
 {
     pthread_mutex_lock(&admin->lock);
-    if (admin->server != NULL)
-        http_stop(admin->server);
-    admin->server = NULL;
+    if (admin->http != NULL)
+        http_stop(admin->http);
+    admin->http = NULL;
     pthread_mutex_unlock(&admin->lock);
 }
 
@@ -151,7 +152,7 @@ void admin_free(struct admin *admin)
 {
     if (admin == NULL)
         return;
-    ASSERT(admin->server == NULL);
+    ASSERT(admin->http == NULL);
     routes_free(admin->routes);
     tls_context_free(admin->tls);
     pthread_mutex_destroy(&admin->lock);

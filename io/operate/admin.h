@@ -1,16 +1,16 @@
 /* admin.h: everything that a server offers over HTTP: commands, metrics, probes, the dashboard.
  *
- * Thread: any that has no loop of its own. Memory: the subject outlives the admin. */
+ * Thread: any that has no loop of its own. Memory: `server` outlives the admin. */
 #pragma once
 
-#include "io/operate/status/report.h"
+#include "io/operate/status/stats.h"
 
 struct admin;
 
 /* Sets `*out` in any case. Returns 0, and then admin_stop must follow, or the exit code with the
  * error set. A member goes on without a port that is taken: that is no reason to weaken the
  * ensemble. */
-int admin_start(struct subject *subject, struct admin **out, struct error *error);
+int admin_start(struct server_parts *server, struct admin **out, struct error *error);
 /* Lets tools find the operator socket from this new client port, whose socket is only borrowed. */
 void admin_follow_client_port(struct admin *admin, int client_fd);
 /* While the consensus thread and the reactors still run. */

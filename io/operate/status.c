@@ -9,7 +9,7 @@ enum {
 };
 
 struct status {
-    struct subject subject;
+    struct server_parts server;
     struct worker *workers[WORD_COSTS];
     /* Shared while a word is answered. Exclusive until the start, and to wait for answers. */
     pthread_rwlock_t gate;
@@ -23,9 +23,9 @@ static void answer(struct task *task)
     const struct word *word = word_find(request->word);
     pthread_rwlock_rdlock(&status->gate);
     if (word != NULL && !LOAD_ACQUIRE(status->retired))
-        word_answer(word, &status->subject, request->argument, &request->reply);
+        word_answer(word, &status->server, request->argument, &request->reply);
     pthread_rwlock_unlock(&status->gate);
-    front_answer_word(request);
+    reactor_group_answer_word(request);
 }
 
 void status_handle_word(void *context, struct word_request *request)
@@ -34,7 +34,7 @@ void status_handle_word(void *context, struct word_request *request)
     const struct word *word = word_find(request->word);
     request->context = status;
     request->task.run = answer;
-    enum word_cost cost = word != NULL ? word_cost_now(word, &status->subject) : WORD_QUICK;
+    enum word_cost cost = word != NULL ? word_cost_now(word, &status->server) : WORD_QUICK;
     worker_submit(status->workers[cost], &request->task);
 }
 
@@ -42,11 +42,11 @@ struct status *status_create(const struct settings *settings, struct replica *re
 {
     static const char *const names[WORD_COSTS] = {"words", "monitoring", "listings"};
     struct status *status = must_zalloc(sizeof *status);
-    status->subject = (struct subject){.settings = settings,
-                                       .replica = replica,
-                                       .started_ms = clock_now_ms(),
-                                       .trace_mask = DEFAULT_TRACE_MASK};
-    subject_measure_damage(&status->subject);
+    status->server = (struct server_parts){.settings = settings,
+                                           .replica = replica,
+                                           .started_ms = clock_now_ms(),
+                                           .trace_mask = DEFAULT_TRACE_MASK};
+    subject_measure_damage(&status->server);
     pthread_rwlock_init(&status->gate, NULL);
     pthread_rwlock_wrlock(&status->gate);
     for (size_t i = 0; i < WORD_COSTS; i++)
@@ -54,12 +54,12 @@ struct status *status_create(const struct settings *settings, struct replica *re
     return status;
 }
 
-struct subject *status_attach(struct status *status, struct front *front,
-                              const struct authenticator *authenticator)
+struct server_parts *status_attach(struct status *status, struct reactor_group *reactor_group,
+                                   const struct authenticator *authenticator)
 {
-    status->subject.front = front;
-    status->subject.authenticator = authenticator;
-    return &status->subject;
+    status->server.reactor_group = reactor_group;
+    status->server.authenticator = authenticator;
+    return &status->server;
 }
 
 void status_start(struct status *status, bool will_run)
@@ -80,7 +80,7 @@ void status_destroy(struct status *status)
 {
     if (status == NULL)
         return;
-    if (status->subject.front == NULL)
+    if (status->server.reactor_group == NULL)
         pthread_rwlock_unlock(&status->gate);
     for (size_t i = 0; i < WORD_COSTS; i++)
         worker_stop(status->workers[i]);

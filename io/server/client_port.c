@@ -3,13 +3,13 @@
 #include "core/settings/settings.h"
 #include "io/os/listen.h"
 #include "io/os/worker.h"
-#include "io/server/reactor/front.h"
+#include "io/server/reactor/reactor_group.h"
 
 #include <stdio.h>
 
 struct client_port {
     const struct settings *settings;
-    struct front *front;
+    struct reactor_group *reactor_group;
     void (*on_move)(void *context, int fd);
     void *context;
     struct worker *binder; /* started by the first move */
@@ -36,7 +36,7 @@ static void bind_port(struct task *task)
     } else {
         log_info("the client port has moved to %s", address_text(&bound).text);
         move->to.on_move(move->to.context, fd);
-        front_move_port(move->to.front, fd, address_port(&bound));
+        reactor_group_move_port(move->to.reactor_group, fd, address_port(&bound));
     }
     free(move);
 }
@@ -47,12 +47,13 @@ static void remember(struct client_port *port, const char *host, int32_t number)
     port->number = number;
 }
 
-struct client_port *client_port_create(const struct settings *settings, struct front *front,
+struct client_port *client_port_create(const struct settings *settings,
+                                       struct reactor_group *reactor_group,
                                        void (*on_move)(void *context, int fd), void *context)
 {
     struct client_port *port = must_zalloc(sizeof *port);
     port->settings = settings;
-    port->front = front;
+    port->reactor_group = reactor_group;
     port->on_move = on_move;
     port->context = context;
     const struct member *self = membership_find(settings->membership, settings->my_id);

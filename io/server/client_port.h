@@ -4,14 +4,15 @@
 #pragma once
 
 struct client_port;
-struct front;
+struct reactor_group;
 struct membership;
 struct settings;
 
 /* `on_move` is shown each new listening socket, on a thread that may block. */
-struct client_port *client_port_create(const struct settings *settings, struct front *front,
+struct client_port *client_port_create(const struct settings *settings,
+                                       struct reactor_group *reactor_group,
                                        void (*on_move)(void *context, int fd), void *context);
 /* If the new address cannot be had, that is logged and the old one stays. */
 void client_port_follow(struct client_port *port, const struct membership *active);
-/* Before front_close. Accepts NULL. */
+/* Before reactor_group_close. Accepts NULL. */
 void client_port_destroy(struct client_port *port);

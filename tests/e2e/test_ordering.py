@@ -157,7 +157,7 @@ def test_replies_to_an_old_connection_never_reach_the_new_one(server, client):
 
 
 def converse(client):
-    """Enough small requests, one at a time, to earn a standing receive."""
+    """Enough small requests, one at a time, to earn a multishot receive."""
     for _ in range(12):
         client.run(op.ping())
     return client

@@ -1,6 +1,6 @@
 // Client frames against a live tree. Each piece is a byte of flags and a frame.
 #include "tests/fuzz/fuzz.h"
-#include "tests/unit/core/serve/stage.h"
+#include "tests/unit/core/serve/test_server.h"
 
 extern "C" {
 #include "io/security/auth/authenticator.h"
@@ -14,12 +14,12 @@ enum {
     EAGER_ACL_CHECK = 16,
 };
 
-static const desk_host *authenticating_host()
+static const shard_host *authenticating_host()
 {
     struct error error;
     static const authenticator *auth = authenticator_open(settings_defaults(), &error);
-    static desk_host host = *Stage::host();
-    host.add_credential = [](caller *, slice scheme, slice credential, buffer *identities) {
+    static shard_host host = *TestServer::host();
+    host.add_credential = [](client_conn *, slice scheme, slice credential, buffer *identities) {
         return auth_add_credential(auth, scheme, credential, identities) == AUTH_ACCEPTED
                    ? CREDENTIAL_ACCEPTED
                    : CREDENTIAL_REFUSED;
@@ -29,24 +29,24 @@ static const desk_host *authenticating_host()
 
 static bool run(const std::string &input)
 {
-    Stage stage;
-    stage.settings->standalone = false;
-    for (desk &each : stage.desks)
+    TestServer server;
+    server.settings->standalone = false;
+    for (shard &each : server.shards)
         each.host = authenticating_host();
-    Client &bystander = stage.open_session(0);
-    Client *clients[] = {&stage.open_session(0), &stage.open_session(1), &stage.open_session(1),
-                         &stage.connect(2)};
+    Client &bystander = server.open_session(0);
+    Client *clients[] = {&server.open_session(0), &server.open_session(1), &server.open_session(1),
+                         &server.connect(2)};
     for (Piece &piece : split(input)) {
         uint8_t flags = piece.take_byte();
-        stage.settings->client.eager_acl_check = flags & EAGER_ACL_CHECK;
+        server.settings->client.eager_acl_check = flags & EAGER_ACL_CHECK;
         clients[flags & WHICH_CLIENT]->input += flags & UNFRAMED ? piece.text() : str(piece.text());
         if (!(flags & PIPELINED))
-            stage.settle();
+            server.settle();
     }
     bystander.send(read_op(OP_EXISTS, "/zookeeper"));
-    stage.settle();
+    server.settle();
     ASSERT(!bystander.take_frame().empty());
-    check_round_trip(stage.leader.tree);
+    check_round_trip(server.leader.tree);
 
     bool answered = false;
     for (Client *client : clients) {

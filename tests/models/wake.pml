@@ -2,14 +2,14 @@
  * only if it holds watches. A plain store waits in its thread's buffer, as on x86-64, until that
  * drains by itself or an atomic exchange drains it.
  *
- * It must never end with a thread asleep and work left for it: a submission not taken, or a report
+ * It must never end with a thread asleep and work left for it: a submission not taken, or an entry
  * not seen by a reactor that watches. */
 
 #define CONSENSUS 0
 #define REACTOR 1
-#define REPORTS 2
+#define ENTRIES 2
 
-bit asleep[2], doorbell[2];
+bit asleep[2], wakeup[2];
 byte submitted, published; /* memory */
 bit has_watches;
 byte submitted_buffer, published_buffer; /* the newest value that each writer has stored */
@@ -32,7 +32,7 @@ inline wake(self, other)
     atomic { drain(self); was_asleep = asleep[other]; asleep[other] = 0 };
 #endif
     if
-    :: was_asleep -> doorbell[other] = 1
+    :: was_asleep -> wakeup[other] = 1
     :: else
     fi
 }
@@ -66,14 +66,14 @@ active proctype consensus()
        :: taken < submitted
        :: else ->
 end:       if
-           :: atomic { doorbell[CONSENSUS] -> doorbell[CONSENSUS] = 0 }
-           :: published_buffer < REPORTS /* another member's commit arrives */
+           :: atomic { wakeup[CONSENSUS] -> wakeup[CONSENSUS] = 0 }
+           :: published_buffer < ENTRIES /* another member's commit arrives */
            fi
        fi;
        wake_up(CONSENSUS);
        taken = submitted;
        if
-       :: published_buffer < REPORTS ->
+       :: published_buffer < ENTRIES ->
           published_buffer++;
 #ifndef FAULT_PLAIN_PUBLISH
           drain(CONSENSUS);
@@ -96,7 +96,7 @@ active proctype reactor()
        :: seen < published
        :: else ->
 end:       if
-           :: atomic { doorbell[REACTOR] -> doorbell[REACTOR] = 0 }
+           :: atomic { wakeup[REACTOR] -> wakeup[REACTOR] = 0 }
            :: submitted_buffer < 2 || !has_watches_buffer /* a client's request arrives */
            fi
        fi;

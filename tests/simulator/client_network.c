@@ -57,8 +57,8 @@ static void on_reach_client(struct world *w, void *subject, uint64_t unused)
     conn->moving_to_client = false;
     move_piece(w, &conn->to_client, &conn->received);
     if (conn->owner != NULL) {
-        conn->caller.sending_bytes = conn->to_client.size * w->backlog_scale;
-        if (conn->caller.wait == CALLER_AWAITS_OUTPUT)
+        conn->client_conn.sending_bytes = conn->to_client.size * w->backlog_scale;
+        if (conn->client_conn.wait == CONN_AWAITS_OUTPUT)
             shards_notice(conn);
     }
     w->running = conn->server;

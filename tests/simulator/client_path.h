@@ -59,7 +59,7 @@ struct sim_conn {
     /* The server's end. */
     struct sim_shard *owner; /* NULL once that end is gone */
     struct list in_owner;
-    struct caller caller;
+    struct client_conn client_conn;
     struct buffer arrived; /* since its shard last collected input */
     struct buffer input;
 };

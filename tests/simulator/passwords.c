@@ -74,7 +74,7 @@ static void on_changed(void *context, const struct passwords_in_force *passwords
     gateway_set_passwords(s->process.gateway, passwords);
     /* The first is whatever was stored, and serves only for read-only sessions. A server with no
      * extensions stands in for a ZooKeeper, whose policy nobody shares. */
-    if (s->process.password_reports++ == 0 || s->options.no_extensions)
+    if (s->process.password_entries++ == 0 || s->options.no_extensions)
         return;
     TRACE(w, "has policy 0x%" PRIx64 " in force: %s form, tag %d", policy->version,
           policy->secret_form ? "secret" : "ZooKeeper's", policy->tag);

@@ -4,7 +4,7 @@
 #include "tests/simulator/world.h"
 
 struct txn_record {
-    uint32_t holders; /* a bit for each server that has had it on disk */
+    uint32_t durable_on; /* a bit for each server that has had it on disk */
     bool shown;
     uint64_t digest; /* of the tree after it, once shown */
     int64_t sessions;
@@ -162,20 +162,20 @@ void record_durable(struct server *s, int64_t zxid)
 {
     struct record *r = s->world->record;
     uint32_t bit = 1U << server_index(s);
-    for (zxid = real_zxid(r, zxid); zxid != 0 && !(txn_at(r, zxid)->holders & bit);
+    for (zxid = real_zxid(r, zxid); zxid != 0 && !(txn_at(r, zxid)->durable_on & bit);
          zxid = real_zxid(r, zxid - 1))
-        txn_at(r, zxid)->holders |= bit;
+        txn_at(r, zxid)->durable_on |= bit;
 }
 
 static void check_committed(struct world *w, int64_t zxid)
 {
     const struct membership *m = membership_before(w->record, zxid);
-    voter_set holders = 0;
+    voter_set durable_on = 0;
     for (size_t i = 0; i < w->server_count; i++) {
-        if (txn_at(w->record, zxid)->holders >> i & 1)
-            holders |= membership_voter_bit(m, w->servers[i].id);
+        if (txn_at(w->record, zxid)->durable_on >> i & 1)
+            durable_on |= membership_voter_bit(m, w->servers[i].id);
     }
-    REQUIRE(w, membership_is_quorum(m, holders),
+    REQUIRE(w, membership_is_quorum(m, durable_on),
             "0x%" PRIx64 " is shown before a quorum has it on disk", zxid);
 }
 

@@ -8,21 +8,21 @@ enum {
 
 struct retired_tree {
     struct tree *tree;
-    uint64_t reports_made;
+    uint64_t entries_made;
 };
 
 static void on_retire_tree(void *context, struct tree *tree)
 {
     struct process *p = &((struct server *)context)->process;
-    struct retired_tree retired = {tree, gateway_reports_made(p->gateway)};
+    struct retired_tree retired = {tree, gateway_entries_made(p->gateway)};
     buffer_append(&p->retired_trees, slice_of(&retired, sizeof retired));
 }
 
-static void destroy_retired_trees(struct process *p, uint64_t reports_seen)
+static void destroy_retired_trees(struct process *p, uint64_t entries_seen)
 {
     while (p->retired_trees.size > 0) {
         const struct retired_tree *oldest = (const struct retired_tree *)p->retired_trees.data;
-        if (oldest->reports_made > reports_seen)
+        if (oldest->entries_made > entries_seen)
             return;
         tree_destroy(oldest->tree);
         buffer_consume(&p->retired_trees, sizeof *oldest);
@@ -110,7 +110,7 @@ static void end_turn(struct server *s)
     disk_start_writing(s);
     if (random_percent(w, 5))
         tree_collect(consensus_tree(c), gateway_oldest_view(gateway));
-    destroy_retired_trees(&s->process, gateway_reports_seen(gateway));
+    destroy_retired_trees(&s->process, gateway_entries_seen(gateway));
     if (deadline_ms != INT64_MAX)
         set_timer(s, (deadline_ms - s->clock_offset_ms) * MS);
 }

@@ -4,25 +4,26 @@
 
 #include "core/acl/access.h"
 
-static struct sim_conn *conn_of(struct caller *caller)
+static struct sim_conn *conn_of(struct client_conn *client_conn)
 {
-    return CONTAINER_OF(caller, struct sim_conn, caller);
+    return CONTAINER_OF(client_conn, struct sim_conn, client_conn);
 }
 
-static void on_submit(struct caller *caller, struct request *request)
+static void on_submit(struct client_conn *client_conn, struct request *request)
 {
-    lane_submit(conn_of(caller)->owner->lane, request);
+    queue_pair_submit(conn_of(client_conn)->owner->queue_pair, request);
 }
 
-static bool on_is_sufficient(struct caller *caller, struct slice identities)
+static bool on_is_sufficient(struct client_conn *client_conn, struct slice identities)
 {
-    (void)caller;
+    (void)client_conn;
     (void)identities;
     return true;
 }
 
 /* The clients send no credentials and no four-letter words. */
-static const struct desk_host serve_host = {.submit = on_submit, .is_sufficient = on_is_sufficient};
+static const struct shard_host serve_host = {.submit = on_submit,
+                                             .is_sufficient = on_is_sufficient};
 
 static void on_turn(struct world *w, void *subject, uint64_t incarnation);
 
@@ -57,7 +58,7 @@ void shards_accept(struct sim_conn *conn)
     list_append(&conn->owner->conns, &conn->in_owner);
     struct buffer identities = {0};
     identities_add(&identities, (struct identity){slice_text("ip"), slice_text("127.0.0.1")});
-    caller_init(&conn->caller, &conn->owner->desk, &identities);
+    client_conn_init(&conn->client_conn, &conn->owner->shard, &identities);
 }
 
 static void collect_input(struct sim_shard *sh)
@@ -65,11 +66,11 @@ static void collect_input(struct sim_shard *sh)
     sh->has_input = false;
     LIST_EACH (link, &sh->conns) {
         struct sim_conn *conn = CONTAINER_OF(link, struct sim_conn, in_owner);
-        struct caller *caller = &conn->caller;
-        if (conn->arrived.size > 0 || caller->wait == CALLER_AWAITS_OUTPUT)
-            caller_attend(caller);
+        struct client_conn *client_conn = &conn->client_conn;
+        if (conn->arrived.size > 0 || client_conn->wait == CONN_AWAITS_OUTPUT)
+            client_conn_set_ready(client_conn);
         else if (conn->hung_up && conn->to_server.size == 0)
-            caller_close(caller, CALLER_DROPPED);
+            client_conn_close(client_conn, CONN_DROPPED);
         sh->has_input |= conn->hung_up && conn->arrived.size > 0;
         buffer_append(&conn->input, buffer_slice(&conn->arrived));
         conn->arrived.size = 0;
@@ -78,33 +79,33 @@ static void collect_input(struct sim_shard *sh)
 
 static void send_output(struct sim_conn *conn)
 {
-    struct caller *caller = &conn->caller;
+    struct client_conn *client_conn = &conn->client_conn;
     for (struct slice piece;
-         caller->stage != CALLER_DROPPED && output_peek(&caller->output, &piece, 1) > 0;) {
+         client_conn->stage != CONN_DROPPED && output_peek(&client_conn->output, &piece, 1) > 0;) {
         buffer_append(&conn->to_client, piece);
-        output_advance(&caller->output, piece.size);
+        output_advance(&client_conn->output, piece.size);
         conn_send_back(conn);
     }
-    output_free(&caller->output);
-    caller->sending_bytes = conn->to_client.size * conn->world->backlog_scale;
+    output_free(&client_conn->output);
+    client_conn->sending_bytes = conn->to_client.size * conn->world->backlog_scale;
 }
 
 static void advance(struct sim_conn *conn)
 {
-    struct caller *caller = &conn->caller;
-    if (!caller_is_closing(caller)) {
-        size_t taken = caller_receive(caller, buffer_slice(&conn->input));
+    struct client_conn *client_conn = &conn->client_conn;
+    if (!client_conn_is_closing(client_conn)) {
+        size_t taken = client_conn_receive(client_conn, buffer_slice(&conn->input));
         if (taken > 0)
             buffer_consume(&conn->input, taken);
-        conn->world->coverage->readers_paused += caller->wait == CALLER_AWAITS_OUTPUT;
+        conn->world->coverage->readers_paused += client_conn->wait == CONN_AWAITS_OUTPUT;
     }
-    caller_settle(caller, conn->world->now_us);
+    client_conn_settle(client_conn, conn->world->now_us);
     send_output(conn);
-    if (!caller_is_closing(caller)) {
-        if (caller->wait == CALLER_WANTS_TURN)
-            caller_attend(caller);
-    } else if (caller->submitted == 0) {
-        caller_free(caller);
+    if (!client_conn_is_closing(client_conn)) {
+        if (client_conn->wait == CONN_WANTS_TURN)
+            client_conn_set_ready(client_conn);
+    } else if (client_conn->submitted == 0) {
+        client_conn_free(client_conn);
         list_remove(&conn->in_owner);
         conn->owner = NULL;
         conn_send_back(conn);
@@ -114,22 +115,22 @@ static void advance(struct sim_conn *conn)
 static void begin_turn(struct sim_shard *sh)
 {
     sh->in_turn = true;
-    desk_begin_turn(&sh->desk, sh->server->world->now_us);
-    lane_catch_up(sh->lane, &sh->desk);
-    desk_call_audience(&sh->desk);
+    shard_begin_turn(&sh->shard, sh->server->world->now_us);
+    queue_pair_catch_up(sh->queue_pair, &sh->shard);
+    shard_release_events(&sh->shard);
 }
 
 static void finish_turn(struct sim_shard *sh)
 {
     struct list ready;
     list_init(&ready);
-    list_append_all(&ready, &sh->desk.attention);
+    list_append_all(&ready, &sh->shard.ready_list);
     while (!list_is_empty(&ready))
-        advance(conn_of(CONTAINER_OF(ready.next, struct caller, attention)));
-    desk_end_turn(&sh->desk);
-    desk_touch_held_up(&sh->desk);
-    lane_send_touches(sh->lane, &sh->desk);
-    lane_end_turn(sh->lane, &sh->desk);
+        advance(conn_of(CONTAINER_OF(ready.next, struct client_conn, in_ready_list)));
+    shard_end_turn(&sh->shard);
+    shard_touch_held_up(&sh->shard);
+    queue_pair_send_touches(sh->queue_pair, &sh->shard);
+    queue_pair_end_turn(sh->queue_pair, &sh->shard);
     sh->in_turn = false;
 }
 
@@ -145,15 +146,15 @@ static void on_turn(struct world *w, void *subject, uint64_t incarnation)
             collect_input(sh);
         begin_turn(sh);
         /* Other threads go on between a shard's catching up and its serving. */
-        if (!list_is_empty(&sh->desk.attention) && random_percent(w, 25)) {
+        if (!list_is_empty(&sh->shard.ready_list) && random_percent(w, 25)) {
             world_schedule(w, random_delay_us(w, sh->turn_us), on_turn, sh, incarnation);
             return;
         }
     }
     finish_turn(sh);
     sh->awake = false;
-    if (sh->has_input || !list_is_empty(&sh->desk.attention) || sh->desk.audience.size > 0 ||
-        lane_has_reports(sh->lane))
+    if (sh->has_input || !list_is_empty(&sh->shard.ready_list) || sh->shard.pacer.size > 0 ||
+        queue_pair_has_entries(sh->queue_pair))
         wake_shard(sh);
 }
 
@@ -172,13 +173,13 @@ void shards_start(struct server *s)
         struct sim_shard *sh = &p->shards[i];
         sh->thread.sh = sh;
         sh->turn_us = 50 << random_below(w, 8);
-        sh->lane = gateway_open_lane(p->gateway, i, &sh->thread);
+        sh->queue_pair = gateway_open_queue_pair(p->gateway, i, &sh->thread);
         list_init(&sh->conns);
-        desk_init(&sh->desk, &p->settings, &serve_host, i, p->shard_count);
+        shard_init(&sh->shard, &p->settings, &serve_host, i, p->shard_count);
     }
 }
 
-static void take_last_reports(struct process *p)
+static void take_last_entries(struct process *p)
 {
     gateway_publish(p->gateway);
     for (struct sim_shard *sh = p->shards; sh < p->shards + p->shard_count; sh++) {
@@ -195,19 +196,20 @@ void shards_stop(struct server *s)
     for (struct sim_shard *sh = p->shards; sh < p->shards + p->shard_count; sh++) {
         sh->awake = true;
         LIST_EACH (link, &sh->conns)
-            caller_close(&CONTAINER_OF(link, struct sim_conn, in_owner)->caller, CALLER_DROPPED);
+            client_conn_close(&CONTAINER_OF(link, struct sim_conn, in_owner)->client_conn,
+                              CONN_DROPPED);
     }
     gateway_serve(p->gateway, SERVING_NOTHING, NULL);
-    take_last_reports(p);
+    take_last_entries(p);
 }
 
 void shards_free(struct server *s)
 {
     struct process *p = &s->process;
-    take_last_reports(p);
+    take_last_entries(p);
     for (struct sim_shard *sh = p->shards; sh < p->shards + p->shard_count; sh++) {
         ASSERT(list_is_empty(&sh->conns));
-        desk_free(&sh->desk);
+        shard_free(&sh->shard);
     }
     gateway_destroy(p->gateway);
     p->gateway = NULL;

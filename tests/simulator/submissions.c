@@ -71,7 +71,7 @@ static struct sim_conn *take_answered(struct server *s, struct submission *own, 
             "an answer came out of order");
     const struct request *request = CONTAINER_OF(own, struct request, submission);
     *xid = (size_t)request->xid;
-    return CONTAINER_OF(request->caller, struct sim_conn, caller);
+    return CONTAINER_OF(request->client, struct sim_conn, client_conn);
 }
 
 static void check_fenced(const struct sim_conn *conn)

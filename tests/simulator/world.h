@@ -8,7 +8,7 @@
 #include "consensus/member.h"
 #include "core/base/buffer.h"
 #include "core/gateway/gateway.h"
-#include "core/gateway/lane.h"
+#include "core/gateway/queue_pair.h"
 #include "storage/log_range.h"
 #include "storage/snapshot.h"
 #include "storage/txnlog.h"
@@ -146,8 +146,8 @@ struct sim_thread {
 };
 
 struct sim_shard {
-    struct desk desk;
-    struct lane *lane;
+    struct shard shard;
+    struct queue_pair *queue_pair;
     struct server *server;
     struct sim_thread thread;
     struct list conns;
@@ -184,7 +184,7 @@ struct process {
 
     struct password_policy passwords; /* as loaded, or as last given to store */
     bool stores_passwords;
-    int password_reports;
+    int password_entries;
 
     enum serving_mode serving;
     int64_t shown_zxid;

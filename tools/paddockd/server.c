@@ -9,7 +9,7 @@
 #include "io/security/tls/context.h"
 #include "io/server/client_port.h"
 #include "io/server/config/config.h"
-#include "io/server/reactor/front.h"
+#include "io/server/reactor/reactor_group.h"
 #include "io/server/replica/replica.h"
 #include "tools/paddockd/preflight.h"
 #include "tools/paddockd/process.h"
@@ -28,7 +28,7 @@ struct server {
     struct tls_context *quorum_tls;
     struct audit_log *audit;
     struct replica *replica;
-    struct front *front;
+    struct reactor_group *reactor_group;
     struct status *status;
     struct admin *admin;
     struct client_port *client_port;
@@ -107,15 +107,16 @@ static int open_parts(struct server *server, struct error *error)
         return EXIT_BAD_CONFIG;
 
     server->status = status_create(s, server->replica);
-    const struct front_services services = {.authenticator = server->authenticator,
-                                            .audit = server->audit,
-                                            .handle_word = status_handle_word,
-                                            .word_context = server->status};
-    server->front = front_start(s, services, server->loop, error);
-    if (server->front == NULL)
+    const struct reactor_group_services services = {.authenticator = server->authenticator,
+                                                    .audit = server->audit,
+                                                    .handle_word = status_handle_word,
+                                                    .word_context = server->status};
+    server->reactor_group = reactor_group_start(s, services, server->loop, error);
+    if (server->reactor_group == NULL)
         return EXIT_UNEXPECTED;
-    server->client_port = client_port_create(s, server->front, on_client_port_moved, server);
-    code = admin_start(status_attach(server->status, server->front, server->authenticator),
+    server->client_port =
+        client_port_create(s, server->reactor_group, on_client_port_moved, server);
+    code = admin_start(status_attach(server->status, server->reactor_group, server->authenticator),
                        &server->admin, error);
     status_start(server->status, code == 0);
     return code;
@@ -125,11 +126,11 @@ static void close_parts(struct server *server)
 {
     client_port_destroy(server->client_port);
     admin_free(server->admin);
-    if (server->front != NULL)
-        front_close(server->front);
+    if (server->reactor_group != NULL)
+        reactor_group_close(server->reactor_group);
     status_destroy(server->status);
-    if (server->front != NULL)
-        front_stop(server->front);
+    if (server->reactor_group != NULL)
+        reactor_group_stop(server->reactor_group);
     replica_close(server->replica);
     audit_close(server->audit);
     tls_context_free(server->quorum_tls);
@@ -169,7 +170,7 @@ int server_run(const struct settings *settings)
         return code;
     }
 
-    replica_start(server.replica, front_gateway(server.front));
+    replica_start(server.replica, reactor_group_gateway(server.reactor_group));
     /* Ready does not wait for a quorum: the members may be started one after another. */
     sd_notify(0, "READY=1");
     pthread_t stopper = thread_start("signals", stop_when_told, &server);
@@ -185,11 +186,12 @@ static int try_reactors(struct server *server, struct error *error)
 {
     struct settings portless = *server->settings;
     portless.client.plain.port = portless.client.secure.port = PORT_NONE;
-    const struct front_services services = {.authenticator = server->authenticator};
-    struct front *front = front_start(&portless, services, server->loop, error);
-    if (front == NULL)
+    const struct reactor_group_services services = {.authenticator = server->authenticator};
+    struct reactor_group *reactor_group =
+        reactor_group_start(&portless, services, server->loop, error);
+    if (reactor_group == NULL)
         return -1;
-    front_stop(front);
+    reactor_group_stop(reactor_group);
     return 0;
 }
 

@@ -10,10 +10,10 @@
 
 bool console_may_restore(const struct console *console, const struct http_client *client)
 {
-    const struct settings *s = console->subject->settings;
+    const struct settings *s = console->server->settings;
     if (!s->admin.restore_enabled || !s->standalone)
         return false;
-    struct viewer viewer = viewer_of(console->subject, client);
+    struct viewer viewer = viewer_of(console->server, client);
     bool is_operator = viewer.is_operator;
     viewer_free(&viewer);
     return is_operator;
@@ -37,7 +37,7 @@ static bool is_available(struct command_call *call, bool enabled, int64_t not_be
 
 static int64_t next_turn_ms(const struct command_call *call)
 {
-    return clock_now_ms() + call->subject->settings->admin.rate_limit_interval_ms;
+    return clock_now_ms() + call->server->settings->admin.rate_limit_interval_ms;
 }
 
 static void add_header(struct command_call *call, const char *name, char *value)
@@ -50,7 +50,7 @@ static bool write_snapshot(struct command_call *call)
 {
     struct snapshot_info written;
     struct error error;
-    if (replica_snapshot(call->subject->replica, &written, &error) < 0) {
+    if (replica_snapshot(call->server->replica, &written, &error) < 0) {
         command_fail(call, STATUS_FAILED, error.text);
         return false;
     }
@@ -73,7 +73,7 @@ static bool stream_snapshot(struct command_call *call, struct tree_pin *pin)
     call->exchange->content_type = "application/octet-stream";
     add_header(call, "last_zxid", must_format("0x%" PRIx64, zxid));
 
-    const struct snapshot_format format = {.digest = call->subject->settings->prepare.digests,
+    const struct snapshot_format format = {.digest = call->server->settings->prepare.digests,
                                            .last_zxid = true};
     struct error error;
     bool sent = !call->exchange->is_head &&
@@ -87,7 +87,7 @@ static bool stream_snapshot(struct command_call *call, struct tree_pin *pin)
 static struct tree_pin *pin_if_readable(struct command_call *call)
 {
     struct reading at;
-    if (!reading_begin(&at, call->subject)) {
+    if (!reading_begin(&at, call->server)) {
         command_fail(call, STATUS_UNAVAILABLE, NOT_SERVING_TEXT);
         return NULL;
     }
@@ -102,7 +102,7 @@ void command_snapshot(struct command_call *call)
 {
     int64_t *next_ms = call->viewer->is_operator ? &call->console->next_operator_snapshot_ms
                                                  : &call->console->next_reader_snapshot_ms;
-    if (!is_available(call, call->subject->settings->admin.snapshot_enabled, *next_ms))
+    if (!is_available(call, call->server->settings->admin.snapshot_enabled, *next_ms))
         return;
     struct tree_pin *pin = pin_if_readable(call);
     if (pin == NULL)
@@ -110,20 +110,20 @@ void command_snapshot(struct command_call *call)
     const char *streaming = http_parameter(call->exchange, "streaming");
     bool to_client = streaming == NULL || strcasecmp(streaming, "true") == 0;
     bool sent = to_client && stream_snapshot(call, pin);
-    replica_unpin(call->subject->replica, pin);
+    replica_unpin(call->server->replica, pin);
     if (sent || (!to_client && write_snapshot(call)))
         *next_ms = next_turn_ms(call);
 }
 
 void command_restore(struct command_call *call)
 {
-    if (!is_available(call, call->subject->settings->admin.restore_enabled,
+    if (!is_available(call, call->server->settings->admin.restore_enabled,
                       call->console->next_restore_ms))
         return;
     int64_t zxid = 0;
     struct error error;
     enum restore_result result =
-        replica_restore(call->subject->replica, http_request_body(call->exchange), &zxid, &error);
+        replica_restore(call->server->replica, http_request_body(call->exchange), &zxid, &error);
     if (result != RESTORE_DONE) {
         command_fail(call, result == RESTORE_REFUSED ? STATUS_CONFLICT : STATUS_BAD_REQUEST,
                      error.text);

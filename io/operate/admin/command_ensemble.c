@@ -15,13 +15,13 @@ json_t *json_address(const char *host, int32_t port)
 
 void command_leader(struct command_call *call)
 {
-    const struct consensus_status *c = &call->report->consensus;
-    if (call->subject->settings->standalone) {
+    const struct consensus_status *c = &call->stats->consensus;
+    if (call->server->settings->standalone) {
         command_fail(call, STATUS_OK, "server is not initialized");
         return;
     }
     const struct member *leader = membership_find(c->membership, c->leader_id);
-    json_put_flag(call->answer, "is_leader", report_is_leader(call->report));
+    json_put_flag(call->answer, "is_leader", stats_is_leader(call->stats));
     json_put_number(call->answer, "leader_id", c->leader_id);
     json_put_text(call->answer, "leader_ip", leader != NULL ? leader->host : "");
 }
@@ -29,8 +29,8 @@ void command_leader(struct command_call *call)
 void command_observers(struct command_call *call)
 {
     json_t *observers = json_array();
-    for (size_t i = 0; i < call->report->consensus.learner_count; i++) {
-        const struct learner_report *learner = &call->report->learners[i];
+    for (size_t i = 0; i < call->stats->consensus.learner_count; i++) {
+        const struct learner_stats *learner = &call->stats->learners[i];
         if (!learner->status.observer || !learner->status.synced)
             continue;
         json_t *entry = json_add_object(observers);
@@ -46,9 +46,9 @@ void command_observers(struct command_call *call)
 
 void command_voting_view(struct command_call *call)
 {
-    const struct membership *membership = call->report->consensus.membership;
+    const struct membership *membership = call->stats->consensus.membership;
     json_t *view = json_put(call->answer, "current_config", json_object());
-    if (call->subject->settings->standalone)
+    if (call->server->settings->standalone)
         return;
     for (size_t i = 0; i < membership->voter_count; i++) {
         const struct member *voter = &membership->members[i];
@@ -66,15 +66,15 @@ void command_voting_view(struct command_call *call)
 
 void command_zabstate(struct command_call *call)
 {
-    const struct settings *s = call->subject->settings;
-    const struct server_report *r = call->report;
+    const struct settings *s = call->server->settings;
+    const struct server_stats *r = call->stats;
     json_put_flag(call->answer, "voting",
                   !s->standalone && membership_is_voter(r->consensus.membership, s->my_id));
     json_put_text(call->answer, "zabstate", s->standalone ? "" : phase_name(r->consensus.phase));
     if (s->standalone)
         return;
     json_put_number(call->answer, "myid", s->my_id);
-    json_put_flag(call->answer, "is_leader", report_is_leader(r));
+    json_put_flag(call->answer, "is_leader", stats_is_leader(r));
     const struct member *me = membership_find(r->consensus.membership, s->my_id);
     if (me != NULL) {
         json_put(call->answer, "quorum_address", json_address(me->host, me->quorum_port));

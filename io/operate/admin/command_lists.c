@@ -8,7 +8,7 @@
 
 static void put_session_details(json_t *entry, const struct connection_figures *c)
 {
-    const struct caller_statistics *s = &c->statistics;
+    const struct client_conn_statistics *s = &c->statistics;
     json_put_number(entry, "session_id", c->session);
     json_put_text(entry, "last_operation", last_operation_name(c));
     json_put_number(entry, "established", c->established_wall_ms);
@@ -31,7 +31,7 @@ void command_put_connections(struct command_call *call, bool brief)
         return;
     }
     size_t count = 0;
-    struct connection_figures *list = list_connections(call->subject, &count);
+    struct connection_figures *list = list_connections(call->server, &count);
     for (size_t i = 0; i < count; i++) {
         const struct connection_figures *c = &list[i];
         json_t *entry = json_add_object(c->secure ? secure : plain);
@@ -61,7 +61,7 @@ static json_t *add_numbered_group(json_t *groups, int64_t number)
 /* Frees the list. */
 static json_t *groups_of(struct command_call *call, struct path_list list, enum path_order order)
 {
-    if (viewer_filter_paths(call->viewer, call->subject, &list))
+    if (viewer_filter_paths(call->viewer, call->server, &list))
         command_note_left_out(call);
     json_t *groups = json_object(), *group = NULL;
     for (size_t i = 0; i < list.count; i++) {
@@ -84,7 +84,7 @@ void command_dump(struct command_call *call)
     size_t count = 0;
     struct session_entry *list = NULL;
     if (call->viewer->is_operator)
-        list = list_expiries(call->subject, &count);
+        list = list_expiries(call->server, &count);
     else
         command_note_left_out(call);
     for (size_t i = 0; i < count; i++) {
@@ -95,14 +95,14 @@ void command_dump(struct command_call *call)
     free(list);
     /* The owner of an ephemeral node is in its Stat, so whoever may read it may know that. */
     json_put(call->answer, "session_id_to_ephemeral_paths",
-             groups_of(call, list_ephemerals(call->subject), BY_SESSION));
+             groups_of(call, list_ephemerals(call->server), BY_SESSION));
 }
 
 void command_hash(struct command_call *call)
 {
     json_t *digests = json_put(call->answer, "digests", json_array());
     size_t count = 0;
-    struct digest_mark *list = list_digests(call->subject, &count);
+    struct digest_mark *list = list_digests(call->server, &count);
     for (size_t i = 0; i < count; i++) {
         json_t *entry = json_add_object(digests);
         json_put_number(entry, "zxid", list[i].zxid);
@@ -113,7 +113,7 @@ void command_hash(struct command_call *call)
 
 void command_watch_summary(struct command_call *call)
 {
-    struct watch_summary summary = summarize_watches(call->subject);
+    struct watch_summary summary = summarize_watches(call->server);
     json_put_number(call->answer, "num_connections", (int64_t)summary.sessions);
     json_put_number(call->answer, "num_paths", (int64_t)summary.paths);
     json_put_number(call->answer, "num_total_watches", (int64_t)summary.watches);
@@ -122,7 +122,7 @@ void command_watch_summary(struct command_call *call)
 /* No client can learn who watches a node. */
 static json_t *watch_groups(struct command_call *call, enum path_order order)
 {
-    struct path_list list = list_watches(call->subject, WATCH_DATA_TABLE, order);
+    struct path_list list = list_watches(call->server, WATCH_DATA_TABLE, order);
     if (!call->viewer->is_operator && list.count > 0) {
         path_list_hide_sessions(&list, order);
         command_note_left_out(call);

@@ -3,7 +3,7 @@
 #include "core/settings/settings.h"
 #include "io/operate/status/listings.h"
 #include "io/operate/status/metrics.h"
-#include "io/server/reactor/front.h"
+#include "io/server/reactor/reactor_group.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -37,10 +37,11 @@ static void command_nothing(struct command_call *call)
 
 static void command_configuration(struct command_call *call)
 {
-    const struct settings *s = call->subject->settings;
+    const struct settings *s = call->server->settings;
     char *data = data_folder_path(s->storage.data_dir);
     char *log = data_folder_path(s->storage.data_log_dir);
-    json_put_number(call->answer, "client_port", front_port(call->subject->front, false));
+    json_put_number(call->answer, "client_port",
+                    reactor_group_port(call->server->reactor_group, false));
     if (viewer_may_ask(call->viewer, "conf")) {
         json_put_text(call->answer, "data_dir", data);
         json_put_text(call->answer, "data_log_dir", log);
@@ -60,8 +61,8 @@ static void command_configuration(struct command_call *call)
 
 static void command_dirs(struct command_call *call)
 {
-    json_put_number(call->answer, "datadir_size", call->report->host.sizes.snapshot_dir_bytes);
-    json_put_number(call->answer, "logdir_size", call->report->host.sizes.log_dir_bytes);
+    json_put_number(call->answer, "datadir_size", call->stats->host.sizes.snapshot_dir_bytes);
+    json_put_number(call->answer, "logdir_size", call->stats->host.sizes.log_dir_bytes);
 }
 
 static void put_entry(void *object, const char *name, const char *value)
@@ -76,7 +77,7 @@ static void command_environment(struct command_call *call)
 
 static void command_system_properties(struct command_call *call)
 {
-    const struct settings *s = call->subject->settings;
+    const struct settings *s = call->server->settings;
     for (size_t i = 0; i < s->system_property_count; i++)
         json_put_text(call->answer, s->system_properties[i].name, s->system_properties[i].value);
 }
@@ -84,12 +85,12 @@ static void command_system_properties(struct command_call *call)
 static void command_initial_configuration(struct command_call *call)
 {
     json_put_text(call->answer, "initial_configuration",
-                  call->subject->settings->initial_config_text);
+                  call->server->settings->initial_config_text);
 }
 
 static void command_get_trace_mask(struct command_call *call)
 {
-    json_put_number(call->answer, "tracemask", LOAD_RELAXED(call->subject->trace_mask));
+    json_put_number(call->answer, "tracemask", LOAD_RELAXED(call->server->trace_mask));
 }
 
 static void command_set_trace_mask(struct command_call *call)
@@ -104,18 +105,18 @@ static void command_set_trace_mask(struct command_call *call)
                              text != NULL ? ", got " : "", text != NULL ? text : ""));
         return;
     }
-    STORE_RELAXED(call->subject->trace_mask, mask);
+    STORE_RELAXED(call->server->trace_mask, mask);
     json_put_number(call->answer, "tracemask", mask);
 }
 
 static void command_is_read_only(struct command_call *call)
 {
-    json_put_flag(call->answer, "read_only", call->report->consensus.serving == SERVING_READ_ONLY);
+    json_put_flag(call->answer, "read_only", call->stats->consensus.serving == SERVING_READ_ONLY);
 }
 
 static void command_last_snapshot(struct command_call *call)
 {
-    const struct snapshot_info *last = &call->report->disk.last_snapshot;
+    const struct snapshot_info *last = &call->stats->disk.last_snapshot;
     json_put(call->answer, "zxid", json_format("%" PRIx64, last->zxid));
     json_put_number(call->answer, "timestamp", last->zxid < 0 ? -1 : last->wall_ms / 1000);
 }
@@ -128,21 +129,21 @@ static void put_metric(void *object, const char *name, const char *value, bool i
 
 static void command_monitor(struct command_call *call)
 {
-    if (viewer_filter_namespaces(call->viewer, call->subject, call->report))
+    if (viewer_filter_namespaces(call->viewer, call->server, call->stats))
         command_note_left_out(call);
-    metrics_each_flat(call->report, put_metric, call->answer);
+    metrics_each_flat(call->stats, put_metric, call->answer);
 }
 
 static void command_server_stats(struct command_call *call)
 {
-    const struct server_report *r = call->report;
+    const struct server_stats *r = call->stats;
     json_put_text(call->answer, "version", full_version);
     command_is_read_only(call);
     json_t *stats = json_put(call->answer, "server_stats", json_object());
-    json_put_number(stats, "packets_sent", r->clients.desk.packets_sent);
-    json_put_number(stats, "packets_received", r->clients.desk.packets_received);
+    json_put_number(stats, "packets_sent", r->clients.shard.packets_sent);
+    json_put_number(stats, "packets_received", r->clients.shard.packets_received);
     json_put_number(stats, "fsync_threshold_exceed_count", r->disk.slow_fsyncs);
-    json_put_number(stats, "auth_failed_count", r->clients.desk.auth_failures);
+    json_put_number(stats, "auth_failed_count", r->clients.shard.auth_failures);
     json_put_number(stats, "min_latency", r->latency_us.least / 1000);
     json_put(stats, "avg_latency", json_real(mean_ms(&r->latency_us)));
     json_put_number(stats, "max_latency", r->latency_us.most / 1000);
@@ -154,14 +155,14 @@ static void command_server_stats(struct command_call *call)
     json_put_number(stats, "num_alive_client_connections", r->clients.connections);
     json_put_number(stats, "uptime", r->consensus.broadcasting_ms);
     json_put_flag(stats, "provider_null", false);
-    if (report_is_leader(r)) {
-        struct summary sizes = report_proposal_sizes(r);
+    if (stats_is_leader(r)) {
+        struct summary sizes = stats_proposal_sizes(r);
         json_t *proposals = json_put(call->answer, "proposal_stats", json_object());
         json_put_number(proposals, "last_buffer_size", sizes.last);
         json_put_number(proposals, "min_buffer_size", sizes.least);
         json_put_number(proposals, "max_buffer_size", sizes.most);
     }
-    json_put_number(call->answer, "node_count", report_node_count(r));
+    json_put_number(call->answer, "node_count", stats_node_count(r));
 }
 
 static void command_stats(struct command_call *call)
@@ -172,12 +173,12 @@ static void command_stats(struct command_call *call)
 
 static void command_stat_reset(struct command_call *call)
 {
-    front_reset_statistics(call->subject->front);
+    reactor_group_reset_statistics(call->server->reactor_group);
 }
 
 static void command_connection_stat_reset(struct command_call *call)
 {
-    front_reset_connection_statistics(call->subject->front);
+    reactor_group_reset_connection_statistics(call->server->reactor_group);
 }
 
 enum {
@@ -279,7 +280,7 @@ enum request_queue command_queue(const char *name)
 
 const char *command_url(const struct console *console, const struct http_client *client)
 {
-    return client->is_local ? "/commands" : console->subject->settings->admin.command_url;
+    return client->is_local ? "/commands" : console->server->settings->admin.command_url;
 }
 
 static void put_index(const char *url, struct http_exchange *exchange)
@@ -315,16 +316,16 @@ static void run_known(const struct command *command, struct command_call *call)
         command_refuse(call, "operators");
         return;
     }
-    call->report = report_collect(call->subject);
+    call->stats = stats_collect(call->server);
     if (command->queue == QUEUE_MONITORS)
-        report_add_host(call->report, call->subject);
+        stats_add_host(call->stats, call->server);
     /* ZooKeeper says this with 200, which would pass for a backup that was made. */
     enum http_status unserved = command->queue == QUEUE_TRANSFERS ? STATUS_UNAVAILABLE : STATUS_OK;
-    if (call->report->consensus.serving == SERVING_NOTHING && !(command->flags & EVEN_UNSERVING))
+    if (call->stats->consensus.serving == SERVING_NOTHING && !(command->flags & EVEN_UNSERVING))
         command_fail(call, unserved, NOT_SERVING_TEXT);
     else
         command->run(call);
-    report_free(call->report);
+    stats_free(call->stats);
 }
 
 void command_run(struct console *console, const char *name, struct http_exchange *exchange)
@@ -334,8 +335,8 @@ void command_run(struct console *console, const char *name, struct http_exchange
         return;
     }
     const struct command *command = find_command(name);
-    struct viewer viewer = viewer_of(console->subject, &exchange->client);
-    struct command_call call = {console, console->subject, exchange, &viewer, NULL, json_object()};
+    struct viewer viewer = viewer_of(console->server, &exchange->client);
+    struct command_call call = {console, console->server, exchange, &viewer, NULL, json_object()};
     if (command == NULL)
         json_put(call.answer, "error", json_format("Unknown command: %s", name));
     else

@@ -9,7 +9,7 @@
 
 /* What the commands work on. */
 struct console {
-    struct subject *subject;
+    struct server_parts *server;
     /* The earliest that each is allowed again. Others must not use up the operators' turn. */
     int64_t next_operator_snapshot_ms;
     int64_t next_reader_snapshot_ms;
@@ -18,10 +18,10 @@ struct console {
 
 struct command_call {
     struct console *console;
-    struct subject *subject;
+    struct server_parts *server;
     struct http_exchange *exchange;
     const struct viewer *viewer;
-    struct server_report *report;
+    struct server_stats *stats;
     json_t *answer; /* a command that has streamed its answer frees this and leaves NULL */
 };
 

@@ -37,29 +37,29 @@ static void serve_dashboard(void *context, struct http_exchange *exchange)
 static void serve_metrics(void *context, struct http_exchange *exchange)
 {
     struct routes *routes = context;
-    const struct subject *subject = routes->console.subject;
-    struct server_report *report = report_collect(subject);
-    report_add_host(report, subject);
-    struct viewer viewer = viewer_of(subject, &exchange->client);
-    if (viewer_filter_namespaces(&viewer, subject, report))
+    const struct server_parts *server = routes->console.server;
+    struct server_stats *stats = stats_collect(server);
+    stats_add_host(stats, server);
+    struct viewer viewer = viewer_of(server, &exchange->client);
+    if (viewer_filter_namespaces(&viewer, server, stats))
         buffer_printf(&exchange->body, "# " LEFT_OUT_TEXT "\n");
     viewer_free(&viewer);
     exchange->content_type = "text/plain; version=0.0.4; charset=utf-8";
-    metrics_put_prometheus(report, &routes->window, &exchange->body);
-    report_free(report);
+    metrics_put_prometheus(stats, &routes->window, &exchange->body);
+    stats_free(stats);
 }
 
-/* A report needs an answer from the consensus thread and from every reactor. */
+/* Collecting stats needs an answer from the consensus thread and from every reactor. */
 static void serve_health(void *context, struct http_exchange *exchange)
 {
-    report_free(report_collect(((struct routes *)context)->console.subject));
+    stats_free(stats_collect(((struct routes *)context)->console.server));
     buffer_printf(&exchange->body, "ok\n");
 }
 
 static void serve_readiness(void *context, struct http_exchange *exchange)
 {
     struct condition condition;
-    enum serving_mode mode = subject_mode(((struct routes *)context)->console.subject, &condition);
+    enum serving_mode mode = server_mode(((struct routes *)context)->console.server, &condition);
     if (mode == SERVING_NOTHING || mode == SERVING_READ_ONLY)
         exchange->status = STATUS_UNAVAILABLE;
     buffer_printf(&exchange->body, "%s\n", mode_name(mode));
@@ -87,7 +87,7 @@ static const struct word *word_of(const struct http_exchange *exchange)
 
 static void serve_word(void *context, struct http_exchange *exchange)
 {
-    word_answer_operator(word_of(exchange), ((struct routes *)context)->console.subject, 0,
+    word_answer_operator(word_of(exchange), ((struct routes *)context)->console.server, 0,
                          &exchange->body);
 }
 
@@ -152,11 +152,11 @@ bool route_may_upload(void *context, const struct http_client *client)
     return console_may_restore(&((struct routes *)context)->console, client);
 }
 
-struct routes *routes_create(struct subject *subject)
+struct routes *routes_create(struct server_parts *server)
 {
     struct routes *routes = must_zalloc(sizeof *routes);
-    routes->console.subject = subject;
-    routes->dashboard = dashboard_create(subject);
+    routes->console.server = server;
+    routes->dashboard = dashboard_create(server);
     return routes;
 }
 

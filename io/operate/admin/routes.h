@@ -1,15 +1,15 @@
 /* routes.h: which handler answers each path of the admin and metrics ports.
  *
  * Thread: the functions for http_port run on the HTTP thread, with the routes as their context.
- * Memory: the subject outlives the routes, and they the HTTP server. */
+ * Memory: `server` outlives the routes, and they the HTTP server. */
 #pragma once
 
 #include "io/http/http.h"
 
 struct routes;
-struct subject;
+struct server_parts;
 
-struct routes *routes_create(struct subject *subject);
+struct routes *routes_create(struct server_parts *server);
 void routes_free(struct routes *routes);
 
 struct http_route route_admin(void *context, const struct http_exchange *exchange);

@@ -31,9 +31,9 @@ struct kept_answer {
 };
 
 struct dashboard {
-    const struct subject *subject;
+    const struct server_parts *server;
     struct kept_answer figures;
-    struct server_report *previous_report;
+    struct server_stats *previous_stats;
     struct kept_answer members;
     struct kept_answer insights;
     struct viewer insights_viewer; /* they are for nobody else */
@@ -55,7 +55,7 @@ static json_t *answer_figures(struct dashboard *d, struct http_exchange *exchang
 {
     (void)exchange;
     if (!is_fresh(&d->figures))
-        keep(&d->figures, panel_figures(d->subject, &d->previous_report), FIGURES_FRESH_MS);
+        keep(&d->figures, panel_figures(d->server, &d->previous_stats), FIGURES_FRESH_MS);
     return json_incref(d->figures.value);
 }
 
@@ -63,19 +63,19 @@ static json_t *answer_members(struct dashboard *d, struct http_exchange *exchang
 {
     (void)exchange;
     if (!is_fresh(&d->members))
-        keep(&d->members, panel_members(d->subject), MEMBERS_FRESH_MS);
+        keep(&d->members, panel_members(d->server), MEMBERS_FRESH_MS);
     return json_incref(d->members.value);
 }
 
 static json_t *answer_insights(struct dashboard *d, struct http_exchange *exchange)
 {
-    struct viewer viewer = viewer_of(d->subject, &exchange->client);
+    struct viewer viewer = viewer_of(d->server, &exchange->client);
     bool same_viewer = viewer_equal(&viewer, &d->insights_viewer);
     viewer_free(&d->insights_viewer);
     d->insights_viewer = viewer;
     if (!same_viewer || !is_fresh(&d->insights)) {
         int64_t began_us = clock_read_us(CLOCK_THREAD_CPUTIME_ID);
-        json_t *value = panel_insights(d->subject, &viewer, &d->marks);
+        json_t *value = panel_insights(d->server, &viewer, &d->marks);
         int64_t took_ms = (clock_read_us(CLOCK_THREAD_CPUTIME_ID) - began_us) / 1000;
         keep(&d->insights, value, GREATER(took_ms * INSIGHTS_REST_FACTOR, INSIGHTS_FRESH_MS));
     }
@@ -84,8 +84,8 @@ static json_t *answer_insights(struct dashboard *d, struct http_exchange *exchan
 
 static json_t *answer_node(struct dashboard *d, struct http_exchange *exchange)
 {
-    struct viewer viewer = viewer_of(d->subject, &exchange->client);
-    json_t *value = panel_node(d->subject, &viewer, exchange);
+    struct viewer viewer = viewer_of(d->server, &exchange->client);
+    json_t *value = panel_node(d->server, &viewer, exchange);
     viewer_free(&viewer);
     return value;
 }
@@ -146,10 +146,10 @@ void dashboard_answer(struct dashboard *dashboard, struct http_exchange *exchang
     buffer_append(&exchange->body, slice_text(route->file));
 }
 
-struct dashboard *dashboard_create(const struct subject *subject)
+struct dashboard *dashboard_create(const struct server_parts *server)
 {
     struct dashboard *dashboard = must_zalloc(sizeof *dashboard);
-    dashboard->subject = subject;
+    dashboard->server = server;
     return dashboard;
 }
 
@@ -160,8 +160,8 @@ void dashboard_free(struct dashboard *dashboard)
     json_decref(dashboard->figures.value);
     json_decref(dashboard->members.value);
     json_decref(dashboard->insights.value);
-    if (dashboard->previous_report != NULL)
-        report_free(dashboard->previous_report);
+    if (dashboard->previous_stats != NULL)
+        stats_free(dashboard->previous_stats);
     viewer_free(&dashboard->insights_viewer);
     free(dashboard->marks.taken);
     free(dashboard);

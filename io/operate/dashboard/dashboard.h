@@ -8,9 +8,9 @@
 #include "io/operate/status/queues.h"
 
 struct dashboard;
-struct subject;
+struct server_parts;
 
-struct dashboard *dashboard_create(const struct subject *subject);
+struct dashboard *dashboard_create(const struct server_parts *server);
 /* Accepts NULL. */
 void dashboard_free(struct dashboard *dashboard);
 

@@ -18,10 +18,10 @@ static json_t *recent_p99_ms(const struct histogram *now, const struct histogram
     return json_real((double)histogram_quantile(&recent, 0.99) / 1e3);
 }
 
-static void put_rates(json_t *out, const struct server_report *now,
-                      const struct server_report *before)
+static void put_rates(json_t *out, const struct server_stats *now,
+                      const struct server_stats *before)
 {
-    const struct desk_statistics *a = &before->clients.desk, *b = &now->clients.desk;
+    const struct shard_statistics *a = &before->clients.shard, *b = &now->clients.shard;
     double seconds = (double)GREATER(now->uptime_ms - before->uptime_ms, 1) / 1e3;
     json_put(out, "reads_per_s", json_real((double)(b->reads - a->reads) / seconds));
     json_put(out, "writes_per_s", json_real((double)(b->writes - a->writes) / seconds));
@@ -37,14 +37,14 @@ static void put_rates(json_t *out, const struct server_report *now,
     json_put(out, "reactor_load", json_real((double)busiest_us / 1e6 / seconds));
 }
 
-json_t *panel_figures(const struct subject *subject, struct server_report **previous)
+json_t *panel_figures(const struct server_parts *server, struct server_stats **previous)
 {
-    struct server_report *r = report_collect(subject);
+    struct server_stats *r = stats_collect(server);
     json_t *out = json_object();
     json_put_text(out, "version", PADDOCK_VERSION);
     json_put_text(out, "mode", mode_name(r->consensus.serving));
-    if (!subject->settings->standalone)
-        json_put(out, "id", json_format("%" PRId64, subject->settings->my_id));
+    if (!server->settings->standalone)
+        json_put(out, "id", json_format("%" PRId64, server->settings->my_id));
     json_put(out, "zxid", json_format("0x%" PRIx64, r->zxid));
     json_put_number(out, "uptime_ms", r->uptime_ms);
     json_put_number(out, "nodes", r->totals.nodes);
@@ -56,7 +56,7 @@ json_t *panel_figures(const struct subject *subject, struct server_report **prev
     if (*previous != NULL) {
         if (r->uptime_ms - (*previous)->uptime_ms <= LONGEST_INTERVAL_MS)
             put_rates(out, r, *previous);
-        report_free(*previous);
+        stats_free(*previous);
     }
     *previous = r;
     return out;

@@ -10,27 +10,27 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-static const struct learner_status *find_learner(const struct server_report *report, int64_t id)
+static const struct learner_status *find_learner(const struct server_stats *stats, int64_t id)
 {
-    for (size_t i = 0; i < report->consensus.learner_count; i++) {
-        if (report->learners[i].status.id == id)
-            return &report->learners[i].status;
+    for (size_t i = 0; i < stats->consensus.learner_count; i++) {
+        if (stats->learners[i].status.id == id)
+            return &stats->learners[i].status;
     }
     return NULL;
 }
 
-static struct member_report ask(const struct subject *subject, const struct member *member)
+static struct member_stats ask(const struct server_parts *server, const struct member *member)
 {
-    struct member_report answer = {.id = member->id, .address = member_client_endpoint(member)};
-    if (member->id == subject->settings->my_id) {
-        struct server_report *own = report_collect(subject);
+    struct member_stats answer = {.id = member->id, .address = member_client_endpoint(member)};
+    if (member->id == server->settings->my_id) {
+        struct server_stats *own = stats_collect(server);
         answer.reachable = true;
         answer.serving = own->consensus.serving != SERVING_NOTHING;
         answer.zxid = own->zxid;
         answer.connections = own->clients.connections;
         (void)snprintf(answer.mode, sizeof answer.mode, "%s", mode_name(own->consensus.serving));
         (void)snprintf(answer.version, sizeof answer.version, SERVER_VERSION);
-        report_free(own);
+        stats_free(own);
     } else if (member->client_port != PORT_NONE) {
         survey_ask(&answer, NULL);
     }
@@ -38,48 +38,48 @@ static struct member_report ask(const struct subject *subject, const struct memb
 }
 
 /* What is known of a member whose client port tells nothing. */
-static const char *state_by_quorum(const struct server_report *report, const struct member *member)
+static const char *state_by_quorum(const struct server_stats *stats, const struct member *member)
 {
-    const struct learner_status *learner = find_learner(report, member->id);
+    const struct learner_status *learner = find_learner(stats, member->id);
     if (learner != NULL)
         return !learner->synced ? "syncing" : learner->observer ? "observer" : "follower";
-    if (member->id == report->consensus.leader_id)
+    if (member->id == stats->consensus.leader_id)
         return "leader";
-    return report_is_leader(report) || member->client_port != PORT_NONE ? "unreachable" : "unknown";
+    return stats_is_leader(stats) || member->client_port != PORT_NONE ? "unreachable" : "unknown";
 }
 
-static void put_member(json_t *out, const struct server_report *report, const struct member *member,
-                       const struct member_report *answer, const struct member_report *leader)
+static void put_member(json_t *out, const struct server_stats *stats, const struct member *member,
+                       const struct member_stats *answer, const struct member_stats *leader)
 {
     json_put(out, "id", json_format("%" PRId64, member->id));
-    json_put_flag(out, "is_self", member->id == report->settings->my_id);
+    json_put_flag(out, "is_self", member->id == stats->settings->my_id);
     json_put_text(out, "address",
                   member->client_port != PORT_NONE ? answer->address.text : member->host);
     json_put_text(out, "state",
                   answer->serving     ? answer->mode
                   : answer->reachable ? "not serving"
-                                      : state_by_quorum(report, member));
+                                      : state_by_quorum(stats, member));
     if (answer->serving) {
         json_put_text(out, "version", answer->version);
         json_put(out, "zxid", json_format("0x%" PRIx64, answer->zxid));
         json_put_number(out, "connections", answer->connections);
     }
-    const struct learner_status *learner = find_learner(report, member->id);
+    const struct learner_status *learner = find_learner(stats, member->id);
     if (learner != NULL && learner->synced)
         json_put_number(out, "lag", learner->lag_txns);
     else if (answer->serving && leader->serving && answer->zxid >> 32 == leader->zxid >> 32)
         json_put_number(out, "lag", GREATER(leader->zxid - answer->zxid, 0));
 }
 
-json_t *panel_members(const struct subject *subject)
+json_t *panel_members(const struct server_parts *server)
 {
-    struct server_report *report = report_collect(subject);
-    const struct membership *membership = report->consensus.membership;
+    struct server_stats *stats = stats_collect(server);
+    const struct membership *membership = stats->consensus.membership;
     /* The leader first, so that the writes made meanwhile do not count as lag. */
-    const struct member *leading = membership_find(membership, report->consensus.leader_id);
-    struct member_report leader = {0};
+    const struct member *leading = membership_find(membership, stats->consensus.leader_id);
+    struct member_stats leader = {0};
     if (leading != NULL)
-        leader = ask(subject, leading);
+        leader = ask(server, leading);
 
     json_t *members = json_array(), *leader_entry = NULL;
     for (size_t i = 0; i < membership->count; i++) {
@@ -89,15 +89,15 @@ json_t *panel_members(const struct subject *subject)
             leader_entry = entry;
             continue;
         }
-        struct member_report answer = ask(subject, member);
-        put_member(entry, report, member, &answer, &leader);
+        struct member_stats answer = ask(server, member);
+        put_member(entry, stats, member, &answer, &leader);
     }
     /* And last, so that it does not seem to be behind them. */
     if (leading != NULL) {
-        struct member_report answer = leader.serving ? ask(subject, leading) : leader;
-        put_member(leader_entry, report, leading, &answer, &leader);
+        struct member_stats answer = leader.serving ? ask(server, leading) : leader;
+        put_member(leader_entry, stats, leading, &answer, &leader);
     }
-    report_free(report);
+    stats_free(stats);
     return members;
 }
 
@@ -108,14 +108,14 @@ static struct member_facts *add_member(struct doctor_facts *facts, int64_t id)
     return doctor_add_member(facts, name);
 }
 
-static void gather_learners(const struct server_report *report, struct doctor_facts *facts)
+static void gather_learners(const struct server_stats *stats, struct doctor_facts *facts)
 {
-    const struct membership *membership = report->consensus.membership;
+    const struct membership *membership = stats->consensus.membership;
     for (size_t i = 0; i < membership->count; i++) {
         int64_t id = membership->members[i].id;
-        if (id == report->settings->my_id)
+        if (id == stats->settings->my_id)
             continue;
-        const struct learner_status *learner = find_learner(report, id);
+        const struct learner_status *learner = find_learner(stats, id);
         struct member_facts *member = add_member(facts, id);
         if (learner != NULL && learner->synced) {
             member->lag_txns = learner->lag_txns;
@@ -134,10 +134,10 @@ static int compare_hosts(const void *left, const void *right)
     return strcmp(left, right);
 }
 
-static void gather_connections(const struct subject *subject, struct member_facts *member)
+static void gather_connections(const struct server_parts *server, struct member_facts *member)
 {
     size_t count = 0;
-    struct connection_figures *list = list_connections(subject, &count);
+    struct connection_figures *list = list_connections(server, &count);
     struct address_text *hosts = must_alloc((count + 1) * sizeof *hosts);
     for (size_t i = 0; i < count; i++) {
         hosts[i] = address_host_text(&list[i].peer);
@@ -158,17 +158,17 @@ static void gather_connections(const struct subject *subject, struct member_fact
     free(list);
 }
 
-void gather_server_facts(const struct subject *subject, const struct viewer *viewer,
+void gather_server_facts(const struct server_parts *server, const struct viewer *viewer,
                          struct doctor_facts *facts)
 {
-    const struct settings *s = subject->settings;
-    struct server_report *r = report_collect(subject);
-    report_add_host(r, subject);
+    const struct settings *s = server->settings;
+    struct server_stats *r = stats_collect(server);
+    stats_add_host(r, server);
     struct member_facts *self =
         s->standalone ? doctor_add_member(facts, "this server") : add_member(facts, s->my_id);
     doctor_note_settings(facts, self, s);
     doctor_measure_disks(self, s);
-    gather_connections(subject, self);
+    gather_connections(server, self);
     if (!viewer->is_operator)
         (void)snprintf(self->busiest_address, sizeof self->busiest_address, "one address");
     facts->voters = (int64_t)r->consensus.membership->voter_count;
@@ -193,7 +193,7 @@ void gather_server_facts(const struct subject *subject, const struct viewer *vie
     self->fsync_longest_ms = r->disk.fsync_us.summary.most / 1000;
     self->descriptors = r->host.open_descriptors;
     self->most_descriptors = r->host.most_descriptors;
-    if (report_is_leader(r))
+    if (stats_is_leader(r))
         gather_learners(r, facts);
-    report_free(r);
+    stats_free(r);
 }

@@ -86,7 +86,7 @@ static json_t *refusal(struct http_exchange *exchange, enum http_status status, 
     return json_pack("{ss}", "error", why);
 }
 
-json_t *panel_node(const struct subject *subject, const struct viewer *viewer,
+json_t *panel_node(const struct server_parts *server, const struct viewer *viewer,
                    struct http_exchange *exchange)
 {
     struct slice path = slice_text(http_parameter(exchange, "path"));
@@ -96,7 +96,7 @@ json_t *panel_node(const struct subject *subject, const struct viewer *viewer,
     if (!path_is_valid(path))
         return refusal(exchange, STATUS_BAD_REQUEST, "That is not a valid path.");
     struct reading at;
-    if (!reading_begin(&at, subject))
+    if (!reading_begin(&at, server))
         return refusal(exchange, STATUS_UNAVAILABLE, "This server is not serving.");
 
     json_t *out = NULL;

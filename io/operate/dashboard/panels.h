@@ -11,16 +11,16 @@ struct sample_marks {
 };
 
 /* Rates are since `*previous`, which may be NULL and is replaced. */
-json_t *panel_figures(const struct subject *subject, struct server_report **previous);
-json_t *panel_members(const struct subject *subject);
-json_t *panel_insights(const struct subject *subject, const struct viewer *viewer,
+json_t *panel_figures(const struct server_parts *server, struct server_stats **previous);
+json_t *panel_members(const struct server_parts *server);
+json_t *panel_insights(const struct server_parts *server, const struct viewer *viewer,
                        struct sample_marks *marks);
 /* Sets the exchange's status if it fails. */
-json_t *panel_node(const struct subject *subject, const struct viewer *viewer,
+json_t *panel_node(const struct server_parts *server, const struct viewer *viewer,
                    struct http_exchange *exchange);
 
 struct doctor_facts;
 
 /* Adds what the doctor wants to know of the servers, but nothing of the nodes. */
-void gather_server_facts(const struct subject *subject, const struct viewer *viewer,
+void gather_server_facts(const struct server_parts *server, const struct viewer *viewer,
                          struct doctor_facts *facts);

@@ -19,7 +19,7 @@ enum {
 /* What one check has found so far. */
 struct evidence {
     struct buffer text;
-    const char *subject; /* the member under examination */
+    const char *topic; /* the member under examination */
 };
 
 PRINTF_LIKE(2) static void cite(struct evidence *evidence, const char *format, ...)
@@ -29,7 +29,7 @@ PRINTF_LIKE(2) static void cite(struct evidence *evidence, const char *format, .
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    buffer_printf(&evidence->text, "%s: %s\n", evidence->subject, line);
+    buffer_printf(&evidence->text, "%s: %s\n", evidence->topic, line);
 }
 
 static void check_leader(const struct doctor_facts *facts, struct evidence *evidence)
@@ -284,7 +284,7 @@ static void cite_offenders(const struct offenders *offenders, const char *figure
                            struct evidence *evidence)
 {
     for (int64_t i = 0; i < LESSER(offenders->count, OFFENDERS_NAMED); i++) {
-        evidence->subject = offenders->paths[i];
+        evidence->topic = offenders->paths[i];
         if (figure_is != NULL)
             cite(evidence, "%ld %s", offenders->figures[i], figure_is);
         else
@@ -299,12 +299,12 @@ struct diagnosis doctor_diagnose(const struct doctor_facts *facts)
     struct diagnosis diagnosis = {.findings =
                                       must_alloc(ARRAY_COUNT(checks) * sizeof(struct finding))};
     for (const struct check *check = checks; check < checks + ARRAY_COUNT(checks); check++) {
-        struct evidence evidence = {.subject = "the ensemble"};
+        struct evidence evidence = {.topic = "the ensemble"};
         if (check->ensemble != NULL) {
             check->ensemble(facts, &evidence);
         } else if (check->member != NULL) {
             for (size_t i = 0; i < facts->member_count; i++) {
-                evidence.subject = facts->members[i].name;
+                evidence.topic = facts->members[i].name;
                 check->member(&facts->members[i], &evidence);
             }
         } else {

@@ -14,9 +14,9 @@ enum {
 };
 
 /* One member being asked. */
-struct interview {
+struct member_query {
     struct gathering *gathering;
-    const struct member_report *report;
+    const struct member_stats *stats;
     struct tls_context *tls;
     struct member_facts *member;
     struct buffer answer;
@@ -49,36 +49,36 @@ int doctor_gather_config(const char *path, struct settings **settings, struct do
     return 0;
 }
 
-/* `subject` is what goes unchecked without the word. */
-static bool ask(struct interview *interview, const char *word, const char *subject)
+/* `topic` is what goes unchecked without the word. */
+static bool ask(struct member_query *member_query, const char *word, const char *topic)
 {
     struct error error;
-    struct buffer *answer = &interview->answer;
-    struct names *unchecked = interview->gathering->unchecked;
+    struct buffer *answer = &member_query->answer;
+    struct names *unchecked = member_query->gathering->unchecked;
     answer->size = 0;
-    if (endpoint_ask(&interview->report->address, interview->tls, word, WORD_TIMEOUT_MS, answer,
-                     &error) < 0) {
-        note_unchecked(unchecked, "%s: %s failed on %s", subject, word, error.text);
+    if (endpoint_ask(&member_query->stats->address, member_query->tls, word, WORD_TIMEOUT_MS,
+                     answer, &error) < 0) {
+        note_unchecked(unchecked, "%s: %s failed on %s", topic, word, error.text);
         return false;
     }
     bool refused = word_is_refused(buffer_slice(answer), word);
     if (refused)
-        note_unchecked(unchecked, "%s: %s is not in 4lw.commands.whitelist", subject, word);
+        note_unchecked(unchecked, "%s: %s is not in 4lw.commands.whitelist", topic, word);
     return !refused;
 }
 
 /* Leaves `*fact` alone if the answer has no such line. Figures may be written as floats. */
-static void take_figure(const struct interview *interview, const char *label, int64_t *fact)
+static void take_figure(const struct member_query *member_query, const char *label, int64_t *fact)
 {
-    struct slice field = answer_field(buffer_slice(&interview->answer), label);
+    struct slice field = answer_field(buffer_slice(&member_query->answer), label);
     double figure = field.size > 0 ? strtod((const char *)field.data, NULL) : FACT_UNKNOWN;
     if (figure >= 0 && figure < 0x1p56)
         *fact = (int64_t)figure;
 }
 
-static void read_metrics(struct interview *interview)
+static void read_metrics(struct member_query *member_query)
 {
-    struct member_facts *member = interview->member;
+    struct member_facts *member = member_query->member;
     const struct {
         const char *label;
         int64_t *fact;
@@ -93,7 +93,7 @@ static void read_metrics(struct interview *interview)
         {"zk_uptime\t", &member->serving_ms},
         {"zk_open_file_descriptor_count\t", &member->descriptors},
         {"zk_max_file_descriptor_count\t", &member->most_descriptors},
-        {"zk_watch_count\t", &interview->watches},
+        {"zk_watch_count\t", &member_query->watches},
         {"zk_paddock_process_uptime_ms\t", &member->process_ms},
         {"zk_paddock_purge_interval_hours\t", &member->purge_interval_hours},
         {"zk_paddock_max_connections\t", &member->most_connections},
@@ -104,20 +104,20 @@ static void read_metrics(struct interview *interview)
         {"zk_paddock_log_disk_total_bytes\t", &member->log_disk.total_bytes},
     };
     for (size_t i = 0; i < ARRAY_COUNT(figures); i++)
-        take_figure(interview, figures[i].label, figures[i].fact);
+        take_figure(member_query, figures[i].label, figures[i].fact);
     if (member->process_ms == FACT_UNKNOWN)
-        note_unchecked(interview->gathering->unchecked,
+        note_unchecked(member_query->gathering->unchecked,
                        "the disks, purging and maxCnxns of ZooKeeper members: run the doctor on "
                        "each one's host, with its zoo.cfg");
 }
 
-static void read_settings(struct interview *interview)
+static void read_settings(struct member_query *member_query)
 {
-    struct member_facts *member = interview->member;
-    take_figure(interview, "maxClientCnxns=", &member->most_connections_per_address);
-    take_figure(interview, "minSessionTimeout=", &member->min_timeout_ms);
-    take_figure(interview, "maxSessionTimeout=", &member->max_timeout_ms);
-    struct slice answer = buffer_slice(&interview->answer);
+    struct member_facts *member = member_query->member;
+    take_figure(member_query, "maxClientCnxns=", &member->most_connections_per_address);
+    take_figure(member_query, "minSessionTimeout=", &member->min_timeout_ms);
+    take_figure(member_query, "maxSessionTimeout=", &member->max_timeout_ms);
+    struct slice answer = buffer_slice(&member_query->answer);
     struct slice data_dir = answer_field(answer, "dataDir=");
     if (data_dir.size > 0 && slice_equal(data_dir, answer_field(answer, "dataLogDir=")))
         member->shared_disk = true;
@@ -139,10 +139,10 @@ static void note_busiest(struct member_facts *member, struct names *addresses)
 }
 
 /* A line is " /ADDRESS:PORT[1](queued=0,...,to=TIMEOUT,...)". */
-static void read_connections(struct interview *interview)
+static void read_connections(struct member_query *member_query)
 {
     struct names addresses = {0};
-    char *rest = (char *)interview->answer.data;
+    char *rest = (char *)member_query->answer.data;
     for (char *figures; (figures = strsep(&rest, "\n")) != NULL;) {
         char *peer = strsep(&figures, "(");
         char *start = strchr(peer, '/');
@@ -152,9 +152,9 @@ static void read_connections(struct interview *interview)
         names_add(&addresses, slice_of(start + 1, (size_t)(end - start - 1)));
         const char *timeout = strstr(figures, ",to=");
         if (timeout != NULL)
-            doctor_note_session(interview->member, strtol(timeout + strlen(",to="), NULL, 10));
+            doctor_note_session(member_query->member, strtol(timeout + strlen(",to="), NULL, 10));
     }
-    note_busiest(interview->member, &addresses);
+    note_busiest(member_query->member, &addresses);
     names_free(&addresses);
 }
 
@@ -181,70 +181,70 @@ static struct watched_path *add_watched(struct gathering *gathering, struct slic
 }
 
 /* wtop has lines of a count, a tab and a path; wchp has a path, then a tabbed line a session. */
-static void read_watchers(struct interview *interview)
+static void read_watchers(struct member_query *member_query)
 {
     struct watched_path *listed = NULL;
-    char *rest = (char *)interview->answer.data;
+    char *rest = (char *)member_query->answer.data;
     for (char *line; (line = strsep(&rest, "\n")) != NULL;) {
         char *after;
         long count = strtol(line, &after, 10);
         if (line[0] == '/')
-            listed = add_watched(interview->gathering, slice_text(line));
+            listed = add_watched(member_query->gathering, slice_text(line));
         else if (line[0] == '\t' && listed != NULL)
             listed->watchers++;
         else if (count > 0 && count < INT32_MAX && after[0] == '\t')
-            add_watched(interview->gathering, slice_text(after + 1))->watchers += count;
+            add_watched(member_query->gathering, slice_text(after + 1))->watchers += count;
     }
 }
 
-static void ask_about_watchers(struct interview *interview)
+static void ask_about_watchers(struct member_query *member_query)
 {
-    static const char subject[] = "watchers on locks";
-    struct names *unchecked = interview->gathering->unchecked;
-    bool is_paddock = strstr(interview->report->version, "paddock") != NULL;
-    if (!is_paddock && interview->watches > MOST_WATCHES_TO_LIST)
-        note_unchecked(unchecked, "%s: %s has too many watches to list", subject,
-                       interview->member->name);
-    else if (ask(interview, is_paddock ? "wtop" : "wchp", subject))
-        read_watchers(interview);
+    static const char topic[] = "watchers on locks";
+    struct names *unchecked = member_query->gathering->unchecked;
+    bool is_paddock = strstr(member_query->stats->version, "paddock") != NULL;
+    if (!is_paddock && member_query->watches > MOST_WATCHES_TO_LIST)
+        note_unchecked(unchecked, "%s: %s has too many watches to list", topic,
+                       member_query->member->name);
+    else if (ask(member_query, is_paddock ? "wtop" : "wchp", topic))
+        read_watchers(member_query);
     if (!is_paddock)
         note_unchecked(unchecked,
                        "one-time child watches on ZooKeeper members: they list only other watches");
 }
 
-static void examine_member(struct gathering *gathering, const struct member_report *report,
+static void examine_member(struct gathering *gathering, const struct member_stats *stats,
                            struct tls_context *tls)
 {
-    if (report->address.port == 0) {
-        note_unchecked(gathering->unchecked, "a member: %s", report->problem.text);
+    if (stats->address.port == 0) {
+        note_unchecked(gathering->unchecked, "a member: %s", stats->problem.text);
         return;
     }
     char *name =
-        report->id >= 0 ? must_format("member %ld", report->id) : must_strdup(report->address.text);
-    struct interview interview = {gathering, report, tls,
-                                  .member = doctor_add_member(gathering->facts, name)};
+        stats->id >= 0 ? must_format("member %ld", stats->id) : must_strdup(stats->address.text);
+    struct member_query member_query = {gathering, stats, tls,
+                                        .member = doctor_add_member(gathering->facts, name)};
     free(name);
-    struct member_facts *member = interview.member;
-    member->set_aside_bytes = report->set_aside_bytes;
-    if (!report->serving) {
-        if (report->gave_reason)
-            member->outage_kind = report->mark[0] != 0 ? OUTAGE_MARKED : OUTAGE_WAITING;
+    struct member_facts *member = member_query.member;
+    member->set_aside_bytes = stats->set_aside_bytes;
+    if (!stats->serving) {
+        if (stats->gave_reason)
+            member->outage_kind = stats->mark[0] != 0 ? OUTAGE_MARKED : OUTAGE_WAITING;
         /* The problem starts with the address, which may be the name already. */
-        size_t said_bytes = report->id >= 0 ? 0 : strlen(member->name) + strlen(": ");
+        size_t said_bytes = stats->id >= 0 ? 0 : strlen(member->name) + strlen(": ");
         snprintf(member->outage, sizeof member->outage, "%.*s", (int)sizeof member->outage - 1,
-                 report->problem.text + said_bytes);
+                 stats->problem.text + said_bytes);
         return;
     }
-    member->lag_txns = report->lag;
-    member->connections = report->connections;
-    if (ask(&interview, "mntr", "fsyncs, elections, descriptors and disks"))
-        read_metrics(&interview);
-    if (ask(&interview, "conf", "the members' settings"))
-        read_settings(&interview);
-    if (ask(&interview, "cons", "session timeouts and connections by address"))
-        read_connections(&interview);
-    ask_about_watchers(&interview);
-    buffer_free(&interview.answer);
+    member->lag_txns = stats->lag;
+    member->connections = stats->connections;
+    if (ask(&member_query, "mntr", "fsyncs, elections, descriptors and disks"))
+        read_metrics(&member_query);
+    if (ask(&member_query, "conf", "the members' settings"))
+        read_settings(&member_query);
+    if (ask(&member_query, "cons", "session timeouts and connections by address"))
+        read_connections(&member_query);
+    ask_about_watchers(&member_query);
+    buffer_free(&member_query.answer);
 }
 
 static void free_watched(struct table_link *link)
@@ -263,13 +263,13 @@ int doctor_gather_remote(const struct client_options *options, struct client *cl
     bool any_reachable = false;
     bool any_serving = false;
     bool any_led = false;
-    for (const struct member_report *report = survey.members;
-         report < survey.members + survey.count; report++) {
-        examine_member(&gathering, report, options->tls);
-        voters += report->id >= 0 && !report->observer;
-        any_reachable |= report->reachable;
-        any_serving |= report->serving;
-        any_led |= report->serving && strcmp(report->mode, "read-only") != 0;
+    for (const struct member_stats *stats = survey.members; stats < survey.members + survey.count;
+         stats++) {
+        examine_member(&gathering, stats, options->tls);
+        voters += stats->id >= 0 && !stats->observer;
+        any_reachable |= stats->reachable;
+        any_serving |= stats->serving;
+        any_led |= stats->serving && strcmp(stats->mode, "read-only") != 0;
     }
     if (voters > 0)
         facts->voters = voters;

@@ -28,10 +28,10 @@ static void copy_connection(void *context, const struct connection_figures *figu
     buffer_append(context, slice_of(figures, sizeof *figures));
 }
 
-struct connection_figures *list_connections(const struct subject *subject, size_t *count)
+struct connection_figures *list_connections(const struct server_parts *server, size_t *count)
 {
     struct buffer list = {0};
-    front_each_connection(subject->front, copy_connection, &list);
+    reactor_group_each_connection(server->reactor_group, copy_connection, &list);
     *count = list.size / sizeof(struct connection_figures);
     return (struct connection_figures *)list.data;
 }
@@ -143,17 +143,18 @@ static void copy_watch(void *context, int64_t session, struct slice path, unsign
         path_list_add(&search->list, (struct session_path){session, path_as_shown(path), kinds});
 }
 
-struct path_list list_watches(const struct subject *subject, unsigned kinds, enum path_order order)
+struct path_list list_watches(const struct server_parts *server, unsigned kinds,
+                              enum path_order order)
 {
     struct watch_search search = {.kinds = kinds};
-    front_each_watch(subject->front, copy_watch, &search);
+    reactor_group_each_watch(server->reactor_group, copy_watch, &search);
     path_list_finish(&search.list, order);
     return search.list;
 }
 
-struct watch_summary summarize_watches(const struct subject *subject)
+struct watch_summary summarize_watches(const struct server_parts *server)
 {
-    struct path_list list = list_watches(subject, WATCH_DATA_TABLE, BY_PATH);
+    struct path_list list = list_watches(server, WATCH_DATA_TABLE, BY_PATH);
     struct watch_summary summary = {.paths = path_list_count_groups(&list, BY_PATH),
                                     .watches = list.count};
     path_list_sort(&list, BY_SESSION);
@@ -163,12 +164,12 @@ struct watch_summary summarize_watches(const struct subject *subject)
 }
 
 /* Visits each open session with a NULL node, and then with each node that it owns. */
-static void walk_sessions(const struct subject *subject, void *context,
+static void walk_sessions(const struct server_parts *server, void *context,
                           void (*visit)(void *context, struct session_entry session,
                                         const struct node *owned))
 {
     struct reading at;
-    if (!reading_begin(&at, subject))
+    if (!reading_begin(&at, server))
         return;
     for (const struct node *session = view_first_session(at.tree, at.view); session != NULL;
          session = view_next_sibling(session, at.view)) {
@@ -191,10 +192,10 @@ static void copy_ephemeral(void *context, struct session_entry session, const st
         path_list_add(context, (struct session_path){session.id, node_path(owned), 0});
 }
 
-struct path_list list_ephemerals(const struct subject *subject)
+struct path_list list_ephemerals(const struct server_parts *server)
 {
     struct path_list list = {0};
-    walk_sessions(subject, &list, copy_ephemeral);
+    walk_sessions(server, &list, copy_ephemeral);
     path_list_finish(&list, BY_SESSION);
     return list;
 }
@@ -211,11 +212,11 @@ static int compare_sessions(const void *left, const void *right)
     return COMPARE(a->id, b->id);
 }
 
-struct session_entry *list_sessions(const struct subject *subject, size_t *count)
+struct session_entry *list_sessions(const struct server_parts *server, size_t *count)
 {
     struct buffer list = {0};
     buffer_reserve(&list, sizeof(struct session_entry));
-    walk_sessions(subject, &list, copy_session);
+    walk_sessions(server, &list, copy_session);
     *count = list.size / sizeof(struct session_entry);
     qsort(list.data, *count, sizeof(struct session_entry), compare_sessions);
     return (struct session_entry *)list.data;
@@ -227,33 +228,32 @@ static void copy_expiry(void *context, int64_t id, int32_t timeout_ms, int64_t d
     buffer_append(context, slice_of(&entry, sizeof entry));
 }
 
-static void copy_expiries(void *context, const struct replica_report *report)
+static void copy_expiries(void *context, const struct replica_stats *stats)
 {
-    const struct session_tracker *tracker = report->consensus.sessions;
+    const struct session_tracker *tracker = stats->consensus.sessions;
     if (tracker == NULL)
         return;
     buffer_reserve(context, session_tracker_count(tracker) * sizeof(struct session_entry));
     session_tracker_each(tracker, copy_expiry, context);
 }
 
-struct session_entry *list_expiries(const struct subject *subject, size_t *count)
+struct session_entry *list_expiries(const struct server_parts *server, size_t *count)
 {
     struct buffer list = {0};
-    replica_inspect(subject->replica, copy_expiries, &list);
+    replica_inspect(server->replica, copy_expiries, &list);
     *count = list.size / sizeof(struct session_entry);
     return (struct session_entry *)list.data;
 }
 
-static void copy_digests(void *context, const struct replica_report *report)
+static void copy_digests(void *context, const struct replica_stats *stats)
 {
-    buffer_append(context,
-                  slice_of(report->digests, report->digest_count * sizeof *report->digests));
+    buffer_append(context, slice_of(stats->digests, stats->digest_count * sizeof *stats->digests));
 }
 
-struct digest_mark *list_digests(const struct subject *subject, size_t *count)
+struct digest_mark *list_digests(const struct server_parts *server, size_t *count)
 {
     struct buffer list = {0};
-    replica_inspect(subject->replica, copy_digests, &list);
+    replica_inspect(server->replica, copy_digests, &list);
     *count = list.size / sizeof(struct digest_mark);
     return (struct digest_mark *)list.data;
 }

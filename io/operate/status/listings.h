@@ -4,9 +4,9 @@
  * Memory: free() each array, but release a path list with path_list_free. */
 #pragma once
 
-#include "io/operate/status/report.h"
+#include "io/operate/status/stats.h"
 
-struct connection_figures *list_connections(const struct subject *subject, size_t *count);
+struct connection_figures *list_connections(const struct server_parts *server, size_t *count);
 /* As cons has it: "CREA", "GETD", "NA". */
 const char *last_operation_name(const struct connection_figures *connection);
 
@@ -31,9 +31,10 @@ enum path_order {
 };
 
 /* The watches that are of any of these kinds. */
-struct path_list list_watches(const struct subject *subject, unsigned kinds, enum path_order order);
+struct path_list list_watches(const struct server_parts *server, unsigned kinds,
+                              enum path_order order);
 /* By session. */
-struct path_list list_ephemerals(const struct subject *subject);
+struct path_list list_ephemerals(const struct server_parts *server);
 /* Sets every item's session to 0. By session, a path is then listed once. */
 void path_list_hide_sessions(struct path_list *list, enum path_order order);
 /* Whether an item is the first with its session, or with its path. */
@@ -48,7 +49,7 @@ struct watch_summary {
 };
 
 /* Of the data table, as wchs counts. */
-struct watch_summary summarize_watches(const struct subject *subject);
+struct watch_summary summarize_watches(const struct server_parts *server);
 
 struct session_entry {
     int64_t id;
@@ -57,11 +58,11 @@ struct session_entry {
 };
 
 /* Soonest first. Empty on a learner, which keeps no deadlines. */
-struct session_entry *list_expiries(const struct subject *subject, size_t *count);
+struct session_entry *list_expiries(const struct server_parts *server, size_t *count);
 /* By id, with no deadlines. */
-struct session_entry *list_sessions(const struct subject *subject, size_t *count);
+struct session_entry *list_sessions(const struct server_parts *server, size_t *count);
 
-struct digest_mark *list_digests(const struct subject *subject, size_t *count);
+struct digest_mark *list_digests(const struct server_parts *server, size_t *count);
 
 void each_environment_entry(void (*visit)(void *context, const char *name, const char *value),
                             void *context);

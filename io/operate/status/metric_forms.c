@@ -83,12 +83,12 @@ static void flat_extra(const struct flattening *f, const char *name, int64_t val
     f->visit(f->context, name, number_text((double)value, false).text, true);
 }
 
-void metrics_each_flat(const struct server_report *report, flat_visitor *visit, void *context)
+void metrics_each_flat(const struct server_stats *stats, flat_visitor *visit, void *context)
 {
-    const struct consensus_status *c = &report->consensus;
+    const struct consensus_status *c = &stats->consensus;
     visit(context, "version", full_version, false);
     visit(context, "server_state", mode_name(c->serving), false);
-    if (!report->settings->standalone) {
+    if (!stats->settings->standalone) {
         char *state = c->phase == ZAB_ELECTION
                           ? must_strdup(role_name(c->role))
                           : must_format("%s - %s", role_name(c->role), phase_name(c->phase));
@@ -99,10 +99,10 @@ void metrics_each_flat(const struct server_report *report, flat_visitor *visit, 
     if (c->serving == SERVING_OBSERVER)
         flat_extra(&flattening, "observer_master_id", c->leader_id);
     /* For the doctor. */
-    flat_extra(&flattening, "paddock_process_uptime_ms", report->uptime_ms);
+    flat_extra(&flattening, "paddock_process_uptime_ms", stats->uptime_ms);
     flat_extra(&flattening, "paddock_purge_interval_hours",
-               report->settings->storage.purge_interval_hours);
-    metrics_each(report, flatten, &flattening);
+               stats->settings->storage.purge_interval_hours);
+    metrics_each(stats, flatten, &flattening);
     buffer_free(&flattening.name);
 }
 
@@ -173,13 +173,13 @@ static void expose(void *context, const struct metric *metric)
     put_sample(e->out, metric, "_sum", (double)metric->summary.sum / (double)metric->per_unit);
 }
 
-void metrics_put_prometheus(const struct server_report *report, struct quantile_window *window,
+void metrics_put_prometheus(const struct server_stats *stats, struct quantile_window *window,
                             struct buffer *out)
 {
-    bool turns = report->uptime_ms - window->turned_ms >= WINDOW_TURN_MS;
+    bool turns = stats->uptime_ms - window->turned_ms >= WINDOW_TURN_MS;
     if (turns)
-        window->turned_ms = report->uptime_ms;
-    metrics_each(report, expose, &(struct exposition){out, "", window, turns, 0});
+        window->turned_ms = stats->uptime_ms;
+    metrics_each(stats, expose, &(struct exposition){out, "", window, turns, 0});
     buffer_printf(out, "# HELP paddock_build_info The version, as a label.\n"
                        "# TYPE paddock_build_info gauge\n"
                        "paddock_build_info{version=\"" PADDOCK_VERSION "\"} 1\n");

@@ -56,40 +56,40 @@ static void numbered(const struct listing *l, struct metric metric, int64_t numb
     l->visit(l->context, &metric);
 }
 
-static void list_clients(const struct listing *l, const struct server_report *r)
+static void list_clients(const struct listing *l, const struct server_stats *r)
 {
     const struct reactor_figures *c = &r->clients;
     real(l, METRIC_GAUGE, "avg_latency", mean_ms(&r->latency_us), "Mean request time, ms.");
     gauge(l, "max_latency", r->latency_us.most / 1000, "Longest request time, ms.");
     gauge(l, "min_latency", r->latency_us.least / 1000, "Shortest request time, ms.");
-    gauge(l, "packets_received", c->desk.packets_received, "Packets from clients.");
-    gauge(l, "packets_sent", c->desk.packets_sent, "Packets to clients.");
+    gauge(l, "packets_received", c->shard.packets_received, "Packets from clients.");
+    gauge(l, "packets_sent", c->shard.packets_sent, "Packets to clients.");
     gauge(l, "num_alive_connections", c->connections, "Open client connections.");
     gauge(l, "outstanding_requests", c->outstanding, "Requests that wait for consensus.");
     gauge(l, "watch_count", c->watches.data + c->watches.children, "Watches on this member.");
     gauge(l, "local_sessions", c->local_sessions, "Connected sessions that began as local.");
-    gauge(l, "auth_failed_count", c->desk.auth_failures, "Failed authentications.");
+    gauge(l, "auth_failed_count", c->shard.auth_failures, "Failed authentications.");
     counter(l, "connection_rejected", c->rejected, "Connections refused for a limit.");
     counter(l, "sessionless_connections_expired", c->handshakes_timed_out,
             "Connections closed for want of a handshake.");
     counter(l, "unsuccessful_handshake", c->tls_failures, "Connections that failed in TLS.");
     counter(l, "bytes_received_count", c->bytes_received, "Bytes from clients.");
     counter(l, "response_bytes", c->bytes_sent, "Bytes to clients.");
-    timing(l, "readlatency", &c->desk.read_latency_us, "Time to answer a read, ms.");
-    timing(l, "updatelatency", &c->desk.write_latency_us, "Time to answer a write, ms.");
-    counter(l, "paddock_reads_total", c->desk.reads, "Reads and pings answered.");
-    counter(l, "paddock_writes_total", c->desk.writes, "Writes answered.");
-    counter(l, "paddock_watch_events_total", c->desk.events_sent, "Watch events sent.");
-    counter(l, "paddock_namespace_omitted_total", c->desk.outside_namespaces,
+    timing(l, "readlatency", &c->shard.read_latency_us, "Time to answer a read, ms.");
+    timing(l, "updatelatency", &c->shard.write_latency_us, "Time to answer a write, ms.");
+    counter(l, "paddock_reads_total", c->shard.reads, "Reads and pings answered.");
+    counter(l, "paddock_writes_total", c->shard.writes, "Writes answered.");
+    counter(l, "paddock_watch_events_total", c->shard.events_sent, "Watch events sent.");
+    counter(l, "paddock_namespace_omitted_total", c->shard.outside_namespaces,
             "Requests under a child of the root that the per-namespace figures leave out.");
-    counter(l, "paddock_slow_readers_closed_total", c->desk.slow_readers_closed,
+    counter(l, "paddock_slow_readers_closed_total", c->shard.slow_readers_closed,
             "Connections closed because they did not read their replies.");
     gauge(l, "paddock_connected_sessions", c->sessions, "Sessions connected to this member.");
 }
 
-static void list_tree(const struct listing *l, const struct server_report *r)
+static void list_tree(const struct listing *l, const struct server_stats *r)
 {
-    gauge(l, "znode_count", report_node_count(r), "Nodes, with the root counted twice.");
+    gauge(l, "znode_count", stats_node_count(r), "Nodes, with the root counted twice.");
     gauge(l, "ephemerals_count", r->totals.ephemerals, "Ephemeral nodes.");
     gauge(l, "approximate_data_size", r->totals.data_bytes + 1,
           "Bytes of paths and data, with the root as /.");
@@ -98,7 +98,7 @@ static void list_tree(const struct listing *l, const struct server_report *r)
           "Replaced node versions that a reader or a snapshot may still see.");
 }
 
-static void list_namespaces(const struct listing *l, const struct server_report *r, bool writes)
+static void list_namespaces(const struct listing *l, const struct server_stats *r, bool writes)
 {
     for (size_t i = 0; i < r->namespace_count; i++) {
         const struct namespace_traffic *traffic = &r->namespaces[i];
@@ -116,7 +116,7 @@ static void list_namespaces(const struct listing *l, const struct server_report 
     }
 }
 
-static void list_consensus(const struct listing *l, const struct server_report *r)
+static void list_consensus(const struct listing *l, const struct server_stats *r)
 {
     const struct consensus_status *c = &r->consensus;
     const struct consensus_counters *n = &c->counters;
@@ -146,7 +146,7 @@ static void list_consensus(const struct listing *l, const struct server_report *
             "Peer connections closed for bad bytes or an unknown id.");
 }
 
-static void list_condition(const struct listing *l, const struct server_report *r)
+static void list_condition(const struct listing *l, const struct server_stats *r)
 {
     const struct condition *c = &r->condition;
     gauge(l, "paddock_marked", c->mark != MARK_NONE,
@@ -159,7 +159,7 @@ static void list_condition(const struct listing *l, const struct server_report *
     counter(l, "paddock_refills_total", r->consensus.counters.refills, "Refills of this member.");
 }
 
-static void list_leader(const struct listing *l, const struct server_report *r)
+static void list_leader(const struct listing *l, const struct server_stats *r)
 {
     const struct metric lag = {.kind = METRIC_GAUGE,
                                .name = "paddock_learner_lag",
@@ -174,7 +174,7 @@ static void list_leader(const struct listing *l, const struct server_report *r)
         *(learner->observer ? &observers : learner->voter ? &voters : &others) += 1;
         numbered(l, lag, learner->id, (double)learner->lag_txns);
     }
-    struct summary sizes = report_proposal_sizes(r);
+    struct summary sizes = stats_proposal_sizes(r);
     gauge(l, "learners", (int64_t)r->consensus.learner_count, "Members connected to the leader.");
     gauge(l, "synced_followers", voters + others, "Followers that are up to date.");
     gauge(l, "synced_non_voting_followers", others, "Of those, the ones with no vote.");
@@ -187,7 +187,7 @@ static void list_leader(const struct listing *l, const struct server_report *r)
     gauge(l, "min_proposal_size", sizes.least, "Bytes in the smallest proposal.");
 }
 
-static void list_disk(const struct listing *l, const struct server_report *r)
+static void list_disk(const struct listing *l, const struct server_stats *r)
 {
     const struct disk_statistics *d = &r->disk;
     const struct host_figures *h = &r->host;
@@ -216,7 +216,7 @@ static void list_disk(const struct listing *l, const struct server_report *r)
     gauge(l, "paddock_shared_disk", h->one_device, "1 if log and snapshots share a device.");
 }
 
-static void list_process(const struct listing *l, const struct server_report *r)
+static void list_process(const struct listing *l, const struct server_stats *r)
 {
     const struct metric cpu = {.kind = METRIC_COUNTER,
                                .name = "paddock_reactor_cpu_seconds_total",
@@ -243,17 +243,17 @@ static void list_process(const struct listing *l, const struct server_report *r)
           "maxCnxns; 0 is unlimited.");
 }
 
-void metrics_each(const struct server_report *report, metric_visitor *visit, void *context)
+void metrics_each(const struct server_stats *stats, metric_visitor *visit, void *context)
 {
     const struct listing listing = {visit, context};
-    list_clients(&listing, report);
-    list_tree(&listing, report);
-    list_consensus(&listing, report);
-    list_condition(&listing, report);
-    if (report_is_leader(report))
-        list_leader(&listing, report);
-    list_disk(&listing, report);
-    list_process(&listing, report);
-    list_namespaces(&listing, report, false);
-    list_namespaces(&listing, report, true);
+    list_clients(&listing, stats);
+    list_tree(&listing, stats);
+    list_consensus(&listing, stats);
+    list_condition(&listing, stats);
+    if (stats_is_leader(stats))
+        list_leader(&listing, stats);
+    list_disk(&listing, stats);
+    list_process(&listing, stats);
+    list_namespaces(&listing, stats, false);
+    list_namespaces(&listing, stats, true);
 }

@@ -1,9 +1,9 @@
 /* metrics.h: the one list of metrics, and its two forms: flat for mntr, and Prometheus text.
  *
- * Thread: any. The report must have its host figures. */
+ * Thread: any. The stats must have its host figures. */
 #pragma once
 
-#include "io/operate/status/report.h"
+#include "io/operate/status/stats.h"
 
 enum metric_kind {
     METRIC_GAUGE,
@@ -25,11 +25,11 @@ struct metric {
 };
 
 typedef void metric_visitor(void *context, const struct metric *metric);
-void metrics_each(const struct server_report *report, metric_visitor *visit, void *context);
+void metrics_each(const struct server_stats *stats, metric_visitor *visit, void *context);
 
 /* `value` is a number in text unless `is_number` is false. Names have no zk_ in front. */
 typedef void flat_visitor(void *context, const char *name, const char *value, bool is_number);
-void metrics_each_flat(const struct server_report *report, flat_visitor *visit, void *context);
+void metrics_each_flat(const struct server_stats *stats, flat_visitor *visit, void *context);
 
 enum {
     MOST_HISTOGRAMS = 3
@@ -42,5 +42,5 @@ struct quantile_window {
     struct histogram newer[MOST_HISTOGRAMS];
 };
 
-void metrics_put_prometheus(const struct server_report *report, struct quantile_window *window,
+void metrics_put_prometheus(const struct server_stats *stats, struct quantile_window *window,
                             struct buffer *out);

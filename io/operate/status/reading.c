@@ -6,13 +6,13 @@ enum {
     STEPS_PER_SECTION = 1024
 };
 
-bool reading_begin(struct reading *reading, const struct subject *subject)
+bool reading_begin(struct reading *reading, const struct server_parts *server)
 {
-    struct tree_pin *pin = replica_pin(subject->replica);
+    struct tree_pin *pin = replica_pin(server->replica);
     if (pin == NULL)
         return false;
     const struct pinned_state *at = tree_pin_state(pin);
-    *reading = (struct reading){subject, pin, tree_reader_open(at->tree), at->tree, at->view, 0};
+    *reading = (struct reading){server, pin, tree_reader_open(at->tree), at->tree, at->view, 0};
     tree_reader_enter(reading->reader);
     return true;
 }
@@ -46,5 +46,5 @@ struct tree_pin *reading_end_pinned(struct reading *reading)
 
 void reading_end(struct reading *reading)
 {
-    replica_unpin(reading->subject->replica, reading_end_pinned(reading));
+    replica_unpin(reading->server->replica, reading_end_pinned(reading));
 }

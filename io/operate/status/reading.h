@@ -4,10 +4,10 @@
 #pragma once
 
 #include "core/tree/view.h"
-#include "io/operate/status/report.h"
+#include "io/operate/status/stats.h"
 
 struct reading {
-    const struct subject *subject;
+    const struct server_parts *server;
     struct tree_pin *pin;
     struct tree_reader *reader;
     const struct tree *tree;
@@ -16,7 +16,7 @@ struct reading {
 };
 
 /* False while the server has nothing that clients may see. */
-bool reading_begin(struct reading *reading, const struct subject *subject);
+bool reading_begin(struct reading *reading, const struct server_parts *server);
 /* Call it for each node of a long walk, so that the tree's garbage can be freed meanwhile. */
 void reading_step(struct reading *reading);
 /* Takes a step of a walk over the tree, to the nodes below this one only if `descend`. NULL at the

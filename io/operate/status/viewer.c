@@ -14,17 +14,16 @@ static bool reaches(struct client_listener listener, const struct http_client *c
 }
 
 /* Why no client port would take a connection like this one, or NULL. */
-static const char *port_refusal(const struct subject *subject, const struct http_client *client)
+static const char *port_refusal(const struct server_parts *server, const struct http_client *client)
 {
-    struct client_listener secure = front_listener(subject->front, true);
-    if (reaches(front_listener(subject->front, false), client))
+    struct client_listener secure = reactor_group_listener(server->reactor_group, true);
+    if (reaches(reactor_group_listener(server->reactor_group, false), client))
         return NULL;
     if (!reaches(secure, client))
         return "The client port is not on this network, so no nodes are shown.";
     if (!client->is_tls)
         return "Clients of this server must use TLS, so no nodes are shown.";
-    if (subject->settings->client_tls.client_auth == TLS_CLIENT_AUTH_NEED &&
-        client->subject == NULL)
+    if (server->settings->client_tls.client_auth == TLS_CLIENT_AUTH_NEED && client->subject == NULL)
         return "Clients of this server must show a certificate, so no nodes are shown.";
     return NULL;
 }
@@ -46,42 +45,42 @@ static bool authenticate(const struct authenticator *authenticator,
     return slice_is(scheme, "ip") || (slice_is(scheme, "x509") && client->subject != NULL);
 }
 
-static bool administers_root(const struct subject *subject, struct slice identities)
+static bool administers_root(const struct server_parts *server, struct slice identities)
 {
     struct reading at;
-    if (!reading_begin(&at, subject))
+    if (!reading_begin(&at, server))
         return false;
     const struct node *root = view_find(at.tree, at.view, slice_text("/"));
     bool granted =
-        access_granted_by_name(&subject->settings->access, version_acl(view_version(root, at.view)),
+        access_granted_by_name(&server->settings->access, version_acl(view_version(root, at.view)),
                                PERM_ADMIN, identities);
     reading_end(&at);
     return granted;
 }
 
-struct viewer viewer_of(const struct subject *subject, const struct http_client *client)
+struct viewer viewer_of(const struct server_parts *server, const struct http_client *client)
 {
-    struct viewer viewer = {.settings = subject->settings};
+    struct viewer viewer = {.settings = server->settings};
     if (client->is_local) {
         viewer.is_authenticated = viewer.is_operator = true;
         return viewer;
     }
-    viewer.shut_out = port_refusal(subject, client);
+    viewer.shut_out = port_refusal(server, client);
     viewer.reaches_client_port = viewer.shut_out == NULL;
     /* An address from which no client could come is no identity. */
     if (viewer.reaches_client_port)
         auth_add_address(&client->peer.any, &viewer.identities);
-    bool has_header = authenticate(subject->authenticator, client, &viewer.identities);
+    bool has_header = authenticate(server->authenticator, client, &viewer.identities);
 
     struct slice identities = buffer_slice(&viewer.identities);
     bool is_super = identities_have_scheme(identities, slice_text("super"));
-    bool is_sufficient = is_super || auth_is_sufficient(subject->authenticator, identities);
+    bool is_sufficient = is_super || auth_is_sufficient(server->authenticator, identities);
     if (!is_sufficient)
         viewer.shut_out = "Clients of this server must authenticate, so no nodes are shown.";
     /* A web page can make an operator's browser send a request, but not this header. */
     viewer.is_authenticated = has_header && is_sufficient;
     viewer.is_operator =
-        viewer.is_authenticated && (is_super || administers_root(subject, identities));
+        viewer.is_authenticated && (is_super || administers_root(server, identities));
     if (viewer.is_operator)
         viewer.shut_out = NULL;
     return viewer;
@@ -135,7 +134,7 @@ const struct node *viewer_find(const struct viewer *viewer, const struct reading
     return view_find(at->tree, at->view, path);
 }
 
-bool viewer_filter_paths(const struct viewer *viewer, const struct subject *subject,
+bool viewer_filter_paths(const struct viewer *viewer, const struct server_parts *server,
                          struct path_list *list)
 {
     if (viewer->is_operator || list->count == 0)
@@ -143,7 +142,7 @@ bool viewer_filter_paths(const struct viewer *viewer, const struct subject *subj
     size_t all = list->count;
     list->count = 0;
     struct reading at;
-    if (!reading_begin(&at, subject))
+    if (!reading_begin(&at, server))
         return true;
     for (size_t i = 0; i < all; i++) {
         if (viewer_find(viewer, &at, list->items[i].path) != NULL)
@@ -154,23 +153,23 @@ bool viewer_filter_paths(const struct viewer *viewer, const struct subject *subj
     return list->count < all;
 }
 
-bool viewer_filter_namespaces(const struct viewer *viewer, const struct subject *subject,
-                              struct server_report *report)
+bool viewer_filter_namespaces(const struct viewer *viewer, const struct server_parts *server,
+                              struct server_stats *stats)
 {
-    if (viewer->is_operator || report->namespace_count == 0)
+    if (viewer->is_operator || stats->namespace_count == 0)
         return false;
-    size_t all = report->namespace_count;
-    report->namespace_count = 0;
+    size_t all = stats->namespace_count;
+    stats->namespace_count = 0;
     struct reading at;
-    if (!reading_begin(&at, subject))
+    if (!reading_begin(&at, server))
         return true;
-    for (const struct namespace_traffic *each = report->namespaces; each < report->namespaces + all;
+    for (const struct namespace_traffic *each = stats->namespaces; each < stats->namespaces + all;
          each++) {
         char path[1 + sizeof each->name] = "/";
         memcpy(path + 1, each->name, each->name_bytes);
         if (viewer_find(viewer, &at, slice_of(path, 1 + each->name_bytes)) != NULL)
-            report->namespaces[report->namespace_count++] = *each;
+            stats->namespaces[stats->namespace_count++] = *each;
     }
     reading_end(&at);
-    return report->namespace_count < all;
+    return stats->namespace_count < all;
 }

@@ -19,7 +19,7 @@ struct viewer {
     const char *shut_out; /* why it could read nothing as a client; NULL for an operator */
 };
 
-struct viewer viewer_of(const struct subject *subject, const struct http_client *client);
+struct viewer viewer_of(const struct server_parts *server, const struct http_client *client);
 void viewer_free(struct viewer *viewer);
 bool viewer_equal(const struct viewer *a, const struct viewer *b);
 
@@ -35,7 +35,7 @@ const struct node *viewer_find(const struct viewer *viewer, const struct reading
 struct path_list;
 
 /* These drop the paths that the viewer could not find, and return whether there were any. */
-bool viewer_filter_paths(const struct viewer *viewer, const struct subject *subject,
+bool viewer_filter_paths(const struct viewer *viewer, const struct server_parts *server,
                          struct path_list *list);
-bool viewer_filter_namespaces(const struct viewer *viewer, const struct subject *subject,
-                              struct server_report *report);
+bool viewer_filter_namespaces(const struct viewer *viewer, const struct server_parts *server,
+                              struct server_stats *stats);

@@ -15,7 +15,7 @@ static void put_path(struct buffer *out, struct slice path)
 
 static void put_session_details(struct buffer *out, const struct connection_figures *c)
 {
-    const struct caller_statistics *s = &c->statistics;
+    const struct client_conn_statistics *s = &c->statistics;
     buffer_printf(out, ",sid=0x%" PRIx64 ",lop=%s,est=%" PRId64 ",to=%d", c->session,
                   last_operation_name(c), c->established_wall_ms, c->timeout_ms);
     if (s->last_xid >= 0)
@@ -31,7 +31,7 @@ static void put_session_details(struct buffer *out, const struct connection_figu
 void put_connection_lines(struct word_call *call, bool brief)
 {
     size_t count = 0;
-    struct connection_figures *list = list_connections(call->subject, &count);
+    struct connection_figures *list = list_connections(call->server, &count);
     for (size_t i = 0; i < count; i++) {
         const struct connection_figures *c = &list[i];
         buffer_printf(call->out, " /%s[%d](queued=%zu,recved=%" PRId64 ",sent=%" PRId64,
@@ -52,7 +52,7 @@ void answer_cons(struct word_call *call)
 
 void answer_wchs(struct word_call *call)
 {
-    struct watch_summary summary = summarize_watches(call->subject);
+    struct watch_summary summary = summarize_watches(call->server);
     buffer_printf(call->out, "%zu connections watching %zu paths\nTotal watches:%zu\n",
                   summary.sessions, summary.paths, summary.watches);
 }
@@ -81,7 +81,7 @@ static void put_groups(struct buffer *out, const struct path_list *list, enum pa
 
 static void put_watches(struct word_call *call, enum path_order order)
 {
-    struct path_list list = list_watches(call->subject, WATCH_DATA_TABLE, order);
+    struct path_list list = list_watches(call->server, WATCH_DATA_TABLE, order);
     put_groups(call->out, &list, order, "\n");
     buffer_printf(call->out, "\n");
     path_list_free(&list);
@@ -100,7 +100,7 @@ void answer_wchp(struct word_call *call)
 /* Paddock's own: wchp shows no child watches, and those make the herds. */
 void answer_wtop(struct word_call *call)
 {
-    struct path_list list = list_watches(call->subject, WATCH_ANY, BY_PATH);
+    struct path_list list = list_watches(call->server, WATCH_ANY, BY_PATH);
     struct ranking top = {.most = MOST_RANKED};
     rank_watched_paths(&list, &top);
     for (size_t i = 0; i < top.count; i++) {
@@ -125,7 +125,7 @@ static void put_expiry_heading(struct buffer *out, size_t count, int64_t monoton
 static void put_expiries(struct word_call *call)
 {
     size_t count = 0, sets = 0;
-    struct session_entry *list = list_expiries(call->subject, &count);
+    struct session_entry *list = list_expiries(call->server, &count);
     for (size_t i = 0; i < count; i++)
         sets += i == 0 || list[i].expires_ms != list[i - 1].expires_ms;
     buffer_printf(call->out, "Session Sets (%zu)/(%zu):\n", sets, count);
@@ -143,7 +143,7 @@ static void put_expiries(struct word_call *call)
 static void put_global_sessions(struct word_call *call)
 {
     size_t count = 0;
-    struct session_entry *list = list_sessions(call->subject, &count);
+    struct session_entry *list = list_sessions(call->server, &count);
     buffer_printf(call->out, "Global Sessions(%zu):\n", count);
     for (size_t i = 0; i < count; i++)
         buffer_printf(call->out, "0x%" PRIx64 "\t%dms\n", list[i].id, list[i].timeout_ms);
@@ -154,7 +154,7 @@ static void put_global_sessions(struct word_call *call)
 static void put_connection_dump(struct word_call *call)
 {
     size_t count = 0;
-    struct connection_figures *list = list_connections(call->subject, &count);
+    struct connection_figures *list = list_connections(call->server, &count);
     buffer_printf(call->out, "Connections dump:\nConnections Sets (1)/(%zu):\n", count);
     for (size_t i = 0; i < count; i++) {
         buffer_printf(call->out, "\tip: /%s sessionId: 0x%" PRIx64 "\n",
@@ -166,11 +166,11 @@ static void put_connection_dump(struct word_call *call)
 void answer_dump(struct word_call *call)
 {
     buffer_printf(call->out, "SessionTracker dump:\n");
-    if (call->report->consensus.role == PEER_LEADING)
+    if (call->stats->consensus.role == PEER_LEADING)
         put_expiries(call);
     else
         put_global_sessions(call);
-    struct path_list list = list_ephemerals(call->subject);
+    struct path_list list = list_ephemerals(call->server);
     buffer_printf(call->out, "ephemeral nodes dump:\nSessions with Ephemerals (%zu):\n",
                   path_list_count_groups(&list, BY_SESSION));
     put_groups(call->out, &list, BY_SESSION, ":\n");
@@ -181,7 +181,7 @@ void answer_dump(struct word_call *call)
 void answer_hash(struct word_call *call)
 {
     size_t count = 0;
-    struct digest_mark *list = list_digests(call->subject, &count);
+    struct digest_mark *list = list_digests(call->server, &count);
     for (size_t i = 0; i < count; i++)
         buffer_printf(call->out, "%" PRIx64 ": %" PRId64 "\n", list[i].zxid, list[i].digest);
     free(list);

@@ -4,7 +4,7 @@
 #include "io/operate/status/listings.h"
 #include "io/operate/status/metrics.h"
 #include "io/operate/status/word_lists.h"
-#include "io/server/reactor/front.h"
+#include "io/server/reactor/reactor_group.h"
 
 #include <inttypes.h>
 
@@ -18,7 +18,7 @@ static void put_mean_ms(struct buffer *out, const struct summary *microseconds)
 
 static void put_server(struct word_call *call, bool with_clients)
 {
-    const struct server_report *r = call->report;
+    const struct server_stats *r = call->stats;
     struct buffer *out = call->out;
     buffer_printf(out, "Zookeeper version: %s\n", full_version);
     if (r->consensus.serving == SERVING_READ_ONLY)
@@ -33,11 +33,11 @@ static void put_server(struct word_call *call, bool with_clients)
                   "/%" PRId64 "\nReceived: %" PRId64 "\nSent: %" PRId64 "\nConnections: %" PRId64
                   "\nOutstanding: %" PRId64 "\nZxid: 0x%" PRIx64 "\nMode: %s\nNode count: %" PRId64
                   "\n",
-                  r->latency_us.most / 1000, r->clients.desk.packets_received,
-                  r->clients.desk.packets_sent, r->clients.connections, r->clients.outstanding,
-                  r->zxid, mode_name(r->consensus.serving), report_node_count(r));
-    if (report_is_leader(r)) {
-        struct summary sizes = report_proposal_sizes(r);
+                  r->latency_us.most / 1000, r->clients.shard.packets_received,
+                  r->clients.shard.packets_sent, r->clients.connections, r->clients.outstanding,
+                  r->zxid, mode_name(r->consensus.serving), stats_node_count(r));
+    if (stats_is_leader(r)) {
+        struct summary sizes = stats_proposal_sizes(r);
         buffer_printf(out, "Proposal sizes last/min/max: %" PRId64 "/%" PRId64 "/%" PRId64 "\n",
                       sizes.last, sizes.least, sizes.most);
     }
@@ -60,7 +60,7 @@ static void answer_ruok(struct word_call *call)
 
 static void answer_isro(struct word_call *call)
 {
-    enum serving_mode mode = subject_mode(call->subject, NULL);
+    enum serving_mode mode = server_mode(call->server, NULL);
     if (mode == SERVING_NOTHING)
         buffer_printf(call->out, "null");
     else
@@ -69,8 +69,8 @@ static void answer_isro(struct word_call *call)
 
 static void put_member_conf(struct word_call *call)
 {
-    const struct settings *s = call->subject->settings;
-    const struct membership *membership = call->report->consensus.membership;
+    const struct settings *s = call->server->settings;
+    const struct membership *membership = call->stats->consensus.membership;
     const struct member *me = membership_find(membership, s->my_id);
     buffer_printf(call->out, "initLimit=%d\nsyncLimit=%d\nelectionAlg=3\n",
                   s->quorum.init_limit_ticks, s->quorum.sync_limit_ticks);
@@ -86,8 +86,8 @@ static void put_member_conf(struct word_call *call)
 
 static void answer_conf(struct word_call *call)
 {
-    const struct settings *s = call->subject->settings;
-    const struct storage_sizes *sizes = &call->report->host.sizes;
+    const struct settings *s = call->server->settings;
+    const struct storage_sizes *sizes = &call->stats->host.sizes;
     char *data = data_folder_path(s->storage.data_dir);
     char *log = data_folder_path(s->storage.data_log_dir);
     buffer_printf(call->out,
@@ -95,8 +95,9 @@ static void answer_conf(struct word_call *call)
                   "\ndataLogDir=%s\ndataLogSize=%" PRId64
                   "\ntickTime=%d\nmaxClientCnxns=%d\nminSessionTimeout=%d\nmaxSessionTimeout=%d"
                   "\nclientPortListenBacklog=%d\nserverId=%" PRId64 "\n",
-                  front_port(call->subject->front, false), front_port(call->subject->front, true),
-                  data, sizes->snapshot_dir_bytes, log, sizes->log_dir_bytes, s->tick_ms,
+                  reactor_group_port(call->server->reactor_group, false),
+                  reactor_group_port(call->server->reactor_group, true), data,
+                  sizes->snapshot_dir_bytes, log, sizes->log_dir_bytes, s->tick_ms,
                   s->client.max_connections_per_address, s->session.min_timeout_ms,
                   s->session.max_timeout_ms,
                   s->client.listen_backlog > 0 ? s->client.listen_backlog : -1, s->my_id);
@@ -125,36 +126,36 @@ static void put_metric(void *context, const char *name, const char *value, bool 
 
 static void answer_mntr(struct word_call *call)
 {
-    metrics_each_flat(call->report, put_metric, call->out);
+    metrics_each_flat(call->stats, put_metric, call->out);
 }
 
 static void answer_dirs(struct word_call *call)
 {
-    const struct storage_sizes *sizes = &call->report->host.sizes;
+    const struct storage_sizes *sizes = &call->stats->host.sizes;
     buffer_printf(call->out, "datadir_size: %" PRId64 "\nlogdir_size: %" PRId64 "\n",
                   sizes->snapshot_dir_bytes, sizes->log_dir_bytes);
 }
 
 static void answer_srst(struct word_call *call)
 {
-    front_reset_statistics(call->subject->front);
+    reactor_group_reset_statistics(call->server->reactor_group);
     buffer_printf(call->out, "Server stats reset.\n");
 }
 
 static void answer_crst(struct word_call *call)
 {
-    front_reset_connection_statistics(call->subject->front);
+    reactor_group_reset_connection_statistics(call->server->reactor_group);
     buffer_printf(call->out, "Connection stats reset.\n");
 }
 
 static void answer_gtmk(struct word_call *call)
 {
-    buffer_printf(call->out, "%" PRId64, LOAD_RELAXED(call->subject->trace_mask));
+    buffer_printf(call->out, "%" PRId64, LOAD_RELAXED(call->server->trace_mask));
 }
 
 static void answer_stmk(struct word_call *call)
 {
-    STORE_RELAXED(call->subject->trace_mask, call->argument);
+    STORE_RELAXED(call->server->trace_mask, call->argument);
     buffer_printf(call->out, "%" PRId64, call->argument);
 }
 
@@ -181,48 +182,48 @@ const struct word *word_find(const char *letters)
 }
 
 /* Damaged files are set aside only at start, so a server that has none need not look again. */
-static bool measures_damage(const struct word *word, const struct subject *subject)
+static bool measures_damage(const struct word *word, const struct server_parts *server)
 {
-    return word->put == answer_srvr && LOAD_RELAXED(subject->had_damaged_aside);
+    return word->put == answer_srvr && LOAD_RELAXED(server->had_damaged_aside);
 }
 
-enum word_cost word_cost_now(const struct word *word, const struct subject *subject)
+enum word_cost word_cost_now(const struct word *word, const struct server_parts *server)
 {
-    return measures_damage(word, subject) ? WORD_MONITORS : word->cost;
+    return measures_damage(word, server) ? WORD_MONITORS : word->cost;
 }
 
-void word_answer(const struct word *word, struct subject *subject, int64_t argument,
+void word_answer(const struct word *word, struct server_parts *server, int64_t argument,
                  struct buffer *out)
 {
     bool comes_with_wchp =
-        word->put == answer_wtop && settings_word_allowed(subject->settings, "wchp");
-    if (comes_with_wchp || settings_word_allowed(subject->settings, word->letters))
-        word_answer_operator(word, subject, argument, out);
+        word->put == answer_wtop && settings_word_allowed(server->settings, "wchp");
+    if (comes_with_wchp || settings_word_allowed(server->settings, word->letters))
+        word_answer_operator(word, server, argument, out);
     else
         buffer_printf(out, "%s is not executed because it is not in the whitelist.\n",
                       word->letters);
 }
 
-void word_answer_operator(const struct word *word, struct subject *subject, int64_t argument,
+void word_answer_operator(const struct word *word, struct server_parts *server, int64_t argument,
                           struct buffer *out)
 {
-    struct word_call call = {subject, NULL, argument, out};
+    struct word_call call = {server, NULL, argument, out};
     if (!word->needs_service) {
         word->put(&call);
         return;
     }
-    call.report = report_collect(subject);
+    call.stats = stats_collect(server);
     if (word->cost == WORD_MONITORS)
-        report_add_host(call.report, subject);
-    if (call.report->consensus.serving == SERVING_NOTHING)
+        stats_add_host(call.stats, server);
+    if (call.stats->consensus.serving == SERVING_NOTHING)
         buffer_printf(out, NOT_SERVING_TEXT "\n");
     else
         word->put(&call);
     /* Last, and in srvr only, so that programs which know ZooKeeper's answers still find them. */
     if (word->put == answer_srvr)
-        condition_put(&call.report->condition, out);
-    int64_t aside_bytes = measures_damage(word, subject) ? subject_measure_damage(subject) : 0;
+        condition_put(&call.stats->condition, out);
+    int64_t aside_bytes = measures_damage(word, server) ? subject_measure_damage(server) : 0;
     if (aside_bytes > 0)
         buffer_printf(out, "Bytes set aside: %" PRId64 "\n", aside_bytes);
-    report_free(call.report);
+    stats_free(call.stats);
 }

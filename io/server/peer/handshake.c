@@ -1,22 +1,22 @@
 /* handshake.c: takes a link through TLS and SASL. Their steps sign, read keytabs and ask other
  * servers, so each runs on a worker. */
-#include "io/server/peer/channel.h"
+#include "io/server/peer/socket.h"
 
 #include "io/os/worker.h"
 #include "io/security/sasl/quorum.h"
 #include "io/security/tls/engine.h"
 
-static bool is_dialled(const struct channel *link)
+static bool is_dialled(const struct peer_socket *link)
 {
     return link->dialled_host != NULL;
 }
 
-static void enter(struct channel *link, enum channel_phase phase)
+static void enter(struct peer_socket *link, enum peer_socket_phase phase)
 {
     link->phase = phase;
     link->announce = phase == LINK_OPEN;
     link->step_wanted = is_dialled(link) || link->unread.size > 0;
-    channel_wake(link);
+    peer_socket_wake(link);
     if (phase == LINK_OPEN)
         return;
     const struct peer_options *options = &link->peers->options;
@@ -26,7 +26,7 @@ static void enter(struct channel *link, enum channel_phase phase)
     loop_set_timer(options->loop, &link->deadline, loop_now_ms(options->loop) + limit_ms);
 }
 
-void channel_begin_sasl(struct channel *link)
+void peer_socket_begin_sasl(struct peer_socket *link)
 {
     const struct peers *peers = link->peers;
     if (is_dialled(link)) {
@@ -41,16 +41,16 @@ void channel_begin_sasl(struct channel *link)
     enter(link, link->exchange != NULL ? LINK_SASL : LINK_OPEN);
 }
 
-static void pass_transport(struct channel *link)
+static void pass_transport(struct peer_socket *link)
 {
     /* On the election port consensus speaks first, and then asks for SASL. */
     if (link->port == PEER_PORT_QUORUM)
-        channel_begin_sasl(link);
+        peer_socket_begin_sasl(link);
     else
         enter(link, LINK_OPEN);
 }
 
-static void begin_tls(struct channel *link)
+static void begin_tls(struct peer_socket *link)
 {
     struct tls_context *context = link->peers->options.tls;
     link->tls = is_dialled(link) ? tls_connect(context, link->dialled_host, &link->address.any)
@@ -58,7 +58,7 @@ static void begin_tls(struct channel *link)
     enter(link, LINK_TLS);
 }
 
-void channel_begin_handshake(struct channel *link)
+void peer_socket_begin_handshake(struct peer_socket *link)
 {
     const struct quorum_settings *quorum = &link->peers->options.settings->quorum;
     if (quorum->port_unification && !is_dialled(link))
@@ -71,13 +71,13 @@ void channel_begin_handshake(struct channel *link)
 
 static void on_step_done(struct task *task)
 {
-    struct channel *link = CONTAINER_OF(task, struct channel, step);
+    struct peer_socket *link = CONTAINER_OF(task, struct peer_socket, step);
     link->stepping = false;
-    if (channel_release(link))
-        channel_wake(link);
+    if (peer_socket_release(link))
+        peer_socket_wake(link);
 }
 
-static enum step_result step_tls(struct channel *link)
+static enum step_result step_tls(struct peer_socket *link)
 {
     enum tls_status status =
         tls_handshake(link->tls, buffer_slice(&link->unread), &link->step_output);
@@ -89,7 +89,7 @@ static enum step_result step_tls(struct channel *link)
     return status == TLS_NEEDS_INPUT ? STEP_NEEDS_INPUT : STEP_FAILED;
 }
 
-static enum step_result step_sasl(struct channel *link)
+static enum step_result step_sasl(struct peer_socket *link)
 {
     enum quorum_sasl_status status =
         quorum_exchange_step(link->exchange, &link->unread, &link->step_output);
@@ -100,41 +100,41 @@ static enum step_result step_sasl(struct channel *link)
 
 static void run_step(struct task *task)
 {
-    struct channel *link = CONTAINER_OF(task, struct channel, step);
+    struct peer_socket *link = CONTAINER_OF(task, struct peer_socket, step);
     link->step_result = link->phase == LINK_TLS ? step_tls(link) : step_sasl(link);
     task->run = on_step_done;
     loop_post(link->peers->options.loop, task);
 }
 
-static void pass_sasl(struct channel *link)
+static void pass_sasl(struct peer_socket *link)
 {
     quorum_exchange_free(link->exchange);
     link->exchange = NULL;
     enter(link, LINK_OPEN);
 }
 
-static void finish_step(struct channel *link)
+static void finish_step(struct peer_socket *link)
 {
     enum step_result result = link->step_result;
     link->step_result = STEP_NONE;
     if (link->phase == LINK_TLS) {
         buffer_append(&link->wire, buffer_slice(&link->step_output));
         link->step_output.size = 0;
-        channel_flush(link);
+        peer_socket_flush(link);
         if (result == STEP_FAILED)
-            channel_refuse(link, "TLS failed", tls_failure(link->tls));
+            peer_socket_refuse(link, "TLS failed", tls_failure(link->tls));
         else if (result == STEP_PASSED)
             pass_transport(link);
         return;
     }
-    channel_send(link, &link->step_output);
+    peer_socket_send(link, &link->step_output);
     if (result == STEP_FAILED)
-        channel_refuse(link, "SASL failed", quorum_exchange_failure(link->exchange));
+        peer_socket_refuse(link, "SASL failed", quorum_exchange_failure(link->exchange));
     else if (result == STEP_PASSED)
         pass_sasl(link);
 }
 
-static void meet_end(struct channel *link)
+static void meet_end(struct peer_socket *link)
 {
     /* A member with a lower id hangs up straight after its greeting, to be dialled back. Where SASL
      * is optional that greeting still counts. */
@@ -142,13 +142,13 @@ static void meet_end(struct channel *link)
     if (link->phase == LINK_SASL && !is_dialled(link) && !auth->server_requires_sasl)
         pass_sasl(link);
     else if (link->phase == LINK_SNIFFING || (link->phase == LINK_TLS && !is_dialled(link)))
-        channel_break(link, "the peer closed it");
+        peer_socket_break(link, "the peer closed it");
     else
-        channel_refuse(link, link->phase == LINK_TLS ? "TLS failed" : "SASL failed",
-                       "the peer hung up; does it have the same security settings?");
+        peer_socket_refuse(link, link->phase == LINK_TLS ? "TLS failed" : "SASL failed",
+                           "the peer hung up; does it have the same security settings?");
 }
 
-static void sniff(struct channel *link)
+static void sniff(struct peer_socket *link)
 {
     if (link->unread.size < TLS_SNIFF_BYTES)
         return;
@@ -158,7 +158,7 @@ static void sniff(struct channel *link)
         pass_transport(link);
 }
 
-void channel_advance_handshake(struct channel *link)
+void peer_socket_advance_handshake(struct peer_socket *link)
 {
     if (link->step_result != STEP_NONE) {
         finish_step(link);

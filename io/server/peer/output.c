@@ -2,7 +2,7 @@
  *
  * They go to the socket directly, not through the loop: a send nearly always finishes at once, so
  * its completion would only cost the thread another turn. The loop waits for room. */
-#include "io/server/peer/channel.h"
+#include "io/server/peer/socket.h"
 
 #include "core/tree/image.h"
 #include "io/os/worker.h"
@@ -18,9 +18,9 @@ enum {
 };
 
 /* While `encoding` it is the worker's, but for `link`. */
-struct image_feed {
+struct image_sender {
     struct task task;
-    struct channel *link;
+    struct peer_socket *link;
     struct loop *loop;
     struct tree_pin *pin;
     struct image_writer *writer;
@@ -29,12 +29,12 @@ struct image_feed {
     bool complete;
 };
 
-static size_t waiting_bytes(const struct channel *link)
+static size_t waiting_bytes(const struct peer_socket *link)
 {
     return link->wire.size - link->wire_sent;
 }
 
-size_t channel_unsent_bytes(const struct channel *link)
+size_t peer_socket_unsent_bytes(const struct peer_socket *link)
 {
     return waiting_bytes(link) + link->behind_image.size;
 }
@@ -51,17 +51,17 @@ static void move_bytes(struct buffer *to, struct buffer *from)
     from->size = 0;
 }
 
-static void put_on_wire(struct channel *link, struct buffer *plain)
+static void put_on_wire(struct peer_socket *link, struct buffer *plain)
 {
     if (link->tls == NULL)
         move_bytes(&link->wire, plain);
     else if (plain->size > 0 && tls_encrypt(link->tls, buffer_slice(plain), &link->wire) != TLS_OK)
-        channel_break(link, "TLS has ended");
+        peer_socket_break(link, "TLS has ended");
     plain->size = 0;
 }
 
 /* Returns 0 or an errno. */
-static int write_some(struct channel *link)
+static int write_some(struct peer_socket *link)
 {
     ssize_t sent = send(link->fd, link->wire.data + link->wire_sent, waiting_bytes(link),
                         MSG_DONTWAIT | MSG_NOSIGNAL);
@@ -79,65 +79,65 @@ static int write_some(struct channel *link)
     return 0;
 }
 
-static void free_feed(struct image_feed *feed)
+static void free_sender(struct image_sender *sender)
 {
-    if (feed->writer != NULL)
-        image_writer_close(feed->writer);
-    tree_unpin(feed->pin);
-    buffer_free(&feed->chunk);
-    free(feed);
+    if (sender->writer != NULL)
+        image_writer_close(sender->writer);
+    tree_unpin(sender->pin);
+    buffer_free(&sender->chunk);
+    free(sender);
 }
 
 static void on_chunk(struct task *task)
 {
-    struct image_feed *feed = CONTAINER_OF(task, struct image_feed, task);
-    struct channel *link = feed->link;
-    feed->encoding = false;
-    if (!channel_release(link)) {
-        free_feed(feed);
+    struct image_sender *sender = CONTAINER_OF(task, struct image_sender, task);
+    struct peer_socket *link = sender->link;
+    sender->encoding = false;
+    if (!peer_socket_release(link)) {
+        free_sender(sender);
         return;
     }
-    put_on_wire(link, &feed->chunk);
-    if (feed->complete) {
-        free_feed(feed);
+    put_on_wire(link, &sender->chunk);
+    if (sender->complete) {
+        free_sender(sender);
         link->image = NULL;
         put_on_wire(link, &link->behind_image);
         buffer_free(&link->behind_image);
     }
-    channel_flush(link);
+    peer_socket_flush(link);
 }
 
 static void encode_chunk(struct task *task)
 {
-    struct image_feed *feed = CONTAINER_OF(task, struct image_feed, task);
-    if (feed->writer == NULL)
-        feed->writer = image_writer_open(feed->pin);
-    feed->complete = !image_writer_next(feed->writer, &feed->chunk, IMAGE_CHUNK_BYTES);
+    struct image_sender *sender = CONTAINER_OF(task, struct image_sender, task);
+    if (sender->writer == NULL)
+        sender->writer = image_writer_open(sender->pin);
+    sender->complete = !image_writer_next(sender->writer, &sender->chunk, IMAGE_CHUNK_BYTES);
     task->run = on_chunk;
-    loop_post(feed->loop, task);
+    loop_post(sender->loop, task);
 }
 
-static void ask_for_chunk(struct channel *link)
+static void ask_for_chunk(struct peer_socket *link)
 {
-    struct image_feed *feed = link->image;
-    if (feed == NULL || feed->encoding || waiting_bytes(link) >= IMAGE_CHUNK_BYTES)
+    struct image_sender *sender = link->image;
+    if (sender == NULL || sender->encoding || waiting_bytes(link) >= IMAGE_CHUNK_BYTES)
         return;
-    feed->encoding = true;
-    feed->task.run = encode_chunk;
+    sender->encoding = true;
+    sender->task.run = encode_chunk;
     link->holds++;
-    worker_submit(link->peers->options.encoder, &feed->task);
+    worker_submit(link->peers->options.encoder, &sender->task);
 }
 
 static void on_writable(struct completion *completion, struct io_result result)
 {
     (void)result;
-    struct channel *link = CONTAINER_OF(completion, struct channel, writable);
+    struct peer_socket *link = CONTAINER_OF(completion, struct peer_socket, writable);
     link->awaiting_room = false;
-    if (channel_release(link))
-        channel_flush(link);
+    if (peer_socket_release(link))
+        peer_socket_flush(link);
 }
 
-void channel_flush(struct channel *link)
+void peer_socket_flush(struct peer_socket *link)
 {
     if (link->awaiting_room || link->broken)
         return;
@@ -157,22 +157,22 @@ void channel_flush(struct channel *link)
     ask_for_chunk(link);
 }
 
-void channel_send(struct channel *link, struct buffer *plain)
+void peer_socket_send(struct peer_socket *link, struct buffer *plain)
 {
     ASSERT(link->phase > LINK_TLS);
-    if (channel_unsent_bytes(link) > MOST_UNSENT_BYTES)
-        channel_refuse(link, "the peer is too slow", "its backlog is full");
+    if (peer_socket_unsent_bytes(link) > MOST_UNSENT_BYTES)
+        peer_socket_refuse(link, "the peer is too slow", "its backlog is full");
     if (link->broken) {
         plain->size = 0;
     } else if (link->image != NULL) {
         move_bytes(&link->behind_image, plain);
     } else {
         put_on_wire(link, plain);
-        channel_flush(link);
+        peer_socket_flush(link);
     }
 }
 
-void channel_send_image(struct channel *link, struct tree_pin *pin)
+void peer_socket_send_image(struct peer_socket *link, struct tree_pin *pin)
 {
     ASSERT(link->image == NULL);
     link->image = must_zalloc(sizeof *link->image);
@@ -182,14 +182,14 @@ void channel_send_image(struct channel *link, struct tree_pin *pin)
     ask_for_chunk(link);
 }
 
-void channel_end_output(struct channel *link)
+void peer_socket_end_output(struct peer_socket *link)
 {
     if (link->tls != NULL && link->phase > LINK_TLS)
         tls_shutdown(link->tls, &link->wire);
     if (waiting_bytes(link) > 0)
         write_some(link);
     if (link->image != NULL && !link->image->encoding)
-        free_feed(link->image);
+        free_sender(link->image);
     link->image = NULL;
     link->wire_sent = 0;
     buffer_free(&link->wire);

@@ -1,4 +1,4 @@
-#include "io/server/peer/channel.h"
+#include "io/server/peer/socket.h"
 
 #include "io/os/worker.h"
 
@@ -9,12 +9,13 @@ enum {
 
 static void on_election_socket(struct peer_listener *listener, int fd, const union address *peer)
 {
-    channel_accept(CONTAINER_OF(listener, struct peers, election), PEER_PORT_ELECTION, fd, peer);
+    peer_socket_accept(CONTAINER_OF(listener, struct peers, election), PEER_PORT_ELECTION, fd,
+                       peer);
 }
 
 static void on_quorum_socket(struct peer_listener *listener, int fd, const union address *peer)
 {
-    channel_accept(CONTAINER_OF(listener, struct peers, quorum), PEER_PORT_QUORUM, fd, peer);
+    peer_socket_accept(CONTAINER_OF(listener, struct peers, quorum), PEER_PORT_QUORUM, fd, peer);
 }
 
 struct peers *peers_create(const struct peer_options *options)
@@ -25,7 +26,7 @@ struct peers *peers_create(const struct peer_options *options)
     if (options->tls != NULL || options->sasl != NULL)
         peers->handshaker = worker_start("peer-handshake", HANDSHAKE_THREADS);
     list_init(&peers->links);
-    list_init(&peers->strangers);
+    list_init(&peers->unauthenticated);
     list_init(&peers->ready);
 
     peers->election = (struct peer_listener){
@@ -48,7 +49,7 @@ void peers_shut(struct peers *peers)
     peer_listener_close(&peers->election);
     peer_listener_close(&peers->quorum);
     LIST_EACH (entry, &peers->links)
-        channel_close(CONTAINER_OF(entry, struct channel, all));
+        peer_socket_close(CONTAINER_OF(entry, struct peer_socket, all));
 }
 
 bool peers_are_idle(const struct peers *peers)
@@ -91,69 +92,69 @@ void peers_deliver(struct peers *peers, struct consensus *consensus)
     list_init(&due);
     list_append_all(&due, &peers->ready);
     for (struct list *entry; (entry = list_take_first(&due)) != NULL;)
-        channel_advance(CONTAINER_OF(entry, struct channel, ready), consensus);
+        peer_socket_advance(CONTAINER_OF(entry, struct peer_socket, ready), consensus);
 }
 
-static struct channel *find(const struct peers *peers, link_id id)
+static struct peer_socket *find(const struct peers *peers, link_id id)
 {
     struct table_link *entry = table_find(&peers->by_id, hash_number(id));
-    return entry != NULL ? CONTAINER_OF(entry, struct channel, by_id) : NULL;
+    return entry != NULL ? CONTAINER_OF(entry, struct peer_socket, by_id) : NULL;
 }
 
 void peers_dial(struct peers *peers, link_id id, const struct dial_target *target)
 {
-    channel_dial(peers, id, target);
+    peer_socket_dial(peers, id, target);
 }
 
 void peers_send(struct peers *peers, link_id id, struct buffer *bytes)
 {
-    struct channel *link = find(peers, id);
+    struct peer_socket *link = find(peers, id);
     if (link != NULL)
-        channel_send(link, bytes);
+        peer_socket_send(link, bytes);
     bytes->size = 0;
 }
 
 size_t peers_unsent_bytes(const struct peers *peers, link_id id)
 {
-    const struct channel *link = find(peers, id);
-    return link != NULL ? channel_unsent_bytes(link) : 0;
+    const struct peer_socket *link = find(peers, id);
+    return link != NULL ? peer_socket_unsent_bytes(link) : 0;
 }
 
 uint64_t peers_sent_bytes(const struct peers *peers, link_id id)
 {
-    const struct channel *link = find(peers, id);
+    const struct peer_socket *link = find(peers, id);
     return link != NULL ? link->sent_bytes : 0;
 }
 
 void peers_send_image(struct peers *peers, link_id id, struct tree_pin *pin)
 {
-    struct channel *link = find(peers, id);
+    struct peer_socket *link = find(peers, id);
     if (link != NULL)
-        channel_send_image(link, pin);
+        peer_socket_send_image(link, pin);
     else
         tree_unpin(pin);
 }
 
 void peers_authenticate(struct peers *peers, link_id id)
 {
-    struct channel *link = find(peers, id);
+    struct peer_socket *link = find(peers, id);
     if (link == NULL)
         return;
-    channel_begin_sasl(link);
+    peer_socket_begin_sasl(link);
     /* What follows the greeting in the same bytes has not reached `unread` yet. */
     link->step_wanted = true;
 }
 
 void peers_close(struct peers *peers, link_id id)
 {
-    struct channel *link = find(peers, id);
+    struct peer_socket *link = find(peers, id);
     if (link != NULL)
-        channel_close(link);
+        peer_socket_close(link);
 }
 
 bool peers_address(const struct peers *peers, link_id id, union address *out)
 {
-    const struct channel *link = find(peers, id);
+    const struct peer_socket *link = find(peers, id);
     if (link == NULL || link->phase == LINK_DIALLING)
         return false;
     *out = link->address;

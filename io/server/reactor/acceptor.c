@@ -29,7 +29,7 @@ struct address_count {
 };
 
 struct acceptor {
-    struct front *front;
+    struct reactor_group *reactor_group;
     struct listener plain;
     struct listener secure;
     unsigned next_reactor;
@@ -44,7 +44,7 @@ struct acceptor {
 
 static struct reactor *home_of(const struct acceptor *acceptor)
 {
-    return acceptor->front->reactors[0];
+    return acceptor->reactor_group->reactors[0];
 }
 
 /* Seeded and 64 bits wide, so it can stand for the address. */
@@ -58,7 +58,7 @@ static uint64_t hash_host(const union address *peer)
 /* Returns the limit that forbids another connection, or NULL once it is counted. */
 static const char *count_in(struct acceptor *acceptor, const union address *peer)
 {
-    const struct client_settings *limits = &acceptor->front->settings->client;
+    const struct client_settings *limits = &acceptor->reactor_group->settings->client;
     const char *limit = NULL;
     uint64_t hash = hash_host(peer);
     pthread_mutex_lock(&acceptor->lock);
@@ -118,9 +118,10 @@ static void deal_out(struct listener *listener, int fd, const union address *pee
         close(fd);
         return;
     }
-    struct front *front = acceptor->front;
-    connection_hand_over(front->reactors[acceptor->next_reactor++ % front->reactor_count], fd, peer,
-                         listener->transport);
+    struct reactor_group *reactor_group = acceptor->reactor_group;
+    connection_hand_over(
+        reactor_group->reactors[acceptor->next_reactor++ % reactor_group->reactor_count], fd, peer,
+        listener->transport);
 }
 
 static void await_clients(struct listener *listener)
@@ -168,9 +169,10 @@ static void publish_listener(struct listener *listener)
     pthread_mutex_unlock(&listener->acceptor->lock);
 }
 
-struct client_listener front_listener(const struct front *front, bool secure)
+struct client_listener reactor_group_listener(const struct reactor_group *reactor_group,
+                                              bool secure)
 {
-    struct acceptor *acceptor = front->acceptor;
+    struct acceptor *acceptor = reactor_group->acceptor;
     pthread_mutex_lock(&acceptor->lock);
     struct client_listener shown = secure ? acceptor->secure.shown : acceptor->plain.shown;
     pthread_mutex_unlock(&acceptor->lock);
@@ -185,7 +187,7 @@ static int open_listener(struct acceptor *acceptor, struct listener *listener,
         (struct listener){acceptor, -1, -1, transport, {on_readable}, .retry.fire = on_retry};
     if (address.port < 0)
         return 0;
-    const struct client_settings *client = &acceptor->front->settings->client;
+    const struct client_settings *client = &acceptor->reactor_group->settings->client;
     struct listen_options options = {transport == TRANSPORT_HANDSHAKE ? "secure client" : "client",
                                      client->listen_backlog, client->tcp_keep_alive};
     union address bound;
@@ -198,15 +200,15 @@ static int open_listener(struct acceptor *acceptor, struct listener *listener,
     return 0;
 }
 
-struct acceptor *acceptor_create(struct front *front, struct error *error)
+struct acceptor *acceptor_create(struct reactor_group *reactor_group, struct error *error)
 {
     struct acceptor *acceptor = must_zalloc(sizeof *acceptor);
-    acceptor->front = front;
+    acceptor->reactor_group = reactor_group;
     acceptor->secure.fd = -1;
     pthread_mutex_init(&acceptor->lock, NULL);
     acceptor->first_reserved_descriptor = descriptor_reserve().first;
 
-    const struct client_settings *client = &front->settings->client;
+    const struct client_settings *client = &reactor_group->settings->client;
     enum transport plain = client->port_unification ? TRANSPORT_UNDECIDED : TRANSPORT_PLAIN;
     if (open_listener(acceptor, &acceptor->plain, client->plain, plain, error) < 0 ||
         open_listener(acceptor, &acceptor->secure, client->secure, TRANSPORT_HANDSHAKE, error) <
@@ -264,11 +266,11 @@ static void move_port(struct task *task)
     free(move);
 }
 
-void front_move_port(struct front *front, int fd, int32_t port)
+void reactor_group_move_port(struct reactor_group *reactor_group, int fd, int32_t port)
 {
     struct port_move *move = must_alloc(sizeof *move);
-    *move = (struct port_move){{.run = move_port}, &front->acceptor->plain, fd, port};
-    loop_post(home_of(front->acceptor)->loop, &move->task);
+    *move = (struct port_move){{.run = move_port}, &reactor_group->acceptor->plain, fd, port};
+    loop_post(home_of(reactor_group->acceptor)->loop, &move->task);
 }
 
 void acceptor_destroy(struct acceptor *acceptor)

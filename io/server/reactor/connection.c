@@ -22,14 +22,14 @@ static void adopt(struct task *task)
     struct reactor *reactor = connection->reactor;
     struct buffer identities = {0};
     auth_add_address(&connection->peer.any, &identities);
-    caller_init(&connection->caller, &reactor->desk, &identities);
+    client_conn_init(&connection->client, &reactor->shard, &identities);
     socket_init(connection);
     table_insert(&reactor->connections, &connection->by_generation,
-                 hash_number(connection->caller.generation));
+                 hash_number(connection->client.generation));
     reactor->open_connections++;
     set_deadline(connection, &reactor->greeting,
-                 reactor->front->settings->client.sessionless_timeout_ms);
-    caller_attend(&connection->caller);
+                 reactor->reactor_group->settings->client.sessionless_timeout_ms);
+    client_conn_set_ready(&connection->client);
 }
 
 void connection_hand_over(struct reactor *reactor, int fd, const union address *peer,
@@ -48,20 +48,20 @@ void connection_hand_over(struct reactor *reactor, int fd, const union address *
 
 static void serve_input(struct connection *connection, struct slice arrived)
 {
-    struct caller *caller = &connection->caller;
+    struct client_conn *client = &connection->client;
     struct buffer *input = &connection->input;
     if (connection->transport != TRANSPORT_PLAIN) {
         tls_take_input(connection, arrived);
         arrived = SLICE_NULL;
     }
-    if (arrived.size > 0 && caller->output.own.capacity == 0)
-        buffer_reserve(&caller->output.own, connection->usual_output_bytes);
+    if (arrived.size > 0 && client->output.own.capacity == 0)
+        buffer_reserve(&client->output.own, connection->usual_output_bytes);
 
     if (input->size > 0) {
         buffer_append(input, arrived);
-        buffer_consume(input, caller_receive(caller, buffer_slice(input)));
+        buffer_consume(input, client_conn_receive(client, buffer_slice(input)));
     } else {
-        size_t taken = caller_receive(caller, arrived);
+        size_t taken = client_conn_receive(client, arrived);
         if (taken < arrived.size)
             buffer_append(input, slice_from(arrived, taken));
     }
@@ -71,44 +71,44 @@ static void serve_input(struct connection *connection, struct slice arrived)
 
 static void take_input(struct connection *connection)
 {
-    struct caller *caller = &connection->caller;
+    struct client_conn *client = &connection->client;
     /* While a single receive is armed all that was whole has been taken, and the kernel may be
      * writing to our buffer. */
-    if (connection->receiving && !connection->standing)
+    if (connection->receiving && !connection->multishot)
         return;
-    if (!caller_is_closing(caller))
+    if (!client_conn_is_closing(client))
         serve_input(connection, connection->arrived);
-    if (caller_is_closing(caller))
+    if (client_conn_is_closing(client))
         connection->input.size = connection->raw.size = 0;
     socket_release_arrived(connection);
 }
 
 static void send_output(struct connection *connection)
 {
-    struct caller *caller = &connection->caller;
-    if (connection->sending || caller->stage == CALLER_DROPPED)
+    struct client_conn *client = &connection->client;
+    if (connection->sending || client->stage == CONN_DROPPED)
         return;
     if (output_unsent_bytes(&connection->wire) == 0) {
         if (connection->transport != TRANSPORT_PLAIN) {
             tls_fill_wire(connection);
-        } else if (output_unsent_bytes(&caller->output) > 0) {
+        } else if (output_unsent_bytes(&client->output) > 0) {
             connection->usual_output_bytes =
-                LESSER(caller->output.own.size, (size_t)LARGEST_USUAL_OUTPUT_BYTES);
-            connection->wire = caller->output;
-            caller->sending_bytes = output_unsent_bytes(&caller->output);
-            caller->output = (struct output){0};
+                LESSER(client->output.own.size, (size_t)LARGEST_USUAL_OUTPUT_BYTES);
+            connection->wire = client->output;
+            client->sending_bytes = output_unsent_bytes(&client->output);
+            client->output = (struct output){0};
         }
     }
     if (output_unsent_bytes(&connection->wire) > 0)
         socket_send(connection);
-    else if (output_unsent_bytes(&caller->output) == 0)
-        output_free(&caller->output);
+    else if (output_unsent_bytes(&client->output) == 0)
+        output_free(&client->output);
 }
 
 static void stop_counting(struct connection *connection)
 {
     connection->counted = false;
-    acceptor_release(connection->reactor->front->acceptor, &connection->peer);
+    acceptor_release(connection->reactor->reactor_group->acceptor, &connection->peer);
 }
 
 static void destroy(struct connection *connection)
@@ -120,7 +120,7 @@ static void destroy(struct connection *connection)
     list_remove(&connection->by_deadline);
     tls_release(connection);
     services_release(connection);
-    caller_free(&connection->caller);
+    client_conn_free(&connection->client);
     output_free(&connection->wire);
     buffer_free(&connection->input);
     buffer_free(&connection->raw);
@@ -132,24 +132,24 @@ static void destroy(struct connection *connection)
 static void advance_closing(struct connection *connection)
 {
     struct reactor *reactor = connection->reactor;
-    struct caller *caller = &connection->caller;
+    struct client_conn *client = &connection->client;
     if (!connection->began_closing) {
         connection->began_closing = true;
         reactor->open_connections--;
         set_deadline(connection, &reactor->closing, CLOSING_TIME_MS);
     }
     /* A backlog keeps its place, or one address could leave any number of them behind. */
-    if (connection->counted &&
-        (caller->stage == CALLER_DROPPED || caller_backlog_bytes(caller) < PAUSE_AT_OUTPUT_BYTES))
+    if (connection->counted && (client->stage == CONN_DROPPED ||
+                                client_conn_backlog_bytes(client) < PAUSE_AT_OUTPUT_BYTES))
         stop_counting(connection);
     bool all_sent = !connection->sending && !connection->on_worker;
-    if (caller->stage == CALLER_CLOSING && all_sent && !connection->shut_down)
+    if (client->stage == CONN_CLOSING && all_sent && !connection->shut_down)
         connection->shut_down = shutdown(connection->fd, SHUT_WR) == 0;
-    if (caller->stage == CALLER_CLOSING && all_sent &&
+    if (client->stage == CONN_CLOSING && all_sent &&
         (connection->peer_finished || reactor->draining))
-        caller->stage = CALLER_DROPPED;
+        client->stage = CONN_DROPPED;
 
-    if (caller->stage == CALLER_CLOSING) {
+    if (client->stage == CONN_CLOSING) {
         if (!connection->receiving && !connection->peer_finished && !connection->on_worker)
             socket_receive(connection);
         return;
@@ -158,7 +158,7 @@ static void advance_closing(struct connection *connection)
     /* That ends what is in flight, and its completion brings us back here. */
     if (connection->receiving || connection->sending)
         shutdown(connection->fd, SHUT_RDWR);
-    else if (!connection->on_worker && caller->submitted == 0)
+    else if (!connection->on_worker && client->submitted == 0)
         destroy(connection);
     else if (!connection->shut_down)
         connection->shut_down = shutdown(connection->fd, SHUT_RDWR) == 0;
@@ -166,21 +166,21 @@ static void advance_closing(struct connection *connection)
 
 void connection_advance(struct connection *connection)
 {
-    struct caller *caller = &connection->caller;
+    struct client_conn *client = &connection->client;
     take_input(connection);
-    caller_settle(caller, caller->untimed_replies > 0 ? clock_now_us() : 0);
+    client_conn_settle(client, client->untimed_replies > 0 ? clock_now_us() : 0);
     send_output(connection);
-    socket_review_standing(connection);
-    if (caller_is_closing(caller)) {
+    socket_review_multishot(connection);
+    if (client_conn_is_closing(client)) {
         /* Again, in case it was sending that failed. */
-        caller_settle(caller, 0);
+        client_conn_settle(client, 0);
         advance_closing(connection);
         return;
     }
-    if (caller->stage != CALLER_NEW)
+    if (client->stage != CONN_NEW)
         list_remove(&connection->by_deadline);
-    if (caller->wait == CALLER_WANTS_TURN)
-        caller_attend(caller);
-    else if (caller->wait == CALLER_WANTS_INPUT && !connection->receiving && !connection->on_worker)
+    if (client->wait == CONN_WANTS_TURN)
+        client_conn_set_ready(client);
+    else if (client->wait == CONN_WANTS_INPUT && !connection->receiving && !connection->on_worker)
         socket_receive(connection);
 }

@@ -17,23 +17,23 @@ struct survey {
     void *context;
 };
 
-unsigned front_reactor_count(const struct front *front)
+unsigned reactor_group_size(const struct reactor_group *reactor_group)
 {
-    return front->reactor_count;
+    return reactor_group->reactor_count;
 }
 
 static void copy_figures(void *context)
 {
     const struct survey *survey = context;
     const struct reactor *reactor = survey->reactor;
-    const struct desk *desk = &reactor->desk;
+    const struct shard *shard = &reactor->shard;
     struct reactor_figures *out = survey->context;
-    out->mode = desk->mode;
-    out->zxid = desk->zxid;
+    out->mode = shard->mode;
+    out->zxid = shard->zxid;
     out->connections = (int64_t)reactor->open_connections;
-    out->sessions = (int64_t)desk->sessions.count;
-    out->local_sessions = desk->local_sessions;
-    out->outstanding = (int64_t)desk->submitted;
+    out->sessions = (int64_t)shard->sessions.count;
+    out->local_sessions = shard->local_sessions;
+    out->outstanding = (int64_t)shard->submitted;
     out->rejected = reactor->counters.rejected;
     out->handshakes_timed_out = reactor->counters.handshakes_timed_out;
     out->tls_failures = reactor->counters.tls_failures;
@@ -41,8 +41,8 @@ static void copy_figures(void *context)
     out->bytes_sent = reactor->counters.bytes_sent;
     out->turns = reactor->counters.turns;
     out->cpu_us = clock_read_us(CLOCK_THREAD_CPUTIME_ID);
-    out->watches = desk->watches.counts;
-    out->desk = desk->statistics;
+    out->watches = shard->watches.counts;
+    out->shard = shard->statistics;
 }
 
 static void catch_up_and_copy(void *context)
@@ -51,16 +51,18 @@ static void catch_up_and_copy(void *context)
     copy_figures(context);
 }
 
-void front_figures(struct front *front, unsigned reactor, struct reactor_figures *out)
+void reactor_group_figures(struct reactor_group *reactor_group, unsigned reactor,
+                           struct reactor_figures *out)
 {
-    struct survey survey = {.reactor = front->reactors[reactor], .context = out};
+    struct survey survey = {.reactor = reactor_group->reactors[reactor], .context = out};
     loop_call(survey.reactor->loop, catch_up_and_copy, &survey);
 }
 
-static void survey_reactors(struct front *front, void (*slice)(void *context), struct survey survey)
+static void survey_reactors(struct reactor_group *reactor_group, void (*slice)(void *context),
+                            struct survey survey)
 {
-    for (unsigned i = 0; i < front->reactor_count; i++) {
-        survey.reactor = front->reactors[i];
+    for (unsigned i = 0; i < reactor_group->reactor_count; i++) {
+        survey.reactor = reactor_group->reactors[i];
         survey.cursor = 0;
         do
             loop_call(survey.reactor->loop, slice, &survey);
@@ -76,7 +78,7 @@ static void slice_of_connections(void *context)
     for (; survey->cursor < end; survey->cursor++) {
         for (struct table_link *link = table->buckets[survey->cursor]; link; link = link->next) {
             struct connection *connection = CONTAINER_OF(link, struct connection, by_generation);
-            if (!caller_is_closing(&connection->caller))
+            if (!client_conn_is_closing(&connection->client))
                 survey->visit_connection(survey, connection);
         }
     }
@@ -85,26 +87,27 @@ static void slice_of_connections(void *context)
 
 static void show_connection(struct survey *survey, struct connection *connection)
 {
-    const struct caller *caller = &connection->caller;
+    const struct client_conn *client = &connection->client;
     struct connection_figures figures = {
         .peer = connection->peer,
         .secure = connection->tls != NULL,
-        .reading = caller->wait == CALLER_WANTS_INPUT,
+        .reading = client->wait == CONN_WANTS_INPUT,
         .established_wall_ms = connection->established_wall_ms,
-        .session = caller->session,
-        .timeout_ms = caller->timeout_ms,
-        .queued = caller->queued,
-        .backlog_bytes = caller_backlog_bytes(caller),
-        .statistics = caller->statistics,
+        .session = client->session,
+        .timeout_ms = client->timeout_ms,
+        .queued = client->queued,
+        .backlog_bytes = client_conn_backlog_bytes(client),
+        .statistics = client->statistics,
     };
     survey->show_connection(survey->context, &figures);
 }
 
-void front_each_connection(struct front *front,
-                           void (*visit)(void *context, const struct connection_figures *figures),
-                           void *context)
+void reactor_group_each_connection(struct reactor_group *reactor_group,
+                                   void (*visit)(void *context,
+                                                 const struct connection_figures *figures),
+                                   void *context)
 {
-    survey_reactors(front, slice_of_connections,
+    survey_reactors(reactor_group, slice_of_connections,
                     (struct survey){.visit_connection = show_connection,
                                     .show_connection = visit,
                                     .context = context});
@@ -113,9 +116,9 @@ void front_each_connection(struct front *front,
 static void show_watch(void *context, struct watcher *watcher, struct slice path, unsigned kinds)
 {
     const struct survey *survey = context;
-    const struct caller *caller = CONTAINER_OF(watcher, struct caller, watcher);
-    if (!caller_is_closing(caller))
-        survey->show_watch(survey->context, caller->session, path, kinds);
+    const struct client_conn *client = CONTAINER_OF(watcher, struct client_conn, watcher);
+    if (!client_conn_is_closing(client))
+        survey->show_watch(survey->context, client->session, path, kinds);
 }
 
 static void slice_of_watches(void *context)
@@ -123,39 +126,39 @@ static void slice_of_watches(void *context)
     struct survey *survey = context;
     if (survey->cursor == 0)
         reactor_serve(survey->reactor);
-    survey->more = watch_table_visit(&survey->reactor->desk.watches, &survey->cursor,
+    survey->more = watch_table_visit(&survey->reactor->shard.watches, &survey->cursor,
                                      VISITS_PER_SLICE, show_watch, survey);
 }
 
-void front_each_watch(struct front *front,
-                      void (*visit)(void *context, int64_t session, struct slice path,
-                                    unsigned kinds),
-                      void *context)
+void reactor_group_each_watch(struct reactor_group *reactor_group,
+                              void (*visit)(void *context, int64_t session, struct slice path,
+                                            unsigned kinds),
+                              void *context)
 {
-    survey_reactors(front, slice_of_watches,
+    survey_reactors(reactor_group, slice_of_watches,
                     (struct survey){.show_watch = visit, .context = context});
 }
 
 static void reset_statistics(void *context)
 {
-    struct desk_statistics *statistics = &((struct survey *)context)->reactor->desk.statistics;
+    struct shard_statistics *statistics = &((struct survey *)context)->reactor->shard.statistics;
     statistics->packets_received = statistics->packets_sent = statistics->auth_failures = 0;
     statistics->read_latency_us = statistics->write_latency_us = (struct histogram){0};
 }
 
-void front_reset_statistics(struct front *front)
+void reactor_group_reset_statistics(struct reactor_group *reactor_group)
 {
-    survey_reactors(front, reset_statistics, (struct survey){0});
+    survey_reactors(reactor_group, reset_statistics, (struct survey){0});
 }
 
 static void reset_connection(struct survey *survey, struct connection *connection)
 {
     (void)survey;
-    connection->caller.statistics = caller_statistics_at_start();
+    connection->client.statistics = client_conn_statistics_at_start();
 }
 
-void front_reset_connection_statistics(struct front *front)
+void reactor_group_reset_connection_statistics(struct reactor_group *reactor_group)
 {
-    survey_reactors(front, slice_of_connections,
+    survey_reactors(reactor_group, slice_of_connections,
                     (struct survey){.visit_connection = reset_connection});
 }

@@ -1,8 +1,8 @@
 /* inspect.h: what the operator's endpoints may ask of the reactors.
  *
- * Thread: any that has no loop of its own, up to front_stop. Each call waits for the reactors.
- * Visitors run on a reactor, a slice at a time, so they only copy; what changes between slices
- * may be missed or seen twice. */
+ * Thread: any that has no loop of its own, up to reactor_group_stop. Each call waits for the
+ * reactors. Visitors run on a reactor, a slice at a time, so they only copy; what changes between
+ * slices may be missed or seen twice. */
 #pragma once
 
 #include "core/serve/statistics.h"
@@ -10,7 +10,7 @@
 #include "core/watch/watch_table.h"
 #include "io/os/address.h"
 
-struct front;
+struct reactor_group;
 
 struct reactor_figures {
     enum serving_mode mode;
@@ -27,7 +27,7 @@ struct reactor_figures {
     int64_t turns;
     int64_t cpu_us; /* of its thread, since the start */
     struct watch_counts watches;
-    struct desk_statistics desk; /* large: keep the struct off small stacks */
+    struct shard_statistics shard; /* large: keep the struct off small stacks */
 };
 
 struct connection_figures {
@@ -39,23 +39,25 @@ struct connection_figures {
     int32_t timeout_ms;
     size_t queued;
     size_t backlog_bytes;
-    struct caller_statistics statistics;
+    struct client_conn_statistics statistics;
 };
 
-unsigned front_reactor_count(const struct front *front);
-void front_figures(struct front *front, unsigned reactor, struct reactor_figures *out);
-void front_each_connection(struct front *front,
-                           void (*visit)(void *context, const struct connection_figures *figures),
-                           void *context);
+unsigned reactor_group_size(const struct reactor_group *reactor_group);
+void reactor_group_figures(struct reactor_group *reactor_group, unsigned reactor,
+                           struct reactor_figures *out);
+void reactor_group_each_connection(struct reactor_group *reactor_group,
+                                   void (*visit)(void *context,
+                                                 const struct connection_figures *figures),
+                                   void *context);
 /* `kinds` is a set of enum watch_kind. */
-void front_each_watch(struct front *front,
-                      void (*visit)(void *context, int64_t session, struct slice path,
-                                    unsigned kinds),
-                      void *context);
+void reactor_group_each_watch(struct reactor_group *reactor_group,
+                              void (*visit)(void *context, int64_t session, struct slice path,
+                                            unsigned kinds),
+                              void *context);
 /* For srst: packets and latencies. */
-void front_reset_statistics(struct front *front);
+void reactor_group_reset_statistics(struct reactor_group *reactor_group);
 /* For crst. */
-void front_reset_connection_statistics(struct front *front);
+void reactor_group_reset_connection_statistics(struct reactor_group *reactor_group);
 
 struct client_listener {
     bool is_open;
@@ -64,4 +66,5 @@ struct client_listener {
 };
 
 /* Does not wait for a reactor. */
-struct client_listener front_listener(const struct front *front, bool secure);
+struct client_listener reactor_group_listener(const struct reactor_group *reactor_group,
+                                              bool secure);

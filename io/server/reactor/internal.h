@@ -1,22 +1,22 @@
 /* internal.h: the reactors' state, for the files of io/server/reactor. */
 #pragma once
 
-#include "core/gateway/lane.h"
-#include "core/serve/desk.h"
+#include "core/gateway/queue_pair.h"
+#include "core/serve/shard.h"
 #include "io/os/address.h"
 #include "io/os/operations.h"
 #include "io/os/worker.h"
 #include "io/security/auth/authenticator.h"
-#include "io/server/reactor/front.h"
+#include "io/server/reactor/reactor_group.h"
 
 #include <semaphore.h>
 
 struct acceptor;
 struct tls_engine;
 
-struct front {
+struct reactor_group {
     const struct settings *settings;
-    struct front_services services;
+    struct reactor_group_services services;
     struct gateway *gateway;
     struct acceptor *acceptor;
     struct worker *handshakers; /* TLS and SASL */
@@ -41,14 +41,14 @@ struct reactor_counters {
 };
 
 struct reactor {
-    struct front *front;
+    struct reactor_group *reactor_group;
     struct loop *loop;
-    struct lane *lane;
+    struct queue_pair *queue_pair;
     pthread_t thread;
     int cpu; /* -1 if it is not pinned */
 
     struct buffer_pool *pool;
-    struct buffer_pool *small_pool; /* for standing receives */
+    struct buffer_pool *small_pool; /* for multishot receives */
     struct buffer scratch;
     struct table connections;
     size_t open_connections; /* those that are not closing */
@@ -57,13 +57,13 @@ struct reactor {
     struct list closing;
     struct timer sweep_timer;
     struct timer touch_timer;
-    struct timer audience_timer;
+    struct timer pacer_timer;
 
     bool draining;
     bool ending;
     sem_t drained;
     struct reactor_counters counters;
-    struct desk desk;
+    struct shard shard;
 };
 
 enum transport {
@@ -74,12 +74,12 @@ enum transport {
 };
 
 struct connection {
-    struct caller caller;
+    struct client_conn client;
     struct reactor *reactor;
     int fd;
     enum transport transport;
     bool receiving;
-    bool standing;          /* the receive stays armed after each arrival */
+    bool multishot;         /* the receive stays armed after each arrival */
     uint8_t small_arrivals; /* in a row */
     bool sending;
     bool on_worker;    /* or with the word handler */
@@ -93,7 +93,7 @@ struct connection {
     struct slice arrived;
     struct buffer_pool *pool;
     uint16_t pool_index;
-    struct buffer input; /* plain text that the caller has not taken */
+    struct buffer input; /* plain text that the client_conn has not taken */
     struct buffer raw;   /* TLS records that are not yet decrypted */
     struct output wire;  /* being sent */
     struct send_vector *vector;
@@ -112,9 +112,10 @@ struct connection {
 };
 
 /* reactor.c */
-struct reactor *reactor_create(struct front *front, unsigned index, int cpu, struct error *error);
+struct reactor *reactor_create(struct reactor_group *reactor_group, unsigned index, int cpu,
+                               struct error *error);
 void reactor_start(struct reactor *reactor);
-/* On its own thread: takes the reports, and attends to the connections that need it. */
+/* On its own thread: takes the stream entries, and serves the connections that need it. */
 void reactor_serve(struct reactor *reactor);
 /* After the first the reactor submits nothing more; after the second it has no connections. */
 void reactor_begin_drain(struct reactor *reactor);
@@ -123,7 +124,7 @@ void reactor_stop(struct reactor *reactor);
 void reactor_destroy(struct reactor *reactor);
 
 /* acceptor.c. It runs on reactor 0, where loop_call starts and stops it. */
-struct acceptor *acceptor_create(struct front *front, struct error *error);
+struct acceptor *acceptor_create(struct reactor_group *reactor_group, struct error *error);
 void acceptor_start(void *context);
 void acceptor_stop(void *context);
 void acceptor_destroy(struct acceptor *acceptor);
@@ -143,22 +144,22 @@ void socket_init(struct connection *connection);
 void socket_receive(struct connection *connection);
 /* Once the bytes of `arrived` are used or copied. */
 void socket_release_arrived(struct connection *connection);
-/* Ends a standing receive, if there is one and the connection no longer deserves it. */
-void socket_review_standing(struct connection *connection);
+/* Ends a multishot receive, if there is one and the connection no longer deserves it. */
+void socket_review_multishot(struct connection *connection);
 void socket_send(struct connection *connection);
 
 /* tls.c */
 /* Turns what arrived into plain text in `input`, or into a step of the handshake. */
 void tls_take_input(struct connection *connection, struct slice arrived);
-/* Moves some of the caller's output to `wire`, which is empty. */
+/* Moves some of the client_conn's output to `wire`, which is empty. */
 void tls_fill_wire(struct connection *connection);
 void tls_release(struct connection *connection);
 
 /* services.c */
-extern const struct desk_host reactor_desk_host;
+extern const struct shard_host reactor_shard_host;
 void services_release(struct connection *connection);
 
-static inline struct connection *connection_of(struct caller *caller)
+static inline struct connection *connection_of(struct client_conn *client)
 {
-    return CONTAINER_OF(caller, struct connection, caller);
+    return CONTAINER_OF(client, struct connection, client);
 }

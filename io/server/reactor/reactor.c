@@ -19,7 +19,7 @@ static int64_t drop_overdue(struct reactor *reactor, struct list *connections)
         if (connection->deadline_ms > loop_now_ms(reactor->loop))
             break;
         list_remove(link);
-        caller_close(&connection->caller, CALLER_DROPPED);
+        client_conn_close(&connection->client, CONN_DROPPED);
         dropped++;
     }
     return dropped;
@@ -35,23 +35,22 @@ static void sweep(struct timer *timer)
 static void send_touches(struct timer *timer)
 {
     struct reactor *reactor = CONTAINER_OF(timer, struct reactor, touch_timer);
-    desk_touch_held_up(&reactor->desk);
-    lane_send_touches(reactor->lane, &reactor->desk);
+    shard_touch_held_up(&reactor->shard);
+    queue_pair_send_touches(reactor->queue_pair, &reactor->shard);
 }
 
 static void set_timers(struct reactor *reactor)
 {
-    const struct desk *desk = &reactor->desk;
+    const struct shard *shard = &reactor->shard;
     int64_t now_ms = loop_now_ms(reactor->loop);
     if (!timer_is_armed(&reactor->touch_timer) &&
-        (desk->touches.size > 0 || !list_is_empty(&desk->held_up))) {
-        int32_t delay_ms = LESSER(desk->settings->session.min_timeout_ms / 8, TOUCH_DELAY_MS);
+        (shard->touches.size > 0 || !list_is_empty(&shard->held_up))) {
+        int32_t delay_ms = LESSER(shard->settings->session.min_timeout_ms / 8, TOUCH_DELAY_MS);
         loop_set_timer(reactor->loop, &reactor->touch_timer, now_ms + GREATER(delay_ms, 1));
     }
-    int64_t audience_us = audience_due_us(&desk->audience);
-    if (audience_us > desk->now_us && audience_us != INT64_MAX &&
-        !timer_is_armed(&reactor->audience_timer))
-        loop_set_timer(reactor->loop, &reactor->audience_timer, audience_us / 1000 + 1);
+    int64_t pacer_us = event_pacer_due_us(&shard->pacer);
+    if (pacer_us > shard->now_us && pacer_us != INT64_MAX && !timer_is_armed(&reactor->pacer_timer))
+        loop_set_timer(reactor->loop, &reactor->pacer_timer, pacer_us / 1000 + 1);
     if (!timer_is_armed(&reactor->sweep_timer) &&
         !(list_is_empty(&reactor->greeting) && list_is_empty(&reactor->closing)))
         loop_set_timer(reactor->loop, &reactor->sweep_timer, now_ms + SWEEP_MS);
@@ -59,20 +58,21 @@ static void set_timers(struct reactor *reactor)
 
 void reactor_serve(struct reactor *reactor)
 {
-    struct desk *desk = &reactor->desk;
-    desk_begin_turn(desk, loop_now_us(reactor->loop));
-    lane_catch_up(reactor->lane, desk);
-    desk_call_audience(desk);
+    struct shard *shard = &reactor->shard;
+    shard_begin_turn(shard, loop_now_us(reactor->loop));
+    queue_pair_catch_up(reactor->queue_pair, shard);
+    shard_release_events(shard);
 
     /* Set aside, so that a connection that wants more waits for the others. */
-    struct list attention;
-    list_init(&attention);
-    list_append_all(&attention, &desk->attention);
-    while (!list_is_empty(&attention))
-        connection_advance(connection_of(CONTAINER_OF(attention.next, struct caller, attention)));
+    struct list ready_list;
+    list_init(&ready_list);
+    list_append_all(&ready_list, &shard->ready_list);
+    while (!list_is_empty(&ready_list))
+        connection_advance(
+            connection_of(CONTAINER_OF(ready_list.next, struct client_conn, in_ready_list)));
 
-    desk_end_turn(desk);
-    lane_end_turn(reactor->lane, desk);
+    shard_end_turn(shard);
+    queue_pair_end_turn(reactor->queue_pair, shard);
     set_timers(reactor);
     reactor->counters.turns++;
 }
@@ -80,9 +80,9 @@ void reactor_serve(struct reactor *reactor)
 static bool has_work(void *context)
 {
     struct reactor *reactor = context;
-    return !list_is_empty(&reactor->desk.attention) ||
-           audience_due_us(&reactor->desk.audience) <= reactor->desk.now_us ||
-           lane_has_reports(reactor->lane);
+    return !list_is_empty(&reactor->shard.ready_list) ||
+           event_pacer_due_us(&reactor->shard.pacer) <= reactor->shard.now_us ||
+           queue_pair_has_entries(reactor->queue_pair);
 }
 
 static void *run(void *context)
@@ -107,7 +107,8 @@ static void *run(void *context)
     return NULL;
 }
 
-struct reactor *reactor_create(struct front *front, unsigned index, int cpu, struct error *error)
+struct reactor *reactor_create(struct reactor_group *reactor_group, unsigned index, int cpu,
+                               struct error *error)
 {
     struct reactor *reactor = must_zalloc_aligned(sizeof *reactor);
     reactor->loop = loop_create(SUBMISSION_ENTRIES, error);
@@ -122,16 +123,17 @@ struct reactor *reactor_create(struct front *front, unsigned index, int cpu, str
     if (reactor->small_pool == NULL)
         goto destroy_loop;
 
-    reactor->front = front;
+    reactor->reactor_group = reactor_group;
     reactor->cpu = cpu;
-    reactor->lane = gateway_open_lane(front->gateway, index, reactor->loop);
+    reactor->queue_pair = gateway_open_queue_pair(reactor_group->gateway, index, reactor->loop);
     reactor->sweep_timer.fire = sweep;
     reactor->touch_timer.fire = send_touches;
-    reactor->audience_timer.fire = timer_only_wakes;
+    reactor->pacer_timer.fire = timer_only_wakes;
     list_init(&reactor->greeting);
     list_init(&reactor->closing);
     sem_init(&reactor->drained, 0, 0);
-    desk_init(&reactor->desk, front->settings, &reactor_desk_host, index, front->reactor_count);
+    shard_init(&reactor->shard, reactor_group->settings, &reactor_shard_host, index,
+               reactor_group->reactor_count);
     return reactor;
 
 destroy_loop:
@@ -144,7 +146,7 @@ free_reactor:
 void reactor_start(struct reactor *reactor)
 {
     char name[16];
-    snprintf(name, sizeof name, "reactor-%u", reactor->desk.index);
+    snprintf(name, sizeof name, "reactor-%u", reactor->shard.index);
     reactor->thread = thread_start(name, run, reactor);
 }
 
@@ -154,8 +156,8 @@ static void begin_draining(void *context)
     reactor->draining = true;
     for (size_t i = 0; i < reactor->connections.bucket_count; i++) {
         for (struct table_link *link = reactor->connections.buckets[i]; link; link = link->next)
-            caller_close(&CONTAINER_OF(link, struct connection, by_generation)->caller,
-                         CALLER_CLOSING);
+            client_conn_close(&CONTAINER_OF(link, struct connection, by_generation)->client,
+                              CONN_CLOSING);
     }
     /* The last replies get a moment to leave. */
     reactor_serve(reactor);
@@ -190,7 +192,7 @@ void reactor_stop(struct reactor *reactor)
 void reactor_destroy(struct reactor *reactor)
 {
     loop_destroy(reactor->loop);
-    desk_free(&reactor->desk);
+    shard_free(&reactor->shard);
     table_free(&reactor->connections);
     buffer_free(&reactor->scratch);
     sem_destroy(&reactor->drained);

@@ -1,6 +1,6 @@
 #include "io/server/reactor/internal.h"
 
-/* What a desk asks of its reactor. Anything slow goes to another thread and comes back as a task;
+/* What a shard asks of its reactor. Anything slow goes to another thread and comes back as a task;
  * the connection stays in memory meanwhile. */
 
 struct sasl_step {
@@ -15,39 +15,39 @@ struct pending_word {
     struct connection *connection;
 };
 
-static const struct authenticator *authenticator_of(struct caller *caller)
+static const struct authenticator *authenticator_of(struct client_conn *client)
 {
-    return connection_of(caller)->reactor->front->services.authenticator;
+    return connection_of(client)->reactor->reactor_group->services.authenticator;
 }
 
-static void submit(struct caller *caller, struct request *request)
+static void submit(struct client_conn *client, struct request *request)
 {
-    lane_submit(connection_of(caller)->reactor->lane, request);
+    queue_pair_submit(connection_of(client)->reactor->queue_pair, request);
 }
 
-static enum credential_verdict add_credential(struct caller *caller, struct slice scheme,
+static enum credential_verdict add_credential(struct client_conn *client, struct slice scheme,
                                               struct slice credential, struct buffer *identities)
 {
     static const enum credential_verdict verdicts[] = {[AUTH_ACCEPTED] = CREDENTIAL_ACCEPTED,
                                                        [AUTH_FAILED] = CREDENTIAL_REFUSED,
                                                        [AUTH_CLOSE] = CREDENTIAL_ENDS_CONNECTION};
-    return verdicts[auth_add_credential(authenticator_of(caller), scheme, credential, identities)];
+    return verdicts[auth_add_credential(authenticator_of(client), scheme, credential, identities)];
 }
 
-static bool is_sufficient(struct caller *caller, struct slice identities)
+static bool is_sufficient(struct client_conn *client, struct slice identities)
 {
-    return auth_is_sufficient(authenticator_of(caller), identities);
+    return auth_is_sufficient(authenticator_of(client), identities);
 }
 
 static void finish_sasl(struct task *task)
 {
     struct sasl_step *step = CONTAINER_OF(task, struct sasl_step, task);
-    struct caller *caller = &step->connection->caller;
+    struct client_conn *client = &step->connection->client;
     const struct auth_sasl *sasl = step->connection->sasl;
     step->connection->on_worker = false;
-    auth_add_sasl(authenticator_of(caller), sasl, caller_edit_identities(caller));
-    caller_identities_changed(caller);
-    caller_sasl_done(caller, sasl->error, buffer_slice(&sasl->body), sasl->close);
+    auth_add_sasl(authenticator_of(client), sasl, client_conn_edit_identities(client));
+    client_conn_identities_changed(client);
+    client_conn_sasl_done(client, sasl->error, buffer_slice(&sasl->body), sasl->close);
     free(step);
 }
 
@@ -55,14 +55,14 @@ static void run_sasl(struct task *task)
 {
     struct sasl_step *step = CONTAINER_OF(task, struct sasl_step, task);
     struct connection *connection = step->connection;
-    auth_sasl_step(authenticator_of(&connection->caller), connection->sasl, step->token);
+    auth_sasl_step(authenticator_of(&connection->client), connection->sasl, step->token);
     task->run = finish_sasl;
     loop_post(connection->reactor->loop, task);
 }
 
-static void begin_sasl(struct caller *caller, struct slice token)
+static void begin_sasl(struct client_conn *client, struct slice token)
 {
-    struct connection *connection = connection_of(caller);
+    struct connection *connection = connection_of(client);
     if (connection->sasl == NULL)
         connection->sasl = must_zalloc(sizeof *connection->sasl);
     struct sasl_step *step = must_alloc(sizeof *step + token.size);
@@ -70,37 +70,38 @@ static void begin_sasl(struct caller *caller, struct slice token)
     slice_copy(step->bytes, token);
     step->token = slice_is_null(token) ? token : slice_of(step->bytes, token.size);
     connection->on_worker = true;
-    worker_submit(connection->reactor->front->handshakers, &step->task);
+    worker_submit(connection->reactor->reactor_group->handshakers, &step->task);
 }
 
 static void finish_word(struct task *task)
 {
     struct pending_word *word = CONTAINER_OF(task, struct pending_word, request.task);
     word->connection->on_worker = false;
-    caller_word_done(&word->connection->caller, &word->request.reply);
+    client_conn_word_done(&word->connection->client, &word->request.reply);
     free(word);
 }
 
-void front_answer_word(struct word_request *request)
+void reactor_group_answer_word(struct word_request *request)
 {
     struct pending_word *word = CONTAINER_OF(request, struct pending_word, request);
     request->task.run = finish_word;
     loop_post(word->connection->reactor->loop, &request->task);
 }
 
-static void begin_word(struct caller *caller, struct slice letters, int64_t argument)
+static void begin_word(struct client_conn *client, struct slice letters, int64_t argument)
 {
     struct pending_word *word = must_zalloc(sizeof *word);
-    word->connection = connection_of(caller);
+    word->connection = connection_of(client);
     word->connection->on_worker = true;
     word->request.argument = argument;
     slice_copy(word->request.word, letters);
-    const struct front_services *services = &word->connection->reactor->front->services;
+    const struct reactor_group_services *services =
+        &word->connection->reactor->reactor_group->services;
     services->handle_word(services->word_context, &word->request);
 }
 
-const struct desk_host reactor_desk_host = {submit, add_credential, is_sufficient, begin_sasl,
-                                            begin_word};
+const struct shard_host reactor_shard_host = {submit, add_credential, is_sufficient, begin_sasl,
+                                              begin_word};
 
 void services_release(struct connection *connection)
 {

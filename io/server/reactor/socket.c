@@ -6,12 +6,12 @@
  * the last one's bytes are dealt with, which is what bounds a sender's share of a turn.
  *
  * Arming is a tenth of a small request's cost, so a session that keeps to small requests gets a
- * standing receive. That has a pool of its own, which is all that a sudden flood can take before
+ * multishot receive. That has a pool of its own, which is all that a sudden flood can take before
  * the receive is ended. */
 
 enum {
     MOST_PIECES = 32,
-    SMALL_ARRIVALS_TO_STAND = 8,
+    SMALL_ARRIVALS_FOR_MULTISHOT = 8,
     LARGEST_RECEIVE_BYTES = 256 << 10,
     LARGEST_SEND_BYTES = 1 << 30
 };
@@ -36,12 +36,12 @@ void socket_release_arrived(struct connection *connection)
 
 static void take_pooled(struct connection *connection, uint16_t index, size_t bytes)
 {
-    /* Only a standing receive can bring more before the last has been looked at. */
+    /* Only a multishot receive can bring more before the last has been looked at. */
     if (connection->arrived.size > 0)
         buffer_append(&connection->input, connection->arrived);
     socket_release_arrived(connection);
     struct reactor *reactor = connection->reactor;
-    connection->pool = connection->standing ? reactor->small_pool : reactor->pool;
+    connection->pool = connection->multishot ? reactor->small_pool : reactor->pool;
     connection->pool_index = index;
     connection->arrived = slice_of(pool_buffer(connection->pool, index), bytes);
 }
@@ -51,9 +51,9 @@ static void note_why_receive_ended(struct connection *connection, int32_t result
     connection->wants_buffer = result == -ENOBUFS;
     if (result == 0) {
         connection->peer_finished = true;
-        caller_close(&connection->caller, CALLER_CLOSING);
+        client_conn_close(&connection->client, CONN_CLOSING);
     } else if (result < 0 && result != -ENOBUFS && result != -EINTR && result != -EAGAIN) {
-        caller_close(&connection->caller, CALLER_DROPPED);
+        client_conn_close(&connection->client, CONN_DROPPED);
     }
 }
 
@@ -69,27 +69,27 @@ static void on_received(struct completion *completion, struct io_result result)
 
     if (bytes == 0 || bytes >= SMALL_POOL_BUFFER_BYTES)
         connection->small_arrivals = 0;
-    else if (!connection->standing && connection->small_arrivals < SMALL_ARRIVALS_TO_STAND)
+    else if (!connection->multishot && connection->small_arrivals < SMALL_ARRIVALS_FOR_MULTISHOT)
         connection->small_arrivals++;
-    /* Whatever ended a standing receive, the bytes before it come first. If it was the end of the
+    /* Whatever ended a multishot receive, the bytes before it come first. If it was the end of the
      * input, the single receive that follows will meet that again. */
-    if (!connection->standing)
+    if (!connection->multishot)
         note_why_receive_ended(connection, result.value);
-    connection->receiving = connection->standing = result.more;
-    caller_attend(&connection->caller);
+    connection->receiving = connection->multishot = result.more;
+    client_conn_set_ready(&connection->client);
 }
 
-static bool deserves_standing(const struct connection *connection)
+static bool deserves_multishot(const struct connection *connection)
 {
-    const struct caller *caller = &connection->caller;
-    return connection->small_arrivals == SMALL_ARRIVALS_TO_STAND &&
-           connection->transport == TRANSPORT_PLAIN && caller->stage == CALLER_IN_SESSION &&
-           caller->wait == CALLER_WANTS_INPUT;
+    const struct client_conn *client = &connection->client;
+    return connection->small_arrivals == SMALL_ARRIVALS_FOR_MULTISHOT &&
+           connection->transport == TRANSPORT_PLAIN && client->stage == CONN_IN_SESSION &&
+           client->wait == CONN_WANTS_INPUT;
 }
 
-void socket_review_standing(struct connection *connection)
+void socket_review_multishot(struct connection *connection)
 {
-    if (!connection->standing || deserves_standing(connection))
+    if (!connection->multishot || deserves_multishot(connection))
         return;
     connection->small_arrivals = 0;
     loop_cancel(connection->reactor->loop, &connection->received);
@@ -108,8 +108,8 @@ void socket_receive(struct connection *connection)
                      buffer_reserve(own_receive_buffer(connection), room), room);
         return;
     }
-    connection->standing = deserves_standing(connection);
-    if (connection->standing)
+    connection->multishot = deserves_multishot(connection);
+    if (connection->multishot)
         loop_receive_multishot(reactor->loop, &connection->received, connection->fd,
                                reactor->small_pool);
     else
@@ -119,27 +119,27 @@ void socket_receive(struct connection *connection)
 static void on_sent(struct completion *completion, struct io_result result)
 {
     struct connection *connection = CONTAINER_OF(completion, struct connection, sent);
-    struct caller *caller = &connection->caller;
+    struct client_conn *client = &connection->client;
     connection->sending = false;
     free(connection->vector);
     connection->vector = NULL;
     if (result.value < 0 && result.value != -EINTR && result.value != -EAGAIN) {
-        caller_close(caller, CALLER_DROPPED);
+        client_conn_close(client, CONN_DROPPED);
         return;
     }
     size_t bytes = (size_t)GREATER(result.value, 0);
     connection->reactor->counters.bytes_sent += (int64_t)bytes;
     output_advance(&connection->wire, bytes);
-    caller->sending_bytes -= LESSER(bytes, caller->sending_bytes);
+    client->sending_bytes -= LESSER(bytes, client->sending_bytes);
     if (output_unsent_bytes(&connection->wire) == 0)
         output_free(&connection->wire);
 
     /* Its pings wait unread behind the pause, but a client that takes its replies is alive. */
-    if (caller->wait == CALLER_AWAITS_OUTPUT)
-        caller_touch(caller);
-    if (caller_backlog_bytes(caller) > 0 || connection->tls != NULL ||
-        caller->wait == CALLER_AWAITS_OUTPUT || caller_is_closing(caller))
-        caller_attend(caller);
+    if (client->wait == CONN_AWAITS_OUTPUT)
+        client_conn_touch(client);
+    if (client_conn_backlog_bytes(client) > 0 || connection->tls != NULL ||
+        client->wait == CONN_AWAITS_OUTPUT || client_conn_is_closing(client))
+        client_conn_set_ready(client);
 }
 
 void socket_send(struct connection *connection)
@@ -149,9 +149,9 @@ void socket_send(struct connection *connection)
     struct loop *loop = connection->reactor->loop;
     connection->sending = true;
     /* The shutdown that follows the last send pushes it out, in one packet with the FIN. */
-    const struct caller *caller = &connection->caller;
-    bool is_last = caller->stage == CALLER_CLOSING && connection->transport == TRANSPORT_PLAIN &&
-                   !connection->on_worker && output_unsent_bytes(&caller->output) == 0;
+    const struct client_conn *client = &connection->client;
+    bool is_last = client->stage == CONN_CLOSING && connection->transport == TRANSPORT_PLAIN &&
+                   !connection->on_worker && output_unsent_bytes(&client->output) == 0;
     if (count == 1) {
         pieces[0].size = LESSER(pieces[0].size, (size_t)LARGEST_SEND_BYTES);
         loop_send(loop, &connection->sent, connection->fd, pieces[0], is_last ? MSG_MORE : 0);

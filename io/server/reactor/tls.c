@@ -12,7 +12,7 @@ struct tls_state {
     enum tls_status status;
     struct buffer step_input;
     struct buffer records; /* made and not yet on the wire */
-    struct output plain;   /* taken from the caller and not yet encrypted */
+    struct output plain;   /* taken from the client_conn and not yet encrypted */
     bool said_goodbye;
 };
 
@@ -24,23 +24,24 @@ static void check_status(struct connection *connection, enum tls_status status)
                  tls_failure(connection->tls->engine));
     }
     if (status == TLS_FAILED || status == TLS_CLOSED)
-        caller_close(&connection->caller, CALLER_CLOSING);
+        client_conn_close(&connection->client, CONN_CLOSING);
 }
 
 static void finish_step(struct task *task)
 {
     struct connection *connection = CONTAINER_OF(task, struct connection, task);
-    struct caller *caller = &connection->caller;
+    struct client_conn *client = &connection->client;
     connection->on_worker = false;
     buffer_free(&connection->tls->step_input);
-    caller_attend(caller);
+    client_conn_set_ready(client);
     check_status(connection, connection->tls->status);
-    if (connection->tls->status != TLS_OK || caller_is_closing(caller))
+    if (connection->tls->status != TLS_OK || client_conn_is_closing(client))
         return;
     connection->transport = TRANSPORT_TLS;
-    auth_add_certificate(connection->reactor->front->services.authenticator,
-                         tls_peer_subject(connection->tls->engine), caller_edit_identities(caller));
-    caller_identities_changed(caller);
+    auth_add_certificate(connection->reactor->reactor_group->services.authenticator,
+                         tls_peer_subject(connection->tls->engine),
+                         client_conn_edit_identities(client));
+    client_conn_identities_changed(client);
 }
 
 static void run_step(struct task *task)
@@ -48,9 +49,9 @@ static void run_step(struct task *task)
     struct connection *connection = CONTAINER_OF(task, struct connection, task);
     struct tls_state *tls = connection->tls;
     if (tls->engine == NULL)
-        tls->engine =
-            tls_accept(authenticator_tls(connection->reactor->front->services.authenticator),
-                       &connection->peer.any);
+        tls->engine = tls_accept(
+            authenticator_tls(connection->reactor->reactor_group->services.authenticator),
+            &connection->peer.any);
     tls->status = tls_handshake(tls->engine, buffer_slice(&tls->step_input), &tls->records);
     task->run = finish_step;
     loop_post(connection->reactor->loop, task);
@@ -64,7 +65,7 @@ static void begin_step(struct connection *connection)
     connection->raw = (struct buffer){0};
     connection->on_worker = true;
     connection->task.run = run_step;
-    worker_submit(connection->reactor->front->handshakers, &connection->task);
+    worker_submit(connection->reactor->reactor_group->handshakers, &connection->task);
 }
 
 static void decide_transport(struct connection *connection)
@@ -89,7 +90,7 @@ static void decrypt(struct connection *connection, struct slice records)
     buffer_free(&connection->raw);
     /* Requests that came just before a goodbye still count. */
     if (tls->status == TLS_CLOSED)
-        caller_receive(&connection->caller, buffer_slice(&connection->input));
+        client_conn_receive(&connection->client, buffer_slice(&connection->input));
     check_status(connection, tls->status);
 }
 
@@ -124,25 +125,25 @@ static void encrypt_some(struct connection *connection)
         plain = buffer_slice(gathered);
     }
     if (tls_encrypt(tls->engine, plain, &tls->records) != TLS_OK)
-        caller_close(&connection->caller, CALLER_DROPPED);
+        client_conn_close(&connection->client, CONN_DROPPED);
     output_advance(&tls->plain, plain.size);
 }
 
 void tls_fill_wire(struct connection *connection)
 {
     struct tls_state *tls = connection->tls;
-    struct caller *caller = &connection->caller;
+    struct client_conn *client = &connection->client;
     if (tls == NULL || (connection->transport == TRANSPORT_HANDSHAKE && connection->on_worker))
         return;
     if (connection->transport == TRANSPORT_TLS && tls->status != TLS_FAILED) {
         if (output_unsent_bytes(&tls->plain) == 0) {
             output_free(&tls->plain);
-            tls->plain = caller->output;
-            caller->output = (struct output){0};
+            tls->plain = client->output;
+            client->output = (struct output){0};
         }
         if (output_unsent_bytes(&tls->plain) > 0) {
             encrypt_some(connection);
-        } else if (caller_is_closing(caller) && !tls->said_goodbye) {
+        } else if (client_conn_is_closing(client) && !tls->said_goodbye) {
             tls_shutdown(tls->engine, &tls->records);
             tls->said_goodbye = true;
         }
@@ -150,7 +151,7 @@ void tls_fill_wire(struct connection *connection)
     output_free(&connection->wire);
     connection->wire.own = tls->records;
     tls->records = (struct buffer){0};
-    caller->sending_bytes = output_unsent_bytes(&tls->plain) + connection->wire.own.size;
+    client->sending_bytes = output_unsent_bytes(&tls->plain) + connection->wire.own.size;
 }
 
 void tls_release(struct connection *connection)

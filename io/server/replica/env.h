@@ -16,7 +16,7 @@ struct replica_env {
     struct storage *storage;
     struct consensus *consensus; /* to ask; env_consensus gives it for an event */
     struct gateway *gateway;     /* NULL before replica_start and after replica_run */
-    size_t errands_out;
+    size_t worker_jobs_pending;
     int64_t told_us; /* the time that consensus has */
     bool halted;     /* consensus has stopped */
     bool stopping;

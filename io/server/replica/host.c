@@ -10,7 +10,7 @@
 #include "io/server/replica/log_reader.h"
 #include "io/server/replica/passwords.h"
 #include "io/server/replica/snapshots.h"
-#include "io/server/replica/sweeper.h"
+#include "io/server/replica/tree_gc.h"
 #include "storage/divergence.h"
 
 static struct peers *peers_of(void *context)
@@ -130,7 +130,7 @@ static void image_end(void *context)
 static void retire_tree(void *context, struct tree *tree)
 {
     struct replica *r = context;
-    sweeper_retire(r->sweeper, tree);
+    tree_gc_retire(r->tree_gc, tree);
 }
 
 static void membership_changed(void *context, const struct membership *active)

@@ -1,7 +1,7 @@
 #include "io/server/replica/image.h"
 
 #include "core/tree/image.h"
-#include "io/server/replica/errand.h"
+#include "io/server/replica/worker_job.h"
 
 struct incoming_image {
     struct replica_env *env;
@@ -21,7 +21,7 @@ struct piece {
 };
 
 struct image_result {
-    struct errand errand;
+    struct worker_job worker_job;
     struct incoming_image *image;
     struct tree *tree;
 };
@@ -63,16 +63,16 @@ static struct tree *close_image(struct incoming_image *image)
     return tree;
 }
 
-static void finish_loading(struct errand *errand)
+static void finish_loading(struct worker_job *worker_job)
 {
-    struct image_result *result = CONTAINER_OF(errand, struct image_result, errand);
+    struct image_result *result = CONTAINER_OF(worker_job, struct image_result, worker_job);
     result->tree = close_image(result->image);
 }
 
-static void on_loaded(struct errand *errand)
+static void on_loaded(struct worker_job *worker_job)
 {
-    struct image_result *result = CONTAINER_OF(errand, struct image_result, errand);
-    consensus_job_done(env_consensus(errand->env), result->tree);
+    struct image_result *result = CONTAINER_OF(worker_job, struct image_result, worker_job);
+    consensus_job_done(env_consensus(worker_job->env), result->tree);
     free(result);
 }
 
@@ -80,7 +80,7 @@ void incoming_image_end(struct incoming_image *image)
 {
     struct image_result *result = must_zalloc(sizeof *result);
     result->image = image;
-    errand_send(image->env, image->worker, &result->errand, finish_loading, on_loaded);
+    worker_job_submit(image->env, image->worker, &result->worker_job, finish_loading, on_loaded);
 }
 
 struct incoming_image *incoming_image_create(struct replica_env *env, struct worker *worker)

@@ -8,7 +8,7 @@
 
 struct inspection {
     struct replica *replica;
-    void (*look)(void *context, const struct replica_report *report);
+    void (*look)(void *context, const struct replica_stats *stats);
     void *context;
 };
 
@@ -24,7 +24,7 @@ static void report_now(void *context)
     struct tree *tree = consensus_tree(r->env.consensus);
     size_t digest_count;
     const struct digest_mark *digests = digests_latest(r->digests, &digest_count);
-    struct replica_report report = {
+    struct replica_stats stats = {
         .tree = tree,
         .totals = tree_totals(tree),
         .zxid = tree_zxid(tree),
@@ -39,22 +39,21 @@ static void report_now(void *context)
         .now_ms = loop_now_ms(r->env.loop),
         .replica = r,
     };
-    report.disk.txns_since_snapshot = r->pacing.txns;
-    report.disk.bytes_since_snapshot = r->pacing.bytes;
-    consensus_status(env_consensus(&r->env), &report.consensus);
-    inspection->look(inspection->context, &report);
+    stats.disk.txns_since_snapshot = r->pacing.txns;
+    stats.disk.bytes_since_snapshot = r->pacing.bytes;
+    consensus_status(env_consensus(&r->env), &stats.consensus);
+    inspection->look(inspection->context, &stats);
 }
 
 void replica_inspect(struct replica *replica,
-                     void (*look)(void *context, const struct replica_report *report),
-                     void *context)
+                     void (*look)(void *context, const struct replica_stats *stats), void *context)
 {
     loop_call(replica->env.loop, report_now, &(struct inspection){replica, look, context});
 }
 
-bool replica_link_address(const struct replica_report *report, link_id link, union address *out)
+bool replica_link_address(const struct replica_stats *stats, link_id link, union address *out)
 {
-    return report->replica->peers != NULL && peers_address(report->replica->peers, link, out);
+    return stats->replica->peers != NULL && peers_address(stats->replica->peers, link, out);
 }
 
 static void pin_now(void *context)
@@ -74,7 +73,7 @@ struct tree_pin *replica_pin(struct replica *replica)
 
 void replica_unpin(struct replica *replica, struct tree_pin *pin)
 {
-    /* The sweeper comes back by itself for as long as there is a pin. */
+    /* The garbage collector comes back by itself for as long as there is a pin. */
     (void)replica;
     tree_unpin(pin);
 }

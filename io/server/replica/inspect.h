@@ -45,7 +45,7 @@ struct disk_statistics {
     int64_t refills; /* for damage, in a row, this start's included */
 };
 
-struct replica_report {
+struct replica_stats {
     struct consensus_status consensus;
     struct tree *tree; /* readable at tree_view; may hold uncommitted writes unless broadcasting */
     struct tree_totals totals;
@@ -63,12 +63,11 @@ struct replica_report {
 };
 
 /* Runs `look` on the consensus thread, where it holds up every write: copy what is needed and
- * return. The report and all that it points to last for that call. */
+ * return. The stats and all that they point to last for that call. */
 void replica_inspect(struct replica *replica,
-                     void (*look)(void *context, const struct replica_report *report),
-                     void *context);
+                     void (*look)(void *context, const struct replica_stats *stats), void *context);
 /* Only inside `look`: the other end of a learner's link. False if it has gone. */
-bool replica_link_address(const struct replica_report *report, link_id link, union address *out);
+bool replica_link_address(const struct replica_stats *stats, link_id link, union address *out);
 
 /* The tree as clients see it now, or NULL while there is nothing that they may see. Read it with a
  * tree_reader or snapshot_stream, and give it back with replica_unpin. */

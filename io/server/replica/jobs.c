@@ -2,18 +2,18 @@
 
 #include "io/server/config/config.h"
 #include "io/server/replica/digests.h"
-#include "io/server/replica/errand.h"
 #include "io/server/replica/log_driver.h"
 #include "io/server/replica/snapshots.h"
+#include "io/server/replica/worker_job.h"
 #include "storage/startup.h"
 
 struct disk_job {
 
-    struct errand errand;
+    struct worker_job worker_job;
     void (*done)(void *context, struct tree *tree);
     void *context;
-    void (*rewrite)(struct errand *errand);
-    void (*rewritten)(struct errand *errand);
+    void (*rewrite)(struct worker_job *worker_job);
+    void (*rewritten)(struct worker_job *worker_job);
     enum epoch_file epoch_file;
     int64_t epoch;
     struct membership *active;
@@ -29,7 +29,7 @@ struct disk_job {
 struct disk_jobs {
     struct replica_env *env;
     struct worker *disk;
-    struct worker *drafter;
+    struct worker *snapshot_worker;
     struct worker *history;
     struct log_driver *driver;
     struct snapshots *snapshots;
@@ -38,9 +38,9 @@ struct disk_jobs {
     struct disk_job job; /* consensus has one at a time */
 };
 
-static struct disk_jobs *jobs_of(struct errand *errand)
+static struct disk_jobs *jobs_of(struct worker_job *worker_job)
 {
-    return CONTAINER_OF(errand, struct disk_jobs, job.errand);
+    return CONTAINER_OF(worker_job, struct disk_jobs, job.worker_job);
 }
 
 static void tell_consensus(void *env, struct tree *tree)
@@ -55,9 +55,9 @@ static struct disk_job *new_job(struct disk_jobs *jobs)
     return &jobs->job;
 }
 
-static void end_job(struct errand *errand)
+static void end_job(struct worker_job *worker_job)
 {
-    struct disk_jobs *jobs = jobs_of(errand);
+    struct disk_jobs *jobs = jobs_of(worker_job);
     struct disk_job job = jobs->job;
     jobs->job.done = NULL;
     membership_free(job.active);
@@ -65,9 +65,9 @@ static void end_job(struct errand *errand)
     job.done(job.context, job.tree);
 }
 
-static void write_epoch(struct errand *errand)
+static void write_epoch(struct worker_job *worker_job)
 {
-    struct disk_jobs *jobs = jobs_of(errand);
+    struct disk_jobs *jobs = jobs_of(worker_job);
     struct error error;
     if (storage_store_epoch(jobs->env->storage, jobs->job.epoch_file, jobs->job.epoch, &error) < 0)
         fatal(EXIT_DATA_DIRECTORY, "stopping, since an epoch cannot be stored: %s", error.text);
@@ -78,25 +78,25 @@ void job_store_epoch(struct disk_jobs *jobs, enum stored_epoch file, int64_t epo
     struct disk_job *job = new_job(jobs);
     job->epoch_file = file == STORED_EPOCH_ACCEPTED ? EPOCH_ACCEPTED : EPOCH_CURRENT;
     job->epoch = epoch;
-    errand_send(jobs->env, jobs->disk, &job->errand, write_epoch, end_job);
+    worker_job_submit(jobs->env, jobs->disk, &job->worker_job, write_epoch, end_job);
 }
 
-static void clear_mark(struct errand *errand)
+static void clear_mark(struct worker_job *worker_job)
 {
     struct error error;
-    if (storage_clear_mark(errand->env->storage, &error) < 0)
+    if (storage_clear_mark(worker_job->env->storage, &error) < 0)
         fatal(EXIT_DATA_DIRECTORY, "stopping, since the mark cannot be cleared: %s", error.text);
 }
 
 void job_clear_mark(struct disk_jobs *jobs)
 {
-    errand_send(jobs->env, jobs->disk, &new_job(jobs)->errand, clear_mark, end_job);
+    worker_job_submit(jobs->env, jobs->disk, &new_job(jobs)->worker_job, clear_mark, end_job);
 }
 
-static void write_membership(struct errand *errand)
+static void write_membership(struct worker_job *worker_job)
 {
-    const struct disk_job *job = &jobs_of(errand)->job;
-    const struct settings *s = errand->env->settings;
+    const struct disk_job *job = &jobs_of(worker_job)->job;
+    const struct settings *s = worker_job->env->settings;
     struct error error;
     if ((job->active != NULL && config_store_committed(s, job->active, &error) < 0) ||
         config_store_proposed(s, job->proposed, &error) < 0)
@@ -109,32 +109,33 @@ void job_store_membership(struct disk_jobs *jobs, const struct membership *activ
     struct disk_job *job = new_job(jobs);
     job->active = membership_copy(active);
     job->proposed = membership_copy(proposed);
-    errand_send(jobs->env, jobs->disk, &job->errand, write_membership, end_job);
+    worker_job_submit(jobs->env, jobs->disk, &job->worker_job, write_membership, end_job);
 }
 
-static void on_drafter_idle(struct errand *errand)
+static void on_snapshot_worker_idle(struct worker_job *worker_job)
 {
-    struct disk_jobs *jobs = jobs_of(errand);
-    errand_send(jobs->env, jobs->history, errand, jobs->job.rewrite, jobs->job.rewritten);
+    struct disk_jobs *jobs = jobs_of(worker_job);
+    worker_job_submit(jobs->env, jobs->history, worker_job, jobs->job.rewrite, jobs->job.rewritten);
 }
 
-static void rewrite_history(struct disk_jobs *jobs, void (*work)(struct errand *errand),
-                            void (*finish)(struct errand *errand))
+static void rewrite_history(struct disk_jobs *jobs, void (*work)(struct worker_job *worker_job),
+                            void (*finish)(struct worker_job *worker_job))
 {
     snapshots_abandon(jobs->snapshots);
     log_driver_reset(jobs->driver, log_driver_appended_zxid(jobs->driver));
     digests_clear(jobs->digests);
     jobs->job.rewrite = work;
     jobs->job.rewritten = finish;
-    errand_send(jobs->env, jobs->drafter, &jobs->job.errand, NULL, on_drafter_idle);
+    worker_job_submit(jobs->env, jobs->snapshot_worker, &jobs->job.worker_job, NULL,
+                      on_snapshot_worker_idle);
 }
 
-static void cut_history(struct errand *errand)
+static void cut_history(struct worker_job *worker_job)
 {
-    struct disk_job *job = &jobs_of(errand)->job;
+    struct disk_job *job = &jobs_of(worker_job)->job;
     struct recovery recovery;
     struct error error;
-    enum history_status status = history_truncate(errand->env->storage, job->zxid, NULL,
+    enum history_status status = history_truncate(worker_job->env->storage, job->zxid, NULL,
                                                   job->reload ? &recovery : NULL, &error);
     if (status == HISTORY_UNAVAILABLE && job->reload) {
         log_warn("cannot go back to zxid 0x%lx: %s", job->zxid, error.text);
@@ -147,12 +148,12 @@ static void cut_history(struct errand *errand)
         job->tree = recovery.tree;
 }
 
-static void on_history_cut(struct errand *errand)
+static void on_history_cut(struct worker_job *worker_job)
 {
-    struct disk_jobs *jobs = jobs_of(errand);
+    struct disk_jobs *jobs = jobs_of(worker_job);
     if (jobs->job.tree != NULL || !jobs->job.reload)
         log_driver_reset(jobs->driver, jobs->job.zxid);
-    end_job(errand);
+    end_job(worker_job);
 }
 
 void job_truncate(struct disk_jobs *jobs, int64_t zxid, bool reload)
@@ -163,9 +164,9 @@ void job_truncate(struct disk_jobs *jobs, int64_t zxid, bool reload)
     rewrite_history(jobs, cut_history, on_history_cut);
 }
 
-static void install_snapshot(struct errand *errand)
+static void install_snapshot(struct worker_job *worker_job)
 {
-    struct disk_jobs *jobs = jobs_of(errand);
+    struct disk_jobs *jobs = jobs_of(worker_job);
     struct error error;
     struct storage_sizes sizes;
     int result = jobs->job.set_aside
@@ -178,12 +179,12 @@ static void install_snapshot(struct errand *errand)
     tree_unpin(jobs->job.pin);
 }
 
-static void on_installed(struct errand *errand)
+static void on_installed(struct worker_job *worker_job)
 {
-    struct disk_jobs *jobs = jobs_of(errand);
+    struct disk_jobs *jobs = jobs_of(worker_job);
     log_driver_reset(jobs->driver, jobs->job.zxid);
     snapshots_rebase(jobs->snapshots, jobs->job.zxid, jobs->job.snapshot_bytes);
-    end_job(errand);
+    end_job(worker_job);
 }
 
 static void begin_install(struct disk_jobs *jobs, struct disk_job *job, struct tree_pin *pin)
@@ -215,14 +216,15 @@ bool jobs_are_running(const struct disk_jobs *jobs)
     return jobs->job.done != NULL;
 }
 
-struct disk_jobs *jobs_create(struct replica_env *env, struct worker *disk, struct worker *drafter,
-                              struct worker *history, struct log_driver *driver,
-                              struct snapshots *snapshots, struct digests *digests)
+struct disk_jobs *jobs_create(struct replica_env *env, struct worker *disk,
+                              struct worker *snapshot_worker, struct worker *history,
+                              struct log_driver *driver, struct snapshots *snapshots,
+                              struct digests *digests)
 {
     struct disk_jobs *jobs = must_alloc(sizeof *jobs);
     *jobs = (struct disk_jobs){.env = env,
                                .disk = disk,
-                               .drafter = drafter,
+                               .snapshot_worker = snapshot_worker,
                                .history = history,
                                .driver = driver,
                                .snapshots = snapshots,

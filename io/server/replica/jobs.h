@@ -10,9 +10,10 @@ struct disk_jobs;
 struct log_driver;
 struct snapshots;
 
-struct disk_jobs *jobs_create(struct replica_env *env, struct worker *disk, struct worker *drafter,
-                              struct worker *history, struct log_driver *driver,
-                              struct snapshots *snapshots, struct digests *digests);
+struct disk_jobs *jobs_create(struct replica_env *env, struct worker *disk,
+                              struct worker *snapshot_worker, struct worker *history,
+                              struct log_driver *driver, struct snapshots *snapshots,
+                              struct digests *digests);
 bool jobs_are_running(const struct disk_jobs *jobs);
 
 /* The host's functions of the same names. */

@@ -2,11 +2,11 @@
 
 #include "io/os/clock.h"
 #include "io/os/operations.h"
-#include "io/server/replica/errand.h"
 #include "io/server/replica/inspect.h"
 #include "io/server/replica/pacing.h"
 #include "io/server/replica/purger.h"
 #include "io/server/replica/snapshots.h"
+#include "io/server/replica/worker_job.h"
 #include "storage/txnlog.h"
 
 struct log_driver {
@@ -19,7 +19,7 @@ struct log_driver {
     struct disk_statistics *statistics;
 
     struct completion write;
-    struct errand blocking_step;
+    struct worker_job blocking_step;
     int64_t step_result;
     int64_t write_began_us;
     int64_t unwritten_txns;
@@ -69,15 +69,15 @@ static void on_written(struct completion *completion, struct io_result result)
     finish_step(driver, result.value);
 }
 
-static void perform_step(struct errand *errand)
+static void perform_step(struct worker_job *worker_job)
 {
-    struct log_driver *driver = CONTAINER_OF(errand, struct log_driver, blocking_step);
+    struct log_driver *driver = CONTAINER_OF(worker_job, struct log_driver, blocking_step);
     driver->step_result = txnlog_perform(driver->log);
 }
 
-static void on_performed(struct errand *errand)
+static void on_performed(struct worker_job *worker_job)
 {
-    struct log_driver *driver = CONTAINER_OF(errand, struct log_driver, blocking_step);
+    struct log_driver *driver = CONTAINER_OF(worker_job, struct log_driver, blocking_step);
     finish_step(driver, driver->step_result);
 }
 
@@ -96,8 +96,8 @@ bool log_driver_write(struct log_driver *driver)
     if (is_held(driver) || !txnlog_next(driver->log, &step))
         return false;
     if (step.kind == TXNLOG_BLOCKING) {
-        errand_send(driver->env, driver->worker, &driver->blocking_step, perform_step,
-                    on_performed);
+        worker_job_submit(driver->env, driver->worker, &driver->blocking_step, perform_step,
+                          on_performed);
         return true;
     }
     driver->write.done = on_written;

@@ -5,7 +5,7 @@ enum {
     REST_PER_WORK = 10,
     LEAST_REST_MS = 5000,
     LONG_REPLAY_TXNS = 2000000,
-    LULL_MS = 200,
+    IDLE_MS = 200,
     LEAST_EXPECTED_MS = 1000,
     EXPECTED_BYTES_PER_MS = 200000,
 };
@@ -52,9 +52,9 @@ int64_t pacing_due_ms(const struct pacing *pacing, struct tree_totals tree)
     if (pacing->txns >= LONG_REPLAY_TXNS && pacing->txns >= 2 * tree.nodes)
         return 0;
     int64_t rested_ms = pacing->bytes >= snapshot_bytes / 2 ? pacing->rested_ms : INT64_MAX;
-    /* In a lull a snapshot takes nothing from writes, and it shortens the next start. */
-    int64_t lull_ms = pacing->bytes >= snapshot_bytes / 8 ? pacing->logged_ms + LULL_MS : INT64_MAX;
-    return LESSER(rested_ms, lull_ms);
+    /* While writes pause, a snapshot takes nothing from writes, and it shortens the next start. */
+    int64_t idle_ms = pacing->bytes >= snapshot_bytes / 8 ? pacing->logged_ms + IDLE_MS : INT64_MAX;
+    return LESSER(rested_ms, idle_ms);
 }
 
 /* Half of the interval may be written at once. Of the rest, half is allowed by the time that the

@@ -1,6 +1,6 @@
 #include "io/server/replica/passwords.h"
 
-#include "io/server/replica/errand.h"
+#include "io/server/replica/worker_job.h"
 #include "storage/history.h"
 #include "storage/password_file.h"
 
@@ -13,7 +13,7 @@ struct password_keeper {
 };
 
 struct password_store {
-    struct errand errand;
+    struct worker_job worker_job;
     struct password_keeper *keeper;
     struct password_policy policy;
 };
@@ -31,19 +31,19 @@ int passwords_recover(struct password_keeper *keeper, const struct recovery *rec
     return password_file_recover(keeper->env->storage, history, &keeper->policy, error);
 }
 
-static void write_policy(struct errand *errand)
+static void write_policy(struct worker_job *worker_job)
 {
     struct error error;
-    if (password_file_store(errand->env->storage,
-                            &CONTAINER_OF(errand, struct password_store, errand)->policy,
+    if (password_file_store(worker_job->env->storage,
+                            &CONTAINER_OF(worker_job, struct password_store, worker_job)->policy,
                             &error) < 0)
         fatal(EXIT_DATA_DIRECTORY,
               "stopping, since the policy for session passwords cannot be stored: %s", error.text);
 }
 
-static void on_stored(struct errand *errand)
+static void on_stored(struct worker_job *worker_job)
 {
-    struct password_store *store = CONTAINER_OF(errand, struct password_store, errand);
+    struct password_store *store = CONTAINER_OF(worker_job, struct password_store, worker_job);
     struct password_keeper *keeper = store->keeper;
     password_policy_free(&store->policy);
     free(store);
@@ -59,7 +59,7 @@ void passwords_begin_store(struct password_keeper *keeper, const struct password
     password_policy_copy(&store->policy, policy);
     password_policy_copy(&keeper->policy, policy);
     keeper->stores_out++;
-    errand_send(keeper->env, keeper->worker, &store->errand, write_policy, on_stored);
+    worker_job_submit(keeper->env, keeper->worker, &store->worker_job, write_policy, on_stored);
 }
 
 void passwords_note_stop(struct password_keeper *keeper, int64_t last_zxid)

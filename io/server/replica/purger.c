@@ -1,8 +1,8 @@
 #include "io/server/replica/purger.h"
 
-#include "io/server/replica/errand.h"
 #include "io/server/replica/inspect.h"
 #include "io/server/replica/pacing.h"
+#include "io/server/replica/worker_job.h"
 #include "storage/purge.h"
 
 struct purger {
@@ -20,7 +20,7 @@ struct purger {
 
     /* The rest is the history worker's while this is set. */
     bool is_running;
-    struct errand errand;
+    struct worker_job worker_job;
     struct purge_rules rules;
     struct purge_report report;
     bool failed;
@@ -88,9 +88,9 @@ void purger_make_room(struct purger *p)
                  "purge\" also removes the old files from before that default's first start");
 }
 
-static void purge(struct errand *errand)
+static void purge(struct worker_job *worker_job)
 {
-    struct purger *p = CONTAINER_OF(errand, struct purger, errand);
+    struct purger *p = CONTAINER_OF(worker_job, struct purger, worker_job);
     /* A full disk may refuse the note, and is then all the more in need of the purge. */
     p->failed = has_budget(p) && storage_note_inherited(p->env->storage, &p->error) < 0;
     p->failed |= purge_files(p->env->storage, &p->rules, &p->report, &p->error) < 0;
@@ -111,9 +111,9 @@ static void set_limits(struct purger *p)
     p->allowance_bytes = GREATER(allowance_bytes, LEAST_ALLOWANCE_BYTES);
 }
 
-static void on_purged(struct errand *errand)
+static void on_purged(struct worker_job *worker_job)
 {
-    struct purger *p = CONTAINER_OF(errand, struct purger, errand);
+    struct purger *p = CONTAINER_OF(worker_job, struct purger, worker_job);
     p->is_running = false;
     p->unchecked_bytes -= p->checking_bytes;
     log_outcome(&p->report, p->failed && !p->was_failing ? &p->error : NULL);
@@ -140,7 +140,7 @@ void purger_request(struct purger *p)
     p->is_running = true;
     p->checking_bytes = p->unchecked_bytes;
     p->checked_ms = loop_now_ms(p->env->loop);
-    errand_send(p->env, p->worker, &p->errand, purge, on_purged);
+    worker_job_submit(p->env, p->worker, &p->worker_job, purge, on_purged);
 }
 
 void purger_turn(struct purger *p)

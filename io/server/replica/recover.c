@@ -95,12 +95,12 @@ static void open_log(struct replica *r, int64_t last_zxid)
 {
     struct replica_env *env = &r->env;
     r->log = txnlog_open(env->storage, last_zxid);
-    r->snapshots = snapshots_create(env, r->drafter, r->history, r->log, &r->pacing, r->purger,
-                                    &r->statistics);
+    r->snapshots = snapshots_create(env, r->snapshot_worker, r->history, r->log, &r->pacing,
+                                    r->purger, &r->statistics);
     r->driver = log_driver_create(env, r->disk, r->log, &r->pacing, r->purger, r->snapshots,
                                   &r->statistics);
-    r->jobs =
-        jobs_create(env, r->disk, r->drafter, r->history, r->driver, r->snapshots, r->digests);
+    r->jobs = jobs_create(env, r->disk, r->snapshot_worker, r->history, r->driver, r->snapshots,
+                          r->digests);
     r->restorer = restore_create(env, r->driver, r->jobs, host_restart_consensus, r);
 }
 

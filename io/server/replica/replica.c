@@ -11,7 +11,7 @@
 #include "io/server/replica/purger.h"
 #include "io/server/replica/restore.h"
 #include "io/server/replica/snapshots.h"
-#include "io/server/replica/sweeper.h"
+#include "io/server/replica/tree_gc.h"
 #include "io/server/replica/watermark.h"
 #include "storage/txnlog.h"
 
@@ -56,7 +56,7 @@ static void free_replica(struct replica *r)
     watermark_driver_destroy(r->watermark);
     incoming_image_destroy(r->image);
     passwords_destroy(r->passwords);
-    sweeper_destroy(r->sweeper);
+    tree_gc_destroy(r->tree_gc);
     digests_destroy(r->digests);
     free(r);
 }
@@ -64,7 +64,7 @@ static void free_replica(struct replica *r)
 static void stop_disk_workers(struct replica *r)
 {
     worker_stop(r->disk);
-    worker_stop(r->drafter);
+    worker_stop(r->snapshot_worker);
     worker_stop(r->history);
     worker_stop(r->watermark_writer);
 }
@@ -72,7 +72,7 @@ static void stop_disk_workers(struct replica *r)
 static void stop_tree_workers(struct replica *r)
 {
     worker_stop(r->images);
-    worker_stop(r->janitor);
+    worker_stop(r->free_worker);
 }
 
 int replica_open(const struct replica_options *options, struct replica **out, struct error *error)
@@ -85,11 +85,11 @@ int replica_open(const struct replica_options *options, struct replica **out, st
     r->watermark_writer = worker_start("watermark", 1);
     r->images = worker_start("images", 1);
     r->history = worker_start("history", 1);
-    r->drafter = start_background_worker("snapshots");
-    r->janitor = start_background_worker("janitor");
+    r->snapshot_worker = start_background_worker("snapshots");
+    r->free_worker = start_background_worker("free");
 
     r->digests = digests_create();
-    r->sweeper = sweeper_create(&r->env, r->janitor);
+    r->tree_gc = tree_gc_create(&r->env, r->free_worker);
     r->passwords = passwords_create(&r->env, r->disk);
     r->image = incoming_image_create(&r->env, r->images);
     r->watermark = watermark_driver_create(&r->env, r->watermark_writer);
@@ -126,7 +126,7 @@ void replica_close(struct replica *r)
 static bool has_work(void *context)
 {
     struct replica *r = context;
-    return r->work_left || sweeper_is_due(r->sweeper) ||
+    return r->work_left || tree_gc_is_due(r->tree_gc) ||
            (r->peers != NULL && peers_have_events(r->peers)) ||
            gateway_has_work(r->env.gateway, consensus_has_room(r->env.consensus));
 }
@@ -180,7 +180,7 @@ static void take_turn(struct replica *r)
     watermark_driver_turn(r->watermark);
     snapshots_turn(r->snapshots, jobs_are_running(r->jobs));
     restore_turn(r->restorer);
-    sweeper_turn(r->sweeper);
+    tree_gc_turn(r->tree_gc);
     plan_next_turn(r);
 }
 
@@ -199,7 +199,7 @@ static void start_peers(struct replica *r)
 
 static bool is_busy(const struct replica *r)
 {
-    return r->env.errands_out > 0 || !log_driver_is_idle(r->driver) ||
+    return r->env.worker_jobs_pending > 0 || !log_driver_is_idle(r->driver) ||
            !snapshots_are_idle(r->snapshots) || (r->peers != NULL && !peers_are_idle(r->peers));
 }
 

@@ -2,9 +2,9 @@
 
 #include "core/gateway/gateway.h"
 #include "core/tree/fuzzy.h"
+#include "io/server/replica/blocking_call.h"
 #include "io/server/replica/jobs.h"
 #include "io/server/replica/log_driver.h"
-#include "io/server/replica/petition.h"
 #include "io/server/replica/restore_epoch.h"
 #include "storage/snapshot.h"
 
@@ -19,7 +19,7 @@ struct restorer {
 };
 
 struct restoration {
-    struct petition petition;
+    struct blocking_call blocking_call;
     struct restorer *restorer;
     struct tree *tree;
     bool installing;
@@ -48,7 +48,7 @@ static void on_installed(void *context, struct tree *unused)
     /* So that it serves by the time the answer leaves. */
     consensus_flush(env_consensus(restorer->env));
     gateway_publish(restorer->env->gateway);
-    petition_settle(&restoration->petition, RESTORE_DONE, NULL);
+    blocking_call_complete(&restoration->blocking_call, RESTORE_DONE, NULL);
 }
 
 void restore_turn(struct restorer *restorer)
@@ -64,14 +64,14 @@ void restore_turn(struct restorer *restorer)
     job_replace_history(restorer->jobs, tree_pin(restoration->tree), on_installed, restorer);
 }
 
-static void receive_petition(struct task *task)
+static void receive_blocking_call(struct task *task)
 {
-    struct restoration *restoration = CONTAINER_OF(task, struct restoration, petition.task);
+    struct restoration *restoration = CONTAINER_OF(task, struct restoration, blocking_call.task);
     struct restorer *restorer = restoration->restorer;
     if (restorer->env->stopping || restorer->restoration != NULL) {
-        petition_settle(&restoration->petition, RESTORE_REFUSED,
-                        restorer->env->stopping ? "the server is stopping"
-                                                : "a restore is under way");
+        blocking_call_complete(&restoration->blocking_call, RESTORE_REFUSED,
+                               restorer->env->stopping ? "the server is stopping"
+                                                       : "a restore is under way");
         return;
     }
     restorer->restoration = restoration;
@@ -116,10 +116,10 @@ enum restore_result restore_request(struct restorer *restorer, struct slice snap
     if (restoration.tree == NULL)
         return RESTORE_BAD_SNAPSHOT;
     *zxid = tree_zxid(restoration.tree);
-    int result =
-        prepare_tree(restorer->env->storage, restoration.tree, error) < 0
-            ? RESTORE_REFUSED
-            : petition_make(restorer->env->loop, &restoration.petition, receive_petition, error);
+    int result = prepare_tree(restorer->env->storage, restoration.tree, error) < 0
+                     ? RESTORE_REFUSED
+                     : blocking_call_run(restorer->env->loop, &restoration.blocking_call,
+                                         receive_blocking_call, error);
     if (result != RESTORE_DONE)
         tree_destroy(restoration.tree);
     return (enum restore_result)result;

@@ -13,7 +13,7 @@ struct snapshot_info;
 struct snapshots;
 struct txnlog;
 
-struct snapshots *snapshots_create(struct replica_env *env, struct worker *drafter,
+struct snapshots *snapshots_create(struct replica_env *env, struct worker *snapshot_worker,
                                    struct worker *history, struct txnlog *log,
                                    struct pacing *pacing, struct purger *purger,
                                    struct disk_statistics *statistics);

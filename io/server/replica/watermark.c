@@ -1,6 +1,6 @@
 #include "io/server/replica/watermark.h"
 
-#include "io/server/replica/errand.h"
+#include "io/server/replica/worker_job.h"
 #include "storage/watermark.h"
 
 struct watermark_driver {
@@ -8,8 +8,8 @@ struct watermark_driver {
     struct worker *worker;
 
     struct timer due;
-    struct errand errand;
-    bool is_planned; /* the timer is set, or the errand is out */
+    struct worker_job worker_job;
+    bool is_planned; /* the timer is set, or the worker job is pending */
 };
 
 void watermark_driver_flush(struct watermark_driver *driver)
@@ -20,20 +20,21 @@ void watermark_driver_flush(struct watermark_driver *driver)
               error.text);
 }
 
-static void write_watermark(struct errand *errand)
+static void write_watermark(struct worker_job *worker_job)
 {
-    watermark_driver_flush(CONTAINER_OF(errand, struct watermark_driver, errand));
+    watermark_driver_flush(CONTAINER_OF(worker_job, struct watermark_driver, worker_job));
 }
 
-static void on_written(struct errand *errand)
+static void on_written(struct worker_job *worker_job)
 {
-    CONTAINER_OF(errand, struct watermark_driver, errand)->is_planned = false;
+    CONTAINER_OF(worker_job, struct watermark_driver, worker_job)->is_planned = false;
 }
 
 static void on_due(struct timer *timer)
 {
     struct watermark_driver *driver = CONTAINER_OF(timer, struct watermark_driver, due);
-    errand_send(driver->env, driver->worker, &driver->errand, write_watermark, on_written);
+    worker_job_submit(driver->env, driver->worker, &driver->worker_job, write_watermark,
+                      on_written);
 }
 
 void watermark_driver_turn(struct watermark_driver *driver)

@@ -14,11 +14,11 @@ struct replica {
     struct replica_env env;
     struct peers *peers; /* NULL when standalone */
 
-    struct worker *disk;    /* short jobs that writes or elections wait for */
-    struct worker *history; /* all that names or removes snapshots, in order */
-    struct worker *drafter; /* writes snapshots, at low priority */
+    struct worker *disk;            /* short jobs that writes or elections wait for */
+    struct worker *history;         /* all that names or removes snapshots, in order */
+    struct worker *snapshot_worker; /* writes snapshots, at low priority */
     struct worker *images;
-    struct worker *janitor;
+    struct worker *free_worker;
     struct worker *watermark_writer;
 
     /* A part calls only those above it. */
@@ -26,7 +26,7 @@ struct replica {
     struct pacing pacing;
     struct disk_statistics statistics;
     struct digests *digests;
-    struct sweeper *sweeper;
+    struct tree_gc *tree_gc;
     struct password_keeper *passwords;
     struct incoming_image *image;
     struct watermark_driver *watermark;

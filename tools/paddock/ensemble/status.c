@@ -30,7 +30,7 @@ static const char *const column_keys[COLUMN_COUNT] = {
     "lag", "connections", "outstanding", "nodes",   "passwords",
 };
 
-static const char *role_of(const struct member_report *member)
+static const char *role_of(const struct member_stats *member)
 {
     if (member->serving)
         return member->mode;
@@ -44,7 +44,7 @@ static json_t *known_json(bool known, int64_t number)
     return known ? json_integer(number) : json_null();
 }
 
-static json_t *member_json(const struct survey *survey, const struct member_report *member)
+static json_t *member_json(const struct survey *survey, const struct member_stats *member)
 {
     bool serving = member->serving;
     const struct endpoint *address = &member->address;
@@ -133,7 +133,7 @@ static int run_status(struct call *call)
 
     int status = 0;
     for (size_t i = 0; i < survey.count; i++) {
-        const struct member_report *member = &survey.members[i];
+        const struct member_stats *member = &survey.members[i];
         if (!member->serving && member->mark[0] != 0)
             status = complain("%s (marked %s)", member->problem.text, member->mark);
         else if (!member->serving)
@@ -154,7 +154,7 @@ const struct command status_command = {
     NULL,     run_status,
 };
 
-static bool leads(const struct member_report *member)
+static bool leads(const struct member_stats *member)
 {
     return strcmp(member->mode, "leader") == 0;
 }
@@ -176,7 +176,7 @@ static int ask_for_transfer(const struct call *call, int64_t id)
     return complain("member %ld cannot take over: %s", id, client_explain(call->client, result));
 }
 
-static int transfer_to(const struct call *call, struct member_report *member)
+static int transfer_to(const struct call *call, struct member_stats *member)
 {
     if (member->observer)
         return complain("member %ld is an observer, and cannot lead", member->id);

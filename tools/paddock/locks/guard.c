@@ -34,7 +34,7 @@ enum {
     WAIT_COUNT
 };
 
-struct sentry {
+struct supervisor {
     struct pollfd waits[WAIT_COUNT];
     struct lease lease;
     pid_t program; /* 0 once it has ended */
@@ -83,84 +83,85 @@ static void signal_descendants(pid_t program, int signal)
 }
 
 /* Returns whether any child is left. Orphans become our children, so none means no descendants. */
-static bool reap(struct sentry *sentry)
+static bool reap(struct supervisor *supervisor)
 {
     int status;
     pid_t pid;
     while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
-        if (pid == sentry->program) {
-            sentry->report.wait_status = status;
-            sentry->program = 0;
+        if (pid == supervisor->program) {
+            supervisor->report.wait_status = status;
+            supervisor->program = 0;
         }
     }
     return pid == 0;
 }
 
-static void kill_descendants(struct sentry *sentry)
+static void kill_descendants(struct supervisor *supervisor)
 {
-    while (reap(sentry)) {
-        signal_descendants(sentry->program, SIGKILL);
+    while (reap(supervisor)) {
+        signal_descendants(supervisor->program, SIGKILL);
         poll(NULL, 0, KILL_AGAIN_MS);
     }
 }
 
-static void take_order(struct sentry *sentry)
+static void take_order(struct supervisor *supervisor)
 {
     struct order order;
-    if (recv(sentry->waits[WAIT_ORDERS].fd, &order, sizeof order, 0) != sizeof order) {
+    if (recv(supervisor->waits[WAIT_ORDERS].fd, &order, sizeof order, 0) != sizeof order) {
         /* Our parent has died, and nobody renews the session. */
-        sentry->waits[WAIT_ORDERS].fd = -1;
+        supervisor->waits[WAIT_ORDERS].fd = -1;
         int64_t now_ms = guard_now_ms();
-        int64_t grace_ms = sentry->lease.kill_ms - sentry->lease.terminate_ms;
-        sentry->lease = (struct lease){now_ms, LESSER(sentry->lease.kill_ms, now_ms + grace_ms)};
+        int64_t grace_ms = supervisor->lease.kill_ms - supervisor->lease.terminate_ms;
+        supervisor->lease =
+            (struct lease){now_ms, LESSER(supervisor->lease.kill_ms, now_ms + grace_ms)};
     } else if (order.signal != 0) {
-        if (sentry->program != 0)
-            kill(sentry->program, order.signal);
-    } else if (!sentry->report.stopped || order.lease.kill_ms < sentry->lease.kill_ms) {
-        sentry->lease = order.lease;
+        if (supervisor->program != 0)
+            kill(supervisor->program, order.signal);
+    } else if (!supervisor->report.stopped || order.lease.kill_ms < supervisor->lease.kill_ms) {
+        supervisor->lease = order.lease;
     }
 }
 
-static void await_news(struct sentry *sentry, int64_t until_ms)
+static void await_news(struct supervisor *supervisor, int64_t until_ms)
 {
     struct itimerspec alarm = {.it_value = {until_ms / 1000, until_ms % 1000 * 1000000}};
-    timerfd_settime(sentry->waits[WAIT_TIMER].fd, TFD_TIMER_ABSTIME, &alarm, NULL);
-    if (poll(sentry->waits, WAIT_COUNT, -1) <= 0)
+    timerfd_settime(supervisor->waits[WAIT_TIMER].fd, TFD_TIMER_ABSTIME, &alarm, NULL);
+    if (poll(supervisor->waits, WAIT_COUNT, -1) <= 0)
         return;
     struct signalfd_siginfo info;
-    if (sentry->waits[WAIT_CHILDREN].revents != 0)
-        ASSERT(read(sentry->waits[WAIT_CHILDREN].fd, &info, sizeof info) == sizeof info);
-    if (sentry->waits[WAIT_ORDERS].revents != 0)
-        take_order(sentry);
+    if (supervisor->waits[WAIT_CHILDREN].revents != 0)
+        ASSERT(read(supervisor->waits[WAIT_CHILDREN].fd, &info, sizeof info) == sizeof info);
+    if (supervisor->waits[WAIT_ORDERS].revents != 0)
+        take_order(supervisor);
 }
 
 /* What a program that ends by itself leaves running is left alone. */
-static void stand_guard(struct sentry *sentry)
+static void stand_guard(struct supervisor *supervisor)
 {
-    while (reap(sentry) && (sentry->program != 0 || sentry->report.stopped)) {
+    while (reap(supervisor) && (supervisor->program != 0 || supervisor->report.stopped)) {
         int64_t now_ms = guard_now_ms();
-        if (now_ms >= sentry->lease.kill_ms) {
-            sentry->report.stopped = true;
-            kill_descendants(sentry);
-        } else if (now_ms >= sentry->lease.terminate_ms && !sentry->report.stopped) {
-            sentry->report.stopped = true;
-            signal_descendants(sentry->program, SIGTERM);
+        if (now_ms >= supervisor->lease.kill_ms) {
+            supervisor->report.stopped = true;
+            kill_descendants(supervisor);
+        } else if (now_ms >= supervisor->lease.terminate_ms && !supervisor->report.stopped) {
+            supervisor->report.stopped = true;
+            signal_descendants(supervisor->program, SIGTERM);
         } else {
-            await_news(sentry,
-                       sentry->report.stopped ? sentry->lease.kill_ms : sentry->lease.terminate_ms);
+            await_news(supervisor, supervisor->report.stopped ? supervisor->lease.kill_ms
+                                                              : supervisor->lease.terminate_ms);
         }
     }
 }
 
 /* Returns a descriptor that will hold the errno of a failed exec, or -1. */
-static int start_program(struct sentry *sentry, char **program)
+static int start_program(struct supervisor *supervisor, char **program)
 {
     int failure_pipe[2];
     if (pipe2(failure_pipe, O_CLOEXEC | O_NONBLOCK) < 0)
         return -1;
     pid_t guard = getpid();
-    sentry->program = fork();
-    if (sentry->program == 0) {
+    supervisor->program = fork();
+    if (supervisor->program == 0) {
         sigset_t none;
         sigemptyset(&none);
         sigprocmask(SIG_SETMASK, &none, NULL);
@@ -170,7 +171,7 @@ static int start_program(struct sentry *sentry, char **program)
         int cause = errno;
         _exit(write(failure_pipe[1], &cause, sizeof cause) < 0);
     }
-    return sentry->program < 0 ? -1 : failure_pipe[0];
+    return supervisor->program < 0 ? -1 : failure_pipe[0];
 }
 
 /* The guard outlives us on purpose, so it must not keep our connection open. */
@@ -196,29 +197,30 @@ __attribute__((noreturn)) static void be_guard(int fd, char **program, struct le
     sigaddset(&signals, SIGCHLD);
     prctl(PR_SET_NAME, "paddock-guard");
 
-    struct sentry sentry = {.lease = lease};
-    sentry.waits[WAIT_ORDERS] = (struct pollfd){fd, POLLIN, 0};
-    sentry.waits[WAIT_CHILDREN] = (struct pollfd){signalfd(-1, &signals, SFD_CLOEXEC), POLLIN, 0};
-    sentry.waits[WAIT_TIMER] =
+    struct supervisor supervisor = {.lease = lease};
+    supervisor.waits[WAIT_ORDERS] = (struct pollfd){fd, POLLIN, 0};
+    supervisor.waits[WAIT_CHILDREN] =
+        (struct pollfd){signalfd(-1, &signals, SFD_CLOEXEC), POLLIN, 0};
+    supervisor.waits[WAIT_TIMER] =
         (struct pollfd){timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC), POLLIN, 0};
-    bool equipped = sentry.waits[WAIT_CHILDREN].fd >= 0 && sentry.waits[WAIT_TIMER].fd >= 0 &&
-                    prctl(PR_SET_CHILD_SUBREAPER, 1) == 0;
+    bool equipped = supervisor.waits[WAIT_CHILDREN].fd >= 0 &&
+                    supervisor.waits[WAIT_TIMER].fd >= 0 && prctl(PR_SET_CHILD_SUBREAPER, 1) == 0;
 
     int failure_fd;
     if (guard_now_ms() >= lease.terminate_ms) {
-        sentry.report.stopped = true;
-    } else if (!equipped || (failure_fd = start_program(&sentry, program)) < 0) {
-        sentry.report.start_errno = errno;
+        supervisor.report.stopped = true;
+    } else if (!equipped || (failure_fd = start_program(&supervisor, program)) < 0) {
+        supervisor.report.start_errno = errno;
     } else {
         /* Out of reach of whatever stops or kills the job as a whole. */
         setpgid(0, 0);
         close_sockets_but(fd);
-        stand_guard(&sentry);
+        stand_guard(&supervisor);
         int cause;
         if (read(failure_fd, &cause, sizeof cause) == sizeof cause)
-            sentry.report.start_errno = cause;
+            supervisor.report.start_errno = cause;
     }
-    send(fd, &sentry.report, sizeof sentry.report, MSG_NOSIGNAL);
+    send(fd, &supervisor.report, sizeof supervisor.report, MSG_NOSIGNAL);
     _exit(0);
 }
 
@@ -270,7 +272,7 @@ bool guard_finish(struct guard *guard, bool wait, struct guard_report *report)
     if (size < 0 && errno == ECONNRESET)
         size = recv(guard->fd, report, sizeof *report, MSG_DONTWAIT);
     if (size != sizeof *report) {
-        kill_descendants(&(struct sentry){0});
+        kill_descendants(&(struct supervisor){0});
         *report = (struct guard_report){.stopped = true};
     }
     close(guard->fd);

@@ -37,7 +37,7 @@ struct quota {
     char *folder;
     char *limits_path;
     char *usage_path;
-    char *rival; /* the limits of a quota above or below */
+    char *conflicting; /* the limits of a quota above or below */
 };
 
 static int32_t read_figures(struct quota *quota, const char *path, struct figures *out,
@@ -115,8 +115,8 @@ static bool find_quota_below(void *context, const struct walk_node *node)
 {
     struct quota *quota = context;
     if (node->depth > 1 && strcmp(strrchr(node->path, '/') + 1, LIMITS_NAME) == 0)
-        quota->rival = must_strdup(node->path);
-    return quota->rival == NULL;
+        quota->conflicting = must_strdup(node->path);
+    return quota->conflicting == NULL;
 }
 
 /* Only the nearest quota counts a write, so nested ones would each miss some. */
@@ -129,7 +129,7 @@ static int32_t find_rival(struct quota *quota)
         char *path = must_format("%.*s/" LIMITS_NAME, (int)(end - quota->folder), quota->folder);
         result = client_exists(quota->client, path, false, NULL);
         if (result == ZK_OK)
-            quota->rival = path;
+            quota->conflicting = path;
         else
             free(path);
     }
@@ -176,11 +176,11 @@ static int set_quota(struct quota *quota)
         result = find_rival(quota);
     if (result != ZK_OK)
         return quota_failed(quota, result);
-    if (quota->rival == NULL)
+    if (quota->conflicting == NULL)
         return change_quota(quota, false);
-    *strrchr(quota->rival, '/') = 0;
+    *strrchr(quota->conflicting, '/') = 0;
     return complain("%s: quotas cannot nest, and %s has one", call->path,
-                    quota->rival + strlen(QUOTA_PATH));
+                    quota->conflicting + strlen(QUOTA_PATH));
 }
 
 static int delete_quota(struct quota *quota)
@@ -226,7 +226,7 @@ static int run_quota(struct call *call)
     client_lift_chroot(call->client, true);
     int status = act_on_quota(&quota);
     client_lift_chroot(call->client, false);
-    free(quota.rival);
+    free(quota.conflicting);
     free(quota.usage_path);
     free(quota.limits_path);
     free(quota.folder);

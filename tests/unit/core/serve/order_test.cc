@@ -1,4 +1,4 @@
-#include "tests/unit/core/serve/stage.h"
+#include "tests/unit/core/serve/test_server.h"
 
 #include <gtest/gtest.h>
 
@@ -77,7 +77,7 @@ struct Observer {
 
 } // namespace
 
-TEST(Order, HoldsAcrossDesksInAnyInterleaving)
+TEST(Order, HoldsAcrossShardsInAnyInterleaving)
 {
     const Op ops[] = {set_op("/n", "x"),
                       read_op(OP_GET_DATA, "/n", true),
@@ -87,12 +87,12 @@ TEST(Order, HoldsAcrossDesksInAnyInterleaving)
     for (unsigned seed = 0; seed < 30 && !HasFailure(); seed++) {
         SCOPED_TRACE(seed);
         std::mt19937 random(seed);
-        Stage stage;
+        TestServer server;
         std::vector<Observer> observers(5);
         for (unsigned i = 0; i < observers.size(); i++)
-            observers[i].client = &stage.open_session(i % Stage::DESKS);
+            observers[i].client = &server.open_session(i % TestServer::SHARDS);
         observers[0].client->send(create_op("/n"));
-        stage.settle();
+        server.settle();
         observers[0].client->take_frame();
 
         int32_t acknowledged = 0;
@@ -110,15 +110,15 @@ TEST(Order, HoldsAcrossDesksInAnyInterleaving)
                 observer.client->send(op);
                 observer.sent.push_back({observer.client->xid, op.opcode, acknowledged});
             } else if (kind < 8) {
-                stage.turn(random() % Stage::DESKS);
+                server.turn(random() % TestServer::SHARDS);
                 listen();
             } else if (kind < 9) {
-                stage.admit();
+                server.admit();
             } else {
-                stage.commit(random() % 8);
+                server.commit(random() % 8);
             }
         }
-        stage.settle();
+        server.settle();
         listen();
         for (const Observer &observer : observers) {
             EXPECT_TRUE(observer.sent.empty());
@@ -131,45 +131,45 @@ TEST(Order, HoldsAcrossDesksInAnyInterleaving)
 
 TEST(Order, AnOldConnectionCannotWriteAfterTheResume)
 {
-    Stage stage;
-    Client &old = stage.open_session(0);
-    Client &resumed = stage.greet(1, old.caller.session);
-    stage.turn(1);
-    stage.admit();
-    stage.commit();
-    stage.turn(1);
-    ASSERT_EQ(resumed.caller.stage, CALLER_IN_SESSION);
+    TestServer server;
+    Client &old = server.open_session(0);
+    Client &resumed = server.greet(1, old.conn.session);
+    server.turn(1);
+    server.admit();
+    server.commit();
+    server.turn(1);
+    ASSERT_EQ(resumed.conn.stage, CONN_IN_SESSION);
 
     old.send(create_op("/late"));
-    stage.turn(0, true);
-    ASSERT_EQ(old.caller.submitted, 1U);
-    stage.settle();
-    EXPECT_TRUE(caller_is_closing(&old.caller));
+    server.turn(0, true);
+    ASSERT_EQ(old.conn.submitted, 1U);
+    server.settle();
+    EXPECT_TRUE(client_conn_is_closing(&old.conn));
     EXPECT_EQ(old.output, "");
-    EXPECT_EQ(view_find(stage.leader.tree, tree_view(stage.leader.tree), slice_text("/late")),
+    EXPECT_EQ(view_find(server.leader.tree, tree_view(server.leader.tree), slice_text("/late")),
               nullptr);
 }
 
 TEST(Order, OfTwoResumesAtOnceOnlyTheLaterIsGreeted)
 {
-    Stage stage;
-    int64_t session = stage.open_session(0).caller.session;
-    Client &earlier = stage.greet(1, session), &later = stage.greet(1, session);
-    stage.settle();
-    EXPECT_TRUE(caller_is_closing(&earlier.caller));
+    TestServer server;
+    int64_t session = server.open_session(0).conn.session;
+    Client &earlier = server.greet(1, session), &later = server.greet(1, session);
+    server.settle();
+    EXPECT_TRUE(client_conn_is_closing(&earlier.conn));
     EXPECT_EQ(earlier.output, "");
-    EXPECT_EQ(later.caller.session, session);
+    EXPECT_EQ(later.conn.session, session);
 }
 
 TEST(Order, AQueuedReadKeepsTheIdentitiesThatItCameWith)
 {
-    Stage stage;
-    Client &client = stage.open_session(0);
+    TestServer server;
+    Client &client = server.open_session(0);
     client.send(create_op("/n", "", CREATE_PERSISTENT, one_entry_acl(PERM_ALL, "digest", "u:h")));
     client.send(read_op(OP_GET_DATA, "/n"));
     client.send({OP_AUTH, i32(0) + str("digest") + str("u:h")});
     client.send(read_op(OP_GET_DATA, "/n"));
-    stage.settle();
+    server.settle();
     EXPECT_EQ(Message(client.take_frame()).xid, 3);
     EXPECT_EQ(Message(client.take_frame()).error, ZK_OK);
     EXPECT_EQ(Message(client.take_frame()).error, ZK_NO_AUTH);
@@ -178,57 +178,57 @@ TEST(Order, AQueuedReadKeepsTheIdentitiesThatItCameWith)
 
 TEST(BackPressure, APausedSessionIsKeptAliveAndThenServed)
 {
-    Stage stage;
-    Client &client = stage.open_session(0);
+    TestServer server;
+    Client &client = server.open_session(0);
     for (int i = 0; i < 3 * PAUSE_AT_QUEUED_REQUESTS; i++)
         client.send(set_op("/", "x"));
-    stage.turn(0);
-    EXPECT_LE(client.caller.queued, (size_t)PAUSE_AT_QUEUED_REQUESTS);
-    EXPECT_EQ(client.caller.wait, CALLER_AWAITS_SERVER);
+    server.turn(0);
+    EXPECT_LE(client.conn.queued, (size_t)PAUSE_AT_QUEUED_REQUESTS);
+    EXPECT_EQ(client.conn.wait, CONN_AWAITS_SERVER);
 
-    buffer touches = desk_take_touches(&stage.desks[0]);
+    buffer touches = shard_take_touches(&server.shards[0]);
     buffer_free(&touches);
-    desk_touch_held_up(&stage.desks[0]);
-    EXPECT_EQ(stage.desks[0].touches.size, sizeof(session_touch));
+    shard_touch_held_up(&server.shards[0]);
+    EXPECT_EQ(server.shards[0].touches.size, sizeof(session_touch));
 
-    stage.settle();
+    server.settle();
     for (int xid = 1; xid <= client.xid; xid++)
         ASSERT_EQ(Message(client.take_frame()).version(), xid);
 }
 
 TEST(ChildLists, AreEncodedOncePerChange)
 {
-    Stage stage;
-    Client &client = stage.open_session(0);
+    TestServer server;
+    Client &client = server.open_session(0);
     client.send(create_op("/s"));
     for (int i = 0; i < 20; i++)
         client.send(create_op("/s/provider-", "", CREATE_SEQUENTIAL));
-    stage.settle();
+    server.settle();
     auto children_listed = [&](size_t expected_visits) {
         client.output.clear();
         client.send(read_op(OP_GET_CHILDREN, "/s"));
-        stage.turn(0);
-        EXPECT_EQ(stage.desks[0].work, expected_visits);
+        server.turn(0);
+        EXPECT_EQ(server.shards[0].work, expected_visits);
         return load_i32((const uint8_t *)Message(client.take_frame()).body.data());
     };
     EXPECT_EQ(children_listed(20), 20);
     EXPECT_EQ(children_listed(0), 20);
     client.send(delete_op("/s/provider-0000000003"));
-    stage.settle();
+    server.settle();
     EXPECT_EQ(children_listed(19), 19);
 }
 
 TEST(Limits, LongAclsEndATurnAndBoundAMulti)
 {
-    Stage stage;
-    Client &client = stage.open_session(0);
+    TestServer server;
+    Client &client = server.open_session(0);
     constexpr int ENTRIES = 60, OPERATIONS = 1200;
     std::string acl = i32(ENTRIES + 1) + i32(PERM_ALL) + str("world") + str("anyone");
     for (int i = 0; i < ENTRIES; i++)
         acl +=
             i32(PERM_ALL) + str("digest") + str(std::to_string(i) + ":" + std::string(1000, 'h'));
     client.send(create_op("/n", "", CREATE_PERSISTENT, acl));
-    stage.settle();
+    server.settle();
     ASSERT_EQ(Message(client.take_frame()).error, ZK_OK);
 
     std::vector<Op> checks(OPERATIONS, {OP_CHECK, str("/n") + i32(ANY_VERSION)});
@@ -236,7 +236,7 @@ TEST(Limits, LongAclsEndATurnAndBoundAMulti)
     std::string refusal = i32(OP_ERROR) + flag(false) + i32(ZK_BAD_ARGUMENTS);
     for (const Op &op : {multi_op(checks), multi_op(reads, OP_MULTI_READ)}) {
         client.send(op);
-        stage.settle();
+        server.settle();
         size_t refused_at = Message(client.take_frame()).body.find(refusal);
         EXPECT_NE(refused_at, std::string::npos);
         EXPECT_GT(refused_at, 1000 * refusal.size());
@@ -244,7 +244,7 @@ TEST(Limits, LongAclsEndATurnAndBoundAMulti)
 
     for (const Op &read : reads)
         client.send(read);
-    stage.turn(0);
-    EXPECT_EQ(client.caller.wait, CALLER_WANTS_TURN);
+    server.turn(0);
+    EXPECT_EQ(client.conn.wait, CONN_WANTS_TURN);
     EXPECT_EQ(Message(client.take_frame()).error, ZK_OK);
 }

@@ -1,4 +1,4 @@
-#include "tests/unit/core/serve/stage.h"
+#include "tests/unit/core/serve/test_server.h"
 
 #include <gtest/gtest.h>
 
@@ -271,7 +271,7 @@ TEST(PasswordPolicy, IsReadBackWholeOrNotAtAll)
     EXPECT_EQ(read.bytes(), bytes);
 }
 
-struct Handshakes : testing::Test, Stage {
+struct Handshakes : testing::Test, TestServer {
     Policy policy;
 
     struct Greeting {
@@ -299,7 +299,7 @@ struct Handshakes : testing::Test, Stage {
     {
         client.send({OP_PING, ""});
         turn(0);
-        lane_send_touches(lanes[0], &desks[0]);
+        queue_pair_send_touches(queue_pairs[0], &shards[0]);
         gateway_begin_turn(gateway, now_ms);
         const session_touch *touches;
         ASSERT_GT(gateway_take_touches(gateway, &touches), 0U);
@@ -359,7 +359,7 @@ TEST_F(Handshakes, AMemberThatLagsDoesNotCallASessionExpired)
     admit();
     put_in_force(GOING_BACK);
     settle();
-    EXPECT_TRUE(caller_is_closing(&client.caller));
+    EXPECT_TRUE(client_conn_is_closing(&client.conn));
     EXPECT_EQ(client.output, "");
     EXPECT_EQ(shake(session, derived(session)).session, session);
 }

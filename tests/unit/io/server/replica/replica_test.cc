@@ -4,7 +4,7 @@ extern "C" {
 #include "io/client/requests.h"
 #include "io/os/address.h"
 #include "io/security/auth/authenticator.h"
-#include "io/server/reactor/front.h"
+#include "io/server/reactor/reactor_group.h"
 #include "io/server/replica/inspect.h"
 #include "io/server/replica/replica.h"
 #include "storage/snapshot.h"
@@ -30,7 +30,7 @@ protected:
     client *session = nullptr;
     std::thread consensus_thread;
     error failure;
-    std::function<void(front *)> once_started = [](front *) {};
+    std::function<void(reactor_group *)> once_started = [](reactor_group *) {};
 
     void SetUp() override
     {
@@ -54,13 +54,13 @@ protected:
         authenticator *auth = authenticator_open(chosen, &why);
         replica_options options = {.settings = chosen, .loop = ring};
         ASSERT(ring != nullptr && auth != nullptr && replica_open(&options, &running, &why) == 0);
-        front *clients = front_start(chosen, {.authenticator = auth}, ring, &why);
+        reactor_group *clients = reactor_group_start(chosen, {.authenticator = auth}, ring, &why);
         ASSERT(clients != nullptr);
-        replica_start(running, front_gateway(clients));
+        replica_start(running, reactor_group_gateway(clients));
         once_started(clients);
-        port.set_value(front_port(clients, false));
+        port.set_value(reactor_group_port(clients, false));
         replica_run(running);
-        front_stop(clients);
+        reactor_group_stop(clients);
         replica_close(running);
         authenticator_free(auth);
     }
@@ -97,8 +97,8 @@ protected:
 
     template <typename Look> void inspect(Look look)
     {
-        auto call = [](void *context, const replica_report *report) {
-            (*static_cast<Look *>(context))(*report);
+        auto call = [](void *context, const replica_stats *stats) {
+            (*static_cast<Look *>(context))(*stats);
         };
         replica_inspect(running, call, &look);
     }
@@ -118,10 +118,10 @@ protected:
 };
 
 // Whether a new client's request for a session reaches the consensus thread, which is the caller.
-bool admits_a_client(front *clients)
+bool admits_a_client(reactor_group *clients)
 {
     address server;
-    EXPECT_TRUE(address_parse("127.0.0.1", (uint16_t)front_port(clients, false), &server));
+    EXPECT_TRUE(address_parse("127.0.0.1", (uint16_t)reactor_group_port(clients, false), &server));
     pollfd hang_up = {.fd = socket(AF_INET, SOCK_STREAM, 0), .events = POLLIN};
     EXPECT_EQ(connect(hang_up.fd, &server.any, address_size(&server)), 0);
     // Every field is zero: a new session, an empty password and the shortest timeout.
@@ -130,7 +130,7 @@ bool admits_a_client(front *clients)
 
     bool admitted = false;
     while (!admitted && poll(&hang_up, 1, 1) <= 0)
-        admitted = gateway_has_work(front_gateway(clients), true);
+        admitted = gateway_has_work(reactor_group_gateway(clients), true);
     close(hang_up.fd);
     return admitted;
 }
@@ -140,7 +140,7 @@ TEST_F(Replica, AdmitsClientsAsSoonAsItHasStarted)
     create("/a");
     stop();
     bool admitted = false;
-    once_started = [&](front *clients) { admitted = admits_a_client(clients); };
+    once_started = [&](reactor_group *clients) { admitted = admits_a_client(clients); };
     start();
     EXPECT_TRUE(admitted);
 }
@@ -155,9 +155,9 @@ TEST_F(Replica, ASnapshotOnDemandLeavesNothingToReplay)
 
     stop();
     start();
-    inspect([&](const replica_report &report) {
-        EXPECT_EQ(report.disk.last_snapshot.zxid, info.zxid);
-        EXPECT_EQ(report.disk.replayed_txns, 1) << "the session's close";
+    inspect([&](const replica_stats &stats) {
+        EXPECT_EQ(stats.disk.last_snapshot.zxid, info.zxid);
+        EXPECT_EQ(stats.disk.replayed_txns, 1) << "the session's close";
     });
 }
 
@@ -165,13 +165,13 @@ TEST_F(Replica, KeepsTheDigestOfEvery128thZxid)
 {
     while (client_state(session)->last_zxid < 2 * DIGEST_HISTORY_STRIDE && !HasFailure())
         create("/n" + std::to_string(client_state(session)->last_zxid));
-    inspect([](const replica_report &report) {
-        ASSERT_EQ(report.digest_count, 2U);
-        EXPECT_EQ(report.digests[0].zxid, 128);
-        EXPECT_EQ(report.digests[1].zxid, report.zxid);
-        EXPECT_EQ(report.digests[1].digest, report.digest);
-        EXPECT_EQ(report.durable_zxid, report.zxid);
-        EXPECT_GT(report.disk.fsync_us.summary.count, 0);
+    inspect([](const replica_stats &stats) {
+        ASSERT_EQ(stats.digest_count, 2U);
+        EXPECT_EQ(stats.digests[0].zxid, 128);
+        EXPECT_EQ(stats.digests[1].zxid, stats.zxid);
+        EXPECT_EQ(stats.digests[1].digest, stats.digest);
+        EXPECT_EQ(stats.durable_zxid, stats.zxid);
+        EXPECT_GT(stats.disk.fsync_us.summary.count, 0);
     });
 }
 

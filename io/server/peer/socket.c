@@ -1,4 +1,4 @@
-#include "io/server/peer/channel.h"
+#include "io/server/peer/socket.h"
 
 #include "io/security/sasl/quorum.h"
 #include "io/security/tls/engine.h"
@@ -10,30 +10,30 @@
 enum {
     FIRST_RECEIVE_BYTES = 4 << 10,
     MOST_RECEIVE_BYTES = 256 << 10,
-    MOST_STRANGERS = 64,
+    MOST_UNAUTHENTICATED = 64,
     WARNING_PAUSE_MS = 1000,
 };
 
-static const char *port_name(const struct channel *link)
+static const char *port_name(const struct peer_socket *link)
 {
     return link->port == PEER_PORT_ELECTION ? "election" : "quorum";
 }
 
-void channel_wake(struct channel *link)
+void peer_socket_wake(struct peer_socket *link)
 {
     if (!link->closed && !list_is_linked(&link->ready))
         list_append(&link->peers->ready, &link->ready);
 }
 
-void channel_break(struct channel *link, const char *reason)
+void peer_socket_break(struct peer_socket *link, const char *reason)
 {
     if (!link->broken)
         log_debug("%s link %lu ends: %s", port_name(link), link->id, reason);
     link->broken = true;
-    channel_wake(link);
+    peer_socket_wake(link);
 }
 
-void channel_refuse(struct channel *link, const char *what, const char *reason)
+void peer_socket_refuse(struct peer_socket *link, const char *what, const char *reason)
 {
     /* Whoever can reach the port can cause these, so they must not fill the log. */
     struct peers *peers = link->peers;
@@ -45,10 +45,10 @@ void channel_refuse(struct channel *link, const char *what, const char *reason)
         log_warn("dropping the %s link %s %s: %s: %s", port_name(link),
                  peer != NULL ? "to" : "from", peer != NULL ? peer : address.text, what, reason);
     }
-    channel_break(link, reason);
+    peer_socket_break(link, reason);
 }
 
-bool channel_release(struct channel *link)
+bool peer_socket_release(struct peer_socket *link)
 {
     if (--link->holds > 0)
         return !link->closed;
@@ -66,20 +66,20 @@ bool channel_release(struct channel *link)
     return false;
 }
 
-static void stop_being_stranger(struct channel *link)
+static void leave_unauthenticated(struct peer_socket *link)
 {
-    link->peers->stranger_count -= list_is_linked(&link->stranger);
-    list_remove(&link->stranger);
+    link->peers->unauthenticated_count -= list_is_linked(&link->in_unauthenticated);
+    list_remove(&link->in_unauthenticated);
 }
 
-void channel_close(struct channel *link)
+void peer_socket_close(struct peer_socket *link)
 {
     ASSERT(!link->closed);
-    channel_end_output(link);
+    peer_socket_end_output(link);
     link->closed = true;
     if (link->id != LINK_NONE)
         table_remove(&link->peers->by_id, &link->by_id);
-    stop_being_stranger(link);
+    leave_unauthenticated(link);
     list_remove(&link->all);
     list_remove(&link->ready);
     name_query_cancel(&link->query);
@@ -89,32 +89,32 @@ void channel_close(struct channel *link)
         loop_cancel(link->peers->options.loop, &link->connect);
     else if (link->fd >= 0)
         shutdown(link->fd, SHUT_RDWR);
-    channel_release(link);
+    peer_socket_release(link);
 }
 
 static void on_deadline(struct timer *timer)
 {
-    struct channel *link = CONTAINER_OF(timer, struct channel, deadline);
+    struct peer_socket *link = CONTAINER_OF(timer, struct peer_socket, deadline);
     if (link->phase == LINK_DIALLING)
-        channel_break(link, "no answer within cnxTimeout");
+        peer_socket_break(link, "no answer within cnxTimeout");
     else
-        channel_refuse(link, "the handshake failed", "it took too long");
+        peer_socket_refuse(link, "the handshake failed", "it took too long");
 }
 
 static void on_receive(struct completion *completion, struct io_result result)
 {
-    struct channel *link = CONTAINER_OF(completion, struct channel, receive);
+    struct peer_socket *link = CONTAINER_OF(completion, struct peer_socket, receive);
     link->receiving = false;
-    if (!channel_release(link))
+    if (!peer_socket_release(link))
         return;
     link->arrived.size = (size_t)GREATER(result.value, 0);
     link->at_end = result.value <= 0 && result.value != -EINTR && result.value != -EAGAIN;
-    channel_wake(link);
+    peer_socket_wake(link);
 }
 
-static struct channel *channel_create(struct peers *peers, enum peer_port port, int fd)
+static struct peer_socket *peer_socket_create(struct peers *peers, enum peer_port port, int fd)
 {
-    struct channel *link = must_zalloc(sizeof *link);
+    struct peer_socket *link = must_zalloc(sizeof *link);
     link->peers = peers;
     link->port = port;
     link->fd = fd;
@@ -127,7 +127,7 @@ static struct channel *channel_create(struct peers *peers, enum peer_port port, 
     return link;
 }
 
-static void set_id(struct channel *link, link_id id)
+static void set_id(struct peer_socket *link, link_id id)
 {
     link->id = id;
     table_insert(&link->peers->by_id, &link->by_id, hash_number(id));
@@ -135,26 +135,26 @@ static void set_id(struct channel *link, link_id id)
 
 static void on_connect(struct completion *completion, struct io_result result)
 {
-    struct channel *link = CONTAINER_OF(completion, struct channel, connect);
-    if (!channel_release(link))
+    struct peer_socket *link = CONTAINER_OF(completion, struct peer_socket, connect);
+    if (!peer_socket_release(link))
         return;
     if (result.value < 0)
-        channel_break(link, strerror(-result.value));
+        peer_socket_break(link, strerror(-result.value));
     else
-        channel_begin_handshake(link);
+        peer_socket_begin_handshake(link);
 }
 
 static void on_resolved(struct name_query *query, const union address *address, const char *failure)
 {
-    struct channel *link = CONTAINER_OF(query, struct channel, query);
+    struct peer_socket *link = CONTAINER_OF(query, struct peer_socket, query);
     if (address == NULL) {
-        channel_refuse(link, "no address", failure);
+        peer_socket_refuse(link, "no address", failure);
         return;
     }
     link->address = *address;
     link->fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (link->fd < 0) {
-        channel_refuse(link, "no socket", strerror(errno));
+        peer_socket_refuse(link, "no socket", strerror(errno));
         return;
     }
     const struct peer_options *options = &link->peers->options;
@@ -168,9 +168,9 @@ static void on_resolved(struct name_query *query, const union address *address, 
                  address_size(address));
 }
 
-void channel_dial(struct peers *peers, link_id id, const struct dial_target *target)
+void peer_socket_dial(struct peers *peers, link_id id, const struct dial_target *target)
 {
-    struct channel *link = channel_create(peers, target->kind, -1);
+    struct peer_socket *link = peer_socket_create(peers, target->kind, -1);
     set_id(link, id);
     link->dialled_host = must_strdup(target->host);
     int32_t timeout_ms = peers->options.settings->quorum.connect_timeout_ms;
@@ -181,22 +181,23 @@ void channel_dial(struct peers *peers, link_id id, const struct dial_target *tar
     resolver_ask(peers->resolver, &link->query, target->host, (uint16_t)target->port);
 }
 
-void channel_accept(struct peers *peers, enum peer_port port, int fd, const union address *peer)
+void peer_socket_accept(struct peers *peers, enum peer_port port, int fd, const union address *peer)
 {
     /* The oldest gives way, so that idle connections cannot lock the members out. */
-    if (peers->stranger_count == MOST_STRANGERS) {
-        struct channel *oldest = CONTAINER_OF(peers->strangers.next, struct channel, stranger);
-        channel_refuse(oldest, "the handshake failed", "too many others are waiting");
-        channel_close(oldest);
+    if (peers->unauthenticated_count == MOST_UNAUTHENTICATED) {
+        struct peer_socket *oldest =
+            CONTAINER_OF(peers->unauthenticated.next, struct peer_socket, in_unauthenticated);
+        peer_socket_refuse(oldest, "the handshake failed", "too many others are waiting");
+        peer_socket_close(oldest);
     }
-    struct channel *link = channel_create(peers, port, fd);
+    struct peer_socket *link = peer_socket_create(peers, port, fd);
     link->address = *peer;
-    list_append(&peers->strangers, &link->stranger);
-    peers->stranger_count++;
-    channel_begin_handshake(link);
+    list_append(&peers->unauthenticated, &link->in_unauthenticated);
+    peers->unauthenticated_count++;
+    peer_socket_begin_handshake(link);
 }
 
-static void receive_more(struct channel *link)
+static void receive_more(struct peer_socket *link)
 {
     if (link->receiving || link->at_end)
         return;
@@ -207,7 +208,7 @@ static void receive_more(struct channel *link)
 }
 
 /* Moves what has arrived to `unread`, unless consensus can take it from where it is. */
-static void take_arrival(struct channel *link, struct consensus *consensus)
+static void take_arrival(struct peer_socket *link, struct consensus *consensus)
 {
     struct slice bytes = buffer_slice(&link->arrived);
     link->arrived.size = 0;
@@ -215,9 +216,9 @@ static void take_arrival(struct channel *link, struct consensus *consensus)
     if (link->tls != NULL && link->phase > LINK_TLS) {
         enum tls_status status = tls_decrypt(link->tls, bytes, &link->unread, &link->wire);
         if (status == TLS_FAILED)
-            channel_refuse(link, "TLS failed", tls_failure(link->tls));
+            peer_socket_refuse(link, "TLS failed", tls_failure(link->tls));
         link->at_end |= status == TLS_CLOSED;
-        channel_flush(link);
+        peer_socket_flush(link);
     } else if (link->phase == LINK_OPEN && !link->announce && link->unread.size == 0) {
         size_t taken = consensus_link_bytes(consensus, link->id, bytes);
         buffer_append(&link->unread, slice_from(bytes, taken));
@@ -228,7 +229,7 @@ static void take_arrival(struct channel *link, struct consensus *consensus)
         buffer_grow(&link->arrived, 2 * bytes.size);
 }
 
-static void announce(struct channel *link, struct consensus *consensus)
+static void announce(struct peer_socket *link, struct consensus *consensus)
 {
     link->announce = false;
     timer_cancel(&link->deadline);
@@ -236,16 +237,16 @@ static void announce(struct channel *link, struct consensus *consensus)
         consensus_link_up(consensus, link->id);
         return;
     }
-    stop_being_stranger(link);
+    leave_unauthenticated(link);
     link_id id = consensus_link_accepted(consensus, link->port);
     if (id == LINK_NONE)
-        channel_refuse(link, "refused", "too many links are open");
+        peer_socket_refuse(link, "refused", "too many links are open");
     else
         set_id(link, id);
 }
 
 /* Returns false once the link waits for the socket or for a worker. */
-static bool take_a_step(struct channel *link, struct consensus *consensus)
+static bool take_a_step(struct peer_socket *link, struct consensus *consensus)
 {
     if (link->stepping || link->phase == LINK_DIALLING)
         return false;
@@ -254,31 +255,31 @@ static bool take_a_step(struct channel *link, struct consensus *consensus)
     } else if (link->phase != LINK_OPEN) {
         if (link->step_result == STEP_NONE && !link->step_wanted && !link->at_end)
             return false;
-        channel_advance_handshake(link);
+        peer_socket_advance_handshake(link);
     } else if (link->announce) {
         announce(link, consensus);
     } else if (link->unread.size > 0) {
         size_t taken = consensus_link_bytes(consensus, link->id, buffer_slice(&link->unread));
         buffer_consume(&link->unread, link->closed ? 0 : taken);
     } else if (link->at_end) {
-        channel_break(link, "the peer closed it");
+        peer_socket_break(link, "the peer closed it");
     } else {
         return false;
     }
     return true;
 }
 
-void channel_advance(struct channel *link, struct consensus *consensus)
+void peer_socket_advance(struct peer_socket *link, struct consensus *consensus)
 {
     /* Consensus may close the link in any call. */
     link->holds++;
     while (!link->closed && !link->broken && take_a_step(link, consensus))
         continue;
-    if (!channel_release(link))
+    if (!peer_socket_release(link))
         return;
     if (link->broken) {
         link_id id = link->id;
-        channel_close(link);
+        peer_socket_close(link);
         if (id != LINK_NONE)
             consensus_link_closed(consensus, id);
     } else if (!link->stepping && link->phase != LINK_DIALLING) {

@@ -1,4 +1,4 @@
-/* channel.h: the socket behind one link, as the files of this folder share it.
+/* socket.h: the socket behind one link, as the files of this folder share it.
  *
  * Thread: the consensus thread. While `stepping`, a worker owns the fields marked so.
  * Memory: a closed link lives on until the last operation that holds it has come back. */
@@ -16,17 +16,17 @@ struct peers {
     struct peer_listener election;
     struct peer_listener quorum;
 
-    struct list links;     /* those that are not closed */
-    struct list strangers; /* accepted, and not yet past TLS and SASL; oldest first */
-    struct list ready;     /* with something for peers_deliver to do */
+    struct list links;           /* those that are not closed */
+    struct list unauthenticated; /* accepted, and not yet past TLS and SASL; oldest first */
+    struct list ready;           /* with something for peers_deliver to do */
     struct table by_id;
-    size_t stranger_count;
+    size_t unauthenticated_count;
     size_t live_count; /* closed ones too */
     int64_t quiet_until_ms;
 };
 
 /* In the order that a link goes through them, skipping some. */
-enum channel_phase {
+enum peer_socket_phase {
     LINK_DIALLING,
     LINK_SNIFFING,
     LINK_TLS,
@@ -41,11 +41,11 @@ enum step_result {
     STEP_FAILED,
 };
 
-struct channel {
+struct peer_socket {
     struct peers *peers;
     link_id id; /* LINK_NONE until consensus has taken an accepted link */
     enum peer_port port;
-    enum channel_phase phase;
+    enum peer_socket_phase phase;
     char *dialled_host; /* NULL for an accepted link */
     union address address;
     int fd;
@@ -55,7 +55,7 @@ struct channel {
     bool closed;
 
     struct list all;
-    struct list stranger;
+    struct list in_unauthenticated;
     struct list ready;
     struct table_link by_id;
     struct name_query query;
@@ -75,7 +75,7 @@ struct channel {
     struct buffer wire; /* as the socket is to get it */
     size_t wire_sent;
     uint64_t sent_bytes; /* in the link's whole life */
-    struct image_feed *image;
+    struct image_sender *image;
     struct buffer behind_image;
 
     /* TLS and SASL. */
@@ -88,32 +88,33 @@ struct channel {
     struct quorum_exchange *exchange; /* the worker's */
 };
 
-/* channel.c */
-void channel_dial(struct peers *peers, link_id id, const struct dial_target *target);
-void channel_accept(struct peers *peers, enum peer_port port, int fd, const union address *peer);
+/* socket.c */
+void peer_socket_dial(struct peers *peers, link_id id, const struct dial_target *target);
+void peer_socket_accept(struct peers *peers, enum peer_port port, int fd,
+                        const union address *peer);
 /* Does all that the link's state allows. */
-void channel_advance(struct channel *link, struct consensus *consensus);
-void channel_wake(struct channel *link);
+void peer_socket_advance(struct peer_socket *link, struct consensus *consensus);
+void peer_socket_wake(struct peer_socket *link);
 /* Ends the link at the next delivery, which tells consensus. */
-void channel_break(struct channel *link, const char *reason);
+void peer_socket_break(struct peer_socket *link, const char *reason);
 /* The same with a warning, for what the operator has to put right. */
-void channel_refuse(struct channel *link, const char *what, const char *reason);
+void peer_socket_refuse(struct peer_socket *link, const char *what, const char *reason);
 /* Ends it at once and tells nobody. */
-void channel_close(struct channel *link);
+void peer_socket_close(struct peer_socket *link);
 /* Gives back a hold. False if the link is closed, and then perhaps freed. */
-bool channel_release(struct channel *link);
+bool peer_socket_release(struct peer_socket *link);
 
 /* output.c */
-void channel_send(struct channel *link, struct buffer *plain);
-void channel_send_image(struct channel *link, struct tree_pin *pin);
+void peer_socket_send(struct peer_socket *link, struct buffer *plain);
+void peer_socket_send_image(struct peer_socket *link, struct tree_pin *pin);
 /* Hands `wire` to the socket, now or as it drains. */
-void channel_flush(struct channel *link);
-size_t channel_unsent_bytes(const struct channel *link);
-void channel_end_output(struct channel *link);
+void peer_socket_flush(struct peer_socket *link);
+size_t peer_socket_unsent_bytes(const struct peer_socket *link);
+void peer_socket_end_output(struct peer_socket *link);
 
 /* handshake.c */
 /* For a link that has just been connected or accepted. */
-void channel_begin_handshake(struct channel *link);
-void channel_begin_sasl(struct channel *link);
+void peer_socket_begin_handshake(struct peer_socket *link);
+void peer_socket_begin_sasl(struct peer_socket *link);
 /* For a link that is in one of the phases between, and not `stepping`. */
-void channel_advance_handshake(struct channel *link);
+void peer_socket_advance_handshake(struct peer_socket *link);

@@ -1,4 +1,4 @@
-/* feed.c: brings a learner from its own history to ours, and keeps it there.
+/* replicate.c: brings a learner from its own history to ours, and keeps it there.
  *
  * Every learner gets the stream that ZooKeeper's are known to take: only committed history before
  * NEWLEADER, nothing between that and UPTODATE, and open proposals after. */
@@ -15,7 +15,7 @@ static void send_epoch(struct consensus *c, struct learner *l)
     put_i32(out, QUORUM_PROTOCOL_VERSION);
     if (l->paddock) {
         extension_put(out);
-        put_slice(out, buffer_slice(&c->roster.active_text));
+        put_slice(out, buffer_slice(&c->quorum_config.active_text));
         put_i64(out, c->term->inherited_epoch);
     }
     packet_end(out, begun, SLICE_NULL);
@@ -152,8 +152,10 @@ static void begin_sync(struct consensus *c, struct learner *l)
 static void send_new_leader(struct consensus *c, struct learner *l)
 {
     leader_passwords_offer(c, l);
-    bool has_proposed = c->roster.proposed != NULL && l->sync_point >= c->term->reconfig_position;
-    struct membership *m = membership_copy(has_proposed ? c->roster.proposed : c->roster.active);
+    bool has_proposed =
+        c->quorum_config.proposed != NULL && l->sync_point >= c->term->reconfig_position;
+    struct membership *m =
+        membership_copy(has_proposed ? c->quorum_config.proposed : c->quorum_config.active);
     if (m->version == 0 && c->settings->quorum.reconfig_enabled)
         m->version = zxid_make(c->term->epoch, 0);
     size_t begun = packet_begin(&l->link->out, PACKET_NEW_LEADER, zxid_make(c->term->epoch, 0));
@@ -229,7 +231,7 @@ static void send_live(struct consensus *c, struct learner *l, size_t room_bytes)
     }
 }
 
-void feed_ping(struct consensus *c, struct learner *l)
+void ping_learner(struct consensus *c, struct learner *l)
 {
     if (l->stage != LEARNER_LIVE)
         return;
@@ -247,10 +249,10 @@ static void send_up_to_date(struct consensus *c, struct learner *l)
     l->link->heard_ms = l->ack_progress_ms = c->now_ms;
     log_info("Member %" PRId64 " (%s) is in sync", l->id, l->paddock ? "Paddock" : "ZooKeeper");
     if (c->term->tickets_probed > c->term->tickets_confirmed)
-        feed_ping(c, l);
+        ping_learner(c, l);
 }
 
-void feed_learner(struct consensus *c, struct learner *l)
+void replicate_to_learner(struct consensus *c, struct learner *l)
 {
     enum term_phase phase = c->term->phase;
     if (l->stage == LEARNER_GREETED && phase >= TERM_PROMISING)
@@ -268,7 +270,7 @@ void feed_learner(struct consensus *c, struct learner *l)
         send_live(c, l, link_room_bytes(c, l->link));
 }
 
-void feed_to_the_end(struct consensus *c, struct learner *l)
+void replicate_to_the_end(struct consensus *c, struct learner *l)
 {
     if (l->stage == LEARNER_LIVE &&
         journal_bytes_after(&c->journal, l->sent) < c->options.open_bytes)

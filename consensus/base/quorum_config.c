@@ -1,10 +1,10 @@
-#include "consensus/base/roster.h"
+#include "consensus/base/quorum_config.h"
 
 #include "core/tree/view.h"
 
 #include <inttypes.h>
 
-static void set_active(struct roster *r, struct membership *active)
+static void set_active(struct quorum_config *r, struct membership *active)
 {
     membership_free(r->active);
     r->active = active;
@@ -15,20 +15,20 @@ static void set_active(struct roster *r, struct membership *active)
         r->self = *self;
 }
 
-void roster_init(struct roster *r, const struct settings *settings,
-                 const struct consensus_host *host, const struct tree *tree)
+void quorum_config_init(struct quorum_config *r, const struct settings *settings,
+                        const struct consensus_host *host, const struct tree *tree)
 {
-    *r = (struct roster){.settings = settings, .host = host, .self.id = settings->my_id};
+    *r = (struct quorum_config){.settings = settings, .host = host, .self.id = settings->my_id};
     set_active(r, membership_copy(r->settings->membership));
     if (r->settings->next_membership == NULL || !r->settings->quorum.reconfig_enabled)
         return;
     /* The file is written before the change is logged, so the history has the last word. Without
      * the file, a newer config node means that the operator has replaced the membership. */
-    r->proposed = roster_read_newer(r, tree);
+    r->proposed = quorum_config_read_newer(r, tree);
     r->proposed_unstored = true;
 }
 
-void roster_free(struct roster *r)
+void quorum_config_free(struct quorum_config *r)
 {
     membership_free(r->active);
     membership_free(r->proposed);
@@ -36,14 +36,14 @@ void roster_free(struct roster *r)
     buffer_free(&r->active_text);
 }
 
-void roster_check(const struct roster *r)
+void quorum_config_check(const struct quorum_config *r)
 {
     ASSERT(r->proposed == NULL || r->proposed->version > r->active->version);
     ASSERT(r->incoming == NULL || r->incoming->version > r->active->version);
 }
 
 /* Every notification carries a membership, and nearly always the one that we have. */
-struct membership *roster_parse_newer(const struct roster *r, struct slice text)
+struct membership *quorum_config_parse_newer(const struct quorum_config *r, struct slice text)
 {
     if (!r->settings->quorum.reconfig_enabled || r->settings->standalone || text.size == 0 ||
         slice_equal(text, buffer_slice(&r->active_text)))
@@ -58,20 +58,21 @@ struct membership *roster_parse_newer(const struct roster *r, struct slice text)
     return NULL;
 }
 
-struct membership *roster_read_newer(const struct roster *r, const struct tree *tree)
+struct membership *quorum_config_read_newer(const struct quorum_config *r, const struct tree *tree)
 {
     uint64_t view = tree_view(tree);
     const struct node *config = view_find(tree, view, slice_text("/zookeeper/config"));
-    return config != NULL ? roster_parse_newer(r, version_data(view_version(config, view))) : NULL;
+    return config != NULL ? quorum_config_parse_newer(r, version_data(view_version(config, view)))
+                          : NULL;
 }
 
-static void drop_if_overtaken(struct roster *r, struct membership **slot)
+static void drop_if_overtaken(struct quorum_config *r, struct membership **slot)
 {
     if (*slot != NULL && (*slot)->version <= r->active->version)
-        roster_propose(r, slot, NULL);
+        quorum_config_propose(r, slot, NULL);
 }
 
-void roster_activate(struct roster *r, struct membership *committed)
+void quorum_config_activate(struct quorum_config *r, struct membership *committed)
 {
     if (committed == NULL || committed->version <= r->active->version) {
         membership_free(committed);
@@ -86,7 +87,8 @@ void roster_activate(struct roster *r, struct membership *committed)
     r->host->membership_changed(r->host->context, committed);
 }
 
-void roster_propose(struct roster *r, struct membership **slot, struct membership *proposed)
+void quorum_config_propose(struct quorum_config *r, struct membership **slot,
+                           struct membership *proposed)
 {
     if (*slot == NULL && proposed == NULL)
         return;
@@ -95,33 +97,33 @@ void roster_propose(struct roster *r, struct membership **slot, struct membershi
     r->proposed_unstored = true;
 }
 
-bool roster_is_voter(const struct roster *r, int64_t id)
+bool quorum_config_is_voter(const struct quorum_config *r, int64_t id)
 {
     return membership_is_voter(r->active, id) ||
            (r->proposed != NULL && membership_is_voter(r->proposed, id));
 }
 
-bool roster_observes(const struct roster *r)
+bool quorum_config_observes(const struct quorum_config *r)
 {
     const struct member *self = membership_find(r->active, r->self.id);
     return self != NULL && self->observer;
 }
 
-/* With reconfig on, a stranger may be about to join, or may not yet know that it has left. */
-bool roster_admits(const struct roster *r, int64_t id)
+/* With reconfig on, a non-member may be about to join, or may not yet know that it has left. */
+bool quorum_config_admits(const struct quorum_config *r, int64_t id)
 {
     return id >= 0 && id != r->self.id &&
            (r->settings->quorum.reconfig_enabled || membership_find(r->active, id) != NULL);
 }
 
-void tally_add(const struct roster *r, struct tally *tally, int64_t id)
+void tally_add(const struct quorum_config *r, struct tally *tally, int64_t id)
 {
     tally->active |= membership_voter_bit(r->active, id);
     if (r->proposed != NULL)
         tally->proposed |= membership_voter_bit(r->proposed, id);
 }
 
-bool tally_is_quorum(const struct roster *r, struct tally tally)
+bool tally_is_quorum(const struct quorum_config *r, struct tally tally)
 {
     return membership_is_quorum(r->active, tally.active) &&
            (r->proposed == NULL || membership_is_quorum(r->proposed, tally.proposed));
@@ -132,12 +134,12 @@ static bool is_every_voter(const struct membership *m, voter_set voters)
     return m == NULL || (size_t)__builtin_popcountll(voters) == m->voter_count;
 }
 
-bool tally_is_everyone(const struct roster *r, struct tally tally)
+bool tally_is_everyone(const struct quorum_config *r, struct tally tally)
 {
     return is_every_voter(r->active, tally.active) && is_every_voter(r->proposed, tally.proposed);
 }
 
-bool tally_is_quorum_or_everyone(const struct roster *r, struct tally some, struct tally all)
+bool tally_is_quorum_or_everyone(const struct quorum_config *r, struct tally some, struct tally all)
 {
     return (is_every_voter(r->active, all.active) ||
             membership_is_quorum(r->active, some.active)) &&

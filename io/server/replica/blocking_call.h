@@ -1,4 +1,4 @@
-/* petition.h: another thread sleeps until the consensus thread has done what it asked for.
+/* blocking_call.h: another thread sleeps until the consensus thread has done what it asked for.
  *
  * Thread: the consensus thread, unless a function says otherwise. */
 #pragma once
@@ -9,7 +9,7 @@
 
 #include <semaphore.h>
 
-struct petition {
+struct blocking_call {
 
     struct task task;
     struct list link;
@@ -18,7 +18,7 @@ struct petition {
     struct error *error;
 };
 /* On the asking thread: runs `receive` on the consensus thread, then waits for the result. */
-int petition_make(struct loop *loop, struct petition *petition, void (*receive)(struct task *task),
-                  struct error *error);
+int blocking_call_run(struct loop *loop, struct blocking_call *blocking_call,
+                      void (*receive)(struct task *task), struct error *error);
 /* `failure` is NULL for none. */
-void petition_settle(struct petition *petition, int result, const char *failure);
+void blocking_call_complete(struct blocking_call *blocking_call, int result, const char *failure);

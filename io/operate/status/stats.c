@@ -1,4 +1,4 @@
-#include "io/operate/status/report.h"
+#include "io/operate/status/stats.h"
 
 #include "core/settings/settings.h"
 #include "io/os/clock.h"
@@ -42,9 +42,9 @@ const char *phase_name(enum zab_phase phase)
     return names[phase];
 }
 
-bool report_is_leader(const struct server_report *report)
+bool stats_is_leader(const struct server_stats *stats)
 {
-    return !report->settings->standalone && report->consensus.role == PEER_LEADING;
+    return !stats->settings->standalone && stats->consensus.role == PEER_LEADING;
 }
 
 double mean_ms(const struct summary *microseconds)
@@ -65,9 +65,9 @@ struct histogram histogram_since(const struct histogram *now, const struct histo
     return recent;
 }
 
-struct summary report_proposal_sizes(const struct server_report *report)
+struct summary stats_proposal_sizes(const struct server_stats *stats)
 {
-    struct summary sizes = report->consensus.counters.proposal_bytes;
+    struct summary sizes = stats->consensus.counters.proposal_bytes;
     if (sizes.count == 0)
         sizes.last = sizes.least = sizes.most = -1;
     return sizes;
@@ -78,7 +78,7 @@ struct mode_query {
     struct condition *condition;
 };
 
-static void copy_mode(void *context, const struct replica_report *replica)
+static void copy_mode(void *context, const struct replica_stats *replica)
 {
     struct mode_query *query = context;
     query->mode = replica->consensus.serving;
@@ -86,66 +86,66 @@ static void copy_mode(void *context, const struct replica_report *replica)
         *query->condition = condition_of(&replica->consensus);
 }
 
-enum serving_mode subject_mode(const struct subject *subject, struct condition *condition)
+enum serving_mode server_mode(const struct server_parts *server, struct condition *condition)
 {
     struct mode_query query = {SERVING_NOTHING, condition};
-    replica_inspect(subject->replica, copy_mode, &query);
+    replica_inspect(server->replica, copy_mode, &query);
     return query.mode;
 }
 
-static void copy_replica(void *context, const struct replica_report *replica)
+static void copy_replica(void *context, const struct replica_stats *replica)
 {
-    struct server_report *report = context;
+    struct server_stats *stats = context;
     const struct consensus_status *status = &replica->consensus;
-    report->consensus = *status;
-    report->consensus.membership = membership_copy(status->membership);
-    report->consensus.proposed_membership = NULL;
-    report->consensus.sessions = NULL;
-    report->consensus.passwords = NULL;
-    report->consensus.waiting = NULL;
-    report->consensus.learners = NULL;
-    report->condition = condition_of(status);
-    report->learners = must_zalloc((status->learner_count + 1) * sizeof *report->learners);
+    stats->consensus = *status;
+    stats->consensus.membership = membership_copy(status->membership);
+    stats->consensus.proposed_membership = NULL;
+    stats->consensus.sessions = NULL;
+    stats->consensus.passwords = NULL;
+    stats->consensus.waiting = NULL;
+    stats->consensus.learners = NULL;
+    stats->condition = condition_of(status);
+    stats->learners = must_zalloc((status->learner_count + 1) * sizeof *stats->learners);
     for (size_t i = 0; i < status->learner_count; i++) {
-        struct learner_report *learner = &report->learners[i];
+        struct learner_stats *learner = &stats->learners[i];
         learner->status = status->learners[i];
         learner->has_address =
             replica_link_address(replica, learner->status.link, &learner->address);
     }
-    report->totals = replica->totals;
-    report->zxid = replica->zxid;
-    report->log_backlog_bytes = (int64_t)replica->log_backlog_bytes;
-    report->consensus_cpu_us = clock_read_us(CLOCK_THREAD_CPUTIME_ID);
-    report->disk = replica->disk;
+    stats->totals = replica->totals;
+    stats->zxid = replica->zxid;
+    stats->log_backlog_bytes = (int64_t)replica->log_backlog_bytes;
+    stats->consensus_cpu_us = clock_read_us(CLOCK_THREAD_CPUTIME_ID);
+    stats->disk = replica->disk;
 }
 
-/* Returns its index in the report. */
-static size_t add_namespace(struct server_report *report, const struct namespace_traffic *traffic)
+/* Returns its index in the stats. */
+static size_t add_namespace(struct server_stats *stats, const struct namespace_traffic *traffic)
 {
     struct slice name = slice_of(traffic->name, traffic->name_bytes);
-    for (size_t i = 0; i < report->namespace_count; i++) {
-        struct namespace_traffic *known = &report->namespaces[i];
+    for (size_t i = 0; i < stats->namespace_count; i++) {
+        struct namespace_traffic *known = &stats->namespaces[i];
         if (slice_equal(name, slice_of(known->name, known->name_bytes))) {
             summary_merge(&known->read_bytes, &traffic->read_bytes);
             summary_merge(&known->written_bytes, &traffic->written_bytes);
             return i;
         }
     }
-    report->namespaces[report->namespace_count] = *traffic;
-    return report->namespace_count++;
+    stats->namespaces[stats->namespace_count] = *traffic;
+    return stats->namespace_count++;
 }
 
 /* A reactor whose table overflowed may have missed reads of any namespace that it lacks, and a
  * partial sum would pass for the whole. `listed_by` says how many of those reactors have each one.
  * Writes are all counted by one reactor. */
-static void drop_partial_reads(struct server_report *report, const unsigned *listed_by,
+static void drop_partial_reads(struct server_stats *stats, const unsigned *listed_by,
                                unsigned overflowed)
 {
-    for (size_t i = 0; i < report->namespace_count; i++) {
+    for (size_t i = 0; i < stats->namespace_count; i++) {
         if (listed_by[i] == overflowed)
             continue;
-        report->clients.desk.outside_namespaces += report->namespaces[i].read_bytes.count;
-        report->namespaces[i].read_bytes = (struct summary){0};
+        stats->clients.shard.outside_namespaces += stats->namespaces[i].read_bytes.count;
+        stats->namespaces[i].read_bytes = (struct summary){0};
     }
 }
 
@@ -163,51 +163,51 @@ static void add_reactor(struct reactor_figures *sum, const struct reactor_figure
     sum->watches.data += one->watches.data;
     sum->watches.children += one->watches.children;
     sum->watches.recursive += one->watches.recursive;
-    sum->desk.packets_received += one->desk.packets_received;
-    sum->desk.packets_sent += one->desk.packets_sent;
-    sum->desk.reads += one->desk.reads;
-    sum->desk.writes += one->desk.writes;
-    sum->desk.events_sent += one->desk.events_sent;
-    sum->desk.outside_namespaces += one->desk.outside_namespaces;
-    sum->desk.auth_failures += one->desk.auth_failures;
-    sum->desk.slow_readers_closed += one->desk.slow_readers_closed;
-    histogram_merge(&sum->desk.read_latency_us, &one->desk.read_latency_us);
-    histogram_merge(&sum->desk.write_latency_us, &one->desk.write_latency_us);
+    sum->shard.packets_received += one->shard.packets_received;
+    sum->shard.packets_sent += one->shard.packets_sent;
+    sum->shard.reads += one->shard.reads;
+    sum->shard.writes += one->shard.writes;
+    sum->shard.events_sent += one->shard.events_sent;
+    sum->shard.outside_namespaces += one->shard.outside_namespaces;
+    sum->shard.auth_failures += one->shard.auth_failures;
+    sum->shard.slow_readers_closed += one->shard.slow_readers_closed;
+    histogram_merge(&sum->shard.read_latency_us, &one->shard.read_latency_us);
+    histogram_merge(&sum->shard.write_latency_us, &one->shard.write_latency_us);
 }
 
-static void collect_reactors(struct server_report *report, struct front *front)
+static void collect_reactors(struct server_stats *stats, struct reactor_group *reactor_group)
 {
-    unsigned count = report->reactor_count = front_reactor_count(front);
-    report->reactors = must_alloc(count * sizeof *report->reactors);
-    report->namespaces = must_alloc(sizeof *report->namespaces * MOST_NAMESPACES * count);
+    unsigned count = stats->reactor_count = reactor_group_size(reactor_group);
+    stats->reactors = must_alloc(count * sizeof *stats->reactors);
+    stats->namespaces = must_alloc(sizeof *stats->namespaces * MOST_NAMESPACES * count);
     unsigned *listed_by = must_zalloc(sizeof *listed_by * MOST_NAMESPACES * count);
     unsigned overflowed = 0;
     struct reactor_figures *one = must_alloc(sizeof *one);
     for (unsigned i = 0; i < count; i++) {
-        front_figures(front, i, one);
-        add_reactor(&report->clients, one);
-        report->reactors[i] = (struct reactor_load){one->connections, one->turns, one->cpu_us};
+        reactor_group_figures(reactor_group, i, one);
+        add_reactor(&stats->clients, one);
+        stats->reactors[i] = (struct reactor_load){one->connections, one->turns, one->cpu_us};
         bool overflows =
-            one->desk.namespace_count == MOST_NAMESPACES && one->desk.outside_namespaces > 0;
+            one->shard.namespace_count == MOST_NAMESPACES && one->shard.outside_namespaces > 0;
         overflowed += overflows;
-        for (size_t n = 0; n < one->desk.namespace_count; n++)
-            listed_by[add_namespace(report, &one->desk.namespaces[n])] += overflows;
+        for (size_t n = 0; n < one->shard.namespace_count; n++)
+            listed_by[add_namespace(stats, &one->shard.namespaces[n])] += overflows;
     }
-    drop_partial_reads(report, listed_by, overflowed);
+    drop_partial_reads(stats, listed_by, overflowed);
     free(listed_by);
     free(one);
-    summary_merge(&report->latency_us, &report->clients.desk.read_latency_us.summary);
-    summary_merge(&report->latency_us, &report->clients.desk.write_latency_us.summary);
+    summary_merge(&stats->latency_us, &stats->clients.shard.read_latency_us.summary);
+    summary_merge(&stats->latency_us, &stats->clients.shard.write_latency_us.summary);
 }
 
-struct server_report *report_collect(const struct subject *subject)
+struct server_stats *stats_collect(const struct server_parts *server)
 {
-    struct server_report *report = must_zalloc(sizeof *report);
-    report->settings = subject->settings;
-    report->uptime_ms = clock_now_ms() - subject->started_ms;
-    replica_inspect(subject->replica, copy_replica, report);
-    collect_reactors(report, subject->front);
-    return report;
+    struct server_stats *stats = must_zalloc(sizeof *stats);
+    stats->settings = server->settings;
+    stats->uptime_ms = clock_now_ms() - server->started_ms;
+    replica_inspect(server->replica, copy_replica, stats);
+    collect_reactors(stats, server->reactor_group);
+    return stats;
 }
 
 static struct volume volume_of(const char *path)
@@ -248,33 +248,33 @@ static int64_t resident_bytes(void)
     return second != NULL ? strtoll(second, NULL, 10) * sysconf(_SC_PAGESIZE) : -1;
 }
 
-static struct aside_sizes measure_aside(const struct subject *subject)
+static struct aside_sizes measure_aside(const struct server_parts *server)
 {
     struct aside_sizes sizes;
     struct error error;
-    if (storage_measure_aside(replica_storage(subject->replica), &sizes, &error) == 0)
+    if (storage_measure_aside(replica_storage(server->replica), &sizes, &error) == 0)
         return sizes;
     log_debug("cannot measure the files that are set aside: %s", error.text);
     return (struct aside_sizes){.count = -1, .damaged_count = -1, .bytes = -1};
 }
 
-int64_t subject_measure_damage(struct subject *subject)
+int64_t subject_measure_damage(struct server_parts *server)
 {
-    struct aside_sizes sizes = measure_aside(subject);
-    STORE_RELAXED(subject->had_damaged_aside, sizes.damaged_count != 0);
+    struct aside_sizes sizes = measure_aside(server);
+    STORE_RELAXED(server->had_damaged_aside, sizes.damaged_count != 0);
     return sizes.damaged_count > 0 ? sizes.bytes : 0;
 }
 
-void report_add_host(struct server_report *report, const struct subject *subject)
+void stats_add_host(struct server_stats *stats, const struct server_parts *server)
 {
-    const struct storage_settings *folders = &subject->settings->storage;
-    struct host_figures *host = &report->host;
+    const struct storage_settings *folders = &server->settings->storage;
+    struct host_figures *host = &stats->host;
     struct error error;
-    if (storage_measure(replica_storage(subject->replica), &host->sizes, &error) < 0) {
+    if (storage_measure(replica_storage(server->replica), &host->sizes, &error) < 0) {
         log_debug("cannot measure the data folders: %s", error.text);
         host->sizes = (struct storage_sizes){-1, -1, -1, -1, -1, -1};
     }
-    host->aside = measure_aside(subject);
+    host->aside = measure_aside(server);
     host->snapshots = volume_of(folders->data_dir);
     host->log = volume_of(folders->data_log_dir);
     host->one_device = on_one_device(folders->data_dir, folders->data_log_dir);
@@ -287,11 +287,11 @@ void report_add_host(struct server_report *report, const struct subject *subject
     host->cpu_us = clock_read_us(CLOCK_PROCESS_CPUTIME_ID);
 }
 
-void report_free(struct server_report *report)
+void stats_free(struct server_stats *stats)
 {
-    membership_free((struct membership *)report->consensus.membership);
-    free(report->learners);
-    free(report->namespaces);
-    free(report->reactors);
-    free(report);
+    membership_free((struct membership *)stats->consensus.membership);
+    free(stats->learners);
+    free(stats->namespaces);
+    free(stats->reactors);
+    free(stats);
 }

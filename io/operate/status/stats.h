@@ -1,7 +1,7 @@
-/* report.h: the figures of one server at one moment, from which every status answer is made.
+/* stats.h: the figures of one server at one moment, from which every status answer is made.
  *
  * Thread: any that has no loop of its own; collecting waits for the server's threads.
- * Memory: release a report with report_free. */
+ * Memory: release them with stats_free. */
 #pragma once
 
 #include "io/operate/status/condition.h"
@@ -17,17 +17,17 @@ extern const char full_version[];
 struct authenticator;
 
 /* The parts of a running server. */
-struct subject {
+struct server_parts {
     const struct settings *settings;
     struct replica *replica;
-    struct front *front;
+    struct reactor_group *reactor_group;
     int64_t started_ms;
     int64_t trace_mask; /* atomic; kept for gtmk and stmk, though nothing is traced */
     const struct authenticator *authenticator;
     bool had_damaged_aside; /* atomic; at the last subject_measure_damage */
 };
 
-struct learner_report {
+struct learner_stats {
     struct learner_status status;
     bool has_address;
     union address address;
@@ -56,13 +56,13 @@ struct host_figures {
     int64_t cpu_us;
 };
 
-struct server_report {
+struct server_stats {
     const struct settings *settings;
     int64_t uptime_ms;
 
     struct consensus_status consensus; /* of its pointers, only `membership` is set */
     struct condition condition;
-    struct learner_report *learners;
+    struct learner_stats *learners;
     struct tree_totals totals;
     int64_t zxid;
     int64_t log_backlog_bytes;
@@ -76,20 +76,20 @@ struct server_report {
     struct reactor_load *reactors;
     unsigned reactor_count;
 
-    struct host_figures host; /* zero until report_add_host */
+    struct host_figures host; /* zero until stats_add_host */
 };
 
-struct server_report *report_collect(const struct subject *subject);
+struct server_stats *stats_collect(const struct server_parts *server);
 /* Asks the file systems, and so may block on a slow disk. */
-void report_add_host(struct server_report *report, const struct subject *subject);
-void report_free(struct server_report *report);
+void stats_add_host(struct server_stats *stats, const struct server_parts *server);
+void stats_free(struct server_stats *stats);
 
-/* Cheaper than a report. `condition` may be NULL. */
-enum serving_mode subject_mode(const struct subject *subject, struct condition *condition);
+/* Cheaper than stats_collect. `condition` may be NULL. */
+enum serving_mode server_mode(const struct server_parts *server, struct condition *condition);
 
 /* The bytes that are set aside, if some are there for damage; otherwise 0. Asks the file systems.
  */
-int64_t subject_measure_damage(struct subject *subject);
+int64_t subject_measure_damage(struct server_parts *server);
 
 /* As srvr has it: "leader", "read-only". */
 const char *mode_name(enum serving_mode mode);
@@ -97,16 +97,16 @@ const char *role_name(enum peer_role role);
 const char *phase_name(enum zab_phase phase);
 
 /* ZooKeeper counts the root twice. */
-static inline int64_t report_node_count(const struct server_report *report)
+static inline int64_t stats_node_count(const struct server_stats *stats)
 {
-    return report->totals.nodes + 1;
+    return stats->totals.nodes + 1;
 }
 
 /* Of an ensemble, and serving or not. */
-bool report_is_leader(const struct server_report *report);
+bool stats_is_leader(const struct server_stats *stats);
 /* The mean in milliseconds, to four places. */
 double mean_ms(const struct summary *microseconds);
 /* What was added since `before`; everything, if there has been a reset. Keeps the extremes. */
 struct histogram histogram_since(const struct histogram *now, const struct histogram *before);
 /* The last, least and largest size of a proposal; each is -1 before the first. */
-struct summary report_proposal_sizes(const struct server_report *report);
+struct summary stats_proposal_sizes(const struct server_stats *stats);

@@ -1,4 +1,4 @@
-// stage.h: desks, the gateway and a leader on one thread, so that a test picks each interleaving.
+// test_server.h: shards, gateway and leader on one thread, so that a test picks each interleaving.
 #pragma once
 
 #include "tests/unit/core/requests.h"
@@ -7,13 +7,13 @@
 
 extern "C" {
 #include "core/gateway/gateway.h"
-#include "core/gateway/lane.h"
+#include "core/gateway/queue_pair.h"
 #include "core/session/credentials.h"
 }
 
 struct Client {
-    struct caller caller; // first, so that the desk's pointer is also ours
-    struct lane *lane;
+    struct client_conn conn; // first, so that the shard's pointer is also ours
+    struct queue_pair *queue_pair;
     std::string input;
     std::string output;
     int32_t xid = 0;
@@ -34,117 +34,117 @@ struct Client {
     }
 };
 
-struct Stage {
-    static constexpr unsigned DESKS = 3;
+struct TestServer {
+    static constexpr unsigned SHARDS = 3;
 
     struct settings *settings = settings_defaults();
     Leader leader;
     struct gateway *gateway;
-    struct lane *lanes[DESKS];
-    std::vector<desk> desks{DESKS};
+    struct queue_pair *queue_pairs[SHARDS];
+    std::vector<shard> shards{SHARDS};
     std::list<Client> clients;
     std::deque<submission *> open;
 
-    static const desk_host *host()
+    static const shard_host *host()
     {
-        static const desk_host functions = {
-            [](caller *c, request *r) { lane_submit(((Client *)c)->lane, r); },
-            [](caller *, slice scheme, slice credential, buffer *identities) {
+        static const shard_host functions = {
+            [](client_conn *c, request *r) { queue_pair_submit(((Client *)c)->queue_pair, r); },
+            [](client_conn *, slice scheme, slice credential, buffer *identities) {
                 identities_add(identities, {scheme, credential});
                 return CREDENTIAL_ACCEPTED;
             },
-            [](caller *, slice) { return true; },
-            [](caller *c, slice) { caller_sasl_done(c, ZK_OK, SLICE_NULL, false); },
-            [](caller *c, slice, int64_t) { caller_close(c, CALLER_CLOSING); },
+            [](client_conn *, slice) { return true; },
+            [](client_conn *c, slice) { client_conn_sasl_done(c, ZK_OK, SLICE_NULL, false); },
+            [](client_conn *c, slice, int64_t) { client_conn_close(c, CONN_CLOSING); },
         };
         return &functions;
     }
 
-    Stage()
+    TestServer()
     {
         settings->tree.extended_types = true;
         gateway_host one_thread{};
         one_thread.wake = [](void *) {};
-        gateway = gateway_create(settings, &one_thread, DESKS);
+        gateway = gateway_create(settings, &one_thread, SHARDS);
         gateway_begin_turn(gateway, 0);
-        for (unsigned i = 0; i < DESKS; i++) {
-            lanes[i] = gateway_open_lane(gateway, i, nullptr);
-            desk_init(&desks[i], settings, host(), i, DESKS);
+        for (unsigned i = 0; i < SHARDS; i++) {
+            queue_pairs[i] = gateway_open_queue_pair(gateway, i, nullptr);
+            shard_init(&shards[i], settings, host(), i, SHARDS);
         }
         gateway_serve(gateway, SERVING_STANDALONE, leader.tree);
         gateway_publish(gateway);
     }
 
-    ~Stage()
+    ~TestServer()
     {
         gateway_serve(gateway, SERVING_NOTHING, nullptr);
         for (; !open.empty(); open.pop_front())
             gateway_answer(gateway, open.front(), ZK_CONNECTION_LOSS);
         admit();
         for (Client &client : clients)
-            caller_close(&client.caller, CALLER_DROPPED);
-        for (unsigned i = 0; i < DESKS; i++)
+            client_conn_close(&client.conn, CONN_DROPPED);
+        for (unsigned i = 0; i < SHARDS; i++)
             turn(i);
         for (Client &client : clients)
-            caller_free(&client.caller);
-        for (desk &each : desks)
-            desk_free(&each);
+            client_conn_free(&client.conn);
+        for (shard &each : shards)
+            shard_free(&each);
         gateway_destroy(gateway);
         settings_free(settings);
     }
 
-    Client &connect(unsigned desk_index)
+    Client &connect(unsigned shard_index)
     {
         Client &client = clients.emplace_back();
         buffer identities{};
         identities_add(&identities, {slice_text("ip"), slice_text("127.0.0.1")});
-        caller_init(&client.caller, &desks[desk_index], &identities);
-        client.lane = lanes[desk_index];
+        client_conn_init(&client.conn, &shards[shard_index], &identities);
+        client.queue_pair = queue_pairs[shard_index];
         return client;
     }
 
-    Client &greet(unsigned desk_index, int64_t session = 0)
+    Client &greet(unsigned shard_index, int64_t session = 0)
     {
         std::string password(PASSWORD_BYTES, 0);
         session_zookeeper_password(session, (uint8_t *)password.data());
-        return greet(desk_index, session, password);
+        return greet(shard_index, session, password);
     }
 
-    Client &greet(unsigned desk_index, int64_t session, const std::string &password)
+    Client &greet(unsigned shard_index, int64_t session, const std::string &password)
     {
-        Client &client = connect(desk_index);
+        Client &client = connect(shard_index);
         client.input = str(i32(0) + i64(0) + i32(10000) + i64(session) + str(password));
         return client;
     }
 
-    Client &open_session(unsigned desk_index)
+    Client &open_session(unsigned shard_index)
     {
-        Client &client = greet(desk_index);
+        Client &client = greet(shard_index);
         settle();
         client.take_frame();
         return client;
     }
 
-    // A reactor's turn. `stale` leaves out the reports, as if they were published just too late.
+    // A reactor's turn. `stale` leaves out the entries, as if they were published just too late.
     void turn(unsigned index, bool stale = false)
     {
-        desk *d = &desks[index];
-        desk_begin_turn(d, 0);
+        shard *d = &shards[index];
+        shard_begin_turn(d, 0);
         if (!stale)
-            lane_catch_up(lanes[index], d);
+            queue_pair_catch_up(queue_pairs[index], d);
         for (Client &client : clients) {
-            if (client.caller.desk != d)
+            if (client.conn.shard != d)
                 continue;
-            client.input.erase(0, caller_receive(&client.caller, bytes_of(client.input)));
-            caller_settle(&client.caller, 0);
-            for (slice piece; output_peek(&client.caller.output, &piece, 1) > 0;) {
+            client.input.erase(0, client_conn_receive(&client.conn, bytes_of(client.input)));
+            client_conn_settle(&client.conn, 0);
+            for (slice piece; output_peek(&client.conn.output, &piece, 1) > 0;) {
                 client.output += text_of(piece);
-                output_advance(&client.caller.output, piece.size);
+                output_advance(&client.conn.output, piece.size);
             }
-            output_free(&client.caller.output);
+            output_free(&client.conn.output);
         }
-        desk_end_turn(d);
-        lane_end_turn(lanes[index], d);
+        shard_end_turn(d);
+        queue_pair_end_turn(queue_pairs[index], d);
     }
 
     void admit()
@@ -174,12 +174,12 @@ struct Stage {
     void settle()
     {
         for (bool busy = true; busy;) {
-            for (unsigned i = 0; i < DESKS; i++)
+            for (unsigned i = 0; i < SHARDS; i++)
                 turn(i);
-            uint64_t reports = gateway_reports_made(gateway);
+            uint64_t entries = gateway_entries_made(gateway);
             admit();
             commit();
-            busy = gateway_reports_made(gateway) != reports;
+            busy = gateway_entries_made(gateway) != entries;
         }
     }
 };

@@ -1,0 +1,177 @@
+/* shard.h: the client protocol for one reactor's connections, with no sockets: bytes and stream
+ * entries in, replies and submissions out. A client_conn is one connection as the protocol sees it.
+ *
+ * Each turn: collect input; shard_begin_turn; shard_take_entry for every entry published by then;
+ * shard_release_events; for each connection on `ready_list`, client_conn_receive its input,
+ * client_conn_settle, and send its output; shard_end_turn. Taking entries after the input is what
+ * lets a read see every write that was acknowledged before it was sent.
+ *
+ * Thread: its reactor's. */
+#pragma once
+
+#include "core/serve/child_cache.h"
+#include "core/serve/event_pacer.h"
+#include "core/serve/statistics.h"
+#include "core/serve/stream_entry.h"
+#include "core/settings/settings.h"
+#include "core/watch/watch_table.h"
+
+enum {
+    SHARD_MOST_SUBMITTED = 32000,
+    WORD_BYTES = 4
+};
+
+enum credential_verdict {
+    CREDENTIAL_ACCEPTED,
+    CREDENTIAL_REFUSED,
+    CREDENTIAL_ENDS_CONNECTION
+};
+
+struct shard_host {
+    /* Never more than SHARD_MOST_SUBMITTED are out at once. */
+    void (*submit)(struct client_conn *client, struct request *request);
+    enum credential_verdict (*add_credential)(struct client_conn *client, struct slice scheme,
+                                              struct slice credential, struct buffer *identities);
+    /* Whether these identities are enough to make requests at all. */
+    bool (*is_sufficient)(struct client_conn *client, struct slice identities);
+    /* These two hold the connection until client_conn_sasl_done or client_conn_word_done. */
+    void (*begin_sasl)(struct client_conn *client, struct slice token);
+    void (*begin_word)(struct client_conn *client, struct slice word, int64_t argument);
+};
+
+struct shard {
+    const struct settings *settings;
+    const struct shard_host *host;
+    uint16_t index;
+
+    enum serving_mode mode;
+    struct tree *tree;
+    struct tree_reader *reader;
+    uint64_t view;
+    int64_t zxid;
+    int64_t node_count;
+    int64_t now_us;
+    int32_t max_frame_bytes; /* these two are the limits in force */
+    size_t max_txn_bytes;
+
+    struct list ready_list; /* connections with output, or that may go on, or that are closing */
+    struct list starved;    /* waiting for room among the submissions */
+    struct list held_up;    /* paused through no fault of their own, and so kept alive */
+    struct event_pacer pacer;
+    struct table sessions;
+    int64_t local_sessions; /* of those, the ones that began as local */
+    struct buffer touches;  /* struct session_touch, since shard_take_touches */
+    uint64_t touch_round;
+    uint64_t generations;
+    size_t submitted;
+    size_t submitted_bytes;
+    size_t fair_share; /* of globalOutstandingLimit */
+    size_t work;       /* nodes visited for the connection now being served */
+
+    struct watch_table watches;
+    struct child_cache children;
+    struct shard_statistics statistics;
+};
+
+enum client_conn_stage {
+    CONN_NEW,
+    CONN_HANDSHAKING, /* its handshake is with consensus */
+    CONN_IN_SESSION,
+    CONN_LEAVING, /* it has asked to close its session */
+    CONN_WORD,
+    CONN_CLOSING, /* send what is in `output`, then close */
+    CONN_DROPPED, /* close at once */
+};
+
+enum client_conn_wait {
+    CONN_WANTS_INPUT,
+    CONN_WANTS_TURN, /* it has had its share of this one */
+    CONN_AWAITS_OUTPUT,
+    CONN_AWAITS_SERVER,
+};
+
+struct client_conn {
+    struct shard *shard;
+    enum client_conn_stage stage;
+    enum client_conn_wait wait;
+    struct list in_ready_list;
+    struct list in_pacer;
+
+    /* The host moves `output` away to send it, and counts here what it still has of it. */
+    struct output output;
+    size_t sending_bytes;
+
+    int64_t session;
+    int32_t timeout_ms;
+    int32_t sasl_xid;
+    uint64_t generation;
+    uint64_t touch_round;
+    struct identity_set *identities;
+    bool sufficient;
+    bool in_sasl;
+    bool local_session;
+    bool moved;
+    bool warned_of_watches;
+    bool wants_read_only_flag;
+
+    /* In order of arrival. The first, if there is one, is submitted. */
+    struct request *first;
+    struct request *last;
+    size_t queued;
+    size_t queued_bytes;
+    size_t submitted; /* the connection must stay in memory until this is 0 */
+
+    struct table_link by_session;
+    struct list starved;
+    struct list held_up;
+    struct watcher watcher;
+    int64_t untimed_replies;
+    struct client_conn_statistics statistics;
+};
+
+void shard_init(struct shard *shard, const struct settings *settings, const struct shard_host *host,
+                unsigned index, unsigned shard_count);
+/* It must serve nothing and have no connections. */
+void shard_free(struct shard *shard);
+/* Between these two the shard is inside a section of the tree. */
+void shard_begin_turn(struct shard *shard, int64_t now_us);
+void shard_end_turn(struct shard *shard);
+void shard_take_entry(struct shard *shard, const struct stream_entry *entry);
+/* Moves this turn's share of `pacer` to `ready_list`. Call after the turn's entries. */
+void shard_release_events(struct shard *shard);
+/* Gives away the sessions heard from since the last call. */
+struct buffer shard_take_touches(struct shard *shard);
+/* Call several times within the shortest session timeout while `held_up` is not empty. */
+void shard_touch_held_up(struct shard *shard);
+
+/* Takes over `identities`, those of the address. */
+void client_conn_init(struct client_conn *client, struct shard *shard, struct buffer *identities);
+/* It must be settled since it began closing, and have nothing submitted. */
+void client_conn_free(struct client_conn *client);
+/* Takes whole frames off the front, returns how many bytes that was, and sets `wait`. */
+size_t client_conn_receive(struct client_conn *client, struct slice bytes);
+/* Takes the connection off `ready_list` and `pacer`, times the replies of this turn, and releases
+ * what a closing connection holds. */
+void client_conn_settle(struct client_conn *client, int64_t now_us);
+void client_conn_set_ready(struct client_conn *client);
+void client_conn_touch(struct client_conn *client);
+/* `stage` is CONN_CLOSING or CONN_DROPPED. The session lives on. */
+void client_conn_close(struct client_conn *client, enum client_conn_stage stage);
+
+/* The identities, for the host to add to; then call client_conn_identities_changed. */
+struct buffer *client_conn_edit_identities(struct client_conn *client);
+void client_conn_identities_changed(struct client_conn *client);
+void client_conn_sasl_done(struct client_conn *client, int32_t error, struct slice body,
+                           bool close);
+/* Takes over `text`. */
+void client_conn_word_done(struct client_conn *client, struct buffer *text);
+
+static inline bool client_conn_is_closing(const struct client_conn *client)
+{
+    return client->stage >= CONN_CLOSING;
+}
+
+static inline size_t client_conn_backlog_bytes(const struct client_conn *client)
+{
+    return output_unsent_bytes(&client->output) + client->sending_bytes;
+}
