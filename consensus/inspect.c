@@ -21,7 +21,8 @@ void consensus_status(struct consensus *c, struct consensus_status *out)
     *out = (struct consensus_status){
         .role = c->role,
         .phase = ZAB_ELECTION,
-        .serving = c->serving,
+        .serving = c->hold.active ? SERVING_NOTHING : c->serving,
+        .holding = c->hold.active,
         .leader_id = -1,
         .accepted_epoch = c->disk.accepted_epoch,
         .current_epoch = c->disk.current_epoch,
@@ -47,8 +48,9 @@ void consensus_check(const struct consensus *c)
     ASSERT((c->term != NULL) == (c->role == PEER_LEADING));
     ASSERT(!is_marked(c) || (c->role != PEER_LEADING && c->serving == SERVING_NOTHING));
     ASSERT(c->serving == SERVING_NOTHING ||
-           (c->serving == SERVING_READ_ONLY ? c->role == PEER_LOOKING : c->broadcasting));
-    ASSERT(c->own.count == 0 || c->broadcasting);
+           (c->serving == SERVING_READ_ONLY ? c->role == PEER_LOOKING
+                                            : c->broadcasting || c->hold.active));
+    ASSERT(c->own.count == 0 || c->broadcasting || c->hold.active);
     disk_check(&c->disk, &c->journal);
     quorum_config_check(&c->quorum_config);
     if (!c->stopped)

@@ -45,6 +45,14 @@ static void load_journal(struct consensus *c, struct slice recent_txns)
     disk_rebase(&c->disk, c->applied);
 }
 
+static void take_heartbeat(struct consensus *c, int64_t id, const struct heartbeat *h)
+{
+    if (c->role == PEER_LEADING)
+        leader_take_heartbeat(c, id, h);
+    else if (c->role != PEER_LOOKING)
+        following_take_heartbeat(c, id, h);
+}
+
 struct consensus *consensus_create(const struct consensus_options *options,
                                    const struct consensus_host *host,
                                    const struct consensus_start *start)
@@ -59,14 +67,15 @@ struct consensus *consensus_create(const struct consensus_options *options,
     c->sync_timeout_ms = (int64_t)s->tick_ms * s->quorum.sync_limit_ticks;
     c->connect_timeout_ms =
         s->quorum.connect_timeout_ms > 0 ? s->quorum.connect_timeout_ms : c->init_timeout_ms;
-    c->wake_ms = INT64_MIN;
+    c->election_timeout_ms = s->quorum.election_timeout_ms;
+    c->wake_ms = c->stalled_until_ms = INT64_MIN;
     c->stop_at_ms = INT64_MAX;
     c->tree = start->tree;
     c->disk.host = &c->host;
     c->disk.mark = start->mark;
     c->disk.accepted_epoch = GREATER(start->accepted_epoch, 0);
     c->disk.current_epoch = GREATER(start->current_epoch, 0);
-    c->election = election_create();
+    c->election = election_create(take_heartbeat);
     c->following = following_create(options->random);
     list_init(&c->own.list);
     list_init(&c->links.open);
@@ -87,6 +96,9 @@ void consensus_destroy(struct consensus *c)
     election_destroy(c->election);
     links_free(&c->links);
     incoming_free(c);
+    session_set_free(&c->own.resuming);
+    touches_free(&c->touches);
+    buffer_free(&c->passed_deadlines.entries);
     passwords_free(&c->passwords);
     c->host.retire_tree(c->host.context, c->tree);
     journal_free(&c->journal);
@@ -97,15 +109,28 @@ void consensus_destroy(struct consensus *c)
     free(c);
 }
 
+static bool takes_submissions(const struct consensus *c)
+{
+    return c->serving != SERVING_NOTHING && c->serving != SERVING_READ_ONLY;
+}
+
+static bool keeps_clients(const struct consensus *c)
+{
+    if (!takes_submissions(c) || c->stop_at_ms != INT64_MAX)
+        return false;
+    return c->hold.active || (c->role == PEER_LEADING ? leader_can_hold(c) : following_can_hold(c));
+}
+
 static void end_role(struct consensus *c)
 {
     if (c->broadcasting)
         c->outage_began_ms = c->now_ms;
     else if (c->role != PEER_LOOKING)
         c->failed_attempts++;
-    replica_serve(c, SERVING_NOTHING);
-    while (c->own.count > 0)
-        c->host.answer(c->host.context, own_take_oldest(c), ZK_CONNECTION_LOSS);
+    if (!keeps_clients(c))
+        hold_abandon(c, NULL);
+    else if (!c->hold.active)
+        hold_begin(c);
     if (c->role == PEER_LEADING)
         leader_end(c);
     else if (c->role != PEER_LOOKING)
@@ -119,6 +144,7 @@ static void become_stopped(struct consensus *c, const char *failure)
 {
     if (c->stopped)
         return;
+    hold_abandon(c, NULL);
     end_role(c);
     links_close(c, NULL);
     c->stopped = true;
@@ -164,6 +190,8 @@ static void perform(struct consensus *c, const struct transition *asked)
         c->stayed_out = true;
         election_shun_leader(c, t.lacking_epoch);
     }
+    if (t.leader_is_silent)
+        election_suspect_leader(c);
     if (t.kind == TRANSITION_HAND_OVER)
         t.vote =
             (struct vote){t.vote.leader, journal_last_zxid(&c->journal), c->disk.current_epoch};
@@ -257,6 +285,8 @@ static void start(struct consensus *c)
 
 void consensus_flush(struct consensus *c)
 {
+    if (c->wake_ms < c->now_ms - c->election_timeout_ms / 5)
+        c->stalled_until_ms = c->now_ms;
     c->wake_ms = INT64_MAX;
     if (is_due(c, c->stop_at_ms))
         become_stopped(c, NULL);
@@ -276,6 +306,7 @@ void consensus_flush(struct consensus *c)
         perform(c, following_advance(c));
     if (c->broadcasting && !was_broadcasting)
         election_reach_broadcast(c);
+    hold_advance(c);
     if (!c->stopped)
         persist_advance(c);
     links_send(c);
@@ -286,15 +317,12 @@ int64_t consensus_deadline_ms(const struct consensus *c)
     return c->stopped ? INT64_MAX : c->wake_ms;
 }
 
-static bool takes_submissions(const struct consensus *c)
-{
-    return c->serving != SERVING_NOTHING && c->serving != SERVING_READ_ONLY;
-}
-
 bool consensus_has_room(const struct consensus *c)
 {
     if (!takes_submissions(c))
         return true;
+    if (c->hold.active)
+        return false;
     /* The others can commit without our disk, so answers alone do not bound what waits for it. */
     return c->own.count < c->options.open_txns && c->own.bytes < c->options.open_bytes &&
            journal_bytes_after(&c->journal, c->disk.durable) < 2 * c->options.open_bytes &&
@@ -305,6 +333,8 @@ void consensus_submit(struct consensus *c, struct submission *submission)
 {
     if (!takes_submissions(c))
         c->host.answer(c->host.context, submission, ZK_CONNECTION_LOSS);
+    else if (c->hold.active)
+        own_add(c, submission);
     else if (c->role == PEER_LEADING)
         broadcast_submit(c, submission);
     else
@@ -313,13 +343,13 @@ void consensus_submit(struct consensus *c, struct submission *submission)
 
 void consensus_touch(struct consensus *c, const struct session_touch *touches, size_t count)
 {
-    if (!consensus_is_broadcasting(c))
+    if (!takes_submissions(c))
         return;
     for (size_t i = 0; i < count; i++) {
-        if (c->role == PEER_LEADING)
+        if (c->role == PEER_LEADING && c->broadcasting)
             sessions_touch(c, touches[i]);
         else
-            forward_touch(c, touches[i]);
+            touches_add(&c->touches, touches[i]);
     }
 }
 

@@ -98,14 +98,19 @@ struct consensus_host {
      */
     void (*retire_tree)(void *context, struct tree *tree);
 
-    /* Stream entries. The first five are those of core/gateway/gateway.h. `serve` must tree_share
+    /* Stream entries. The first seven are those of core/gateway/gateway.h. `serve` must tree_share
      * the tree.
      */
 
     void (*serve)(void *context, enum serving_mode mode, struct tree *tree);
+    /* Clients may be answered until this time, and must wait after it. It follows each `serve` of a
+     * tree. A change between leading, following and observing keeps the connections. */
+    void (*lease)(void *context, int64_t until_ms);
     void (*applied)(void *context, const struct txn_outcome *outcome, struct submission *own);
     void (*answer)(void *context, struct submission *own, int32_t error);
     void (*session_moved)(void *context, int64_t session);
+    /* Whether the session has ended, moved or got a newer connection since this was submitted. */
+    bool (*is_superseded)(void *context, const struct submission *own);
     /* First called before anything is served. */
     void (*passwords_changed)(void *context, const struct passwords_in_force *passwords);
     /* Another membership is in force. This member's own ports may have changed. */

@@ -4,6 +4,7 @@
 void incoming_begin(struct consensus *c, int64_t zxid)
 {
     ASSERT(c->incoming.stage == INCOMING_NONE);
+    hold_abandon(c, "our tree is to be replaced");
     c->incoming.stage = INCOMING_ARRIVING;
     journal_init(&c->incoming.journal, zxid);
 }

@@ -16,10 +16,13 @@ bool persist_is_settled(const struct consensus *c)
 
 void persist_truncate(struct consensus *c, int64_t zxid)
 {
-    if (zxid < journal_zxid(&c->journal, c->applied))
+    if (zxid < journal_zxid(&c->journal, c->applied)) {
+        hold_abandon(c, "our tree is to be loaded anew");
         disk_reload(&c->disk, zxid);
-    else /* A leader's tree, and so its snapshot, may be labelled with the start of its epoch. */
-        disk_truncate(&c->disk, zxid, tree_zxid(c->tree));
+        return;
+    }
+    /* A leader's tree, and so its snapshot, may be labelled with the start of its epoch. */
+    disk_truncate(&c->disk, zxid, tree_zxid(c->tree));
 }
 
 void persist_install_incoming(struct consensus *c, bool set_aside)

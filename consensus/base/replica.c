@@ -29,7 +29,13 @@ void replica_serve(struct consensus *c, enum serving_mode mode)
     c->host.serve(c->host.context, mode, mode != SERVING_NOTHING ? c->tree : NULL);
 }
 
-void replica_begin_broadcast(struct consensus *c, enum serving_mode mode)
+void replica_lease(struct consensus *c, int64_t until_ms)
+{
+    if (c->serving != SERVING_NOTHING)
+        c->host.lease(c->host.context, until_ms);
+}
+
+void replica_begin_broadcast(struct consensus *c)
 {
     c->broadcast_began_ms = c->now_ms;
     c->failed_attempts = 0;
@@ -40,11 +46,41 @@ void replica_begin_broadcast(struct consensus *c, enum serving_mode mode)
         log_info("In broadcast in epoch %" PRId64 " at zxid 0x%" PRIx64 ", after %" PRId64 " ms",
                  c->disk.current_epoch, tree_zxid(c->tree), c->counters.election_ms.last);
     }
-    if (mode == SERVING_NOTHING || c->stop_at_ms != INT64_MAX)
-        fill_config_node(c);
-    else
-        replica_serve(c, mode);
     wake_now(c);
+}
+
+void replica_begin_serving(struct consensus *c, enum serving_mode mode,
+                           void (*submit)(struct consensus *c, struct submission *own))
+{
+    if (mode == SERVING_NOTHING || c->stop_at_ms != INT64_MAX) {
+        hold_abandon(c, "this member serves none while it leads");
+        fill_config_node(c);
+    } else {
+        replica_serve(c, mode);
+        hold_release(c, submit);
+    }
+    wake_now(c);
+}
+
+int32_t resume_cxid(int64_t member_id)
+{
+    return (int32_t)(1U << 31 | (uint32_t)(uint8_t)member_id << 23 | 1U << 22);
+}
+
+/* The history is all that tells a member, whoever leads by then, that a client has left it. */
+static void note_resume(struct consensus *c, const struct txn_outcome *outcome)
+{
+    int64_t session = outcome->header.session;
+    int32_t cxid = outcome->header.cxid;
+    if (outcome->error != ZK_SESSION_MOVED || cxid != resume_cxid((uint32_t)cxid >> 23))
+        return;
+    if (cxid == resume_cxid(c->id)) {
+        session_set_remove(&c->own.resuming, session);
+        return;
+    }
+    /* Otherwise the client has come back since. */
+    if (!session_set_has(&c->own.resuming, session))
+        c->host.session_moved(c->host.context, session);
 }
 
 /* Returns why we cannot go on, or NULL. */
@@ -97,6 +133,8 @@ bool replica_apply_next(struct consensus *c, struct transition *next, struct sub
     if (c->applied + 2 * LOOKAHEAD_REQUESTS <= c->journal.last)
         prefetch_to_read(journal_at(&c->journal, c->applied + 2 * LOOKAHEAD_REQUESTS)->bytes,
                          USUAL_TXN_BYTES);
+    if (UNLIKELY(c->hold.active))
+        own = hold_match(c, entry);
     struct txn_outcome *outcome = c->serving != SERVING_NOTHING ? &c->outcome : NULL;
     enum apply_status status = tree_apply(c->tree, journal_txn(entry), APPLY_EXACT, outcome);
     const char *fault = LIKELY(status == APPLY_OK) ? NULL : judge(c, status, entry->zxid, trusted);
@@ -112,6 +150,8 @@ bool replica_apply_next(struct consensus *c, struct transition *next, struct sub
     c->counters.commits++;
     if (outcome != NULL)
         c->host.applied(c->host.context, outcome, own != NULL ? own_take_oldest(c) : NULL);
+    if (UNLIKELY(entry->type == OP_ERROR) && outcome != NULL)
+        note_resume(c, outcome);
     return true;
 }
 
@@ -128,6 +168,11 @@ void replica_trim(struct consensus *c, uint64_t position)
 void own_add(struct consensus *c, struct submission *own)
 {
     list_append(&c->own.list, &own->link);
+    own->position = 0;
+    own->zxid = 0;
+    own->forwarded_cxid = 0;
+    if (UNLIKELY(own->kind == SUBMIT_RESUME))
+        session_set_add(&c->own.resuming, own->request.session);
     c->own.count++;
     c->own.bytes += own->request.body.size;
 }
@@ -142,6 +187,8 @@ struct submission *own_take_oldest(struct consensus *c)
     struct submission *own = own_oldest(c);
     ASSERT(own != NULL);
     list_remove(&own->link);
+    if (UNLIKELY(own->kind == SUBMIT_RESUME))
+        session_set_remove(&c->own.resuming, own->request.session);
     c->own.count--;
     c->own.bytes -= own->request.body.size;
     /* The next has gone cold while the disk worked, and so have the host's fields behind it. */

@@ -9,7 +9,9 @@
 #include "consensus/base/link.h"
 #include "consensus/base/passwords.h"
 #include "consensus/base/quorum_config.h"
+#include "consensus/base/session_set.h"
 #include "consensus/base/status.h"
+#include "consensus/base/touches.h"
 #include "consensus/base/transition.h"
 
 #include <inttypes.h>
@@ -42,6 +44,21 @@ struct own_queue {
     struct list list;
     size_t count;
     size_t bytes;
+    struct session_set resuming; /* their resumes are among these, and not yet in the history */
+};
+
+/* From the end of one leader until we serve under the next. See hold.c. */
+struct hold {
+    bool active; /* only while we have a tree that takes writes */
+    int64_t began_ms;
+    struct submission *next_write; /* the oldest of ours, or NULL */
+};
+
+/* From a leader that hands over to us: see leader/expiry.c. */
+struct passed_deadlines {
+    int64_t epoch;
+    int64_t received_ms;
+    struct buffer entries;
 };
 
 struct consensus {
@@ -52,14 +69,17 @@ struct consensus {
     int64_t init_timeout_ms;
     int64_t sync_timeout_ms;
     int64_t connect_timeout_ms;
+    int64_t election_timeout_ms;
+    int64_t last_leaders_timeout_ms;
 
     int64_t now_ms;
     int64_t wall_ms;
     int64_t wake_ms;
+    int64_t stalled_until_ms; /* when a turn last came much later than it was asked for */
 
     enum peer_role role;       /* a marked member never leads */
     bool broadcasting;         /* the role has reached that phase; never while marked */
-    enum serving_mode serving; /* read-only while looking, and any other only in broadcast */
+    enum serving_mode serving; /* read-only while looking, and any other in broadcast or a hold */
     bool started;
     bool stopped;
     int64_t stop_at_ms; /* INT64_MAX unless we were asked to stop */
@@ -81,6 +101,9 @@ struct consensus {
     struct disk disk;
     struct incoming incoming;
     struct own_queue own;
+    struct hold hold;
+    struct touches touches;
+    struct passed_deadlines passed_deadlines;
     struct passwords passwords;
 
     struct links links;
@@ -110,6 +133,12 @@ static inline bool is_due(struct consensus *c, int64_t at_ms)
         return true;
     wake_at(c, at_ms);
     return false;
+}
+
+/* After a stall of our own, the other end has half the time again to be heard. */
+static inline bool has_been_silent(struct consensus *c, int64_t heard_ms, int64_t timeout_ms)
+{
+    return is_due(c, GREATER(heard_ms + timeout_ms, c->stalled_until_ms + timeout_ms / 2));
 }
 
 static inline bool is_marked(const struct consensus *c)
@@ -159,7 +188,15 @@ static inline int64_t patience_ms(const struct consensus *c)
 
 void replica_serve(struct consensus *c, enum serving_mode mode);
 /* The role has reached broadcast. */
-void replica_begin_broadcast(struct consensus *c, enum serving_mode mode);
+void replica_begin_broadcast(struct consensus *c);
+/* And nothing that we sent to an earlier leader is still open. What we held goes to `submit`. */
+void replica_begin_serving(struct consensus *c, enum serving_mode mode,
+                           void (*submit)(struct consensus *c, struct submission *own));
+/* Does nothing while nothing is served. */
+void replica_lease(struct consensus *c, int64_t until_ms);
+/* The cxid of the transaction that records a resume on this member. It is like those that learners
+ * forward under, with the one bit set that they leave clear. */
+int32_t resume_cxid(int64_t member_id);
 /* Applies the next transaction, which answers `own` unless that is NULL. With `trusted` its digest
  * is known to come from a Paddock. If the tree has diverged it asks to stop, and returns false. */
 bool replica_apply_next(struct consensus *c, struct transition *next, struct submission *own,
@@ -171,6 +208,16 @@ void own_add(struct consensus *c, struct submission *own);
 /* NULL if there is none. */
 struct submission *own_oldest(const struct consensus *c);
 struct submission *own_take_oldest(struct consensus *c);
+
+/* hold.c */
+
+void hold_begin(struct consensus *c);
+/* Closes every client connection, held or not. `why` may be NULL. */
+void hold_abandon(struct consensus *c, const char *why);
+void hold_advance(struct consensus *c);
+/* The write that this transaction answers, which is then the oldest submission; or NULL. */
+struct submission *hold_match(struct consensus *c, const struct journal_entry *entry);
+void hold_release(struct consensus *c, void (*submit)(struct consensus *c, struct submission *own));
 
 /* persist.c */
 

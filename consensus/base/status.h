@@ -29,6 +29,7 @@ struct consensus_counters {
     int64_t truncs_sent;
     int64_t snaps_sent;
     int64_t refills;   /* of this member, finished */
+    int64_t holds;     /* changes of leader that our clients stayed connected through */
     int64_t log_reads; /* that let a learner do without a snapshot */
     int64_t slowdowns; /* of the writers, for a learner that was catching up */
     int64_t reconfigs;
@@ -59,8 +60,9 @@ struct learner_status {
 struct consensus_status {
     enum peer_role role; /* standalone leads */
     enum zab_phase phase;
-    enum serving_mode serving;
-    int64_t leader_id; /* -1 while looking */
+    enum serving_mode serving; /* nothing while it holds */
+    bool holding;              /* it keeps its clients waiting until it has a leader again */
+    int64_t leader_id;         /* -1 while looking */
     bool leader_is_paddock;
     int64_t accepted_epoch;
     int64_t current_epoch;

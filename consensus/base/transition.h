@@ -17,6 +17,7 @@ struct transition {
     enum transition_kind kind;
     struct vote vote;      /* for a hand-over, only its leader */
     int64_t lacking_epoch; /* if not 0, the leader of this epoch lacks some of our history */
+    bool leader_is_silent; /* so the election need not wait for its vote */
     struct error why;      /* to look; or to stop, if that is for a failure */
 };
 

@@ -24,6 +24,7 @@ struct peer {
 
 struct election {
     struct transition next;
+    heartbeat_handler *on_heartbeat;
     struct list peers; /* one for each id, and none for ours */
     /* While voting: none if we abstain, and otherwise no worse than our own history. After that,
      * the final one. */
@@ -31,6 +32,8 @@ struct election {
     int64_t round;
     bool voting; /* only while looking, and not until the disk has settled */
     int64_t began_ms;
+    int64_t voting_began_ms;
+    int64_t suspect_id; /* a leader that fell silent; or -1 */
     int64_t resend_ms;
     int64_t resend_interval_ms;
     int64_t agreed_ms; /* since when a quorum has shared our vote; INT64_MAX if none does */
@@ -64,6 +67,8 @@ static inline bool peer_is_marked(const struct peer *peer)
 struct peer *peers_find(const struct consensus *c, int64_t id);
 /* Dials each voter that we have no link to. */
 void peers_dial_voters(struct consensus *c);
+/* Gives up each link whose peer would have answered our votes by now. */
+void peers_drop_silent(struct consensus *c);
 void peers_free(struct election *election);
 
 /* election.c */

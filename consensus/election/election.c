@@ -4,7 +4,8 @@ enum {
     /* How long a quorum waits for a better vote, unless every reachable voter has been heard. */
     FINALIZE_WAIT_MS = 200,
     FIRST_RESEND_MS = 200,
-    LONGEST_RESEND_MS = 1600,
+    LONGEST_RESEND_MS = 400,
+    JOINER_STANDS_MS = 3000,
     REPEATED_ANSWER_MS = 100,
     JOINER_ATTEMPTS = 2,
     SHORTEST_READ_ONLY_DELAY_MS = 2000,
@@ -107,6 +108,7 @@ static void begin_voting(struct consensus *c)
 {
     struct election *e = c->election;
     e->voting = true;
+    e->voting_began_ms = c->now_ms;
     e->yielding = false;
     e->resend_interval_ms = FIRST_RESEND_MS;
     e->resend_ms = c->now_ms + e->resend_interval_ms;
@@ -288,7 +290,7 @@ static bool vote_is_decided(struct consensus *c)
         if (peer->counted && votes_equal(peer->vote, e->vote))
             tally_add(&c->quorum_config, &tally, peer->id);
         else if (peer->connected && quorum_config_is_voter(&c->quorum_config, peer->id) &&
-                 !peer_is_marked(peer))
+                 !peer_is_marked(peer) && (peer->heard || peer->id != e->suspect_id))
             unanimous = false;
     }
     if (!tally_is_quorum(&c->quorum_config, tally)) {
@@ -306,23 +308,26 @@ static bool vote_is_decided(struct consensus *c)
 static void serve_reads_when_due(struct consensus *c)
 {
     int64_t delay_ms = GREATER(c->settings->tick_ms, SHORTEST_READ_ONLY_DELAY_MS);
-    if (c->settings->quorum.read_only_mode && c->serving == SERVING_NOTHING && !is_marked(c) &&
+    if (c->settings->quorum.read_only_mode && c->serving != SERVING_READ_ONLY && !is_marked(c) &&
         is_due(c, c->election->began_ms + delay_ms)) {
         log_warn("No quorum for %" PRId64 " ms: serving read-only clients", delay_ms);
+        hold_abandon(c, "only read-only clients can be served");
         replica_serve(c, SERVING_READ_ONLY);
+        replica_lease(c, INT64_MAX);
     }
 }
 
 static void resend(struct consensus *c)
 {
     struct election *e = c->election;
-    if (e->resend_interval_ms == LONGEST_RESEND_MS && stands_as_joiner(c)) {
+    if (c->now_ms - e->voting_began_ms >= JOINER_STANDS_MS && stands_as_joiner(c)) {
         c->failed_attempts = 0;
         begin_voting(c);
         return;
     }
     e->resend_interval_ms = LESSER(e->resend_interval_ms * 2, LONGEST_RESEND_MS);
     e->resend_ms = c->now_ms + e->resend_interval_ms;
+    peers_drop_silent(c);
     election_announce(c);
     peers_dial_voters(c);
 }

@@ -4,17 +4,22 @@
 #pragma once
 
 #include "consensus/base/state.h"
+#include "consensus/wire/heartbeat.h"
 
 /* Reads a connection to the election port. */
 extern const struct link_handler peer_handshake_handler;
 
-struct election *election_create(void);
+typedef void heartbeat_handler(struct consensus *c, int64_t id, const struct heartbeat *h);
+
+struct election *election_create(heartbeat_handler *on_heartbeat);
 void election_destroy(struct election *e);
 
 /* These three follow the member's changes of role and phase. */
 void election_begin(struct consensus *c);
 void election_settle(struct consensus *c, struct vote vote);
 void election_reach_broadcast(struct consensus *c);
+/* The leader that we had settled on may be frozen, with its sockets open. */
+void election_suspect_leader(struct consensus *c);
 /* Keeps us from joining the leader that we had settled on, while it leads this epoch. */
 void election_shun_leader(struct consensus *c, int64_t epoch);
 
@@ -27,7 +32,10 @@ const struct transition *election_transition(const struct consensus *c);
 struct vote election_result(const struct consensus *c);
 /* Whether we gave it though we are marked, because too few unmarked voters are left. */
 bool election_yielded(const struct consensus *c);
-bool election_is_linked_to(const struct consensus *c, int64_t id);
+/* NULL unless it is up. */
+struct link *election_link_to(const struct consensus *c, int64_t id);
+/* Dials it, unless a dial is under way or its link has been heard since then. */
+void election_redial(struct consensus *c, int64_t id, int64_t since_ms);
 /* The version of the extensions that its last vote showed, or -1 if we have none of its. */
 int32_t election_extension_of(const struct consensus *c, int64_t id);
 /* Its line in any membership that we know of, or NULL. */

@@ -1,9 +1,11 @@
 /* lifecycle.c: what the election does, and tells others, as the member's role changes. */
 #include "consensus/election/ballot.h"
 
-struct election *election_create(void)
+struct election *election_create(heartbeat_handler *on_heartbeat)
 {
     struct election *e = must_zalloc(sizeof *e);
+    e->on_heartbeat = on_heartbeat;
+    e->suspect_id = -1;
     list_init(&e->peers);
     return e;
 }
@@ -32,6 +34,7 @@ void election_settle(struct consensus *c, struct vote vote)
 {
     end_voting(c->election);
     c->election->vote = vote;
+    c->election->suspect_id = -1;
     election_announce(c);
 }
 
@@ -42,6 +45,11 @@ void election_reach_broadcast(struct consensus *c)
     /* Those who join later match our vote with their peers' by its epoch. */
     c->election->vote.epoch = c->disk.current_epoch;
     election_announce(c);
+}
+
+void election_suspect_leader(struct consensus *c)
+{
+    c->election->suspect_id = c->election->vote.leader;
 }
 
 void election_shun_leader(struct consensus *c, int64_t epoch)

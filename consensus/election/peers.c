@@ -6,6 +6,7 @@ enum {
     MOST_UNREAD_BYTES = 1 << 20,
     /* A peer that reads none of this many bytes of votes is not coming back to them. */
     MOST_UNSENT_BYTES = 1 << 20,
+    SHORTEST_SILENCE_MS = 1000,
 };
 
 struct peer *peers_find(const struct consensus *c, int64_t id)
@@ -17,10 +18,10 @@ struct peer *peers_find(const struct consensus *c, int64_t id)
     return NULL;
 }
 
-bool election_is_linked_to(const struct consensus *c, int64_t id)
+struct link *election_link_to(const struct consensus *c, int64_t id)
 {
     const struct peer *peer = peers_find(c, id);
-    return peer != NULL && peer->connected;
+    return peer != NULL && peer->connected ? peer->link : NULL;
 }
 
 int32_t election_extension_of(const struct consensus *c, int64_t id)
@@ -62,13 +63,17 @@ static void on_lost(struct consensus *c, struct link *link)
         free_peer(peer);
 }
 
+static void drop_peer(struct consensus *c, struct peer *peer)
+{
+    link_hang_up(c, peer->link);
+    free_peer(peer);
+}
+
 static struct peer *replace_peer(struct consensus *c, struct link *link)
 {
     struct peer *peer = peers_find(c, link->member_id);
-    if (peer != NULL) {
-        link_hang_up(c, peer->link);
-        free_peer(peer);
-    }
+    if (peer != NULL)
+        drop_peer(c, peer);
     peer = must_zalloc(sizeof *peer);
     peer->id = link->member_id;
     peer->link = link;
@@ -76,9 +81,24 @@ static struct peer *replace_peer(struct consensus *c, struct link *link)
     return peer;
 }
 
+static enum read_result read_heartbeat(struct consensus *c, struct link *link, struct slice *bytes)
+{
+    struct heartbeat h;
+    enum parse_result result = heartbeat_parse(bytes, &h);
+    if (result == PARSE_SHORT)
+        return READ_SHORT;
+    if (result == PARSE_BAD || election_link_to(c, link->member_id) != link)
+        link_refuse(c, link, "its heartbeat is malformed or out of place");
+    else
+        c->election->on_heartbeat(c, link->member_id, &h);
+    return READ_TAKEN;
+}
+
 static enum read_result read_notification(struct consensus *c, struct link *link,
                                           struct slice *bytes)
 {
+    if (heartbeat_is_next(*bytes))
+        return read_heartbeat(c, link, bytes);
     struct notification n;
     enum parse_result result = notification_parse(bytes, &n);
     if (result == PARSE_SHORT)
@@ -156,6 +176,29 @@ void peers_dial_voters(struct consensus *c)
 {
     dial_voters_of(c, c->quorum_config.active);
     dial_voters_of(c, c->quorum_config.proposed);
+}
+
+void election_redial(struct consensus *c, int64_t id, int64_t since_ms)
+{
+    const struct peer *peer = peers_find(c, id);
+    const struct member *member = election_locate(c, id);
+    if (member != NULL && (peer == NULL || (peer->connected && peer->link->heard_ms <= since_ms)))
+        dial(c, id, member->host, member->election_port);
+}
+
+/* After a partition the kernel may take many seconds to try an old link again. A ZooKeeper that is
+ * looking may rightly say nothing for as long. */
+void peers_drop_silent(struct consensus *c)
+{
+    int64_t limit_ms = GREATER(2 * c->election_timeout_ms, SHORTEST_SILENCE_MS);
+    LIST_EACH (each, &c->election->peers) {
+        struct peer *peer = peer_of(each);
+        bool may_be_quiet =
+            peer->heard && peer->role == PEER_LOOKING && peer->extension < EXTENSION_HEARTBEATS;
+        int64_t since_ms = GREATER(peer->link->heard_ms, c->election->voting_began_ms);
+        if (peer->connected && !may_be_quiet && c->now_ms - since_ms >= limit_ms)
+            drop_peer(c, peer);
+    }
 }
 
 static void greeted_and_trusted(struct consensus *c, struct link *link)

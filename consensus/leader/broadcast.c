@@ -16,6 +16,22 @@ static int64_t next_zxid(const struct consensus *c)
     return zxid_counter(zxid) == 0 ? zxid + 1 : zxid;
 }
 
+static inline void append_proposal(struct consensus *c)
+{
+    struct term *t = c->term;
+    journal_append(&c->journal, buffer_slice(&t->txn));
+
+    c->counters.proposals++;
+    summary_add(&c->counters.proposal_bytes, (int64_t)t->txn.size, 1);
+    if (t->timed_position == 0) {
+        t->timed_position = c->journal.last;
+        t->timed_since_ms = c->now_ms;
+    }
+    if (UNLIKELY(zxid_counter(journal_last_zxid(&c->journal)) + 1 >= c->options.final_counter) &&
+        !c->settings->standalone)
+        handover_close_term(c, TERM_OUT_OF_ZXIDS);
+}
+
 void broadcast_propose(struct consensus *c, const struct write_request *request, uint64_t owner,
                        bool local_session)
 {
@@ -32,17 +48,17 @@ void broadcast_propose(struct consensus *c, const struct write_request *request,
         reconfig_prepare(c, request, &context);
     else
         prepare_write(t->preparer, request, &context, &t->txn);
-    journal_append(&c->journal, buffer_slice(&t->txn));
+    append_proposal(c);
+}
 
-    c->counters.proposals++;
-    summary_add(&c->counters.proposal_bytes, (int64_t)t->txn.size, 1);
-    if (t->timed_position == 0) {
-        t->timed_position = c->journal.last;
-        t->timed_since_ms = c->now_ms;
-    }
-    if (UNLIKELY(zxid_counter(context.zxid) + 1 >= c->options.final_counter) &&
-        !c->settings->standalone)
-        handover_close_term(c, TERM_OUT_OF_ZXIDS);
+/* As a refused request, which every server logs and which changes nothing. */
+void broadcast_propose_resume(struct consensus *c, int64_t session, int64_t member_id)
+{
+    const struct write_request request = {.session = session, .cxid = resume_cxid(member_id)};
+    const struct prepare_context context = {.zxid = next_zxid(c), .time_ms = c->wall_ms};
+    c->term->txn.size = 0;
+    prepare_refusal(&request, &context, ZK_SESSION_MOVED, &c->term->txn);
+    append_proposal(c);
 }
 
 void broadcast_submit(struct consensus *c, struct submission *own)
@@ -51,19 +67,19 @@ void broadcast_submit(struct consensus *c, struct submission *own)
         c->host.answer(c->host.context, own, handover_to(c, own->target_member));
         return;
     }
-    own->position = 0;
     own->verdict = ZK_OK;
     own_add(c, own);
     if (c->term->closing != TERM_OPEN)
         return;
 
     if (own->kind == SUBMIT_WRITE) {
-        broadcast_propose(c, &own->request, OWNER_SELF, own->local_session);
+        broadcast_propose(c, &own->request, owner_of(c->id), own->local_session);
         own->position = c->journal.last;
+        own->zxid = journal_last_zxid(&c->journal);
         return;
     }
     struct session_touch touch = {own->request.session, own->timeout_ms};
-    if (own->kind == SUBMIT_RESUME && !sessions_resume(c, touch, OWNER_SELF))
+    if (own->kind == SUBMIT_RESUME && !sessions_resume(c, touch, c->id))
         own->verdict = ZK_SESSION_EXPIRED;
     sync_enqueue(c, &c->term->own_syncs);
 }

@@ -51,6 +51,16 @@ static bool paddocks_are_a_quorum(const struct consensus *c, bool with_us)
     return tally_is_quorum(&c->quorum_config, tally);
 }
 
+static bool rest_are_a_quorum(const struct consensus *c)
+{
+    struct tally tally = {0};
+    LIST_EACH (each, &c->term->learners) {
+        if (!learner_of(each)->observer && learner_of(each)->stage == LEARNER_LIVE)
+            tally_add(&c->quorum_config, &tally, learner_of(each)->id);
+    }
+    return tally_is_quorum(&c->quorum_config, tally);
+}
+
 int32_t handover_to(struct consensus *c, int64_t id)
 {
     if (c->settings->standalone)
@@ -74,6 +84,9 @@ bool handover_before_stopping(struct consensus *c)
 {
     if (c->term->closing != TERM_OPEN)
         return true;
+    /* The rest could not keep a successor, which would take writes for a moment and then stop. */
+    if (!rest_are_a_quorum(c))
+        return false;
     const struct learner *successor = handover_best_successor(c, true);
     return successor != NULL && handover_to(c, successor->id) == ZK_OK;
 }
@@ -82,6 +95,9 @@ static void announce_successor(struct consensus *c)
 {
     LIST_EACH (each, &c->term->learners) {
         struct learner *l = learner_of(each);
+        if (c->term->closing != TERM_OUT_OF_ZXIDS && l->id == c->term->successor_id &&
+            l->stage == LEARNER_LIVE)
+            expiry_pass_on(c, l);
         replicate_to_the_end(c, l);
         if (c->term->closing == TERM_HANDING_OVER && l->paddock && l->stage == LEARNER_LIVE) {
             size_t begun = packet_begin(&l->link->out, PACKET_HAND_OVER, -1);

@@ -22,20 +22,23 @@ static void free_learner(void *owner)
 {
     struct learner *l = owner;
     fifo_free(&l->syncs);
+    fifo_free(&l->ping_times);
     free(l);
 }
 
 /* Its acknowledgements go with it: a SNAP may take from it what it had acknowledged. */
 static void on_lost(struct consensus *c, struct link *link)
 {
-    (void)c;
-    log_info("Member %" PRId64 " no longer follows us", link->member_id);
-    list_remove(&((struct learner *)link->owner)->in_list);
+    struct learner *l = link->owner;
+    log_info("Member %" PRId64 " no longer follows us", l->id);
+    heartbeats_lose(c, l);
+    list_remove(&l->in_list);
 }
 
 void learner_drop(struct consensus *c, struct learner *l, const char *why)
 {
     log_warn("Dropping member %" PRId64 ": %s", l->id, why);
+    heartbeats_lose(c, l);
     link_hang_up(c, l->link);
     list_remove(&l->in_list);
 }
@@ -90,6 +93,7 @@ static bool take_ack(struct consensus *c, struct learner *l, int64_t zxid)
     if (zxid_counter(zxid) == 0) {
         if (l->stage != LEARNER_NEW_LEADER_SENT)
             return l->stage > LEARNER_NEW_LEADER_SENT;
+        l->confirmed_ms = GREATER(l->confirmed_ms, l->stage_ms);
         learner_enter(c, l, LEARNER_NEW_LEADER_ACKED);
         l->mark.kind = MARK_NONE;
         position = l->sync_point;
@@ -103,19 +107,19 @@ static bool take_ack(struct consensus *c, struct learner *l, int64_t zxid)
     return true;
 }
 
-static struct session_touch read_touch(struct reader *r)
-{
-    struct session_touch touch = {.session = reader_i64(r)};
-    touch.timeout_ms = reader_i32(r);
-    return touch;
-}
-
 static bool take_ping(struct consensus *c, struct learner *l, struct slice data)
 {
-    if (l->pings_answered < l->pings_sent)
+    if (l->pings_answered < l->pings_sent) {
         l->pings_answered++;
+        int64_t sent_ms = load_i64(fifo_front(&l->ping_times).data);
+        fifo_take(&l->ping_times, sizeof sent_ms);
+        if (l->extension < EXTENSION_HEARTBEATS) {
+            l->reported_ms = sent_ms;
+            heartbeats_confirm(c, l, sent_ms);
+        }
+    }
     for (struct reader r = reader_of(data); r.left_bytes > 0;) {
-        struct session_touch touch = read_touch(&r);
+        struct session_touch touch = touch_read(&r);
         if (r.failed)
             return false;
         sessions_touch(c, touch);
@@ -126,12 +130,14 @@ static bool take_ping(struct consensus *c, struct learner *l, struct slice data)
 static bool take_revalidate(struct consensus *c, struct learner *l, const struct packet *packet)
 {
     struct reader r = reader_of(packet->data);
-    struct session_touch touch = read_touch(&r);
+    struct session_touch touch = touch_read(&r);
     if (r.failed)
         return false;
+    if (c->term->closing != TERM_OPEN)
+        return true;
     size_t begun = packet_begin(&l->link->out, PACKET_REVALIDATE, packet->zxid);
     put_i64(&l->link->out, touch.session);
-    put_bool(&l->link->out, sessions_resume(c, touch, l->link->id));
+    put_bool(&l->link->out, sessions_resume(c, touch, l->id));
     packet_end(&l->link->out, begun, SLICE_NULL);
     return true;
 }
@@ -156,7 +162,7 @@ static bool take_request(struct consensus *c, struct learner *l, const struct pa
         sync_enqueue(c, &l->syncs);
     } else {
         bool local_session = (uint8_t)((uint64_t)request.session >> 56) != (uint8_t)c->id;
-        broadcast_propose(c, &request, l->link->id, local_session);
+        broadcast_propose(c, &request, owner_of(l->id), local_session);
     }
     return true;
 }
@@ -233,6 +239,9 @@ static void admit(struct consensus *c, struct link *link, const struct learner *
     struct learner *l = must_alloc(sizeof *l);
     *l = *greeting;
     l->link = link;
+    l->its_clock_ms = NO_ECHO;
+    l->confirmed_ms = l->reported_ms = l->heartbeat_ms = INT64_MIN / 2;
+    c->term->logs_resumes |= l->extension >= EXTENSION_HEARTBEATS;
     list_append(&c->term->learners, &l->in_list);
     learner_enter(c, l, LEARNER_GREETED);
     link->owner = l;

@@ -49,6 +49,11 @@ const struct transition *leader_transition(const struct consensus *c)
     return transition_if_due(&c->term->next);
 }
 
+bool leader_can_hold(const struct consensus *c)
+{
+    return c->term->logs_resumes;
+}
+
 bool leader_takes_requests(const struct consensus *c)
 {
     return c->term->closing == TERM_OPEN && throttle_admits(c);
@@ -216,7 +221,9 @@ static void begin_broadcast(struct consensus *c)
     sessions_begin(c);
     enter_phase(c, TERM_BROADCASTING);
     enum serving_mode mode = s->quorum.leader_serves ? SERVING_LEADER : SERVING_NOTHING;
-    replica_begin_broadcast(c, s->standalone ? SERVING_STANDALONE : mode);
+    replica_begin_broadcast(c);
+    replica_begin_serving(c, s->standalone ? SERVING_STANDALONE : mode, broadcast_submit);
+    heartbeats_renew_lease(c);
 }
 
 static bool a_learner_waits_for_an_image(const struct consensus *c)
@@ -226,6 +233,11 @@ static bool a_learner_waits_for_an_image(const struct consensus *c)
             return true;
     }
     return false;
+}
+
+static bool needs_no_image(const struct consensus *c, const struct learner *l)
+{
+    return !feed_awaits_image(c, l);
 }
 
 static void establish(struct consensus *c)
@@ -259,7 +271,9 @@ static void establish(struct consensus *c)
         if (leader_has_quorum(c, has_our_history)) {
             if (apply_inherited(c) && t->passwords.is_in_force)
                 begin_broadcast(c);
-        } else if (a_learner_waits_for_an_image(c)) {
+        } else if (a_learner_waits_for_an_image(c) && c->applied < t->inherited &&
+                   !(c->hold.active && leader_has_quorum(c, needs_no_image))) {
+            hold_abandon(c, "a snapshot has to show what is not yet committed");
             apply_inherited(c);
         }
         break;
@@ -285,6 +299,8 @@ static const char *overdue(struct consensus *c, struct learner *l)
 {
     if (l->stage < LEARNER_LIVE)
         return is_due(c, sync_deadline_ms(c, l)) ? "its sync made no progress for initLimit" : NULL;
+    if (heartbeats_have_stopped(c, l))
+        return "it was silent for paddock.electionTimeoutMs";
     if (is_due(c, l->link->heard_ms + c->sync_timeout_ms))
         return "it was silent for syncLimit";
     if (l->observer || l->acked >= l->sent)
@@ -385,6 +401,7 @@ static void advance(struct consensus *c)
         sessions_advance(c);
         ping_when_due(c);
     }
+    heartbeats_advance(c);
     replica_trim(c, tend_learners(c));
     if (c->settings->standalone)
         return;

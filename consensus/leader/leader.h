@@ -2,6 +2,7 @@
 #pragma once
 
 #include "consensus/base/state.h"
+#include "consensus/wire/heartbeat.h"
 
 /* Reads a connection to the quorum port, in any role. It waits a little for a term to begin. */
 extern const struct link_handler learner_handshake_handler;
@@ -14,6 +15,10 @@ void term_destroy(struct term *term);
 const struct transition *leader_advance(struct consensus *c);
 /* What an event has asked for, or NULL. */
 const struct transition *leader_transition(const struct consensus *c);
+
+/* Whether the next leader may be one that can tell what became of our submissions. */
+bool leader_can_hold(const struct consensus *c);
+void leader_take_heartbeat(struct consensus *c, int64_t id, const struct heartbeat *h);
 
 /* False once the term is being brought to an end, and at times while writers are slowed. */
 bool leader_takes_requests(const struct consensus *c);

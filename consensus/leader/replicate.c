@@ -17,6 +17,9 @@ static void send_epoch(struct consensus *c, struct learner *l)
         extension_put(out);
         put_slice(out, buffer_slice(&c->quorum_config.active_text));
         put_i64(out, c->term->inherited_epoch);
+        put_i64(out, (int64_t)l->link->id);
+        put_i32(out, (int32_t)c->election_timeout_ms);
+        put_bool(out, !c->term->has_unlogged_resume);
     }
     packet_end(out, begun, SLICE_NULL);
     learner_enter(c, l, LEARNER_EPOCH_SENT);
@@ -238,6 +241,7 @@ void ping_learner(struct consensus *c, struct learner *l)
     int64_t last_proposed = GREATER(journal_last_zxid(&c->journal), zxid_make(c->term->epoch, 0));
     packet_put(&l->link->out, PACKET_PING, last_proposed, SLICE_NULL);
     l->pings_sent++;
+    put_i64(&l->ping_times.bytes, c->now_ms);
     if (l->probe_ping == 0)
         l->probe_ping = l->pings_sent;
 }
@@ -247,6 +251,10 @@ static void send_up_to_date(struct consensus *c, struct learner *l)
     packet_put(&l->link->out, PACKET_UP_TO_DATE, -1, SLICE_NULL);
     learner_enter(c, l, LEARNER_LIVE);
     l->link->heard_ms = l->ack_progress_ms = c->now_ms;
+    /* It has had no clients so far, unless it held them. */
+    if (l->extension < EXTENSION_HEARTBEATS)
+        l->reported_ms = c->now_ms;
+    heartbeats_send(c, l);
     log_info("Member %" PRId64 " (%s) is in sync", l->id, l->paddock ? "Paddock" : "ZooKeeper");
     if (c->term->tickets_probed > c->term->tickets_confirmed)
         ping_learner(c, l);

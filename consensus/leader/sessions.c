@@ -23,6 +23,7 @@ void sessions_begin(struct consensus *c)
         session_tracker_add(t->sessions, session_id(session), timeout_ms, SESSION_UNOWNED,
                             c->now_ms);
     }
+    expiry_begin(c);
 }
 
 void sessions_touch(struct consensus *c, struct session_touch touch)
@@ -31,14 +32,21 @@ void sessions_touch(struct consensus *c, struct session_touch touch)
         session_tracker_touch(c->term->sessions, touch.session, touch.timeout_ms, c->now_ms);
 }
 
-bool sessions_resume(struct consensus *c, struct session_touch touch, uint64_t owner)
+bool sessions_resume(struct consensus *c, struct session_touch touch, int64_t member_id)
 {
-    struct session_tracker *sessions = c->term->sessions;
-    if (!session_tracker_touch(sessions, touch.session, GREATER(touch.timeout_ms, 0), c->now_ms))
+    struct term *t = c->term;
+    if (!session_tracker_touch(t->sessions, touch.session, GREATER(touch.timeout_ms, 0), c->now_ms))
         return false;
-    if (session_tracker_set_owner(sessions, touch.session, owner) == OWNER_SELF &&
-        owner != OWNER_SELF)
+    uint64_t last_owner =
+        session_tracker_set_owner(t->sessions, touch.session, owner_of(member_id));
+    /* An unowned session may be ours from an earlier term. */
+    bool may_be_ours = last_owner == owner_of(c->id) || last_owner == SESSION_UNOWNED;
+    if (may_be_ours && member_id != c->id)
         c->host.session_moved(c->host.context, touch.session);
+    if (t->logs_resumes)
+        broadcast_propose_resume(c, touch.session, member_id);
+    else
+        t->has_unlogged_resume = true;
     return true;
 }
 
@@ -83,11 +91,11 @@ void sessions_applied(struct consensus *c, struct slice bytes)
 static bool expire_one(struct consensus *c)
 {
     struct write_request request = {.opcode = OP_CLOSE_SESSION, .body = slice_text("")};
-    if (!session_tracker_take_expired(c->term->sessions, c->now_ms, &request.session))
+    if (!expiry_take(c, &request.session))
         return false;
     log_info("Expiring session 0x%" PRIx64, request.session);
     c->counters.sessions_expired++;
-    broadcast_propose(c, &request, OWNER_SELF, false);
+    broadcast_propose(c, &request, owner_of(c->id), false);
     return true;
 }
 
@@ -114,7 +122,7 @@ static bool reap_one(struct consensus *c)
         .opcode = OP_DELETE_CONTAINER,
         .body = slice_of(paths.data, sizeof(int32_t) + (size_t)load_i32(paths.data)),
     };
-    broadcast_propose(c, &request, OWNER_SELF, false);
+    broadcast_propose(c, &request, owner_of(c->id), false);
     fifo_take(&t->reapable_paths, request.body.size);
     return true;
 }
@@ -131,5 +139,5 @@ void sessions_advance(struct consensus *c)
     if (count > 0)
         t->housekeeping_position = c->journal.last;
     else if (broadcast_has_room(c))
-        wake_at(c, LESSER(t->reap_ms, session_tracker_next_deadline_ms(t->sessions)));
+        wake_at(c, t->reap_ms);
 }

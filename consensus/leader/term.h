@@ -106,10 +106,25 @@ struct learner {
     /* Pings are answered in order, so counting them tells which one an answer is to. */
     uint64_t pings_sent;
     uint64_t pings_answered;
-    uint64_t probe_ping; /* the first since the present round of confirmation began; or 0 */
+    uint64_t probe_ping;    /* the first since the present round of confirmation began; or 0 */
+    struct fifo ping_times; /* of those that are unanswered */
     struct fifo syncs;
 
+    /* See heartbeats.c. */
+    int64_t heartbeat_ms; /* when the last came */
+    int64_t its_clock_ms; /* what that said; or NO_ECHO */
+    int64_t confirmed_ms; /* it followed us then */
+    int64_t reported_ms;  /* we have the touches that it had then */
+    int64_t touch_batch;
+
     struct learner_passwords passwords;
+};
+
+/* The sessions that were due by `through_ms` end once all have reported since `ask_ms`. */
+struct expiry_round {
+    int64_t through_ms;
+    int64_t ask_ms;
+    bool asked;
 };
 
 struct term {
@@ -128,6 +143,12 @@ struct term {
     int64_t unlinked_ms; /* since when we have lacked a quorum of links */
     int64_t unsynced_ms; /* likewise of synced followers */
     int64_t ping_ms;
+    int64_t heartbeat_ms;
+    int64_t lease_ms; /* no other leader expires a session before this */
+    int64_t lease_candidate_ms;
+    /* Once a learner that can hold its clients has greeted, each resume gets a transaction. */
+    bool logs_resumes;
+    bool has_unlogged_resume;
 
     bool throttled;
     struct preparer *preparer;
@@ -142,6 +163,8 @@ struct term {
     uint64_t tickets_confirmed;
 
     struct session_tracker *sessions;
+    struct expiry_round expiry;
+    int64_t no_expiry_until_ms;     /* a member that we do not hear may answer clients until then */
     uint64_t housekeeping_position; /* of the last expiry or reaping */
     int64_t reap_ms;
     struct fifo reapable_paths;
@@ -153,8 +176,11 @@ struct term {
     int64_t successor_id;
 };
 
-/* Session owners. A learner's is its link, so that a new link is a new owner. */
-#define OWNER_SELF UINT64_MAX
+/* A session belongs to a member, and so stays with one that links anew. */
+static inline uint64_t owner_of(int64_t member_id)
+{
+    return (uint64_t)member_id + 1;
+}
 
 static inline struct learner *learner_of(struct list *in_list)
 {
@@ -193,9 +219,30 @@ void ping_learner(struct consensus *c, struct learner *l);
 /* Gives the request its transaction. The term must be open. */
 void broadcast_propose(struct consensus *c, const struct write_request *request, uint64_t owner,
                        bool local_session);
+/* Records in the history that the session is now on this member. The term must be open. */
+void broadcast_propose_resume(struct consensus *c, int64_t session, int64_t member_id);
 void broadcast_commit(struct consensus *c);
 /* Whether the leader may add work of its own. */
 bool broadcast_has_room(const struct consensus *c);
+
+/* heartbeats.c */
+
+void heartbeats_advance(struct consensus *c);
+void heartbeats_send(struct consensus *c, struct learner *l);
+/* The learner has answered something that we sent then. */
+void heartbeats_confirm(struct consensus *c, struct learner *l, int64_t sent_ms);
+void heartbeats_renew_lease(struct consensus *c);
+bool heartbeats_have_stopped(struct consensus *c, const struct learner *l);
+/* Its link is gone, which it may not know yet. */
+void heartbeats_lose(struct consensus *c, const struct learner *l);
+
+/* expiry.c */
+
+/* Once the tracker holds every session. */
+void expiry_begin(struct consensus *c);
+/* Marks one session as closing and gives its id. False if none may be closed yet. */
+bool expiry_take(struct consensus *c, int64_t *session);
+void expiry_pass_on(struct consensus *c, struct learner *successor);
 
 /* throttle.c */
 
@@ -220,8 +267,9 @@ void syncs_confirm(struct consensus *c);
 /* sessions.c: expiry, and the reaping of containers and TTL nodes. */
 
 void sessions_begin(struct consensus *c);
-/* Whether the session lives. If so it is renewed, and now belongs to `owner`. */
-bool sessions_resume(struct consensus *c, struct session_touch touch, uint64_t owner);
+/* Whether the session lives. If so it is renewed, and now belongs to that member. The term must be
+ * open. */
+bool sessions_resume(struct consensus *c, struct session_touch touch, int64_t member_id);
 /* Notes a request that is about to be proposed, and returns its session error. */
 int32_t sessions_check(struct consensus *c, const struct write_request *request, uint64_t owner);
 void sessions_applied(struct consensus *c, struct slice bytes);

@@ -34,6 +34,24 @@ static void stay_out(struct consensus *c, const char *why)
     c->following->next.lacking_epoch = c->following->epoch;
 }
 
+static bool take_heartbeat_terms(struct consensus *c, struct reader *r, int64_t inherited_epoch)
+{
+    struct following *f = c->following;
+    f->token = (uint64_t)reader_i64(r);
+    f->timeout_ms = reader_i32(r);
+    bool has_logged_every_resume = reader_bool(r);
+    if (r->failed || f->timeout_ms <= 0)
+        return false;
+    f->heartbeat_ms = f->redialled_ms = c->now_ms;
+    c->last_leaders_timeout_ms = f->timeout_ms;
+    if (election_link_to(c, f->leader_id) == NULL)
+        election_redial(c, f->leader_id, c->now_ms);
+    /* A term that we missed may have been a ZooKeeper's. */
+    if (!has_logged_every_resume || inherited_epoch > c->disk.current_epoch)
+        hold_abandon(c, "the history may not show which clients have moved to another member");
+    return true;
+}
+
 static bool take_epoch(struct consensus *c, const struct packet *packet)
 {
     struct following *f = c->following;
@@ -59,7 +77,11 @@ static bool take_epoch(struct consensus *c, const struct packet *packet)
             stay_out(c, "our history is from a later epoch than the leader's");
             return true;
         }
+        if (has_heartbeats(f) && !take_heartbeat_terms(c, &r, inherited_epoch))
+            return false;
     }
+    if (!has_heartbeats(f))
+        hold_abandon(c, "the new leader is a ZooKeeper or an older Paddock");
     if (f->paddock)
         quorum_config_activate(&c->quorum_config,
                                quorum_config_parse_newer(&c->quorum_config, membership_text));
@@ -276,7 +298,14 @@ static void go_live(struct consensus *c)
     acknowledge_new_leader(c);
     following_enter(c, FOLLOWING_LIVE);
     passwords_go_live(c);
-    replica_begin_broadcast(c, c->role == PEER_OBSERVING ? SERVING_OBSERVER : SERVING_FOLLOWER);
+    replica_begin_broadcast(c);
+    if (has_heartbeats(f)) {
+        lease_fence(c);
+    } else {
+        f->touches_sent_ms = c->now_ms;
+        replica_begin_serving(c, serving_mode_of(c), forward_submit);
+        replica_lease(c, INT64_MAX);
+    }
 }
 
 void catchup_advance(struct consensus *c)

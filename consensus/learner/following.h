@@ -53,8 +53,21 @@ struct following {
     int64_t next_leader_id; /* to turn to once `committed` is applied */
     bool redirected;
 
-    struct session_tracker *touched; /* since the last ping; or NULL */
-    struct fifo verdicts;            /* a byte for each REVALIDATE answered */
+    /* Under a leader that sends heartbeats: see lease.c. */
+    uint64_t token;
+    int64_t timeout_ms; /* the leader's election timeout */
+    bool has_had_heartbeat;
+    int64_t heartbeat_ms;
+    int64_t redialled_ms;
+    link_id touch_link; /* that the last touches went out on */
+    bool fencing;       /* only when live, and then we serve nothing or hold */
+    int64_t fenced_ms;
+    int64_t lease_ms;
+    int64_t awaited_zxid; /* the leader had committed this by `awaited_ms` */
+    int64_t awaited_ms;
+
+    int64_t touches_sent_ms; /* under any other */
+    struct fifo verdicts;    /* a byte for each REVALIDATE answered */
     struct list transfers;
     struct following_passwords passwords;
 
@@ -66,6 +79,22 @@ struct following {
         int64_t epoch; /* 0 for any */
     } refill;
 };
+
+static inline bool has_heartbeats(const struct following *f)
+{
+    return f->extension >= EXTENSION_HEARTBEATS;
+}
+
+static inline enum serving_mode serving_mode_of(const struct consensus *c)
+{
+    return c->role == PEER_OBSERVING ? SERVING_OBSERVER : SERVING_FOLLOWER;
+}
+
+/* lease.c */
+
+void lease_fence(struct consensus *c);
+void lease_pass_fence(struct consensus *c);
+void lease_advance(struct consensus *c);
 
 /* learner.c: the link to the leader, and broadcast. */
 
@@ -102,6 +131,9 @@ void passwords_go_live(struct consensus *c);
 
 /* The submission that this transaction answers, or NULL. */
 struct submission *forward_match(const struct consensus *c, struct slice txn);
+void forward_sync(struct consensus *c, int64_t session, int32_t cxid);
+/* A ZooKeeper takes touches that it has not asked for, and its pings may be held up. */
+void forward_overdue_touches(struct consensus *c);
 void forward_answer_ping(struct consensus *c, int64_t zxid);
 bool forward_take_sync(struct consensus *c);
 bool forward_take_verdict(struct consensus *c, struct slice data);

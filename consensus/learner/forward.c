@@ -48,8 +48,8 @@ void forward_submit(struct consensus *c, struct submission *own)
         return;
     }
     struct buffer *out = &c->following->link->out;
-    own->forwarded_cxid = take_cxid(c);
     own_add(c, own);
+    own->forwarded_cxid = take_cxid(c);
     if (own->kind == SUBMIT_WRITE) {
         put_request(out, &own->request, own->forwarded_cxid);
         return;
@@ -62,14 +62,19 @@ void forward_submit(struct consensus *c, struct submission *own)
         put_i32(out, own->timeout_ms);
         packet_end(out, begun, SLICE_NULL);
     }
+    forward_sync(c, own->request.session, own->forwarded_cxid);
+}
+
+void forward_sync(struct consensus *c, int64_t session, int32_t cxid)
+{
     static const uint8_t root_path[] = {0, 0, 0, 1, '/'};
     struct write_request sync = {
-        .session = own->request.session,
+        .session = session,
         .opcode = OP_SYNC,
         .body = slice_of(root_path, sizeof root_path),
         .identities = slice_text(""),
     };
-    put_request(out, &sync, own->forwarded_cxid);
+    put_request(&c->following->link->out, &sync, cxid);
 }
 
 struct submission *forward_match(const struct consensus *c, struct slice txn)
@@ -84,6 +89,10 @@ struct submission *forward_match(const struct consensus *c, struct slice txn)
 
 bool forward_take_sync(struct consensus *c)
 {
+    if (c->following->fencing) {
+        lease_pass_fence(c);
+        return true;
+    }
     struct fifo *verdicts = &c->following->verdicts;
     const struct submission *own = own_oldest(c);
     if (own == NULL || own->kind == SUBMIT_WRITE)
@@ -122,46 +131,26 @@ bool forward_take_transfer(struct consensus *c, struct slice data)
     return !r.failed && forward_answer_transfer(c, error);
 }
 
-/* A tracker serves as the set of sessions to name in the next ping. */
-void forward_touch(struct consensus *c, struct session_touch touch)
-{
-    struct following *f = c->following;
-    if (touch.timeout_ms < 0)
-        return;
-    if (f->touched == NULL)
-        f->touched = session_tracker_create(c->settings->tick_ms);
-    session_tracker_add(f->touched, touch.session, touch.timeout_ms, SESSION_UNOWNED, c->now_ms);
-}
-
-struct ping_reply {
-    struct buffer *out;
-    int64_t zxid;
-    size_t begun;
-    bool may_split;
-};
-
-static void put_touch(void *context, int64_t id, int32_t timeout_ms, int64_t deadline_ms)
-{
-    (void)deadline_ms;
-    struct ping_reply *reply = context;
-    if (reply->may_split && reply->out->size - reply->begun > TOUCH_BYTES_PER_PING) {
-        packet_end(reply->out, reply->begun, SLICE_NULL);
-        reply->begun = packet_begin(reply->out, PACKET_PING, reply->zxid);
-    }
-    put_i64(reply->out, id);
-    put_i32(reply->out, timeout_ms);
-}
-
 void forward_answer_ping(struct consensus *c, int64_t zxid)
 {
     struct following *f = c->following;
+    struct reader touches =
+        reader_of(has_heartbeats(f) ? slice_text("") : touches_send(&c->touches));
     /* A Paddock counts the answers to its pings, so it gets one for each. */
-    struct ping_reply reply = {.out = &f->link->out, .zxid = zxid, .may_split = !f->paddock};
-    reply.begun = packet_begin(reply.out, PACKET_PING, zxid);
-    if (f->touched != NULL) {
-        session_tracker_each(f->touched, put_touch, &reply);
-        session_tracker_destroy(f->touched);
-        f->touched = NULL;
-    }
-    packet_end(reply.out, reply.begun, SLICE_NULL);
+    size_t most_bytes = f->paddock ? SIZE_MAX : TOUCH_BYTES_PER_PING;
+    do
+        packet_put(&f->link->out, PACKET_PING, zxid,
+                   reader_take(&touches, LESSER(touches.left_bytes, most_bytes)));
+    while (touches.left_bytes > 0);
+    if (!has_heartbeats(f))
+        touches_free(&c->touches);
+    f->touches_sent_ms = c->now_ms;
+}
+
+void forward_overdue_touches(struct consensus *c)
+{
+    const struct following *f = c->following;
+    if (!f->paddock && c->touches.unsent != NULL &&
+        is_due(c, f->touches_sent_ms + c->settings->tick_ms))
+        forward_answer_ping(c, journal_last_zxid(&c->journal));
 }

@@ -29,8 +29,6 @@ void following_begin(struct consensus *c)
 
 static void forget_leader(struct following *f)
 {
-    if (f->touched != NULL)
-        session_tracker_destroy(f->touched);
     membership_free(f->leader_membership);
     fifo_free(&f->verdicts);
     password_policy_free(&f->passwords.offered);
@@ -55,6 +53,11 @@ void following_destroy(struct following *f)
 const struct transition *following_transition(const struct consensus *c)
 {
     return transition_if_due(&c->following->next);
+}
+
+bool following_can_hold(const struct consensus *c)
+{
+    return has_heartbeats(c->following);
 }
 
 static bool is_ending(const struct consensus *c)
@@ -116,6 +119,16 @@ static bool take_inform(struct consensus *c, int64_t zxid, struct slice txn)
     return proposals_take(c, txn) && (is_ending(c) || proposals_commit(c, zxid));
 }
 
+static bool take_deadlines(struct consensus *c, struct slice entries)
+{
+    struct passed_deadlines *passed = &c->passed_deadlines;
+    passed->epoch = c->following->epoch;
+    passed->received_ms = c->now_ms;
+    passed->entries.size = 0;
+    buffer_append(&passed->entries, entries);
+    return true;
+}
+
 /* What may come on either side of NEWLEADER and UPTODATE. */
 static bool take_broadcast_packet(struct consensus *c, const struct packet *packet)
 {
@@ -147,6 +160,8 @@ static bool take_broadcast_packet(struct consensus *c, const struct packet *pack
     case PACKET_PASSWORDS:
     case PACKET_PASSWORDS_IN_FORCE:
         return passwords_take_from_leader(c, packet);
+    case PACKET_DEADLINES:
+        return live && take_deadlines(c, packet->data);
     case PACKET_HAND_OVER:
         return live && f->paddock && redirect(c, &r);
     default:
@@ -211,7 +226,7 @@ static void on_lost(struct consensus *c, struct link *link)
     struct following *f = c->following;
     f->link = NULL;
     /* A member whose election link is down as well is gone, not slow. */
-    if (f->stage == FOLLOWING_DIALLING && election_is_linked_to(c, link->member_id))
+    if (f->stage == FOLLOWING_DIALLING && election_link_to(c, link->member_id) != NULL)
         f->dial_ms = c->now_ms + REDIAL_MS;
     else
         transition_look(&c->following->next,
@@ -260,6 +275,11 @@ static void advance(struct consensus *c)
     if (f->stage == FOLLOWING_LIVE)
         replica_trim(c, acknowledges ? f->acked : UINT64_MAX);
 
+    if (has_heartbeats(f))
+        lease_advance(c);
+    else if (f->stage == FOLLOWING_LIVE)
+        forward_overdue_touches(c);
+
     int64_t timeout_ms = f->stage == FOLLOWING_LIVE ? c->sync_timeout_ms : c->init_timeout_ms;
     if (!is_busy(c) && is_due(c, f->link->heard_ms + timeout_ms))
         transition_look(&c->following->next, "our leader was silent for %" PRId64 " ms",
@@ -290,6 +310,9 @@ void following_check(const struct consensus *c)
     const struct following *f = c->following;
     ASSERT(f->leader_id != c->id && c->broadcasting == (f->stage == FOLLOWING_LIVE));
     ASSERT(f->stage == FOLLOWING_DIALLING || (f->link != NULL && !f->link->closed));
+    ASSERT(!f->fencing ||
+           (f->stage == FOLLOWING_LIVE && (c->hold.active || c->serving == SERVING_NOTHING)));
+    ASSERT(!c->hold.active || f->stage <= FOLLOWING_GREETED || has_heartbeats(f));
     ASSERT(f->stage < FOLLOWING_EPOCH_ACKED || c->disk.accepted_epoch == f->epoch);
     if (f->stage < FOLLOWING_NEW_LEADER_ACKED)
         return;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "consensus/base/state.h"
+#include "consensus/wire/heartbeat.h"
 
 /* One serves for all of a member's leaders. */
 struct following *following_create(uint32_t random);
@@ -15,9 +16,12 @@ const struct transition *following_advance(struct consensus *c);
 /* What an event has asked for, or NULL. */
 const struct transition *following_transition(const struct consensus *c);
 
-/* In broadcast: our own clients' requests, and their signs of life. */
+/* Whether the next leader can tell what became of our submissions. */
+bool following_can_hold(const struct consensus *c);
+void following_take_heartbeat(struct consensus *c, int64_t id, const struct heartbeat *h);
+
+/* In broadcast: our own clients' requests. */
 void forward_submit(struct consensus *c, struct submission *own);
-void forward_touch(struct consensus *c, struct session_touch touch);
 void passwords_forward_switched(struct consensus *c, struct slice ids);
 
 /* Fills in the phase and what is known of the leader. */

@@ -21,7 +21,7 @@ struct gateway *gateway_create(const struct settings *settings, const struct gat
     gateway->host = *host;
     gateway->queue_pair_count = queue_pair_count;
     gateway->queue_pairs = must_zalloc_aligned(queue_pair_count * sizeof *gateway->queue_pairs);
-    gateway->lag_check_ms = INT64_MAX;
+    gateway->lag_check_ms = gateway->lease_ms = gateway->next_lease_ms = INT64_MAX;
     stream_init(&gateway->stream);
     for (struct queue_pair *queue_pair = gateway->queue_pairs;
          queue_pair < gateway->queue_pairs + queue_pair_count; queue_pair++) {
@@ -226,9 +226,10 @@ void gateway_serve(struct gateway *gateway, enum serving_mode mode, struct tree 
                                                       .node_count = tree_totals(tree).nodes};
     }
     gateway_append_entry(gateway, &entry);
-    if (mode == gateway->mode && tree == gateway->tree)
-        return;
+    bool keeps_connections = modes_share_connections(mode, gateway->mode) && tree == gateway->tree;
     gateway->mode = mode;
+    if (keeps_connections)
+        return;
     gateway->tree = tree;
     gateway->last_service_entry = gateway->stream.appended;
     sessions_reset(gateway);
@@ -285,17 +286,47 @@ void gateway_answer(struct gateway *gateway, struct submission *own, int32_t err
         gateway_append_entry(gateway, &entry);
 }
 
+bool gateway_is_superseded(const struct gateway *gateway, const struct submission *own)
+{
+    return sessions_superseded(gateway, CONTAINER_OF(own, struct request, submission));
+}
+
+static void wake_all(struct gateway *gateway)
+{
+    wake_those_behind(gateway, UINT64_MAX);
+}
+
+void gateway_lease(struct gateway *gateway, int64_t until_ms)
+{
+    gateway->next_lease_ms = until_ms;
+    if (until_ms >= gateway->lease_ms)
+        return;
+    STORE_RELEASE(gateway->lease_ms, until_ms);
+    /* Their connections' time starts now, also on a reactor that has nothing to do. */
+    if (until_ms <= gateway->now_ms)
+        wake_all(gateway);
+}
+
+/* A reactor that saw a lapse which we did not will look again by itself. */
+static void publish_lease(struct gateway *gateway)
+{
+    bool had_lapsed = gateway->lease_ms <= gateway->now_ms;
+    STORE_RELEASE(gateway->lease_ms, gateway->next_lease_ms);
+    if (had_lapsed)
+        wake_all(gateway);
+}
+
 void gateway_session_moved(struct gateway *gateway, int64_t session)
 {
+    if (!sessions_lose(gateway, session))
+        return;
     gateway_append_entry(
         gateway, &(struct stream_entry){.kind = ENTRY_SESSION_MOVED, .moved.session = session});
 }
 
-void gateway_publish(struct gateway *gateway)
+static void publish_entries(struct gateway *gateway)
 {
     struct stream *stream = &gateway->stream;
-    if (stream->published == stream->appended)
-        return;
     /* Sequentially consistent, like the reactor's store of has_watches before it looks for entries:
      * either it is woken here for its first watch, or it finds these entries itself. */
     stream_publish(stream);
@@ -311,6 +342,14 @@ void gateway_publish(struct gateway *gateway)
     gateway->changed_nodes = gateway->concerns_everyone = false;
     if (gateway->lag_check_ms == INT64_MAX)
         gateway->lag_check_ms = gateway->now_ms + LAG_CHECK_MS;
+}
+
+void gateway_publish(struct gateway *gateway)
+{
+    if (gateway->stream.published != gateway->stream.appended)
+        publish_entries(gateway);
+    if (gateway->lease_ms != gateway->next_lease_ms)
+        publish_lease(gateway);
 }
 
 uint64_t gateway_oldest_view(struct gateway *gateway)

@@ -30,16 +30,21 @@ int64_t gateway_next_deadline_ms(const struct gateway *gateway);
 /* Copies the policy. Before the first call, passwords are in ZooKeeper's form. */
 void gateway_set_passwords(struct gateway *gateway, const struct passwords_in_force *passwords);
 /* Shares the tree with the reactors at its current view, or with SERVING_NOTHING and NULL takes
- * it away. Any change of mode closes the client connections. Call it again, with the same mode,
- * after a change to the tree that no transaction made. */
+ * it away. A change of tree closes the client connections, and so does a change of mode, except
+ * between leading, following and observing. Call it again, with the same mode, after a change to
+ * the tree that no transaction made. */
 void gateway_serve(struct gateway *gateway, enum serving_mode mode, struct tree *tree);
 /* Each transaction applied while serving, with the submission that it answers or NULL. */
 void gateway_applied(struct gateway *gateway, const struct txn_outcome *outcome,
                      struct submission *own);
 /* Answers a submission that has no transaction. */
 void gateway_answer(struct gateway *gateway, struct submission *own, int32_t error);
-/* This member leads, and a session that it served has been resumed elsewhere. */
+/* A session that this member may have served has been resumed elsewhere. */
 void gateway_session_moved(struct gateway *gateway, int64_t session);
+/* Whether the connection that made this submission no longer speaks for its session. */
+bool gateway_is_superseded(const struct gateway *gateway, const struct submission *own);
+/* Clients are answered until then, and held after that. At first there is no end. */
+void gateway_lease(struct gateway *gateway, int64_t until_ms);
 /* Makes the entries visible, and wakes the reactors that need them. */
 void gateway_publish(struct gateway *gateway);
 

@@ -39,7 +39,11 @@ struct gateway {
 
     struct stream stream;
 
+    /* Reactors read it in each turn. It changes a few times a second. */
+    CACHE_ALIGNED int64_t lease_ms;
+
     CACHE_ALIGNED int64_t now_ms;
+    int64_t next_lease_ms; /* it is raised only behind the entries that it rests on */
     enum serving_mode mode;
     struct tree *tree;
     uint64_t last_service_entry; /* how many entries there were once the tree last changed */
@@ -78,6 +82,9 @@ struct submission *sessions_screen(struct gateway *gateway, struct request *requ
  * handshake that succeeds is given its password. */
 int32_t sessions_answered(struct gateway *gateway, struct request *request, int32_t error);
 void sessions_heard_from(struct gateway *gateway, struct session_touch touch);
+bool sessions_superseded(const struct gateway *gateway, const struct request *request);
+/* No connection of ours speaks for it any more. False if none did. */
+bool sessions_lose(struct gateway *gateway, int64_t session);
 void sessions_forget(struct gateway *gateway, int64_t session);
 void sessions_reset(struct gateway *gateway);
 void sessions_expire_local(struct gateway *gateway);

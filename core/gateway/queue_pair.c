@@ -18,6 +18,7 @@ void queue_pair_send_touches(struct queue_pair *queue_pair, struct shard *shard)
 
 void queue_pair_catch_up(struct queue_pair *queue_pair, struct shard *shard)
 {
+    shard_set_lease(shard, LOAD_ACQUIRE(queue_pair->gateway->lease_ms));
     for (uint64_t end = stream_published(&queue_pair->gateway->stream);
          queue_pair->cursor.taken < end;) {
         /* In groups, so that the requests come back from the other core's cache together. */
@@ -31,6 +32,7 @@ void queue_pair_catch_up(struct queue_pair *queue_pair, struct shard *shard)
         for (size_t i = 0; i < count; i++)
             shard_take_entry(shard, entries[i]);
     }
+    shard_review(shard);
 }
 
 void queue_pair_end_turn(struct queue_pair *queue_pair, const struct shard *shard)

@@ -33,6 +33,12 @@ static bool holds_its_session(const struct gateway *gateway, const struct reques
     return session_binding != NULL && session_binding->generation == request->generation;
 }
 
+/* The upgrade of a local session belongs to no connection. */
+bool sessions_superseded(const struct gateway *gateway, const struct request *request)
+{
+    return request->client != NULL && !holds_its_session(gateway, request);
+}
+
 static void give_session(struct gateway *gateway, const struct request *request)
 {
     int64_t session = request->submission.request.session;
@@ -66,6 +72,13 @@ void sessions_forget(struct gateway *gateway, int64_t session)
     set_switching(gateway, session_binding, 0);
     table_remove(&gateway->session_bindings, &session_binding->by_session);
     free(session_binding);
+}
+
+bool sessions_lose(struct gateway *gateway, int64_t session)
+{
+    bool was_bound = find_session_binding(gateway, session) != NULL;
+    sessions_forget(gateway, session);
+    return was_bound;
 }
 
 static void free_session_binding(struct table_link *link)

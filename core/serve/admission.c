@@ -248,6 +248,11 @@ size_t client_conn_receive(struct client_conn *client, struct slice bytes)
 {
     size_t taken = 0;
     client->shard->work = 0;
+    if (bytes.size >= LENGTH_BYTES &&
+        !lease_admits(client, client->stage == CONN_NEW && is_word(bytes.data))) {
+        client->wait = CONN_AWAITS_SERVER;
+        return 0;
+    }
     for (size_t count = 0; (client->wait = what_it_waits_for(client)) == CONN_WANTS_INPUT;
          count++) {
         /* From the second frame on, so that a lone request pays nothing. */

@@ -41,6 +41,7 @@ void client_conn_set_ready(struct client_conn *client)
 void client_conn_touch(struct client_conn *client)
 {
     struct shard *shard = client->shard;
+    client->touched_us = shard->now_us;
     if (client->touch_round == shard->touch_round || client->stage != CONN_IN_SESSION)
         return;
     client->touch_round = shard->touch_round;
@@ -57,6 +58,8 @@ void client_conn_close(struct client_conn *client, enum client_conn_stage stage)
         table_remove(&client->shard->sessions, &client->by_session);
         client->shard->local_sessions -= client->local_session;
     }
+    client->drops_output |= client->stage == CONN_IN_SESSION && client->shard->lease_has_lapsed;
+    list_remove(&client->in_hold);
     client->stage = GREATER(client->stage, stage);
     list_remove(&client->starved);
     list_remove(&client->held_up);

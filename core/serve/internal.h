@@ -69,6 +69,11 @@ void queue_complete(struct request *own, const struct stream_entry *entry);
 void queue_abandon(struct client_conn *client);
 void identity_set_release(struct identity_set *set);
 
+/* lease.c */
+
+/* Whether the input that has come may be served now. If not, the connection is held or closed. */
+bool lease_admits(struct client_conn *client, bool is_word);
+
 /* handshake.c */
 
 void handshake_receive(struct client_conn *client, struct slice frame);

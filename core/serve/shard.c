@@ -24,6 +24,8 @@ void shard_init(struct shard *shard, const struct settings *settings, const stru
     event_pacer_init(&shard->pacer);
     list_init(&shard->starved);
     list_init(&shard->held_up);
+    list_init(&shard->held);
+    list_init(&shard->held_handshakes);
     list_init(&shard->children.by_use);
 }
 
@@ -75,7 +77,7 @@ static void move_view(struct shard *shard, const struct tree_position *position)
 
 static void change_service(struct shard *shard, const struct serve_entry *entry)
 {
-    if (entry->mode != shard->mode || entry->tree != shard->tree)
+    if (!modes_share_connections(entry->mode, shard->mode) || entry->tree != shard->tree)
         close_every_session(shard);
     if (entry->tree != shard->tree) {
         shard_end_turn(shard);
@@ -97,8 +99,10 @@ static void take_transaction(struct shard *shard, const struct applied_entry *en
     /* First, so that a session that has expired does not hear of its own nodes going. */
     if (entry->type == OP_CLOSE_SESSION) {
         struct client_conn *client = shard_find_session(shard, entry->session);
-        if (client != NULL && (own == NULL || own->client != client))
+        if (client != NULL && (own == NULL || own->client != client)) {
+            client->drops_output = true;
             client_conn_close(client, CONN_CLOSING);
+        }
     }
     events_fire(shard, entry);
     shard->pacer.written_us = shard->now_us;

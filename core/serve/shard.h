@@ -1,10 +1,11 @@
 /* shard.h: the client protocol for one reactor's connections, with no sockets: bytes and stream
  * entries in, replies and submissions out. A client_conn is one connection as the protocol sees it.
  *
- * Each turn: collect input; shard_begin_turn; shard_take_entry for every entry published by then;
- * shard_release_events; for each connection on `ready_list`, client_conn_receive its input,
- * client_conn_settle, and send its output; shard_end_turn. Taking entries after the input is what
- * lets a read see every write that was acknowledged before it was sent.
+ * Each turn: collect input; shard_begin_turn; shard_set_lease; shard_take_entry for every entry
+ * published by then; shard_review; shard_release_events; for each connection on `ready_list`,
+ * client_conn_receive its input, client_conn_settle, and send its output if client_conn_may_send;
+ * shard_end_turn. Taking entries after the input is what lets a read see every write that was
+ * acknowledged before it was sent.
  *
  * Thread: its reactor's. */
 #pragma once
@@ -57,6 +58,16 @@ struct shard {
     struct list ready_list; /* connections with output, or that may go on, or that are closing */
     struct list starved;    /* waiting for room among the submissions */
     struct list held_up;    /* paused through no fault of their own, and so kept alive */
+
+    /* See lease.c. */
+    bool lease_has_lapsed;
+    bool holding; /* it has lapsed while there is a tree */
+    int64_t held_since_us;
+    int64_t review_us;
+    int64_t next_deadline_us;
+    struct list held; /* connections to look at again when the hold ends */
+    struct list held_handshakes;
+
     struct event_pacer pacer;
     struct table sessions;
     int64_t local_sessions; /* of those, the ones that began as local */
@@ -106,11 +117,13 @@ struct client_conn {
     int32_t sasl_xid;
     uint64_t generation;
     uint64_t touch_round;
+    int64_t touched_us;
     struct identity_set *identities;
     bool sufficient;
     bool in_sasl;
     bool local_session;
     bool moved;
+    bool drops_output; /* it would tell a session that may be over that it is not */
     bool warned_of_watches;
     bool wants_read_only_flag;
 
@@ -124,6 +137,7 @@ struct client_conn {
     struct table_link by_session;
     struct list starved;
     struct list held_up;
+    struct list in_hold;
     struct watcher watcher;
     int64_t untimed_replies;
     struct client_conn_statistics statistics;
@@ -137,6 +151,12 @@ void shard_free(struct shard *shard);
 void shard_begin_turn(struct shard *shard, int64_t now_us);
 void shard_end_turn(struct shard *shard);
 void shard_take_entry(struct shard *shard, const struct stream_entry *entry);
+/* The lease must have been read before the entries, so that they include all that it rests on. */
+void shard_set_lease(struct shard *shard, int64_t until_ms);
+/* Begins or ends a hold, and closes the connections that have been held or idle for too long. */
+void shard_review(struct shard *shard);
+/* When that needs a turn; INT64_MAX if never. */
+int64_t shard_review_due_us(const struct shard *shard);
 /* Moves this turn's share of `pacer` to `ready_list`. Call after the turn's entries. */
 void shard_release_events(struct shard *shard);
 /* Gives away the sessions heard from since the last call. */
@@ -169,6 +189,15 @@ void client_conn_word_done(struct client_conn *client, struct buffer *text);
 static inline bool client_conn_is_closing(const struct client_conn *client)
 {
     return client->stage >= CONN_CLOSING;
+}
+
+bool client_conn_review_output(struct client_conn *client);
+
+/* Ask before each send. If not, the connection is made ready when it may. */
+static inline bool client_conn_may_send(struct client_conn *client)
+{
+    return LIKELY(!client->shard->holding && !client->drops_output) ||
+           client_conn_review_output(client);
 }
 
 static inline size_t client_conn_backlog_bytes(const struct client_conn *client)

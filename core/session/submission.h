@@ -1,7 +1,7 @@
 /* submission.h: what a member's own clients ask of the ensemble.
  *
  * Memory: lent to consensus until it is answered, which happens exactly once. Writes and syncs
- * are answered in the order they were submitted. */
+ * are answered in the order they were submitted, unless their connection is lost. */
 #pragma once
 
 #include "core/base/list.h"
@@ -48,8 +48,9 @@ struct submission {
     /* For consensus to use while it holds the submission. */
     struct list link;
     uint64_t position; /* on a leader, a write's place in the journal; 0 until it is proposed */
+    int64_t zxid;      /* and its zxid, which outlasts the term */
     int32_t verdict;   /* on a leader, the answer to any other kind */
-    int32_t forwarded_cxid; /* on a learner */
+    int32_t forwarded_cxid; /* on a learner; 0 until it is forwarded */
 };
 
 enum serving_mode {
@@ -64,6 +65,17 @@ enum serving_mode {
 static inline bool mode_leads(enum serving_mode mode)
 {
     return mode == SERVING_STANDALONE || mode == SERVING_LEADER;
+}
+
+/* A member goes from one of these to another with its connections open. */
+static inline bool mode_is_in_quorum(enum serving_mode mode)
+{
+    return mode == SERVING_LEADER || mode == SERVING_FOLLOWER || mode == SERVING_OBSERVER;
+}
+
+static inline bool modes_share_connections(enum serving_mode a, enum serving_mode b)
+{
+    return a == b || (mode_is_in_quorum(a) && mode_is_in_quorum(b));
 }
 
 struct session_touch {

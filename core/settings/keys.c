@@ -167,6 +167,7 @@ const struct key keys[] = {
     {"metricsProvider.httpHost",      KEY_IN_FILE,  HOST(metrics.address.host, "0.0.0.0")},
     {"metricsProvider.httpPort",      KEY_IN_FILE,  PORT(metrics.address.port, "7000")},
 
+    {"paddock.electionTimeoutMs",   KEY_BARE_FLAG, RANGE(quorum.election_timeout_ms, "500", 50, 60000)},
     {"paddock.reactors",            KEY_BARE_FLAG, RANGE(reactors, "0", 0, 64)},
     {"paddock.logLevel",            KEY_BARE_FLAG, CHOICE(log_level, "info", log_levels)},
     {"paddock.startDiverged",       KEY_BARE_FLAG, BOOL(storage.start_diverged, false)},

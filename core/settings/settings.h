@@ -57,6 +57,7 @@ struct quorum_settings {
     int32_t connect_to_leader_limit_ticks; /* connectToLearnerMasterLimit, else initLimit */
     int32_t connect_timeout_ms;            /* cnxTimeout */
     int32_t election_bind_retries;         /* 0 is for ever */
+    int32_t election_timeout_ms;           /* paddock.electionTimeoutMs */
     int32_t commit_log_count;
     bool standalone_enabled;
     bool reconfig_enabled;

@@ -79,9 +79,11 @@ consensus_host Member::host()
                     tree_share(t);
                 self(m).has_served |= mode != SERVING_NOTHING;
             },
+        .lease = [](void *, int64_t) {},
         .applied = [](void *, const txn_outcome *, submission *) {},
         .answer = [](void *, submission *, int32_t) {},
         .session_moved = [](void *, int64_t) {},
+        .is_superseded = [](void *, const submission *) { return false; },
         .passwords_changed = [](void *, const passwords_in_force *) {},
         .membership_changed = [](void *, const struct membership *) {},
         .stopped = [](void *, const char *) {},

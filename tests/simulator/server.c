@@ -196,6 +196,7 @@ static void collect_counters(struct server *s)
     coverage->log_reads += status.counters.log_reads;
     coverage->slowdowns += status.counters.slowdowns;
     coverage->refills += status.counters.refills;
+    coverage->holds += status.counters.holds;
     coverage->hand_overs += status.counters.hand_overs;
     coverage->rollovers += status.counters.rollovers;
     coverage->sessions_expired += status.counters.sessions_expired;

@@ -80,6 +80,8 @@ static void collect_input(struct sim_shard *sh)
 static void send_output(struct sim_conn *conn)
 {
     struct client_conn *client_conn = &conn->client_conn;
+    if (!client_conn_may_send(client_conn))
+        return;
     for (struct slice piece;
          client_conn->stage != CONN_DROPPED && output_peek(&client_conn->output, &piece, 1) > 0;) {
         buffer_append(&conn->to_client, piece);
@@ -99,7 +101,7 @@ static void advance(struct sim_conn *conn)
             buffer_consume(&conn->input, taken);
         conn->world->coverage->readers_paused += client_conn->wait == CONN_AWAITS_OUTPUT;
     }
-    client_conn_settle(client_conn, conn->world->now_us);
+    client_conn_settle(client_conn, client_conn->shard->now_us);
     send_output(conn);
     if (!client_conn_is_closing(client_conn)) {
         if (client_conn->wait == CONN_WANTS_TURN)
@@ -115,7 +117,7 @@ static void advance(struct sim_conn *conn)
 static void begin_turn(struct sim_shard *sh)
 {
     sh->in_turn = true;
-    shard_begin_turn(&sh->shard, sh->server->world->now_us);
+    shard_begin_turn(&sh->shard, sh->server->world->now_us + sh->server->clock_offset_ms * MS);
     queue_pair_catch_up(sh->queue_pair, &sh->shard);
     shard_release_events(&sh->shard);
 }
@@ -132,6 +134,28 @@ static void finish_turn(struct sim_shard *sh)
     queue_pair_send_touches(sh->queue_pair, &sh->shard);
     queue_pair_end_turn(sh->queue_pair, &sh->shard);
     sh->in_turn = false;
+}
+
+static void on_review_due(struct world *w, void *subject, uint64_t incarnation)
+{
+    struct sim_shard *sh = subject;
+    if (incarnation != sh->server->incarnation || w->now_us < sh->review_us)
+        return;
+    sh->review_us = 0;
+    wake_shard(sh);
+}
+
+static void plan_review(struct sim_shard *sh)
+{
+    struct server *s = sh->server;
+    int64_t due_us = shard_review_due_us(&sh->shard);
+    if (due_us == INT64_MAX)
+        return;
+    due_us = GREATER(due_us - s->clock_offset_ms * MS, s->world->now_us + 1);
+    if (sh->review_us == 0 || due_us < sh->review_us) {
+        sh->review_us = due_us;
+        world_schedule(s->world, due_us - s->world->now_us, on_review_due, sh, s->incarnation);
+    }
 }
 
 static void on_turn(struct world *w, void *subject, uint64_t incarnation)
@@ -156,6 +180,7 @@ static void on_turn(struct world *w, void *subject, uint64_t incarnation)
     if (sh->has_input || !list_is_empty(&sh->shard.ready_list) || sh->shard.pacer.size > 0 ||
         queue_pair_has_entries(sh->queue_pair))
         wake_shard(sh);
+    plan_review(sh);
 }
 
 void shards_start(struct server *s)

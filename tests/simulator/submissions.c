@@ -64,11 +64,19 @@ static void on_serve(void *context, enum serving_mode mode, struct tree *tree)
     }
 }
 
-/* Returns the connection that asked, and sets the xid. */
-static struct sim_conn *take_answered(struct server *s, struct submission *own, size_t *xid)
+/* Returns the connection that asked, and sets the xid. A resume may be put off by a hold. */
+static struct sim_conn *take_answered(struct server *s, struct submission *own, bool is_lost,
+                                      size_t *xid)
 {
-    REQUIRE(s->world, take_oldest(queue_of(&s->process, own)) == own,
-            "an answer came out of order");
+    struct buffer *queue = queue_of(&s->process, own);
+    struct submission **all = (struct submission **)queue->data;
+    size_t count = queue->size / sizeof *all, at = 0;
+    while (at < count && all[at] != own &&
+           (is_lost || own->kind == SUBMIT_RESUME || all[at]->kind == SUBMIT_RESUME))
+        at++;
+    REQUIRE(s->world, at < count && all[at] == own, "an answer came out of order");
+    memmove(all + at, all + at + 1, (count - at - 1) * sizeof *all);
+    queue->size -= sizeof *all;
     const struct request *request = CONTAINER_OF(own, struct request, submission);
     *xid = (size_t)request->xid;
     return CONTAINER_OF(request->client, struct sim_conn, client_conn);
@@ -111,7 +119,7 @@ static void check_own_write(struct server *s, const struct txn_outcome *outcome,
     struct world *w = s->world;
     const struct txn_header *header = &outcome->header;
     size_t xid;
-    struct sim_conn *conn = take_answered(s, own, &xid);
+    struct sim_conn *conn = take_answered(s, own, false, &xid);
     struct sim_request *r = conn_request(conn, xid);
     int64_t token = conn_token(conn, xid);
     bool is_own = own->kind == SUBMIT_WRITE && header->session == own->request.session &&
@@ -155,7 +163,7 @@ static void on_answer(void *context, struct submission *own, int32_t error)
     struct server *s = context;
     struct world *w = s->world;
     size_t xid;
-    struct sim_conn *conn = take_answered(s, own, &xid);
+    struct sim_conn *conn = take_answered(s, own, error == ZK_CONNECTION_LOSS, &xid);
     if (error != ZK_CONNECTION_LOSS && own->kind != SUBMIT_TRANSFER_LEADER) {
         int64_t newest_zxid = conn_request(conn, xid)->newest_zxid;
         REQUIRE(w, own->kind != SUBMIT_WRITE, "a write was answered without a transaction");
@@ -179,9 +187,21 @@ static void on_session_moved(void *context, int64_t session)
     gateway_session_moved(s->process.gateway, session);
 }
 
+static void on_lease(void *context, int64_t until_ms)
+{
+    gateway_lease(((struct server *)context)->process.gateway, until_ms);
+}
+
+static bool on_is_superseded(void *context, const struct submission *own)
+{
+    return gateway_is_superseded(((struct server *)context)->process.gateway, own);
+}
+
 void submissions_fill_host(struct consensus_host *host)
 {
     host->serve = on_serve;
+    host->lease = on_lease;
+    host->is_superseded = on_is_superseded;
     host->applied = on_applied;
     host->answer = on_answer;
     host->session_moved = on_session_moved;

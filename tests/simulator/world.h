@@ -60,6 +60,7 @@ enum {
     X(reconfigs_blocked)                                                                           \
     X(reconfigs)                                                                                   \
     X(restarts_amid_reconfig)                                                                      \
+    X(holds)                                                                                       \
     X(hand_overs)                                                                                  \
     X(rollovers)                                                                                   \
     X(password_switches)                                                                           \
@@ -151,9 +152,10 @@ struct sim_shard {
     struct server *server;
     struct sim_thread thread;
     struct list conns;
-    int64_t turn_us; /* how long it usually takes to wake */
-    bool awake;      /* its next event is scheduled */
-    bool in_turn;    /* it has caught up, and has yet to serve */
+    int64_t turn_us;   /* how long it usually takes to wake */
+    int64_t review_us; /* when its timer is set for; or 0 */
+    bool awake;        /* its next event is scheduled */
+    bool in_turn;      /* it has caught up, and has yet to serve */
     bool has_input;
 };
 

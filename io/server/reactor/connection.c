@@ -86,7 +86,7 @@ static void take_input(struct connection *connection)
 static void send_output(struct connection *connection)
 {
     struct client_conn *client = &connection->client;
-    if (connection->sending || client->stage == CONN_DROPPED)
+    if (connection->sending || client->stage == CONN_DROPPED || !client_conn_may_send(client))
         return;
     if (output_unsent_bytes(&connection->wire) == 0) {
         if (connection->transport != TRANSPORT_PLAIN) {
@@ -118,6 +118,7 @@ static void destroy(struct connection *connection)
     close(connection->fd);
     table_remove(&connection->reactor->connections, &connection->by_generation);
     list_remove(&connection->by_deadline);
+    list_remove(&connection->in_slow_readers);
     tls_release(connection);
     services_release(connection);
     client_conn_free(&connection->client);
@@ -183,4 +184,6 @@ void connection_advance(struct connection *connection)
         client_conn_set_ready(client);
     else if (client->wait == CONN_WANTS_INPUT && !connection->receiving && !connection->on_worker)
         socket_receive(connection);
+    else if (client->wait == CONN_AWAITS_OUTPUT)
+        slow_readers_add(connection);
 }

@@ -58,6 +58,9 @@ struct reactor {
     struct timer sweep_timer;
     struct timer touch_timer;
     struct timer pacer_timer;
+    struct timer review_timer;
+    struct timer slow_reader_timer;
+    struct list slow_readers;
 
     bool draining;
     bool ending;
@@ -105,6 +108,9 @@ struct connection {
     struct auth_sasl *sasl;
     struct task task;
     struct table_link by_generation;
+    struct list in_slow_readers;
+    int unread_bytes; /* these two as the kernel last gave them for a slow reader */
+    int unsent_bytes;
     struct list by_deadline;
     int64_t deadline_ms;
     int64_t established_wall_ms;
@@ -138,6 +144,11 @@ void connection_hand_over(struct reactor *reactor, int fd, const union address *
                           enum transport transport);
 /* Serves what arrived, sends what is waiting, and frees the connection once it is finished. */
 void connection_advance(struct connection *connection);
+
+/* slow_readers.c */
+
+void slow_readers_init(struct reactor *reactor);
+void slow_readers_add(struct connection *connection);
 
 /* socket.c */
 void socket_init(struct connection *connection);

@@ -51,6 +51,10 @@ static void set_timers(struct reactor *reactor)
     int64_t pacer_us = event_pacer_due_us(&shard->pacer);
     if (pacer_us > shard->now_us && pacer_us != INT64_MAX && !timer_is_armed(&reactor->pacer_timer))
         loop_set_timer(reactor->loop, &reactor->pacer_timer, pacer_us / 1000 + 1);
+    int64_t review_us = shard_review_due_us(shard);
+    if (review_us != INT64_MAX && (!timer_is_armed(&reactor->review_timer) ||
+                                   review_us / 1000 + 1 < reactor->review_timer.deadline_ms))
+        loop_set_timer(reactor->loop, &reactor->review_timer, review_us / 1000 + 1);
     if (!timer_is_armed(&reactor->sweep_timer) &&
         !(list_is_empty(&reactor->greeting) && list_is_empty(&reactor->closing)))
         loop_set_timer(reactor->loop, &reactor->sweep_timer, now_ms + SWEEP_MS);
@@ -129,6 +133,8 @@ struct reactor *reactor_create(struct reactor_group *reactor_group, unsigned ind
     reactor->sweep_timer.fire = sweep;
     reactor->touch_timer.fire = send_touches;
     reactor->pacer_timer.fire = timer_only_wakes;
+    reactor->review_timer.fire = timer_only_wakes;
+    slow_readers_init(reactor);
     list_init(&reactor->greeting);
     list_init(&reactor->closing);
     sem_init(&reactor->drained, 0, 0);

@@ -166,6 +166,16 @@ static void answer(void *context, struct submission *own, int32_t error)
     gateway_answer(gateway_of(context), own, error);
 }
 
+static void lease(void *context, int64_t until_ms)
+{
+    gateway_lease(gateway_of(context), until_ms);
+}
+
+static bool is_superseded(void *context, const struct submission *own)
+{
+    return gateway_is_superseded(gateway_of(context), own);
+}
+
 static void session_moved(void *context, int64_t session)
 {
     gateway_session_moved(gateway_of(context), session);
@@ -212,6 +222,8 @@ void host_start_consensus(struct replica *r, const struct consensus_start *start
         .image_end = image_end,
         .retire_tree = retire_tree,
         .serve = serve,
+        .lease = lease,
+        .is_superseded = is_superseded,
         .applied = applied,
         .answer = answer,
         .session_moved = session_moved,

@@ -313,13 +313,20 @@ struct LaterHistory : Following {
         vote(2, PEER_FOLLOWING, 1, 0, 1, its_epoch);
         vote(1, PEER_LEADING, 1, 0, 1, its_epoch);
     }
+
+    void watch_leader_of(int64_t its_epoch, int ticks)
+    {
+        for (int i = 0; i < 2 * ticks; i++) {
+            see_leader_of(its_epoch);
+            pass(TICK / 2);
+        }
+    }
 };
 
 TEST_F(LaterHistory, StaysOutOfAnEarlierEpoch)
 {
     start();
-    see_leader_of(1);
-    pass(100 * TICK);
+    watch_leader_of(1, 100);
     EXPECT_EQ(dialled(PEER_PORT_QUORUM, 1), nullptr);
     EXPECT_EQ(disk, Lines{});
     EXPECT_PRED2(says, status().waiting, "Staying out");
@@ -333,8 +340,7 @@ TEST_F(LaterHistory, StaysOutOfAHigherEpochThatBeganFromAnEarlierOne)
     consensus_link_up(c, leader.id);
     leader.send(LEADERINFO, Z(6, 0), i32(0x10000) + tag(PADDOCK) + str("") + i64(1));
     EXPECT_TRUE(leader.closed);
-    see_leader_of(6);
-    pass(100 * TICK);
+    watch_leader_of(6, 100);
     EXPECT_EQ(dialled(PEER_PORT_QUORUM, 1), nullptr);
     EXPECT_EQ(disk, Lines{});
 }
@@ -342,12 +348,10 @@ TEST_F(LaterHistory, StaysOutOfAHigherEpochThatBeganFromAnEarlierOne)
 TEST_F(LaterHistory, DoesNotTakeOverWhenThatEnsemblesLeaderGoes)
 {
     start();
-    see_leader_of(1);
-    pass(11 * TICK);
-    see_leader_of(1);
+    watch_leader_of(1, 11);
     election_link(1).drop();
     vote(2, PEER_LOOKING, 2, Z(1, 900), 9, 1);
-    pass(TICK);
+    pass(TICK / 2);
     EXPECT_EQ(election_link(2).votes().back(), "LOOKING -1 -1");
     EXPECT_PRED2(says, status().waiting, "Staying out");
 

@@ -1,5 +1,7 @@
 #include "tests/unit/consensus/rig.h"
 
+#include <algorithm>
+
 extern "C" {
 #include "core/tree/image.h"
 #include "core/tree/view.h"
@@ -151,6 +153,10 @@ void fill_reports(consensus_host &host)
         password_policy_copy(&rig_of(context).passwords, in_force->policy);
         rig_of(context).may_have_zookeeper = in_force->may_have_zookeeper;
     };
+    host.lease = [](void *context, int64_t until_ms) { rig_of(context).lease = until_ms; };
+    host.is_superseded = [](void *context, const submission *own) {
+        return std::ranges::count(rig_of(context).moved, own->request.session) > 0;
+    };
     host.membership_changed = [](void *, const membership *) {};
     host.stopped = [](void *context, const char *failure) {
         rig_of(context).stopped = failure != nullptr ? failure : "";
@@ -236,7 +242,7 @@ Bytes image_of(const std::vector<Bytes> &txns)
 
 Bytes tag(Kind kind)
 {
-    return kind == ZOOKEEPER ? "" : "PDCK" + i32(kind == PADDOCK ? 2 : 1);
+    return kind == ZOOKEEPER ? "" : "PDCK" + i32(kind);
 }
 
 Bytes mark_bytes(struct mark mark)
@@ -311,12 +317,31 @@ Lines Link::lines(bool with_pings)
 {
     static const std::map<int, const char *> names = {
 #define NAMED(type) {type, #type}
-        NAMED(REQUEST),      NAMED(PROPOSAL),     NAMED(ACK),          NAMED(COMMIT),
-        NAMED(PING),         NAMED(REVALIDATE),   NAMED(SYNC),         NAMED(INFORM),
-        NAMED(NEWLEADER),    NAMED(UPTODATE),     NAMED(FOLLOWERINFO), NAMED(COMMITANDACTIVATE),
-        NAMED(DIFF),         NAMED(TRUNC),        NAMED(SNAP),         NAMED(INFORMANDACTIVATE),
-        NAMED(OBSERVERINFO), NAMED(LEADERINFO),   NAMED(ACKEPOCH),     NAMED(TRANSFER),
-        NAMED(HANDOVER),     NAMED(PROMISECHECK), NAMED(PASSWORDS),    NAMED(PASSWORDSINFORCE),
+        NAMED(REQUEST),
+        NAMED(PROPOSAL),
+        NAMED(ACK),
+        NAMED(COMMIT),
+        NAMED(PING),
+        NAMED(REVALIDATE),
+        NAMED(SYNC),
+        NAMED(INFORM),
+        NAMED(NEWLEADER),
+        NAMED(UPTODATE),
+        NAMED(FOLLOWERINFO),
+        NAMED(COMMITANDACTIVATE),
+        NAMED(DIFF),
+        NAMED(TRUNC),
+        NAMED(SNAP),
+        NAMED(INFORMANDACTIVATE),
+        NAMED(OBSERVERINFO),
+        NAMED(LEADERINFO),
+        NAMED(ACKEPOCH),
+        NAMED(TRANSFER),
+        NAMED(HANDOVER),
+        NAMED(DEADLINES),
+        NAMED(PROMISECHECK),
+        NAMED(PASSWORDS),
+        NAMED(PASSWORDSINFORCE),
         NAMED(SWITCHED),
     };
     Lines lines;
@@ -511,7 +536,8 @@ Link &Rig::approach(int64_t leader, int64_t new_epoch, Kind kind)
     link.out.clear();
     link.send(LEADERINFO, Z(new_epoch, 0),
               i32(0x10000) + tag(kind) + (kind != ZOOKEEPER ? str("") : "") +
-                  (kind == PADDOCK ? i64(status().current_epoch) : ""));
+                  (kind >= PADDOCK ? i64(status().current_epoch) : "") +
+                  (kind == BEATING_PADDOCK ? i64(TOKEN) + i32(TIMEOUT) + '\1' : ""));
     return link;
 }
 
@@ -519,6 +545,8 @@ Link &Rig::follow(int64_t leader, int64_t new_epoch, Kind kind)
 {
     Link &link = approach(leader, new_epoch, kind);
     link.feed(packet(DIFF, 0) + packet(NEWLEADER, Z(new_epoch, 0)) + packet(UPTODATE, -1));
+    if (kind == BEATING_PADDOCK)
+        link.send(SYNC, 0);
     EXPECT_NE(serving, SERVING_NOTHING);
     link.out.clear();
     disk.clear();
@@ -539,7 +567,7 @@ Link &Rig::greet(int64_t id, int64_t last_zxid, Kind kind, int type)
     Link &link = accept(PEER_PORT_QUORUM);
     link.send(type, Z(epoch, 0),
               i64(id) + i32(0x10000) + i64(0) + tag(kind) +
-                  (kind == PADDOCK ? mark_bytes({}) : ""));
+                  (kind >= PADDOCK ? mark_bytes({}) : ""));
     EXPECT_EQ(link.packets().size(), 1U);
     link.send(ACKEPOCH, last_zxid, i32(int32_t(epoch)));
     return link;

@@ -42,15 +42,19 @@ enum Type {
     PASSWORDS,
     PASSWORDSINFORCE,
     SWITCHED,
+    DEADLINES,
 };
 
 enum Kind {
     ZOOKEEPER,
     OLD_PADDOCK, // version 1 of the extensions, which knows no marks
-    PADDOCK
+    PADDOCK,     // version 2, which sends no heartbeats
+    BEATING_PADDOCK
 };
 
 constexpr int TICK = 1000;
+constexpr int TIMEOUT = 500;  // for elections
+constexpr int64_t TOKEN = 77; // that a leader gives its link
 constexpr int64_t Z(int64_t epoch, int64_t counter)
 {
     return epoch << 32 | counter;
@@ -134,6 +138,7 @@ struct Rig {
     std::map<link_id, Link> links;
     Lines disk; // what was asked of it, in order
     serving_mode serving = SERVING_NOTHING;
+    int64_t lease = 0;
     std::vector<int64_t> moved;
     password_policy passwords{}; // as stored before start(), and then as in force
     bool may_have_zookeeper = false;

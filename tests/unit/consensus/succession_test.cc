@@ -92,6 +92,7 @@ TEST_F(HandOver, ComesBeforeAStopAndPicksTheFurthestFollower)
 TEST_F(HandOver, DelaysAStopByOneTickAtMost)
 {
     lead(PADDOCK);
+    join(2, PADDOCK);
     create("/a");
     consensus_stop(c);
     turn();
@@ -99,6 +100,14 @@ TEST_F(HandOver, DelaysAStopByOneTickAtMost)
     EXPECT_FALSE(stopped);
     pass(1);
     EXPECT_EQ(stopped, "");
+}
+
+TEST_F(HandOver, IsLeftOutOfAStopIfTheRestAreNoQuorum)
+{
+    Link &follower = lead(PADDOCK);
+    consensus_stop(c);
+    EXPECT_EQ(stopped, "");
+    EXPECT_EQ(follower.lines(), Lines{});
 }
 
 } // namespace
