@@ -79,6 +79,7 @@ void quorum_config_activate(struct quorum_config *r, struct membership *committe
         return;
     }
     set_active(r, committed);
+    r->is_promoted = false;
     drop_if_overtaken(r, &r->proposed);
     drop_if_overtaken(r, &r->incoming);
     r->active_unstored = true;
@@ -106,7 +107,7 @@ bool quorum_config_is_voter(const struct quorum_config *r, int64_t id)
 bool quorum_config_observes(const struct quorum_config *r)
 {
     const struct member *self = membership_find(r->active, r->self.id);
-    return self != NULL && self->observer;
+    return self != NULL && self->observer && !r->is_promoted;
 }
 
 /* With reconfig on, a non-member may be about to join, or may not yet know that it has left. */

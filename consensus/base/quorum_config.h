@@ -11,6 +11,8 @@ struct quorum_config {
     struct membership *incoming; /* likewise in the history that a SNAP is bringing */
     struct buffer active_text;
     struct member self; /* our line in the last membership that had one */
+    /* We are an observer, but an open change makes us a voter. It may need us to be committed. */
+    bool is_promoted;
     /* The files do not say this yet. */
     bool active_unstored;
     bool proposed_unstored;

@@ -118,6 +118,17 @@ static void begin_voting(struct consensus *c)
     peers_dial_voters(c);
 }
 
+/* An observer is told only of commits, so this is its one way to know. */
+static bool learn_of_promotion(struct consensus *c, const struct peer *peer)
+{
+    if (peer->proposed == NULL || !membership_is_voter(peer->proposed, c->id) ||
+        !quorum_config_observes(&c->quorum_config))
+        return false;
+    c->quorum_config.is_promoted = true;
+    c->election->voting = false;
+    return true;
+}
+
 /* Returns whether that ended our role or our round. */
 static bool learn_membership(struct consensus *c, struct peer *peer, const struct notification *n)
 {
@@ -127,7 +138,7 @@ static bool learn_membership(struct consensus *c, struct peer *peer, const struc
         return false;
     struct membership *newer = quorum_config_parse_newer(&c->quorum_config, n->membership);
     if (newer == NULL)
-        return false;
+        return c->role == PEER_LOOKING && learn_of_promotion(c, peer);
     /* A leader yields only to a later numbering of its own members, which it would otherwise
      * have to turn away for good. */
     if (c->role == PEER_LEADING &&

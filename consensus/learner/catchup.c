@@ -269,6 +269,7 @@ static void go_live(struct consensus *c)
         quorum_config_activate(&c->quorum_config, membership_copy(f->leader_membership));
     if (c->quorum_config.proposed != NULL && c->quorum_config.proposed->version <= applied_zxid)
         quorum_config_activate(&c->quorum_config, membership_copy(c->quorum_config.proposed));
+    c->quorum_config.is_promoted = false;
     if (quorum_config_observes(&c->quorum_config) != (c->role == PEER_OBSERVING)) {
         transition_settle(&c->following->next, election_result(c));
         return;

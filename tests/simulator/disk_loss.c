@@ -125,11 +125,10 @@ static voter_set whole_voters(const struct world *w, const struct membership *m,
 
 /* Whether the test holds for every membership under which something may yet be committed. */
 static bool holds_everywhere(struct world *w, const struct server *victim,
-                             bool (*test)(const struct world *w, const struct membership *m,
-                                          voter_set whole))
+                             bool (*test)(const struct membership *m, voter_set whole))
 {
     const struct membership *newest = record_newest_membership(w);
-    bool holds = test(w, newest, whole_voters(w, newest, victim));
+    bool holds = test(newest, whole_voters(w, newest, victim));
     for (size_t i = 0; i < w->server_count; i++) {
         struct server *s = &w->servers[i];
         struct consensus_status status = {.proposed_membership = s->stored_proposed};
@@ -137,25 +136,19 @@ static bool holds_everywhere(struct world *w, const struct server *victim,
             consensus_status(s->process.consensus, &status);
         const struct membership *m = status.proposed_membership;
         if (m != NULL && m->version > newest->version)
-            holds &= test(w, m, whole_voters(w, m, victim));
+            holds &= test(m, whole_voters(w, m, victim));
     }
     return holds;
 }
 
-static bool no_quorum_has_forgotten(const struct world *w, const struct membership *m,
-                                    voter_set whole)
+static bool no_quorum_has_forgotten(const struct membership *m, voter_set whole)
 {
-    (void)w;
     voter_set all = ((voter_set)1 << m->voter_count) - 1;
     return !membership_is_quorum(m, all & ~whole);
 }
 
-/* An observer that is to be promoted cannot help to commit that. */
-static bool a_quorum_is_whole(const struct world *w, const struct membership *m, voter_set whole)
+static bool a_quorum_is_whole(const struct membership *m, voter_set whole)
 {
-    const struct membership *newest = record_newest_membership(w);
-    for (size_t i = newest->voter_count; i < newest->count; i++)
-        whole &= ~membership_voter_bit(m, newest->members[i].id);
     return membership_is_quorum(m, whole);
 }
 
@@ -200,22 +193,6 @@ void disk_loss_call_operator(struct world *w)
         replace_disks(s, NULL);
         w->coverage->operator_calls++;
     }
-}
-
-bool disk_loss_blocks_reconfig(struct world *w)
-{
-    const struct membership *newest = record_newest_membership(w);
-    for (size_t i = 0; i < w->server_count; i++) {
-        struct consensus_status status;
-        if (!server_is_up(&w->servers[i]))
-            continue;
-        consensus_status(w->servers[i].process.consensus, &status);
-        const struct membership *m = status.proposed_membership;
-        if (m != NULL && m->version > newest->version &&
-            !a_quorum_is_whole(w, m, whole_voters(w, m, NULL)))
-            return true;
-    }
-    return false;
 }
 
 void disk_loss_allow_founding(struct server *s)

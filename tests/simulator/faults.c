@@ -257,12 +257,6 @@ static const char *check_recovered(struct world *w, struct server *s)
 static void on_calm(struct world *w, void *subject, uint64_t since_us)
 {
     w->calm = true;
-    /* A minority's loss must heal. This is more than that, so only safety is checked. */
-    if (w->now_us >= (int64_t)since_us + 2 * OPERATOR_DELAY_US && disk_loss_blocks_reconfig(w)) {
-        w->coverage->reconfigs_blocked++;
-        w->finished = true;
-        return;
-    }
     bool recovered = true;
     const struct membership *members = record_newest_membership(w);
     for (size_t i = 0; i < w->server_count; i++) {

@@ -57,7 +57,6 @@ enum {
     X(starts_as_damaged)                                                                           \
     X(refills)                                                                                     \
     X(operator_calls)                                                                              \
-    X(reconfigs_blocked)                                                                           \
     X(reconfigs)                                                                                   \
     X(restarts_amid_reconfig)                                                                      \
     X(hand_overs)                                                                                  \
@@ -328,8 +327,6 @@ void disk_raise_watermark(struct server *s);
 void disk_loss_strike(struct server *s, int64_t down_us);
 /* If the members that are whole are no quorum, gives up what the others have set aside. */
 void disk_loss_call_operator(struct world *w);
-/* Whether a change of membership is open, and the whole members are no quorum of it. */
-bool disk_loss_blocks_reconfig(struct world *w);
 /* Creates ZooKeeper's `initialize` file. */
 void disk_loss_allow_founding(struct server *s);
 

@@ -209,6 +209,20 @@ TEST(Voting, WithdrawsAVoteForAMemberThatHasSinceLostItsFiles)
     EXPECT_EQ(rig.election_link(1).votes().back(), "LOOKING 3 0:0");
 }
 
+TEST(Voting, AnObserverThatAnOpenChangePromotesHelpsToCommitIt)
+{
+    Rig rig(4, members(3, 1));
+    rig.config.quorum.reconfig_enabled = true;
+    rig.start();
+    for (int64_t id : {2, 3, 2})
+        rig.election_link(id).feed(str(i32(PEER_LOOKING) + i64(3) + i64(Z(1, 4)) + i64(5) + i64(1) +
+                                       i32(2) + str("") + tag(OLD_PADDOCK) +
+                                       str(members(4) + "version=100000004")));
+    rig.pass(TICK / 4);
+    EXPECT_EQ(rig.status().role, PEER_FOLLOWING);
+    EXPECT_EQ(rig.status().leader_id, 3);
+}
+
 Link &promise_blank(Link &link)
 {
     EXPECT_EQ(link.lines(), Lines{"LEADERINFO 2:0"});
