@@ -306,7 +306,15 @@ static void on_store_epoch(void *context, enum stored_epoch file, int64_t epoch)
 
 static void on_clear_mark(void *context)
 {
-    begin_job(context, SIM_JOB_CLEAR_MARK);
+    struct server *s = context;
+    struct consensus_status status;
+    consensus_status(s->process.consensus, &status);
+    /* A leader with no extensions stands for a ZooKeeper, which does not confirm itself. */
+    REQUIRE(
+        s->world, !status.leader_is_paddock || status.current_epoch >= s->process.epoch_at_greeting,
+        "is refilled in epoch %" PRId64 ", though epoch %" PRId64 " had begun before it greeted",
+        status.current_epoch, s->process.epoch_at_greeting);
+    begin_job(s, SIM_JOB_CLEAR_MARK);
 }
 
 static void trace_membership(const struct server *s, const char *kind, const struct membership *m)

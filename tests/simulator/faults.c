@@ -102,18 +102,41 @@ static void strand_leader(struct world *w)
     w->coverage->partitions++;
 }
 
-/* The others know at once that the leader is gone, and it does not. */
-static void depose_leader(struct world *w)
+/* The others know at once that the leader is gone, and it does not. `spared` may be NULL. */
+static void depose(struct world *w, struct server *leader, const struct server *spared)
 {
-    struct server *leader = draw_victim(w);
     int64_t until_us = w->now_us + 2 * MS * TICK_MS + draw_duration_us(w);
     TRACE(w, "member %" PRId64 " is cut off until %" PRId64, leader->id, until_us / MS);
     for (size_t i = 0; i < w->server_count; i++) {
+        if (&w->servers[i] == spared)
+            continue;
         w->blocked_until_us[server_index(leader)][i] = until_us;
         w->blocked_until_us[i][server_index(leader)] = until_us;
         network_break_links(&w->servers[i], leader);
     }
     w->coverage->partitions++;
+}
+
+static void depose_leader(struct world *w)
+{
+    depose(w, draw_victim(w), NULL);
+}
+
+static void on_refill_ambush(struct world *w, void *subject, uint64_t leader_index)
+{
+    if (!w->calm)
+        depose(w, &w->servers[leader_index], subject);
+}
+
+void faults_ambush_refill(struct server *s, struct server *leader)
+{
+    struct world *w = s->world;
+    if (w->calm || w->ambushes_left == 0 || record_newest_zxid(w) == 0 || !random_percent(w, 25))
+        return;
+    w->ambushes_left--;
+    w->blocked_until_us[server_index(s)][server_index(leader)] =
+        w->now_us + (int64_t)random_below(w, TICK_MS * MS);
+    world_schedule(w, 0, on_refill_ambush, s, server_index(leader));
 }
 
 static void lose_disk(struct world *w)

@@ -143,6 +143,8 @@ static void on_dialled(struct world *w, void *subject, uint64_t unused)
     }
     if (!server_enter(s, on_dialled, dialler, unused))
         return;
+    if (acceptor->port == PEER_PORT_QUORUM)
+        dialler->server->process.epoch_at_greeting = record_newest_epoch(w);
     acceptor->link = consensus_link_accepted(s->process.consensus, acceptor->port);
     if (acceptor->link == LINK_NONE) {
         hang_up(acceptor);
@@ -168,6 +170,8 @@ static void on_dial(void *context, link_id link, const struct dial_target *targe
         .server = &w->servers[target->member_id - 1], .other = &ends[0], .port = target->kind};
     list_append(&s->process.ends, &ends[0].in_process);
     world_schedule(w, random_delay_us(w, w->network_us), on_dialled, &ends[0], 0);
+    if (s->has_forgotten && target->kind == PEER_PORT_QUORUM)
+        faults_ambush_refill(s, ends[1].server);
 }
 
 static void on_send(void *context, link_id link, struct buffer *bytes)

@@ -20,6 +20,7 @@ struct epoch_record {
 struct record {
     struct buffer epochs;
     int64_t newest_zxid;
+    int64_t newest_epoch;
     struct buffer memberships; /* pointers, to each that has been in force */
 };
 
@@ -101,6 +102,11 @@ int64_t record_newest_zxid(const struct world *w)
     return w->record->newest_zxid;
 }
 
+int64_t record_newest_epoch(const struct world *w)
+{
+    return w->record->newest_epoch;
+}
+
 /* The newest with a version below `zxid`. */
 static const struct membership *membership_before(const struct record *r, int64_t zxid)
 {
@@ -150,6 +156,7 @@ void record_epoch_stored(struct server *s, int64_t epoch)
         REQUIRE(w, e->leader_id == 0, "epoch %" PRId64 " has a second leader", epoch);
         e->leader_id = s->id;
         e->follows = durable;
+        w->record->newest_epoch = GREATER(w->record->newest_epoch, epoch);
         w->coverage->epochs++;
     }
     REQUIRE(w, record_precedes(w, zxid_make(epoch, 0), durable),

@@ -180,6 +180,7 @@ struct process {
     struct snapshot_draft draft;
     int64_t draft_needs_zxid;
     struct log_range log_range;
+    int64_t epoch_at_greeting; /* the newest, when our last link to a quorum port was accepted */
 
     struct password_policy passwords; /* as loaded, or as last given to store */
     bool stores_passwords;
@@ -385,12 +386,16 @@ void submissions_check_kept(const struct server *s);
 void faults_start(struct world *w);
 /* The server has begun or ended a disk job: the moments at which order matters most. */
 void faults_ambush(struct server *s);
+/* A marked member dials a leader, which may be deposed before the greeting arrives. */
+void faults_ambush_refill(struct server *s, struct server *leader);
 
 /* record.c: the one history that everybody must agree with. */
 
 struct record *record_create(struct membership *first);
 void record_free(struct record *record);
 void record_epoch_stored(struct server *s, int64_t epoch);
+/* The last epoch that a leader has stored as current. */
+int64_t record_newest_epoch(const struct world *w);
 void record_durable(struct server *s, int64_t zxid);
 /* The server shows its tree to clients: at the start of serving, or after one more transaction. */
 void record_shown(struct server *s, const struct txn_header *applied);
