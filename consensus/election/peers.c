@@ -156,6 +156,11 @@ void peers_dial_voters(struct consensus *c)
 {
     dial_voters_of(c, c->quorum_config.active);
     dial_voters_of(c, c->quorum_config.proposed);
+    /* A marked member may have forgotten an open change, and needs to hear its voters too. */
+    LIST_EACH (each, &c->election->peers) {
+        if (is_marked(c))
+            dial_voters_of(c, peer_of(each)->proposed);
+    }
 }
 
 static void greeted_and_trusted(struct consensus *c, struct link *link)
