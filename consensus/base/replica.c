@@ -78,8 +78,8 @@ static void note_resume(struct consensus *c, const struct txn_outcome *outcome)
         session_set_remove(&c->own.resuming, session);
         return;
     }
-    /* Otherwise the client has come back since. */
-    if (!session_set_has(&c->own.resuming, session))
+    /* Otherwise the client has come back since. A resume that is held may well be the older. */
+    if (c->hold.active || !session_set_has(&c->own.resuming, session))
         c->host.session_moved(c->host.context, session);
 }
 

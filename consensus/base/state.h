@@ -57,7 +57,6 @@ struct hold {
 /* From a leader that hands over to us: see leader/expiry.c. */
 struct passed_deadlines {
     int64_t epoch;
-    int64_t received_ms;
     struct buffer entries;
 };
 

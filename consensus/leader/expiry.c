@@ -91,11 +91,12 @@ void expiry_begin(struct consensus *c)
         t->no_expiry_until_ms =
             c->now_ms + 2 * GREATER(c->election_timeout_ms, c->last_leaders_timeout_ms);
 
+    /* The time with no leader does not count, since no client could be heard in it. */
     struct passed_deadlines *passed = &c->passed_deadlines;
     struct reader r = reader_of(buffer_slice(&passed->entries));
     while (passed->epoch == t->inherited_epoch && r.left_bytes >= DEADLINE_BYTES) {
         struct session_touch touch = touch_read(&r);
-        int64_t deadline_ms = passed->received_ms + reader_i32(&r);
+        int64_t deadline_ms = c->now_ms + reader_i32(&r);
         int64_t touched_ms = deadline_ms - GREATER(touch.timeout_ms, 0) - 1;
         session_tracker_touch(t->sessions, touch.session, touch.timeout_ms,
                               LESSER(touched_ms, c->now_ms));

@@ -6,7 +6,8 @@
 #include "consensus/leader/term.h"
 
 enum {
-    HEARTBEATS_PER_TIMEOUT = 5
+    HEARTBEATS_PER_TIMEOUT = 5,
+    TIMEOUTS_WITHOUT_HEARTBEATS = 6, /* enough for the learner to dial that link anew, twice */
 };
 
 static bool beats(const struct learner *l)
@@ -112,7 +113,10 @@ static int64_t last_heard_ms(const struct learner *l)
 
 bool heartbeats_have_stopped(struct consensus *c, const struct learner *l)
 {
-    return beats(l) && has_been_silent(c, last_heard_ms(l), c->election_timeout_ms);
+    /* One that sends only on its other link would keep every session from expiring. */
+    return beats(l) && (has_been_silent(c, last_heard_ms(l), c->election_timeout_ms) ||
+                        has_been_silent(c, GREATER(l->heartbeat_ms, l->stage_ms),
+                                        TIMEOUTS_WITHOUT_HEARTBEATS * c->election_timeout_ms));
 }
 
 void heartbeats_lose(struct consensus *c, const struct learner *l)

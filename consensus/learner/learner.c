@@ -123,7 +123,6 @@ static bool take_deadlines(struct consensus *c, struct slice entries)
 {
     struct passed_deadlines *passed = &c->passed_deadlines;
     passed->epoch = c->following->epoch;
-    passed->received_ms = c->now_ms;
     passed->entries.size = 0;
     buffer_append(&passed->entries, entries);
     return true;

@@ -292,6 +292,15 @@ TEST_F(Beating, ALeaderThatWasPausedAsksBeforeItExpiresAnything)
     EXPECT_EQ(status().role, PEER_LEADING);
 }
 
+TEST_F(Beating, ALearnerThatSendsAllButHeartbeatsIsDropped)
+{
+    live_for(TICK);
+    for (int64_t began = now; !follower->closed; pass(50)) {
+        ASSERT_LE(now - began, 6 * TIMEOUT);
+        follower->send(PING, 0, "");
+    }
+}
+
 TEST_F(Beating, AResumeIsRecordedInTheHistory)
 {
     follower->send(REVALIDATE, -1, i64(SESSION) + i32(4000));
