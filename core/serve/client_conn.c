@@ -17,6 +17,7 @@ void client_conn_init(struct client_conn *client, struct shard *shard, struct bu
         .shard = shard,
         .generation = (uint64_t)shard->index << SHARD_INDEX_SHIFT | ++shard->generations,
         .identities = identity_set_of(*identities),
+        .longest_silence_us = INT64_MAX,
         .statistics = client_conn_statistics_at_start(),
     };
     *identities = (struct buffer){0};

@@ -76,6 +76,13 @@ void handshake_complete(const struct request *own, int32_t error)
         client_conn_close(client, CONN_CLOSING);
         return;
     }
+    /* The leader's verdict may have been so long on its way that the session has expired since. */
+    client->touched_us = own->arrived_us;
+    client->longest_silence_us = lease_longest_silence_us(client);
+    if (client_conn_is_silent(client)) {
+        client_conn_close(client, CONN_CLOSING);
+        return;
+    }
     client->session = own->submission.request.session;
     client->local_session = own->submission.local_session;
     client->stage = CONN_IN_SESSION;

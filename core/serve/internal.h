@@ -73,6 +73,7 @@ void identity_set_release(struct identity_set *set);
 
 /* Whether the input that has come may be served now. If not, the connection is held or closed. */
 bool lease_admits(struct client_conn *client, bool is_word);
+int64_t lease_longest_silence_us(const struct client_conn *client);
 
 /* handshake.c */
 

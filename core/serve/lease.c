@@ -119,6 +119,22 @@ static void hold(struct client_conn *client)
     list_append(has_session ? &shard->held : &shard->held_handshakes, &client->in_hold);
 }
 
+/* The leader may be about to expire it, having asked us just before its next touch. */
+int64_t lease_longest_silence_us(const struct client_conn *client)
+{
+    if (!mode_is_in_quorum(client->shard->mode))
+        return INT64_MAX;
+    return timeout_us(client) - LESSER(timeout_us(client) / 4, LONGEST_TOUCH_MARGIN_US);
+}
+
+static void close_if_silent(struct client_conn *client)
+{
+    if (client->stage == CONN_IN_SESSION && client_conn_is_silent(client)) {
+        client->drops_output = true;
+        client_conn_close(client, CONN_CLOSING);
+    }
+}
+
 bool lease_admits(struct client_conn *client, bool is_word)
 {
     const struct shard *shard = client->shard;
@@ -126,19 +142,13 @@ bool lease_admits(struct client_conn *client, bool is_word)
         hold(client);
         return false;
     }
-    /* The leader may be about to expire it, having asked us just before this input came. */
-    int64_t margin_us = LESSER(timeout_us(client) / 4, LONGEST_TOUCH_MARGIN_US);
-    bool is_learner = shard->mode == SERVING_FOLLOWER || shard->mode == SERVING_OBSERVER;
-    if (is_learner && client->stage == CONN_IN_SESSION &&
-        shard->now_us - client->touched_us > timeout_us(client) - margin_us) {
-        client_conn_close(client, CONN_CLOSING);
-        return false;
-    }
-    return true;
+    close_if_silent(client);
+    return !client_conn_is_closing(client);
 }
 
 bool client_conn_review_output(struct client_conn *client)
 {
+    close_if_silent(client);
     if (client->drops_output)
         output_free(&client->output);
     if (!client->shard->holding || client->stage == CONN_NEW || client->stage >= CONN_WORD)

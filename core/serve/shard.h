@@ -118,6 +118,7 @@ struct client_conn {
     uint64_t generation;
     uint64_t touch_round;
     int64_t touched_us;
+    int64_t longest_silence_us; /* after that it is told nothing more */
     struct identity_set *identities;
     bool sufficient;
     bool in_sasl;
@@ -191,12 +192,18 @@ static inline bool client_conn_is_closing(const struct client_conn *client)
     return client->stage >= CONN_CLOSING;
 }
 
+static inline bool client_conn_is_silent(const struct client_conn *client)
+{
+    return client->shard->now_us - client->touched_us > client->longest_silence_us;
+}
+
 bool client_conn_review_output(struct client_conn *client);
 
-/* Ask before each send. If not, the connection is made ready when it may. */
+/* Ask before each send. If not, the connection is made ready when it may. This may close it. */
 static inline bool client_conn_may_send(struct client_conn *client)
 {
-    return LIKELY(!client->shard->holding && !client->drops_output) ||
+    return LIKELY(!client->shard->holding && !client->drops_output &&
+                  !client_conn_is_silent(client)) ||
            client_conn_review_output(client);
 }
 

@@ -106,7 +106,10 @@ static void advance(struct sim_conn *conn)
     if (!client_conn_is_closing(client_conn)) {
         if (client_conn->wait == CONN_WANTS_TURN)
             client_conn_set_ready(client_conn);
-    } else if (client_conn->submitted == 0) {
+        return;
+    }
+    client_conn_settle(client_conn, 0); /* again, in case it was sending that closed it */
+    if (client_conn->submitted == 0) {
         client_conn_free(client_conn);
         list_remove(&conn->in_owner);
         conn->owner = NULL;

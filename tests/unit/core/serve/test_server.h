@@ -44,6 +44,7 @@ struct TestServer {
     std::vector<shard> shards{SHARDS};
     std::list<Client> clients;
     std::deque<submission *> open;
+    int64_t now_us = 0;
 
     static const shard_host *host()
     {
@@ -129,7 +130,7 @@ struct TestServer {
     void turn(unsigned index, bool stale = false)
     {
         shard *d = &shards[index];
-        shard_begin_turn(d, 0);
+        shard_begin_turn(d, now_us);
         if (!stale)
             queue_pair_catch_up(queue_pairs[index], d);
         for (Client &client : clients) {
@@ -137,6 +138,8 @@ struct TestServer {
                 continue;
             client.input.erase(0, client_conn_receive(&client.conn, bytes_of(client.input)));
             client_conn_settle(&client.conn, 0);
+            if (!client_conn_may_send(&client.conn))
+                continue;
             for (slice piece; output_peek(&client.conn.output, &piece, 1) > 0;) {
                 client.output += text_of(piece);
                 output_advance(&client.conn.output, piece.size);
