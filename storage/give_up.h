@@ -10,6 +10,6 @@
 int give_up_history(struct evidence *e, const struct error *reason, struct error *error);
 /* Completes one that a crash interrupted. */
 int give_up_finish(struct evidence *e, struct error *error);
-/* Takes the files and the old watermark back, if they were given up for want of a log folder that
- * is now there again, and no refill has begun. The evidence must then be gathered anew. */
+/* Takes the files and the old watermark back, if they were set aside because the log folder was
+ * missing, it is there again, and no refill has begun. The evidence must then be gathered anew. */
 int give_up_undo(const struct evidence *e, bool *undone, struct error *error);

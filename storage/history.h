@@ -10,7 +10,8 @@
 /* Either function may be NULL. */
 struct replay_observer {
     void *context;
-    /* A snapshot is loaded. It comes again if that one proves unusable: forget what came before. */
+    /* A snapshot is loaded. It is called again if that one proves unusable: discard what came
+     * before. */
     void (*begin)(void *context, int64_t snapshot_zxid);
     /* Each transaction after the snapshot, in order, once applied. The bytes last for the call. */
     void (*txn)(void *context, int64_t zxid, struct slice txn);
@@ -18,7 +19,8 @@ struct replay_observer {
 
 struct recovery {
     struct tree *tree; /* the caller's, unshared, with every logged transaction applied */
-    /* Durable. -1 if there is no data and no leave to start empty; the tree is then a new one. */
+    /* Durable. -1 if there is no data and no permission to start empty; the tree is then a new
+     * one. */
     int64_t last_zxid;
     int64_t snapshot_zxid;
     int64_t replayed_txns;

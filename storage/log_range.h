@@ -17,6 +17,6 @@ struct log_range {
 
 /* Fills `txns`, which is empty, with the transactions of the range, each with an i32 length before
  * it. `*base_zxid` is the last zxid of the history at or below `after_zxid`. Returns 0, or -1 with
- * `txns` empty if the logs cannot vouch for the whole range or it is too long. */
+ * `txns` empty if the logs may not hold the whole range or it is too long. */
 int log_range_read(struct storage *storage, const struct log_range *range, int64_t *base_zxid,
                    struct buffer *txns, struct error *error);

@@ -16,7 +16,7 @@ struct purge_rules {
     /* and the snapshots' disk has this much more. */
     int64_t snapshot_spare_bytes;
     bool spares_inherited;
-    /* Proves a snapshot whole by loading it, for when no recovery has vouched for the newest. */
+    /* Proves a snapshot whole by loading it, for when no recovery has loaded the newest. */
     bool loads_snapshots;
     bool dry_run;
     /* Told the path of each file that goes. May be NULL. */
@@ -38,7 +38,7 @@ int purge_files(struct storage *storage, const struct purge_rules *rules,
 /* Inherited files are the snapshots and logs that were there before the first call of this.
  * Later calls forget those that have gone. */
 int storage_note_inherited(struct storage *storage, struct error *error);
-/* The next storage_note_inherited is a first one again. */
+/* Makes the next storage_note_inherited count as the first. */
 int storage_forget_inherited(struct storage *storage, struct error *error);
 /* Files named at or below `*zxid` are inherited, so the history may have a gap after them.
  * It is -1 if none is, and INT64_MAX if nothing has been noted. */

@@ -1,5 +1,5 @@
-/* snapshot_rule.h: when a snapshot may get its name. One that is ahead of the durable log would,
- * after a power cut, leave a gap in the logs.
+/* snapshot_rule.h: when a snapshot may be renamed into place. One that is ahead of the durable log
+ * would, after a power cut, leave a gap in the logs.
  *
  * Thread: the log's. */
 #pragma once

@@ -38,8 +38,8 @@ int watermark_lower(struct storage *storage, int64_t zxid, struct error *error);
 /* After an install. */
 int watermark_set(struct storage *storage, int64_t zxid, struct error *error);
 
-/* Around the writing of an epoch file. An epoch above what was begun shows another server's work.
- */
+/* Around the writing of an epoch file. An epoch above the one that was begun shows that another
+ * server wrote the file. */
 int watermark_begin_epoch(struct storage *storage, enum epoch_file file, int64_t epoch,
                           struct error *error);
 int watermark_end_epoch(struct storage *storage, enum epoch_file file, int64_t epoch,

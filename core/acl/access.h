@@ -38,8 +38,8 @@ void put_world_acl(struct buffer *b, int32_t perms);
 bool access_granted(const struct access_policy *policy, struct slice acl, int32_t perms,
                     struct slice identities);
 
-/* The same, counting only entries that single somebody out: not world:anyone, not a range of all
- * addresses, and not skipACL or being a super user. */
+/* The same, counting only entries that name a particular identity: not world:anyone, not a range of
+ * all addresses, and not skipACL or being a super user. */
 bool access_granted_by_name(const struct access_policy *policy, struct slice acl, int32_t perms,
                             struct slice identities);
 
@@ -52,6 +52,7 @@ size_t access_cost_bytes(const struct access_policy *policy, struct slice acl,
 int32_t acl_fix_up(const struct access_policy *policy, struct slice acl, struct slice identities,
                    size_t most_bytes, struct buffer *out);
 
-/* Adds to a list, which may be empty of bytes, unless it is there. Returns the list's length. */
+/* Adds the identity to the list, unless it is already there. The list may be an empty buffer.
+ * Returns the list's length. */
 int32_t identities_add(struct buffer *identities, struct identity identity);
 bool identities_have_scheme(struct slice identities, struct slice scheme);

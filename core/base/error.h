@@ -1,4 +1,4 @@
-/* error.h: a failure in words, for the operator. */
+/* error.h: the cause of a failure, as text for the operator. */
 #pragma once
 
 #include "core/base/check.h"

@@ -1,5 +1,5 @@
-/* mark.h: what a member knows that it may have forgotten. Storage keeps the mark on disk, and
- * consensus keeps a marked member out of every quorum until a leader has refilled it. */
+/* mark.h: records that a member may have lost state. Storage keeps the mark on disk, and consensus
+ * keeps a marked member out of every quorum until a leader has refilled it. */
 #pragma once
 
 #include <stdint.h>

@@ -42,7 +42,7 @@ struct known_member {
 #define PASSWORD_WAIT_MS (INT64_C(7) * 24 * 60 * 60 * 1000)
 #define PASSWORD_WAIT_NOT_BEGUN INT64_MAX
 
-/* Zeroed, it is that of a member that has never been part of anything. */
+/* A zeroed policy is that of a member that has never been in an ensemble. */
 struct password_policy {
     int64_t version; /* epoch:counter, like a zxid; 0 for no policy */
     bool secret_form;
@@ -72,7 +72,7 @@ enum password_verdict {
     PASSWORD_IN_SECRET_FORM,
 };
 
-/* What a new session is to be called, given the next plain id. */
+/* The id for a new session, given the next untagged id. */
 int64_t password_policy_session_id(const struct password_policy *p, int64_t plain_id);
 void password_policy_issue(const struct password_policy *p, int64_t session,
                            uint8_t password[PASSWORD_BYTES]);
@@ -105,7 +105,7 @@ bool password_policy_adopt_secret(struct password_policy *p, const struct passwo
 struct password_facts {
     int64_t epoch;
     int64_t wall_ms;
-    /* Every member, each once. With SOFTWARE_UNKNOWN the policy's own memory of it stands. */
+    /* Every member, each once. With SOFTWARE_UNKNOWN the policy keeps what it last recorded. */
     const struct known_member *members;
     size_t member_count;
     const struct tree *tree;
@@ -132,6 +132,6 @@ struct passwords_in_force {
     const struct password_policy *policy;
     /* The leader may know a later policy, which comes before the answer to a sync. */
     bool sync_updates;
-    /* Some member is a ZooKeeper, or is not yet known not to be. */
+    /* Some member is a ZooKeeper, or has not been seen yet and so may be one. */
     bool may_have_zookeeper;
 };

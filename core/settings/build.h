@@ -19,11 +19,11 @@ int settings_apply_keys(struct settings *s, const struct settings_sources *from,
  * server's line in s->membership. */
 int settings_apply_membership(struct settings *s, const struct settings_sources *from,
                               struct error *error);
-/* Last: becomes the member `me` of s->membership. With NULL, stays nobody in particular. */
+/* Last: becomes the member `me` of s->membership. With NULL, no member is chosen. */
 int settings_apply_identity(struct settings *s, const struct settings_sources *from,
                             const struct member *me, struct error *error);
 
-/* For a server that is to run, so with its flags read: TLS must have the stores that it needs. */
+/* Checks that TLS has the stores that it needs. Only for a server whose flags have been read. */
 int settings_check_stores(const struct settings *s, const struct settings_sources *from,
                           struct error *error);
 /* Logs the keys of zoo.cfg that a ZooKeeper would need as flags. */

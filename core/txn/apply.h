@@ -32,7 +32,7 @@ struct op_outcome {
     struct zk_stat stat;
 };
 
-/* Start with it zeroed and use it again. It lasts until the next tree_apply or tree_collect, and
+/* Start with it zeroed; it can be reused. It lasts until the next tree_apply or tree_collect, and
  * no longer than the transaction's bytes. */
 struct txn_outcome {
     struct txn_header header;

@@ -1,5 +1,5 @@
-/* close_order.h: the order in which a closing session's nodes go. Watchers see it, so it is the
- * one that a ZooKeeper leader picks: that of a Java hash set of the paths. */
+/* close_order.h: the order in which a closing session's nodes are deleted. Watchers see it, so it
+ * is the one that a ZooKeeper leader picks: that of a Java hash set of the paths. */
 #pragma once
 
 #include "core/txn/overlay.h"

@@ -1,5 +1,5 @@
-/* lookahead.h: asks the cache for the nodes that the next few requests will touch. Finding one
- * node is three misses in a row; finding a group's together costs little more. Only ever a hint.
+/* lookahead.h: prefetches the nodes that the next few requests will touch. Finding one node is
+ * three cache misses in a row, and finding several together costs little more. It is only a hint.
  *
  * Thread: the tree's writer, or a reader inside a section. */
 #pragma once

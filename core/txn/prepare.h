@@ -50,7 +50,7 @@ int32_t prepare_reconfig(struct preparer *p, const struct write_request *request
                          const struct prepare_context *context, struct slice membership_text,
                          struct buffer *txn);
 
-/* Calls `due` with the path of each container and TTL node that should go, `most` at the most.
- * `due` must not apply transactions. A `never_used_ms` of 0 keeps unused containers. */
+/* Calls `due` with the path of each container and TTL node that should be deleted, up to `most` of
+ * them. `due` must not apply transactions. A `never_used_ms` of 0 keeps unused containers. */
 void preparer_find_reapable(struct preparer *p, int64_t wall_ms, int64_t never_used_ms, size_t most,
                             void (*due)(void *context, struct slice path), void *context);

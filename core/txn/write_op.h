@@ -1,4 +1,4 @@
-/* write_op.h: decodes a client's write, and keeps from the leader those it should never see.
+/* write_op.h: decodes a client's write, and screens out those that must not reach a leader.
  *
  * Memory: slices point into the request. */
 #pragma once

@@ -89,7 +89,7 @@ const struct client_state *client_state(const struct client *client);
 /* A result in words. For a failed connection it names the last server tried and the cause. */
 const char *client_explain(const struct client *client, int32_t result);
 
-/* While lifted, paths are the server's own: for the nodes under /zookeeper. */
+/* While the chroot is lifted, paths are absolute. That is for the nodes under /zookeeper. */
 void client_lift_chroot(struct client *client, bool lifted);
 /* The path as the server knows it, for the caller to free. */
 char *client_server_path(const struct client *client, const char *path);

@@ -23,9 +23,9 @@ struct endpoint endpoint_of(const char *host, int port);
 /* Takes host, host:port or [IPv6]:port. Returns 0 or -1. */
 int endpoint_parse(struct slice text, int default_port, struct endpoint *out, struct error *error);
 
-/* Sends a four-letter word and appends the whole answer, leaving a NUL after it. `tls` may be
- * NULL. Returns 0 or -1; a refusal in words is an answer. If the client port refuses, a server on
- * this host is asked over its operator socket. */
+/* Sends a four-letter word and appends the whole answer, leaving a NUL after it. `tls` may be NULL.
+ * Returns 0 or -1; a refusal that the server sends as text counts as an answer. If the client port
+ * refuses, a server on this host is asked over its operator socket. */
 int endpoint_ask(const struct endpoint *server, struct tls_context *tls, const char *word,
                  int timeout_ms, struct buffer *answer, struct error *error);
 /* Whether the answer is that the word is not in the whitelist. */

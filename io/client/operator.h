@@ -10,10 +10,9 @@ enum {
     OPERATOR_OK = 200
 };
 
-/* Returns a connection for operator_get, or -1 if there is none to be had: see
- * operator_socket_connect. `server` is any TCP port of the server. With `tls`, that port must also
- * show a certificate that it accepts: by the rules of HTTPS if `is_http`, else of the client port.
- */
+/* Returns a connection for operator_get, or -1 if none is available: see operator_socket_connect.
+ * `server` is any TCP port of the server. With `tls`, that port must also show a certificate that
+ * it accepts: by the rules of HTTPS if `is_http`, else of the client port. */
 int operator_connect(const struct endpoint *server, bool is_http, struct tls_context *tls);
 
 struct operator_request {

@@ -20,7 +20,7 @@ void names_free(struct names *names);
 /* For the caller to free. */
 char *path_below(const char *parent, const char *name);
 
-/* client_call, repeated after a lost connection: for requests that are harmless twice. */
+/* client_call, repeated after a lost connection: for requests that are safe to send twice. */
 int32_t client_query(struct client *client, struct client_request request, struct reader *reply);
 
 int32_t client_exists(struct client *client, const char *path, bool watch, struct zk_stat *stat);

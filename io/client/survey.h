@@ -1,5 +1,5 @@
-/* survey.h: finds the members of an ensemble and asks each how it is. It needs only sessions and
- * srvr, which no whitelist turns off.
+/* survey.h: finds the members of an ensemble and asks each for its state. It needs only sessions
+ * and srvr, which no whitelist turns off.
  *
  * Thread: any that may block. Memory: release a survey with survey_free. */
 #pragma once

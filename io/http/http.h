@@ -52,7 +52,7 @@ struct http_route {
 /* Both callbacks run on the HTTP thread. */
 struct http_port {
     int fd;                  /* listening; the server takes it over */
-    bool is_local;           /* a Unix socket: other users than root and this one are turned away */
+    bool is_local;           /* a Unix socket: only root and this user may connect */
     struct tls_context *tls; /* NULL for plain HTTP only */
     bool tls_only;
     /* If set, a client has a subject only if this context would accept its certificate too. */

@@ -8,8 +8,8 @@
 struct admin;
 
 /* Sets `*out` in any case. Returns 0, and then admin_stop must follow, or the exit code with the
- * error set. A member goes on without a port that is taken: that is no reason to weaken the
- * ensemble. */
+ * error set. If its port is taken, a member goes on without it, so that the ensemble keeps its
+ * vote. */
 int admin_start(struct server_parts *server, struct admin **out, struct error *error);
 /* Lets tools find the operator socket from this new client port, whose socket is only borrowed. */
 void admin_follow_client_port(struct admin *admin, int client_fd);

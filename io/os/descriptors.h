@@ -1,5 +1,5 @@
-/* descriptors.h: the file descriptors that are kept from connections, so that the log, snapshots
- * and peers never lack one.
+/* descriptors.h: the file descriptors that connections may not use, so that the log, snapshots and
+ * peers never lack one.
  *
  * Thread: any. */
 #pragma once

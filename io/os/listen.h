@@ -28,6 +28,7 @@ enum listen_probe {
     LISTEN_IMPOSSIBLE
 };
 
-/* How listen_on would fare, with its error. May block. It waits as that does only with `wait`. */
+/* Tests whether listen_on would succeed, and gives its error. May block. It waits for a port that
+ * is in use only with `wait`. */
 enum listen_probe listen_probe(const char *host, uint16_t port, const char *purpose, bool wait,
                                struct error *error);

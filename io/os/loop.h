@@ -31,9 +31,9 @@ void loop_destroy(struct loop *loop);
 /* Submits now, for work that should start before the turn ends. */
 void loop_submit(struct loop *loop);
 
-/* Submits, sleeps until something happens, then runs completions, posted tasks and due timers.
- * It does not sleep if `has_work` says so. That is asked after the loop has announced its sleep,
- * so work that another thread publishes before its loop_wake is never missed. */
+/* Submits, sleeps until something happens, then runs completions, posted tasks and due timers. It
+ * does not sleep if `has_work` says so. `has_work` is called after the loop has announced its
+ * sleep, so work that another thread publishes before its loop_wake is never missed. */
 void loop_turn(struct loop *loop, bool (*has_work)(void *context), void *context);
 /* Monotonic, as of this turn's waking. */
 int64_t loop_now_us(const struct loop *loop);

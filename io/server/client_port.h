@@ -12,7 +12,7 @@ struct settings;
 struct client_port *client_port_create(const struct settings *settings,
                                        struct reactor_group *reactor_group,
                                        void (*on_move)(void *context, int fd), void *context);
-/* If the new address cannot be had, that is logged and the old one stays. */
+/* If the new address cannot be bound, that is logged and the old one stays. */
 void client_port_follow(struct client_port *port, const struct membership *active);
 /* Before reactor_group_close. Accepts NULL. */
 void client_port_destroy(struct client_port *port);

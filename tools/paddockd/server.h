@@ -10,6 +10,6 @@ struct settings;
 /* Returns the exit code. A failure has been logged. */
 int server_run(const struct settings *settings);
 
-/* Returns 0, or the exit code with which the start would fail, bar ports and locks that a running
- * server holds. Changes no file and accepts no connection. */
+/* Returns 0, or the exit code with which the start would fail, ignoring ports and locks that a
+ * running server holds. Changes no file and accepts no connection. */
 int server_check(const struct settings *settings, struct error *error);

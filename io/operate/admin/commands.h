@@ -10,7 +10,7 @@
 /* What the commands work on. */
 struct console {
     struct server_parts *server;
-    /* The earliest that each is allowed again. Others must not use up the operators' turn. */
+    /* When each is next allowed. Operators are rate-limited apart from other callers. */
     int64_t next_operator_snapshot_ms;
     int64_t next_reader_snapshot_ms;
     int64_t next_restore_ms;

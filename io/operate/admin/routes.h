@@ -1,7 +1,7 @@
 /* routes.h: which handler answers each path of the admin and metrics ports.
  *
  * Thread: the functions for http_port run on the HTTP thread, with the routes as their context.
- * Memory: `server` outlives the routes, and they the HTTP server. */
+ * Memory: `server` outlives the routes, and the routes outlive the HTTP server. */
 #pragma once
 
 #include "io/http/http.h"

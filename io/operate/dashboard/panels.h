@@ -1,4 +1,4 @@
-/* panels.h: the makers of the dashboard's JSON. For this folder only. */
+/* panels.h: the functions that build the dashboard's JSON. For this folder only. */
 #pragma once
 
 #include "io/http/json.h"

@@ -81,7 +81,7 @@ enum {
     OFFENDERS_NAMED = 3
 };
 
-/* How many nodes have one trouble, and the worst of them, worst first. */
+/* How many nodes have one kind of problem, and the worst of them, worst first. */
 struct offenders {
     int64_t count;
     char *paths[OFFENDERS_NAMED];

@@ -1,5 +1,5 @@
-/* condition.h: what a member has lost and why it does not serve, in the words that srvr, /readyz
- * and the doctor share.
+/* condition.h: what a member has lost and why it does not serve, as the text that srvr, /readyz and
+ * the doctor share.
  *
  * Thread: any. */
 #pragma once

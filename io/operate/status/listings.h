@@ -1,4 +1,4 @@
-/* listings.h: private copies of a server's long lists, to sort and print at leisure.
+/* listings.h: private copies of a server's long lists, to sort and print off the reactors.
  *
  * Thread: any that has no loop of its own; each call waits for the server's threads.
  * Memory: free() each array, but release a path list with path_list_free. */

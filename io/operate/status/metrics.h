@@ -1,6 +1,6 @@
 /* metrics.h: the one list of metrics, and its two forms: flat for mntr, and Prometheus text.
  *
- * Thread: any. The stats must have its host figures. */
+ * Thread: any. The stats must include the host figures. */
 #pragma once
 
 #include "io/operate/status/stats.h"

@@ -1,4 +1,4 @@
-/* reading.h: the tree of one moment, held for as long as an answer takes.
+/* reading.h: a pinned view of the tree, held while one answer is built.
  *
  * Thread: any one that has no loop of ours. Memory: what is found lasts until reading_end. */
 #pragma once
@@ -22,6 +22,6 @@ void reading_step(struct reading *reading);
 /* Takes a step of a walk over the tree, to the nodes below this one only if `descend`. NULL at the
  * end. */
 const struct node *reading_next(struct reading *reading, const struct node *node, bool descend);
-/* Ends the reading and keeps its moment, which the caller releases with replica_unpin. */
+/* Ends the reading and returns its pin, which the caller releases with replica_unpin. */
 struct tree_pin *reading_end_pinned(struct reading *reading);
 void reading_end(struct reading *reading);

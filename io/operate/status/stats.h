@@ -1,7 +1,7 @@
 /* stats.h: the figures of one server at one moment, from which every status answer is made.
  *
  * Thread: any that has no loop of its own; collecting waits for the server's threads.
- * Memory: release them with stats_free. */
+ * Memory: release the stats with stats_free. */
 #pragma once
 
 #include "io/operate/status/condition.h"
@@ -87,8 +87,7 @@ void stats_free(struct server_stats *stats);
 /* Cheaper than stats_collect. `condition` may be NULL. */
 enum serving_mode server_mode(const struct server_parts *server, struct condition *condition);
 
-/* The bytes that are set aside, if some are there for damage; otherwise 0. Asks the file systems.
- */
+/* The bytes that are set aside, if any were set aside as damaged; otherwise 0. May block. */
 int64_t subject_measure_damage(struct server_parts *server);
 
 /* As srvr has it: "leader", "read-only". */

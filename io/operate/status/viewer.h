@@ -12,7 +12,8 @@
 struct viewer {
     const struct settings *settings;
     struct buffer identities; /* that it would have as a client */
-    /* It came by the operator socket, or its Authorization header holds and meets enforce.auth. */
+    /* It came by the operator socket, or its Authorization header is valid and meets
+     * enforce.auth. */
     bool is_authenticated;
     bool is_operator;
     bool reaches_client_port;

@@ -29,7 +29,7 @@ struct word {
 
 /* NULL for an unknown word. */
 const struct word *word_find(const char *letters);
-/* Its own cost, unless the answer has to ask the file systems this time. */
+/* The word's usual cost, unless this answer has to ask the file systems. */
 enum word_cost word_cost_now(const struct word *word, const struct server_parts *server);
 void word_answer(const struct word *word, struct server_parts *server, int64_t argument,
                  struct buffer *out);

@@ -3,7 +3,7 @@
  *
  * Thread: a quorum_sasl is shared; an exchange belongs to one thread at a time. A step may read a
  * keytab or ask the KDC, so run it on a worker.
- * Memory: the settings outlive the quorum_sasl, and that its exchanges. */
+ * Memory: the settings outlive the quorum_sasl, which outlives its exchanges. */
 #pragma once
 
 #include "core/base/buffer.h"

@@ -29,7 +29,8 @@ struct ssl_ctx_st *tls_context_acquire(struct tls_context *context);
 /* Reloads if a file has changed. Returns 1 if it did, 0 if none had, or -1, keeping what it had. */
 int tls_context_refresh(struct tls_context *context, struct error *error);
 
-/* Whether a member with the same settings would accept this one's certificate from `host`, which
- * is at `address`, or NULL if that is not known. May block. Returns 0, or -1 with the way out. */
+/* Whether a member with the same settings would accept this one's certificate from `host`, which is
+ * at `address`, or NULL if that is not known. May block. Returns 0, or -1 with an error that says
+ * what to do. */
 int tls_context_check_own_host(struct tls_context *context, const char *host,
                                const union address *address, struct error *error);

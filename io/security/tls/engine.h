@@ -1,4 +1,4 @@
-/* engine.h: one TLS connection, on memory. The caller moves the bytes.
+/* engine.h: one TLS connection, on memory buffers. The caller moves the bytes.
  *
  * Every call takes all of its input, keeping any part of a record for later, and appends to its
  * buffers. Send what it appends to `wire` whatever it returns: a failure leaves an alert there.
@@ -15,7 +15,7 @@
 enum tls_status {
     TLS_OK,
     TLS_NEEDS_INPUT, /* only from tls_handshake */
-    TLS_CLOSED,      /* the peer said goodbye; plaintext may have come before that */
+    TLS_CLOSED,      /* the peer sent close_notify; plaintext may have come before that */
     TLS_FAILED,      /* see tls_failure */
 };
 
@@ -42,7 +42,7 @@ enum tls_status tls_decrypt(struct tls_engine *engine, struct slice input, struc
                             struct buffer *wire);
 /* Each call makes at least one record, so gather small messages first. */
 enum tls_status tls_encrypt(struct tls_engine *engine, struct slice plain, struct buffer *wire);
-/* Appends the goodbye, if the connection is in a state to say one. */
+/* Appends a close_notify alert, if the connection's state allows one. */
 void tls_shutdown(struct tls_engine *engine, struct buffer *wire);
 
 /* These last as long as the engine. The subject is in Java's RFC 2253 form, or NULL if the peer

@@ -1,4 +1,4 @@
-/* secret.h: reading, comparing and forgetting what must not leak.
+/* secret.h: reads, compares and wipes secrets.
  *
  * Thread: any. */
 #pragma once

@@ -9,6 +9,6 @@
 int environment_read_flags(struct properties *flags, struct error *error);
 
 /* ZooKeeper's start-up scripts take flags from shell files beside zoo.cfg. Fails if one of those
- * names a setting that Paddock was not given, since it may be a protection. */
+ * names a setting that Paddock was not given, since it may be a security setting. */
 int environment_check_scripts(const char *config_path, const struct settings_sources *from,
                               struct error *error);

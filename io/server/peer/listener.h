@@ -1,5 +1,5 @@
-/* listener.h: one of a member's two peer ports. It follows the member's address from one
- * membership to the next, and stops the server if the port stays out of reach.
+/* listener.h: one of a member's two peer ports. It follows the member's address from one membership
+ * to the next, and stops the server if the port cannot be bound.
  *
  * Thread: the loop's. */
 #pragma once

@@ -1,7 +1,7 @@
 /* peers.h: a member's links to the others: both ports, dialling, TLS and SASL. It carries out the
  * link half of struct consensus_host, whose comments state the contract of those functions.
  *
- * Completions only note what happened. Consensus hears of it in peers_deliver.
+ * Completions only record what happened, and peers_deliver passes it to consensus.
  *
  * Thread: the consensus thread. Memory: the options' pointers are borrowed for life. */
 #pragma once

@@ -101,7 +101,7 @@ void peer_socket_break(struct peer_socket *link, const char *reason);
 void peer_socket_refuse(struct peer_socket *link, const char *what, const char *reason);
 /* Ends it at once and tells nobody. */
 void peer_socket_close(struct peer_socket *link);
-/* Gives back a hold. False if the link is closed, and then perhaps freed. */
+/* Drops a reference. False if the link is closed, and then perhaps freed. */
 bool peer_socket_release(struct peer_socket *link);
 
 /* output.c */

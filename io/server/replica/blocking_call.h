@@ -1,4 +1,5 @@
-/* blocking_call.h: another thread sleeps until the consensus thread has done what it asked for.
+/* blocking_call.h: lets another thread make a request of the consensus thread, and wait for the
+ * result.
  *
  * Thread: the consensus thread, unless a function says otherwise. */
 #pragma once

@@ -1,4 +1,5 @@
-/* jobs.h: the disk jobs that consensus asks for. Its promises rest on them, so a failure is fatal.
+/* jobs.h: the disk jobs that consensus asks for. Its promises to other members depend on them, so a
+ * failure is fatal.
  *
  * Thread: the consensus thread, unless a function says otherwise. */
 #pragma once

@@ -1,7 +1,8 @@
 /* pacing.h: decides when a snapshot is due.
  *
- * An operator's snapCount is kept to as ZooKeeper keeps to it. The default of 100,000 would mean
- * several snapshots a second at our write rates, so then a snapshot must also be worth its cost.
+ * A snapCount that the operator has set is followed as in ZooKeeper. The default of 100,000 would
+ * mean several snapshots a second at our write rates, so then a snapshot must also be worth its
+ * cost.
  *
  * A purge keeps three snapshots and the log since the oldest, so the disk is bounded only if the
  * log between two snapshots is. That limit starts a snapshot whatever its cost, and slows the log
@@ -17,7 +18,7 @@ struct pacing {
     int64_t logged_ms; /* when the last of them was */
     int64_t txn_limit;
     int64_t byte_limit;
-    int64_t rested_ms; /* when the last snapshot has been paid for in idle time */
+    int64_t rested_ms; /* when the pause after the last snapshot ends */
     int64_t took_ms;   /* by the last snapshot */
     uint32_t random;
 

@@ -19,8 +19,8 @@ struct snapshots *snapshots_create(struct replica_env *env, struct worker *snaps
                                    struct disk_statistics *statistics);
 void snapshots_start(struct snapshots *s);
 void snapshots_turn(struct snapshots *s, bool has_disk_job);
-/* Whether the log has run too far ahead of the snapshot under way. Arranges the turn to go on in.
- */
+/* Whether the log has run too far ahead of the snapshot under way. If so, schedules the turn in
+ * which it may go on. */
 bool snapshots_hold_log(struct snapshots *s);
 /* No snapshot gets its name after this, and one that is being written gives up soon. */
 void snapshots_abandon(struct snapshots *s);

@@ -1,4 +1,5 @@
-/* watermark.h: raises the watermark a moment after the log, on a thread that no write waits for.
+/* watermark.h: raises the watermark shortly after the log is synced, on a thread that no write
+ * waits for.
  *
  * Thread: the consensus thread, unless a function says otherwise. */
 #pragma once

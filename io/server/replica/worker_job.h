@@ -1,4 +1,5 @@
-/* worker_job.h: work for another thread. The replica does not end while any is pending.
+/* worker_job.h: a job that the consensus thread gives to a worker. The replica does not end while
+ * any is pending.
  *
  * Thread: the consensus thread, unless a function says otherwise. */
 #pragma once

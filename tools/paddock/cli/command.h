@@ -97,7 +97,7 @@ int call_run(struct call *call);
 PRINTF_LIKE(2) int call_misused(const struct call *call, const char *format, ...);
 /* Reports a request that failed. Returns STATUS_FAILED. */
 int call_failed(const struct call *call, const char *path, int32_t result);
-/* The same for a write, whose fate a lost connection leaves open. */
+/* The same for a write, whose outcome is unknown after a lost connection. */
 int call_write_failed(const struct call *call, const char *path, int32_t result);
 
 /* Where an option is repeated the last counts. The text is NULL if it was not given. */

@@ -38,12 +38,13 @@ int shell_run(struct tool *tool);
 char *complete_line(struct tool *tool, const char *line, struct names *candidates);
 
 void print_event(const struct client_event *event, bool json);
-/* Turns scheme:id:permissions[,...] into wire form. Returns 0, or a status after complaining. */
+/* Turns scheme:id:permissions[,...] into wire form. Returns 0, or an exit status after printing the
+ * error. */
 int parse_acl(const struct call *call, const char *text, struct buffer *acl);
 /* Wire form to text and to JSON. */
 void format_acl(struct slice acl, const char *separator, struct buffer *text);
 json_t *acl_json(struct slice acl);
-/* Lists a subtree, parents first. Returns 0, or a status after complaining. */
+/* Lists a subtree, parents first. Returns 0, or an exit status after printing the error. */
 int list_subtree(const struct call *call, struct names *paths);
 /* `ls` with --long or --recursive. */
 int list_by_walking(struct call *call);

@@ -3,7 +3,8 @@
 
 #include "io/client/requests.h"
 
-/* Appends the file, or standard input for "-". Returns 0, or a status after complaining. */
+/* Appends the file, or standard input for "-". Returns 0, or an exit status after printing the
+ * error. */
 int read_input(const char *path, struct buffer *bytes);
 /* Some editors begin a UTF-8 file with one. */
 struct slice past_byte_order_mark(struct slice text);

@@ -18,7 +18,7 @@ struct claim {
 };
 
 /* Makes what progress it can. On ZK_OK either `node` is set, or a watch is, whose event is the time
- * to try again. ZK_NODE_EXISTS means that a lasting node is in the way. It may be called again
+ * to try again. ZK_NODE_EXISTS means that a persistent node is in the way. It may be called again
  * after any result. */
 int32_t claim_try(struct claim *claim);
 void claim_free(struct claim *claim);
