@@ -4,11 +4,11 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import charts, tables
+from . import charts, gaps, network, tables
 from .bench import EXIT_FAILED, EXIT_MISSED, Bench, Failure
 from .bench import common_parser, describe_machine, install, positive, prepare, say, some_of
 from .results import Results
-from .rows import CURVE_WORKLOADS, ROWS, STAGES, STANDALONE, Stage, curve
+from .rows import CURVE_WORKLOADS, GAP_ROWS, ROWS, STAGES, STANDALONE, Stage, curve
 from .servers import JARS, NAMES, PADDOCK, ZOOKEEPER, Cluster, running
 
 CURVES = "curves"
@@ -34,6 +34,10 @@ def parse_arguments() -> argparse.Namespace:
 
 def needed_packages(names: Sequence[str], kinds: Sequence[str]) -> dict[str, str]:
     packages = {"openssl": "openssl"} if "tls" in names else {}
+    if GAP_ROWS.keys() & names:
+        packages |= gaps.PACKAGES
+    if "cut" in names:
+        packages |= network.PACKAGES
     if ZOOKEEPER in kinds:
         packages |= JARS
         if "memory" in names:
@@ -52,14 +56,14 @@ def measure_row(cluster: Cluster, name: str, results: Results) -> None:
     row = ROWS[name]
     figure = row.measure(cluster)
     results.runs[name][cluster.kind].append(figure)
+    results.lost_connections[name][cluster.kind] += cluster.lost_connections
+    cluster.lost_connections.clear()
     say(f"{NAMES[cluster.kind]:9}  {row.label}: {row.show(figure)}")
 
 
 def plan(stage: Stage, kind: str, names: Sequence[str], runs: int) -> list[list[str]]:
     """For each start of the servers, the rows to measure, in order."""
     rows = [name for name in ROWS if name in names and ROWS[name].stage is stage]
-    if kind == ZOOKEEPER and "handover" in rows:
-        rows.remove("handover")  # it has none
     if stage.refills and kind == PADDOCK:
         return [rows] * runs if rows else []
     steps = [name for name in rows for _ in range(runs)]
@@ -73,6 +77,7 @@ def measure_stage(
 ) -> bool:
     for name in {name for steps in starts for name in steps} - {CURVES}:
         results.runs.setdefault(name, {})[kind] = []
+        results.lost_connections.setdefault(name, {})[kind] = []
     try:
         for steps in starts:
             with running(bench, kind, stage.layout) as cluster:

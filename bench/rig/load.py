@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from .bench import Failure
 from .servers import LOOPBACK, Cluster, Member, port_for
 
+JVM_WARMUP_S = 15
+
 Figures = dict[str, float]
 
 

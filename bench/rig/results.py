@@ -20,6 +20,8 @@ class Results:
     runs: dict[str, dict[str, list[float]]] = field(default_factory=dict)
     # By workload and then by server: a point for each offered rate.
     curves: dict[str, dict[str, list[Figures]]] = field(default_factory=dict)
+    # By row and then by server: how many the client lost in each fault.
+    lost_connections: dict[str, dict[str, list[int]]] = field(default_factory=dict)
 
     @staticmethod
     def read(path: Path) -> "Results":
@@ -35,6 +37,9 @@ class Results:
         figures = self.runs.get(row, {}).get(kind)
         return statistics.median(figures) if figures else None
 
+    def lost(self, row: str, kind: str) -> list[int]:
+        return self.lost_connections.get(row, {}).get(kind, [])
+
     def advantage(self, row: str) -> float | None:
         paddock, zookeeper = self.median(row, PADDOCK), self.median(row, ZOOKEEPER)
         return ROWS[row].advantage(paddock, zookeeper) if paddock and zookeeper else None
@@ -43,22 +48,26 @@ class Results:
         """None if there is nothing to judge by."""
         if self.quick:
             return None
-        if row == "handover":
-            handover, failover = self.median(row, PADDOCK), self.median("failover", PADDOCK)
-            return handover < failover if handover and failover else None
+        if limit := ROWS[row].limit:
+            median, lost = self.median(row, PADDOCK), self.lost(row, PADDOCK)
+            return median <= limit and not any(lost) if median else None
         advantage, target = self.advantage(row), ROWS[row].target
         return advantage >= target if advantage and target else None
 
+    def figure(self, row: str, kind: str) -> str:
+        median, lost = self.median(row, kind), self.lost(row, kind)
+        shown = ROWS[row].show(median) if median else ""
+        return f"{shown}, {sum(lost)} lost in {len(lost)}" if lost else shown
+
     def cells(self, name: str) -> list[str]:
         row = ROWS[name]
-        medians = (self.median(name, kind) for kind in (ZOOKEEPER, PADDOCK))
         advantage = self.advantage(name)
         target = f"{row.target:g}×" if row.target else ""
         return [
             row.label,
-            *(row.show(median) if median else "" for median in medians),
+            *(self.figure(name, kind) for kind in (ZOOKEEPER, PADDOCK)),
             f"{tables.significant(advantage)}×" if advantage else "",
-            "below kill -9" if name == "handover" else target,
+            f"{row.show(row.limit)}, none lost" if row.limit else target,
             {True: "met", False: "MISSED", None: ""}[self.is_met(name)],
         ]
 
@@ -69,4 +78,6 @@ class Results:
         fewest = min(counts, default=0)
         runs = f"Medians of {fewest} runs" if fewest > 1 else "One run"
         note = f"{'A quick trial, not a measurement,' if self.quick else runs} on {self.machine}."
+        if any(self.lost(name, kind) for name in self.runs for kind in (ZOOKEEPER, PADDOCK)):
+            note += ' "1 lost in 5" is one lost connection in five failures of the leader.'
         return f"{tables.render([heading, *rows], '<>>>><', markdown)}\n\n{note}"

@@ -1,19 +1,15 @@
 """The rows of the comparison: what each must show, and how it is measured."""
 
 import signal
-import statistics
-import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
-from . import tables
-from .load import Figures, generate, holding
+from . import gaps, tables
+from .load import JVM_WARMUP_S, Figures, generate
 from .servers import ZOOKEEPER, Cluster, Layout
 
-JVM_WARMUP_S = 15
 WARMUP_S = 1
 WINDOW_S = 3
-KILLS_PER_RUN = 5
 FILLED_NODES = 1_000_000
 FILLED_ROOT = "/fill"
 
@@ -38,7 +34,9 @@ ONE_CLIENT = Stage("one client", Layout(jvm_flags=["-Dzookeeper.nio.numWorkerThr
 TLS = Stage("TLS", Layout(tls=True))
 ENSEMBLE = Stage("3 members", Layout(members=3))
 FILLED = Stage("1M nodes", refills=True)
-STAGES = (STANDALONE, ONE_CLIENT, TLS, ENSEMBLE, FILLED)
+# Last, since the process does not leave the network namespace that this takes.
+CUT = Stage("3 members, cut links", Layout(members=3, links_can_be_cut=True))
+STAGES = (STANDALONE, ONE_CLIENT, TLS, ENSEMBLE, FILLED, CUT)
 
 
 @dataclass(frozen=True)
@@ -48,6 +46,7 @@ class Row:
     target: float | None
     show: Callable[[float], str]
     measure: Callable[[Cluster], float]
+    limit: float | None = None  # the most that Paddock's own figure may be
 
     def advantage(self, paddock: float, zookeeper: float) -> float:
         return paddock / zookeeper if self.show is tables.per_second else zookeeper / paddock
@@ -68,28 +67,6 @@ def figure(key: str, workload: str, **counts: int) -> Callable[[Cluster], float]
         sizes = " ".join(f"--{name} {bench.scaled(count)}" for name, count in counts.items())
         times = f"{warmup(cluster, workload)} --duration {bench.seconds(WINDOW_S)}"
         return generate(cluster, f"{workload} {sizes} {times}")[key]
-
-    return measure
-
-
-def gap_after(how: signal.Signals) -> Callable[[Cluster], float]:
-    def once(cluster: Cluster) -> float:
-        leader = cluster.leader()
-        followers_first = sorted(cluster.members, key=lambda member: member is leader)
-        times = f"--warmup {cluster.bench.seconds(0.3)}"
-        if cluster.kind == ZOOKEEPER and "failover" not in cluster.warmed:
-            times = warmup(cluster, "failover")
-        with holding(cluster, f"failover {times}", followers_first) as writer:
-            leader.end(how)
-            time.sleep(0.4)  # a gap that is still open then is measured to its end
-        leader.start()
-        return writer.figures["max_us"]
-
-    def measure(cluster: Cluster) -> float:
-        kills = 1 if cluster.bench.quick else KILLS_PER_RUN
-        gap_us = statistics.median(once(cluster) for _ in range(kills))
-        cluster.leader()
-        return gap_us
 
     return measure
 
@@ -134,6 +111,18 @@ def timing(label: str, stage: Stage, target: float | None, how: Callable[[Cluste
     return Row(label, stage, target, tables.duration, how)
 
 
+def gap(cause: str, stage: Stage, limit_ms: int, fault: gaps.Fault) -> Row:
+    label = f"{cause}, longest gap in writes"
+    return Row(label, stage, None, tables.duration, gaps.gap_after(fault), limit_ms * 1000)
+
+
+GAP_ROWS = {
+    "failover": gap("kill -9 of the leader", ENSEMBLE, 50, gaps.ended_by(signal.SIGKILL)),
+    "handover": gap("SIGTERM to the leader", ENSEMBLE, 50, gaps.ended_by(signal.SIGTERM)),
+    "freeze": gap("SIGSTOP of the leader", ENSEMBLE, 750, gaps.frozen),
+    "cut": gap("the leader's links cut", CUT, 750, gaps.cut_off),
+}
+
 ROWS: Mapping[str, Row] = {
     "get": throughput("get, 64 × 32", STANDALONE, 20, "get"),
     "set": throughput("set, 64 × 32", STANDALONE, 10, "set"),
@@ -163,10 +152,5 @@ ROWS: Mapping[str, Row] = {
     ),
     "memory": Row("memory per node at 1M nodes", FILLED, 1.3, tables.size, memory),
     "restart": timing("kill -9 at 1M nodes, until the first read", FILLED, 10, restart),
-    "failover": timing(
-        "kill -9 of the leader, longest gap in writes", ENSEMBLE, 5, gap_after(signal.SIGKILL)
-    ),
-    "handover": timing(
-        "SIGTERM to the leader, longest gap in writes", ENSEMBLE, None, gap_after(signal.SIGTERM)
-    ),
+    **GAP_ROWS,
 }

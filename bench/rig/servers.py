@@ -16,6 +16,7 @@ from functools import cache
 from pathlib import Path
 
 from .bench import Bench, Failure
+from .network import enter_own_network, link_address
 
 PADDOCK = "paddock"
 ZOOKEEPER = "zookeeper"
@@ -49,6 +50,7 @@ SHARED_SETTINGS = {
 class Layout:
     members: int = 1
     tls: bool = False
+    links_can_be_cut: bool = False
     jvm_flags: Sequence[str] = ()
     settings: Mapping[str, str] = field(default_factory=dict)
 
@@ -193,6 +195,7 @@ class Cluster:
     members: list[Member]
     certificate: Path | None
     warmed: set[str] = field(default_factory=set)
+    lost_connections: list[int] = field(default_factory=list)  # in each fault of the current row
 
     def leader(self) -> Member:
         """Waits until every member serves."""
@@ -220,7 +223,10 @@ def settings_for(member: Member, layout: Layout, certificate: Path | None) -> di
     settings |= {"dataDir": member.home / "data", "dataLogDir": member.home / "log"}
     for number in range(1, layout.members + 1) if layout.members > 1 else ():
         ports = f"{port_for(number, 'quorum')}:{port_for(number, 'election')}"
-        settings[f"server.{number}"] = f"{LOOPBACK}:{ports}"
+        host = link_address(member.number, number) if layout.links_can_be_cut else LOOPBACK
+        settings[f"server.{number}"] = f"{host}:{ports}"
+    if layout.links_can_be_cut:
+        settings["quorumListenOnAllIPs"] = "true"
     if certificate:
         settings["secureClientPort"] = port_for(member.number, "tls")
         settings["secureClientPortAddress"] = LOOPBACK
@@ -248,6 +254,8 @@ def command_for(bench: Bench, kind: str, layout: Layout) -> list[str]:
 @contextmanager
 def running(bench: Bench, kind: str, layout: Layout = Layout()) -> Iterator[Cluster]:
     """Servers on empty disks, which are killed and whose files are removed afterwards."""
+    if layout.links_can_be_cut:
+        enter_own_network()
     if not bench.quick:
         os.sync()  # so that no earlier server's files are still being written
     with ExitStack() as stack:

@@ -346,7 +346,7 @@ def test_compare_measures_paddock_with_and_without_tls(lab):
 @pytest.mark.long
 def test_every_row_of_compare_runs_on_both_servers(lab):
     rows = run_script(lab, "compare")
-    assert [row for row in rows if not row.split(" | ")[3].endswith("×")] == rows[-1:]
+    assert [row for row in rows if not row.split(" | ")[3].endswith("×")] == []
 
 
 @pytest.mark.long

@@ -205,7 +205,7 @@ def test_connection_lost_during_create(lab, server, client, verb, deliver):
 
 
 def test_program_is_stopped_while_a_member_cut_off_from_the_leader_still_answers(lab):
-    ensemble = lab.ensemble(3, {"syncLimit": 600})
+    ensemble = lab.ensemble(3, {"syncLimit": 600, "paddock.electionTimeoutMs": 60_000})
     leader, follower = ensemble.leader(), ensemble.followers()[0]
     holder, pids = start_stubborn(Cli(lab, follower.address), *SHORT_SESSION, "lock", "/cut")
     leader.pause()

@@ -4,10 +4,12 @@ import random
 
 import pytest
 
-from harness import PADDOCK, ZOOKEEPER, Closed, Flag, assert_same_trees, churn, op, wait_until
+from harness import PADDOCK, ZOOKEEPER, Closed, Err, Flag, assert_same_trees, churn, op, wait_until
 
 BUSY = {"maxSessionTimeout": churn.SESSION_TIMEOUT_MS, "snapCount": 2000}
 LONG = pytest.mark.long
+# For tests that wait for a silent leader to go, or for a member without one to refuse a handshake.
+DEFAULT_DETECTION = {"paddock.electionTimeoutMs": None}
 
 
 def assert_no_service(ensemble):
@@ -68,7 +70,7 @@ def pause_and_resume(ensemble, victims, writer):
     ],
 )
 def test_repeated_faults_lose_no_acknowledged_write(lab, kinds, fault, rounds):
-    ensemble = lab.ensemble(kinds, BUSY)
+    ensemble = lab.ensemble(kinds, {**BUSY, **DEFAULT_DETECTION})
     churn.plant(ensemble.leader().connect())
     writer = lab.writer(ensemble.servers)
     rng = random.Random(rounds)
@@ -81,13 +83,13 @@ def test_repeated_faults_lose_no_acknowledged_write(lab, kinds, fault, rounds):
 
 @pytest.mark.parametrize("voters", [3, 5, 7])
 def test_a_majority_serves_and_a_minority_refuses(lab, voters):
-    ensemble = lab.ensemble(voters)
+    ensemble = lab.ensemble(voters, DEFAULT_DETECTION)
     writer = lab.writer(ensemble.servers)
     for _ in range(voters // 2):
         ensemble.leader().kill()
         writer.wait_progress()
     last_leader = ensemble.leader()
-    stranded = last_leader.connect()
+    stranded = last_leader.connect(timeout_ms=3000)
     ensemble.followers()[0].kill()
     with pytest.raises(Closed):
         stranded.create("/without-a-quorum")
@@ -97,7 +99,7 @@ def test_a_majority_serves_and_a_minority_refuses(lab, voters):
 
 @pytest.mark.sanitize
 def test_observers_serve_clients_and_do_not_vote(lab):
-    ensemble = lab.ensemble(5, observers=2)
+    ensemble = lab.ensemble(5, DEFAULT_DETECTION, observers=2)
     observers = ensemble.servers[3:]
     assert [server.mode() for server in observers] == ["observer"] * 2
     writer = lab.writer(observers)
@@ -115,7 +117,7 @@ def test_observers_serve_clients_and_do_not_vote(lab):
 def test_a_hierarchical_quorum_counts_groups_and_weights(lab):
     groups = {"group.1": "1:2:3", "group.2": "4:5:6", "group.3": "7"}
     weights = {f"weight.{myid}": 3 if myid == 1 else 1 for myid in range(1, 8)}
-    ensemble = lab.ensemble(7, {**groups, **weights})
+    ensemble = lab.ensemble(7, {**groups, **weights, **DEFAULT_DETECTION})
     writer = lab.writer(ensemble.servers)
     for myid in 2, 3, 4, 5, 6:
         ensemble.servers[myid - 1].kill()
@@ -182,7 +184,7 @@ def test_a_write_that_only_the_old_leader_logged_is_dropped(lab, old_kind, new_k
 
 
 def test_a_deposed_leader_never_answers_a_sync_with_stale_data(lab):
-    ensemble = lab.ensemble(3, {"syncLimit": 4})
+    ensemble = lab.ensemble(3, DEFAULT_DETECTION)
     deposed = ensemble.leader()
     reader = deposed.connect()
     reader.create("/a", b"old")
@@ -191,10 +193,8 @@ def test_a_deposed_leader_never_answers_a_sync_with_stale_data(lab):
     ensemble.leader().connect().set("/a", b"new")
     reader.send(op.sync(), op.get_data("/a"))
     deposed.resume()
-    with pytest.raises(Closed):
-        reader.receive()
-    deposed.wait_serving()
-    assert deposed.adopt(reader).get("/a")[0] == b"new"
+    assert reader.receive().err == Err.OK
+    assert reader.receive().value[0] == b"new"
 
 
 @pytest.mark.sanitize

@@ -128,6 +128,10 @@ def apply_twice(history):
     change(last, value=first.data, version=10**6, zxid=2**62)
 
 
+def apply_twice_unseen(history):
+    change(writes(history)[-1], version=10**6, zxid=2**62)
+
+
 def apply_a_refused_write(history):
     writes(history)[0].err = Err.BAD_VERSION
 
@@ -257,6 +261,11 @@ def expire_early(history):
     session.timeout_s = 10**6
 
 
+def answer_after_the_node_went(history):
+    session, last = closed_session(history)
+    session.calls.append(Call(Code.GET_DATA, sent_s=last.answered_s + 1, err=Err.OK))
+
+
 DOCTORS = {
     "one_succession_of_states": {
         lose_a_write: "two states share a version",
@@ -266,6 +275,7 @@ DOCTORS = {
         apply_a_refused_write: "a refused write took effect",
         ignore_a_version: "a version check was ignored",
     },
+    "every_version_has_its_own_write": {apply_twice_unseen: "no write accounts for a version"},
     "replies_show_their_own_zxid": {
         show_an_old_state: "not of its own zxid",
         refuse_the_right_version: "the right version was refused",
@@ -302,6 +312,7 @@ DOCTORS = {
         write_after_the_node_went: "a live session lost its node",
         expire_early: "expired early",
     },
+    "no_member_answers_an_expired_session": {answer_after_the_node_went: "was answered"},
 }
 
 

@@ -62,6 +62,8 @@ class Server:
             "admin.serverAddress": HOST,
             "admin.serverPort": self.admin_port,
             "paddock.reactors": 3,
+            # A busy test machine stalls for longer than the default.
+            "paddock.electionTimeoutMs": 3000,
         }
         self.properties: dict[str, object] = {}
         self.env: dict[str, str] = {}

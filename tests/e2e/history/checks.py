@@ -7,6 +7,7 @@ shows the state as of its own zxid; and the zxids respect real time.
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from itertools import accumulate, pairwise
+from math import inf
 
 from harness import Code, Err, EventType
 
@@ -56,6 +57,37 @@ def one_succession_of_states(history: History, states: States) -> None:
             require(write.err in (None, Err.OK), "a refused write took effect", write, state)
             require(write.version in (-1, state.version - 1), "a version check was ignored", write)
             shown.add(state.value)
+
+
+def _unanswered_writes(history: History, path: str) -> list[tuple[float, Call]]:
+    """Each with a zxid that it cannot have come after, the lowest first."""
+    found = []
+    for session in history.sessions:
+        limit = inf
+        for call in reversed(session.calls):
+            if call.is_decided_write() and not history.mixed:
+                limit = call.zxid
+            elif call.err is None and call.data and call.path == path:
+                found.append((limit, call))
+    return sorted(found, key=lambda pair: pair[0])
+
+
+def every_version_has_its_own_write(history: History, states: States) -> None:
+    """A write that is applied twice leaves a version behind, even if nobody reads that one."""
+    first_seen_s: dict[Sight, float] = {}
+    for call in history.calls():
+        if call.sight and call.answered_s:
+            first_seen_s[call.sight] = min(call.answered_s, first_seen_s.get(call.sight, inf))
+    for path, succession in states.of.items():
+        if isinstance(succession[0].value, tuple):
+            continue
+        seen = {state.value for state in succession}
+        spare = [pair for pair in _unanswered_writes(history, path) if pair[1].data not in seen]
+        for old, new in pairwise(succession):
+            for _ in range(new.version - old.version - 1):
+                fits = [p for p in spare if p[0] > old.zxid and p[1].sent_s < first_seen_s[new]]
+                require(fits, "no write accounts for a version", path, old, new)
+                spare.remove(fits[0])
 
 
 def replies_show_their_own_zxid(history: History, states: States) -> None:
@@ -205,8 +237,23 @@ def ephemerals_live_as_long_as_their_sessions(history: History, _: States) -> No
         _check_presence(session, listings, history.mixed)
 
 
+def no_member_answers_an_expired_session(history: History, _: States) -> None:
+    """Once anyone has seen a session's node gone, nothing that the session sends succeeds."""
+    listings = [call for call in history.calls() if call.sight and call.path == PRESENT]
+    for session in history.sessions if not history.mixed else ():
+        present = [call.zxid for call in session.calls if call.created == session.name]
+        present += [call.zxid for call in listings if session.name in call.sight.value]
+        born = min(present, default=inf)
+        gone = [c for c in listings if c.zxid >= born and session.name not in c.sight.value]
+        first = min(gone, key=lambda call: call.answered_s, default=None)
+        for call in session.calls if first else ():
+            late = call.err == Err.OK and call.sent_s > first.answered_s
+            require(not late, "an expired session was answered", session.name, call, first)
+
+
 CHECKS = [
     one_succession_of_states,
+    every_version_has_its_own_write,
     replies_show_their_own_zxid,
     zxids_respect_real_time,
     sessions_keep_their_order,
@@ -214,6 +261,7 @@ CHECKS = [
     the_lock_has_one_holder,
     sequence_numbers_are_unique,
     ephemerals_live_as_long_as_their_sessions,
+    no_member_answers_an_expired_session,
 ]
 
 

@@ -16,6 +16,8 @@ from .record import History
 TRANSFER_LEADER = 0x5001
 ANSWER_WAIT_S = 2.0
 LULL_S = 0.2
+# By then a new leader has expired the session of the deposed one's Reader.
+EXPIRY_S = 1.0
 
 
 def relaunch(server: Server) -> None:
@@ -170,6 +172,7 @@ class Faults:
         time.sleep(LULL_S)
         with contextmanager(self.isolate)(victim):
             self.network.hang_up_on_peers_of(victim.myid)
+            time.sleep(EXPIRY_S)
             yield
         self.history.spared.clear()
 

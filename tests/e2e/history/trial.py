@@ -10,7 +10,7 @@ from harness import ZOOKEEPER, Ensemble, Lab, op, wait_until
 from .faults import Faults
 from .network import Network
 from .record import NODES, PRESENT, History
-from .user import User, synced_reads
+from .user import Reader, User, synced_reads
 
 USERS = 6
 PAUSE_S = 0.025
@@ -22,6 +22,7 @@ SETTINGS = {
     "tickTime": TICK_MS,
     "syncLimit": SYNC_LIMIT_TICKS,
     "initLimit": 25,
+    "paddock.electionTimeoutMs": 300,
     "snapCount": 400,
     "reconfigEnabled": True,
     "standaloneEnabled": False,
@@ -84,10 +85,11 @@ def run_trial(lab: Lab, kinds: Sequence[str], seed: int, seconds: float, share=s
     wait_until(found, "the first nodes")
     faults = Faults(history, ensemble.servers, network, seed)
     users = [User(history, ensemble.servers, f"{seed} {number}") for number in range(USERS)]
+    readers = [Reader(history, [s], str(seed)) for s in ensemble.servers if not history.mixed]
     stop = threading.Event()
-    with ThreadPoolExecutor(USERS) as threads:
+    with ThreadPoolExecutor(USERS + len(readers)) as threads:
         try:
-            working = [threads.submit(user.work, stop, PAUSE_S) for user in users]
+            working = [threads.submit(user.work, stop, PAUSE_S) for user in users + readers]
             planned = [[kind] for kind in faults.kinds[share]]
             end_s = time.monotonic() + seconds
             while planned or time.monotonic() < end_s:

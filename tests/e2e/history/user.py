@@ -5,6 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 
 from harness import Client, Code, Err, Event, Flag, Server, op
 from harness.client import Reply
@@ -27,6 +28,7 @@ from .record import (
 SESSION_TIMEOUT_MS = 2500
 SET_WATCHES_XID = -8
 REPLY_WAIT_S = 0.7
+POLL_WAIT_S = 0.05
 LISTED = (LOCK, QUEUE, PRESENT)
 
 Step = tuple[Call, op.Request]
@@ -67,6 +69,8 @@ def note_reply(call: Call, reply: Reply) -> None:
 
 
 class User:
+    timeout_ms = SESSION_TIMEOUT_MS
+
     def __init__(self, history: History, servers: Sequence[Server], seed: str) -> None:
         self.history = history
         self.servers = servers
@@ -92,7 +96,7 @@ class User:
         """Connects first if need be. False if the connection failed or the session had expired."""
         open_to_all = [each for each in self.servers if each.myid not in self.history.spared]
         try:
-            if self.client or self.connect(self.random.choice(open_to_all)):
+            if self.client or self.connect(self.random.choice(open_to_all or self.servers)):
                 action()
                 return True
         except (ConnectionError, TimeoutError):
@@ -105,7 +109,7 @@ class User:
         client = self.client = Client(server.port)
         client.socket.settimeout(3 * REPLY_WAIT_S)
         old = self.session
-        client.handshake(SESSION_TIMEOUT_MS, old.id if old else 0, self.password, self.last_zxid)
+        client.handshake(self.timeout_ms, old.id if old else 0, self.password, self.last_zxid)
         if not client.session_id:
             assert old, "a new session was called expired"
             old.expired_s = time.monotonic()
@@ -240,3 +244,25 @@ class User:
             self.exchange((Call(Code.CLOSE_SESSION), op.close_session()))
         finally:
             self.abandon()
+
+
+class Reader(User):
+    """Stays with one member, and sends it plain reads for as long as the connection is open.
+
+    Its session is short enough to expire during a fault, when the member must fall silent.
+    """
+
+    timeout_ms = 600
+
+    def work(self, stop: threading.Event, pause_s: float) -> None:
+        while not stop.wait(2 * pause_s):
+            self.attempt(self.poll)
+        self.abandon()
+
+    def poll(self) -> None:
+        assert self.client
+        self.client.socket.settimeout(POLL_WAIT_S)
+        self.send([read(PRESENT)])
+        with suppress(TimeoutError):
+            while self.awaited:
+                self.receive()
