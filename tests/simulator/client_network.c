@@ -65,7 +65,7 @@ static void on_reach_client(struct world *w, void *subject, uint64_t unused)
     replies_receive(conn);
     if (conn->to_client.size > 0)
         conn_send_back(conn);
-    else if (conn->owner == NULL)
+    else if (conn->shut_down)
         client_lose_connection(conn);
 }
 

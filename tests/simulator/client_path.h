@@ -14,8 +14,11 @@ enum {
 struct sim_request {
     int32_t opcode;
     enum known_path path;
-    bool watches;         /* for an addWatch: recursively */
-    bool kept;            /* it creates a node that nothing deletes */
+    bool watches; /* for an addWatch: recursively */
+    bool kept;    /* it creates a node that nothing deletes */
+    int64_t sent_us;
+    int64_t answered_us;
+    int64_t effect_zxid;  /* the transaction that holds its token, once there is one */
     int64_t newest_zxid;  /* that anyone had seen when it was sent */
     int64_t acked_zxid;   /* the newest write that its member had acknowledged by then */
     int64_t applied_zxid; /* these two are of its transaction, once it has one */
@@ -36,6 +39,7 @@ struct sim_conn {
     bool hung_up;
     bool wrong_password;
     int64_t session;
+    int32_t timeout_ms;
     int64_t heard_us;
     int64_t seen_zxid; /* of the last reply; before that, what the handshake said */
 
@@ -59,6 +63,9 @@ struct sim_conn {
     /* The server's end. */
     struct sim_shard *owner; /* NULL once that end is gone */
     struct list in_owner;
+    int64_t shard_turn_us;
+    bool has_had_output;
+    bool shut_down; /* it sends no more, though its submissions may keep it in memory */
     struct client_conn client_conn;
     struct buffer arrived; /* since its shard last collected input */
     struct buffer input;
@@ -146,8 +153,20 @@ void effects_record(struct server *s, const struct txn_outcome *outcome);
 int64_t token_at(const struct server *s, struct slice path);
 int64_t token_in(struct slice data);
 
+/* sessions.c */
+
+void sessions_note_applied(struct server *s, const struct txn_outcome *outcome);
+/* At the start of serving, since what was applied before that is not reported. */
+void sessions_note_tree(struct server *s);
+/* The client is sending a closeSession. */
+void sessions_note_close(const struct sim_conn *conn);
+/* Its shard is sending this. */
+void sessions_check_output(struct sim_conn *conn, struct slice output);
+
 /* clients.c */
 
+void client_connect(struct server *s, struct client *client);
+void client_send_requests(struct world *w, struct client *client);
 void client_greeted(struct sim_conn *conn, struct server_handshake greeting);
 void client_lose_session(struct sim_conn *conn);
 void client_lose_connection(struct sim_conn *conn);

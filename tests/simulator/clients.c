@@ -71,10 +71,8 @@ static struct sim_conn *open_with_handshake(struct server *s, struct client *cli
     return conn;
 }
 
-static void connect_client(struct server *s, struct client *client)
+void client_connect(struct server *s, struct client *client)
 {
-    if (client->session == 0)
-        client->timeout_ms = TICK_MS * (2 + (int32_t)random_below(s->world, 5));
     client->conn = open_with_handshake(s, client);
     TRACE(s->world, "connection %zu is to member %" PRId64 ", for session 0x%" PRIx64,
           client->conn->number, s->id, client->session);
@@ -116,10 +114,12 @@ static void move(struct world *w, struct client *client)
         leave(client);
         world_schedule(w, random_delay_us(w, 2 * w->network_us), on_late_write, old, late_writes);
     }
-    connect_client(s, client);
+    if (client->session == 0)
+        client->timeout_ms = TICK_MS * (2 + (int32_t)random_below(w, 5));
+    client_connect(s, client);
 }
 
-static void send_requests(struct world *w, struct client *client)
+void client_send_requests(struct world *w, struct client *client)
 {
     /* One client does not write, so that its syncs do not wait behind writes of its own. */
     bool writes = client != &w->clients[0];
@@ -147,7 +147,7 @@ static void act(struct world *w, struct client *client)
     else if (is_connected(client) && server_is_up(conn->server) && random_percent(w, 1))
         try_wrong_password(conn->server, client);
     else if (is_connected(client))
-        send_requests(w, client);
+        client_send_requests(w, client);
 }
 
 static void on_client_turn(struct world *w, void *subject, uint64_t again)
@@ -162,8 +162,23 @@ static void on_client_turn(struct world *w, void *subject, uint64_t again)
             on_client_turn, client, again);
 }
 
+static void on_ping_due(struct world *w, void *subject, uint64_t unused)
+{
+    struct client *client = subject;
+    if (w->calm)
+        return;
+    if (is_connected(client)) {
+        request_ping(client->conn);
+        conn_send(client->conn);
+    }
+    world_schedule(w, GREATER(client->timeout_ms, TICK_MS) / 3 * MS, on_ping_due, client, unused);
+}
+
 void clients_start(struct world *w)
 {
+    /* The others fall silent now and then, and their sessions expire under them. */
+    for (size_t i = 0; i < CLIENT_COUNT / 2; i++)
+        on_ping_due(w, &w->clients[i], 0);
     for (size_t i = 0; i < CLIENT_COUNT; i++)
         world_schedule(w, random_delay_us(w, 50 * MS), on_client_turn, &w->clients[i], true);
 }

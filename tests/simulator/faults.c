@@ -192,12 +192,7 @@ static void break_links(struct world *w)
 
 static void stop_one(struct world *w)
 {
-    struct server *s = draw_victim(w);
-    if (!server_is_up(s) || !server_enter(s, NULL, NULL, 0))
-        return;
-    TRACE(w, "is asked to stop");
-    consensus_stop(s->process.consensus);
-    server_leave(s);
+    server_stop(draw_victim(w));
 }
 
 static void on_fault(struct world *w, void *subject, uint64_t unused)
@@ -289,8 +284,11 @@ static void on_calm(struct world *w, void *subject, uint64_t since_us)
                 "long after the last fault, member %" PRId64 " %s", s->id, amiss);
         recovered &= amiss == NULL;
     }
-    w->finished = recovered;
-    if (!recovered && w->now_us == (int64_t)since_us + OPERATOR_DELAY_US)
+    if (recovered) {
+        failover_start(w);
+        return;
+    }
+    if (w->now_us == (int64_t)since_us + OPERATOR_DELAY_US)
         disk_loss_call_operator(w);
     world_schedule(w, CALM_CHECK_US, on_calm, subject, since_us);
 }

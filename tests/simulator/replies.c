@@ -100,7 +100,8 @@ static void check_reply(struct sim_conn *conn, struct reply_header header, struc
     size_t xid = conn->answered++;
     REQUIRE(w, xid < conn_request_count(conn), "connection %zu gets a reply too many",
             conn->number);
-    const struct sim_request *r = conn_request(conn, xid);
+    struct sim_request *r = conn_request(conn, xid);
+    r->answered_us = w->now_us;
     int32_t expected = r->opcode == OP_PING           ? XID_PING
                        : r->opcode == OP_SET_WATCHES2 ? XID_SET_WATCHES
                                                       : (int32_t)xid;

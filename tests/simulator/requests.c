@@ -14,6 +14,7 @@ static struct sim_request *note(struct sim_conn *conn, int32_t opcode)
 {
     struct sim_request r = {
         .opcode = opcode,
+        .sent_us = conn->world->now_us,
         .newest_zxid = record_newest_zxid(conn->world),
         .acked_zxid = conn->owner != NULL ? conn->server->process.acked_zxid : 0,
     };
@@ -44,6 +45,7 @@ void request_handshake(struct sim_conn *conn, struct client_handshake handshake)
 {
     note(conn, OP_CREATE_SESSION);
     conn->session = handshake.session;
+    conn->timeout_ms = handshake.timeout_ms;
     conn->seen_zxid = handshake.last_zxid;
     put_client_handshake(&conn->to_server, handshake);
 }
@@ -159,7 +161,8 @@ void request_write(struct sim_conn *conn)
 {
     uint64_t choice = random_below(conn->world, 100);
     size_t frame;
-    if (choice < 1) {
+    if (choice < 1 && !conn->world->calm) {
+        sessions_note_close(conn);
         frame = begin(conn, OP_CLOSE_SESSION);
     } else if (choice < 22) {
         frame = begin(conn, OP_CREATE);

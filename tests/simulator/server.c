@@ -2,8 +2,7 @@
 #include "tests/simulator/world.h"
 
 enum {
-    MOST_FLUSHES_AT_ONCE = 200,
-    WALL_START_MS = 1000 * 1000 * 1000,
+    MOST_FLUSHES_AT_ONCE = 200
 };
 
 struct retired_tree {
@@ -182,6 +181,15 @@ static void on_restart(struct world *w, void *subject, uint64_t generation)
 void server_start_after(struct server *s, int64_t delay_us)
 {
     world_schedule(s->world, delay_us, on_restart, s, 0);
+}
+
+void server_stop(struct server *s)
+{
+    if (!server_is_up(s) || !server_enter(s, NULL, NULL, 0))
+        return;
+    TRACE(s->world, "is asked to stop");
+    consensus_stop(s->process.consensus);
+    server_leave(s);
 }
 
 static void collect_counters(struct server *s)

@@ -55,6 +55,7 @@ void shards_accept(struct sim_conn *conn)
 {
     struct process *p = &conn->server->process;
     conn->owner = &p->shards[random_below(conn->world, p->shard_count)];
+    conn->shard_turn_us = conn->owner->turn_us;
     list_append(&conn->owner->conns, &conn->in_owner);
     struct buffer identities = {0};
     identities_add(&identities, (struct identity){slice_text("ip"), slice_text("127.0.0.1")});
@@ -82,12 +83,15 @@ static void send_output(struct sim_conn *conn)
     struct client_conn *client_conn = &conn->client_conn;
     if (!client_conn_may_send(client_conn))
         return;
+    size_t before = conn->to_client.size;
     for (struct slice piece;
          client_conn->stage != CONN_DROPPED && output_peek(&client_conn->output, &piece, 1) > 0;) {
         buffer_append(&conn->to_client, piece);
         output_advance(&client_conn->output, piece.size);
         conn_send_back(conn);
     }
+    if (conn->to_client.size > before)
+        sessions_check_output(conn, slice_from(buffer_slice(&conn->to_client), before));
     output_free(&client_conn->output);
     client_conn->sending_bytes = conn->to_client.size * conn->world->backlog_scale;
 }
@@ -109,17 +113,19 @@ static void advance(struct sim_conn *conn)
         return;
     }
     client_conn_settle(client_conn, 0); /* again, in case it was sending that closed it */
+    conn->shut_down = true;
+    conn_send_back(conn);
     if (client_conn->submitted == 0) {
         client_conn_free(client_conn);
         list_remove(&conn->in_owner);
         conn->owner = NULL;
-        conn_send_back(conn);
     }
 }
 
 static void begin_turn(struct sim_shard *sh)
 {
     sh->in_turn = true;
+    sh->turn_began_us = sh->server->world->now_us;
     shard_begin_turn(&sh->shard, sh->server->world->now_us + sh->server->clock_offset_ms * MS);
     queue_pair_catch_up(sh->queue_pair, &sh->shard);
     shard_release_events(&sh->shard);
@@ -181,7 +187,7 @@ static void on_turn(struct world *w, void *subject, uint64_t incarnation)
     finish_turn(sh);
     sh->awake = false;
     if (sh->has_input || !list_is_empty(&sh->shard.ready_list) || sh->shard.pacer.size > 0 ||
-        queue_pair_has_entries(sh->queue_pair))
+        sh->shard.touches.size > 0 || queue_pair_has_entries(sh->queue_pair))
         wake_shard(sh);
     plan_review(sh);
 }

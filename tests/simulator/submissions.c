@@ -61,6 +61,7 @@ static void on_serve(void *context, enum serving_mode mode, struct tree *tree)
     if (takes_writes(s)) {
         record_shown(s, NULL);
         effects_record(s, NULL);
+        sessions_note_tree(s);
     }
 }
 
@@ -113,6 +114,34 @@ static bool writes_token(int32_t type)
     return type == OP_CREATE || type == OP_CREATE_CONTAINER || type == OP_SET_DATA;
 }
 
+static void check_once(const struct sim_conn *conn, size_t xid, int64_t earlier_zxid, int64_t zxid)
+{
+    REQUIRE(conn->world, earlier_zxid == 0 || earlier_zxid == zxid,
+            "xid %zu of connection %zu is in the history twice, as 0x%" PRIx64 " and 0x%" PRIx64,
+            xid, conn->number, earlier_zxid, zxid);
+}
+
+/* The member that took the write may be gone, but the data says who sent it. */
+static void check_token(struct world *w, int64_t token, int64_t zxid)
+{
+    struct sim_conn *conn = conn_at(w, (size_t)token >> TOKEN_XID_BITS);
+    size_t xid = (size_t)token & ((1U << TOKEN_XID_BITS) - 1);
+    struct sim_request *r = conn_request(conn, xid);
+    check_once(conn, xid, r->effect_zxid, zxid);
+    check_once(conn, xid, r->applied_zxid, zxid);
+    if (r->effect_zxid != 0)
+        return;
+    r->effect_zxid = zxid;
+    for (size_t other = 1; other < conn_request_count(conn); other++) {
+        int64_t other_zxid =
+            conn_request(conn, other)->effect_zxid ?: conn_request(conn, other)->applied_zxid;
+        REQUIRE(w, other_zxid == 0 || (other < xid) == (other_zxid < zxid),
+                "xids %zu and %zu of connection %zu take effect out of order", other, xid,
+                conn->number);
+    }
+    note_effect(conn, zxid);
+}
+
 static void check_own_write(struct server *s, const struct txn_outcome *outcome,
                             struct submission *own)
 {
@@ -128,6 +157,7 @@ static void check_own_write(struct server *s, const struct txn_outcome *outcome,
     for (size_t i = 0; i < outcome->op_count; i++)
         is_own &= !writes_token(outcome->ops[i].type) || token_at(s, outcome->ops[i].path) == token;
     REQUIRE(w, is_own, "0x%" PRIx64 " answers a request that it did not come from", header->zxid);
+    check_once(conn, xid, r->effect_zxid, header->zxid);
     r->applied_zxid = header->zxid;
     r->applied_error = outcome->error;
     w->coverage->writes_answered++;
@@ -148,12 +178,10 @@ static void on_applied(void *context, const struct txn_outcome *outcome, struct 
     effects_record(s, outcome);
     if (own != NULL)
         check_own_write(s, outcome, own);
-    /* The member that took the write may be gone, but the data says who sent it. */
-    for (size_t i = 0; i < outcome->op_count && mode_leads(s->process.serving); i++) {
+    sessions_note_applied(s, outcome);
+    for (size_t i = 0; i < outcome->op_count; i++) {
         if (writes_token(outcome->ops[i].type))
-            note_effect(
-                conn_at(s->world, (size_t)token_at(s, outcome->ops[i].path) >> TOKEN_XID_BITS),
-                outcome->header.zxid);
+            check_token(s->world, token_at(s, outcome->ops[i].path), outcome->header.zxid);
     }
     gateway_applied(s->process.gateway, outcome, own);
 }

@@ -33,7 +33,7 @@ bool random_percent(struct world *w, int percent)
 
 int64_t random_delay_us(struct world *w, int64_t usual_us)
 {
-    int64_t most_us = !w->calm && random_percent(w, 3) ? 40 * usual_us : usual_us;
+    int64_t most_us = !w->calm && random_percent(w, 3) ? RARE_DELAY_FACTOR * usual_us : usual_us;
     return 1 + (int64_t)random_below(w, (uint64_t)most_us);
 }
 
@@ -153,6 +153,7 @@ static void draw_settings(struct world *w, const struct settings *defaults)
     s->quorum.init_limit_ticks = 5;
     s->quorum.sync_limit_ticks = 2;
     s->quorum.connect_timeout_ms = 2 * TICK_MS;
+    s->quorum.election_timeout_ms = 200 + (int32_t)random_below(w, 800);
     s->quorum.reconfig_enabled = random_percent(w, 50);
     s->quorum.standalone_enabled = random_percent(w, 50);
     s->quorum.observers_log = random_percent(w, 60);
@@ -177,7 +178,7 @@ static void draw_servers(struct world *w)
         .open_txns = random_percent(w, 10) ? 4 : 0,
         .final_counter = random_percent(w, 10) ? 40 + (uint32_t)random_below(w, 40) : 0,
     };
-    bool mixed = random_percent(w, 25);
+    bool mixed = w->mixed = random_percent(w, 25);
     int founder_percent = random_percent(w, 25) ? 60 : 0;
     int late_percent = random_percent(w, 40) ? 50 : 0;
     /* Only a Paddock leader makes sure that it still leads before it refills a member. */
@@ -213,6 +214,7 @@ static void free_world(struct world *w)
     client_network_free(w);
     record_free(w->record);
     buffer_free(&w->events);
+    buffer_free(&w->sessions);
     buffer_free(&w->kept_tokens);
     buffer_free(&w->password_forms);
 }

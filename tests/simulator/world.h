@@ -21,6 +21,8 @@ enum {
     CLIENT_COUNT = 4,
     MS = 1000,
     TICK_MS = 400,
+    WALL_START_MS = 1000 * 1000 * 1000,
+    RARE_DELAY_FACTOR = 40,
 };
 
 #define DATA_DIR "/data"
@@ -60,6 +62,7 @@ enum {
     X(reconfigs)                                                                                   \
     X(restarts_amid_reconfig)                                                                      \
     X(holds)                                                                                       \
+    X(calm_failovers)                                                                              \
     X(hand_overs)                                                                                  \
     X(rollovers)                                                                                   \
     X(password_switches)                                                                           \
@@ -153,8 +156,9 @@ struct sim_shard {
     struct list conns;
     int64_t turn_us;   /* how long it usually takes to wake */
     int64_t review_us; /* when its timer is set for; or 0 */
-    bool awake;        /* its next event is scheduled */
-    bool in_turn;      /* it has caught up, and has yet to serve */
+    int64_t turn_began_us;
+    bool awake;   /* its next event is scheduled */
+    bool in_turn; /* it has caught up, and has yet to serve */
     bool has_input;
 };
 
@@ -226,6 +230,13 @@ struct client {
     struct watch_set watches;
 };
 
+struct failover {
+    struct sim_conn *conns[CLIENT_COUNT];
+    struct server *victim; /* NULL for a hand-over */
+    int64_t bursts_end_us;
+    int64_t closed_by_us; /* the victim's connections; INT64_MAX unless it is cut off */
+};
+
 struct world {
     uint64_t random_state;
     bool tracing;
@@ -238,6 +249,7 @@ struct world {
 
     /* Drawn once for each seed. */
     struct settings settings;
+    bool mixed; /* some members may agree to no extensions */
     int64_t network_us;
     int64_t disk_us;
     size_t backlog_scale; /* makes links look full after a few bytes */
@@ -249,7 +261,8 @@ struct world {
     struct list connections;
 
     struct client clients[CLIENT_COUNT];
-    struct buffer conns;       /* pointers to every connection of a client so far */
+    struct buffer conns; /* pointers to every connection of a client so far */
+    struct buffer sessions;
     struct buffer kept_tokens; /* of the acknowledged creates that nothing deletes */
     uint32_t probed;           /* a bit for each server that has taken a write since the calm */
 
@@ -261,6 +274,7 @@ struct world {
     int losses_left; /* of disks and files */
     bool calm;
     bool finished;
+    struct failover failover;
     struct record *record;
 };
 
@@ -303,6 +317,8 @@ void server_start_after(struct server *s, int64_t delay_us);
 /* Does nothing to a server that is down. It starts again after `down_us`, unless that is negative.
  */
 void server_crash(struct server *s, enum crash how, int64_t down_us);
+/* As a signal would. Does nothing to a server that is down or paused. */
+void server_stop(struct server *s);
 /* While the server is paused, returns true and has the event come again later. */
 bool server_defers(struct server *s, event_handler *handler, void *subject, uint64_t generation);
 /* Has consensus take a turn soon. */
@@ -390,6 +406,11 @@ void faults_start(struct world *w);
 void faults_ambush(struct server *s);
 /* A marked member dials a leader, which may be deposed before the greeting arrives. */
 void faults_ambush_refill(struct server *s, struct server *leader);
+
+/* failover.c */
+
+/* The ensemble must have recovered. Ends the run. */
+void failover_start(struct world *w);
 
 /* record.c: the one history that everybody must agree with. */
 
