@@ -137,13 +137,24 @@ void client_send_requests(struct world *w, struct client *client)
     conn_send(client->conn);
 }
 
+/* The others fall silent now and then, and their sessions expire under them. */
+static bool pings(const struct world *w, const struct client *client)
+{
+    return client < &w->clients[CLIENT_COUNT / 2];
+}
+
 static void act(struct world *w, struct client *client)
 {
     const struct sim_conn *conn = client->conn;
     bool gives_up = conn != NULL && conn->answered < conn_request_count(conn) &&
                     w->now_us - conn->heard_us > (int64_t)client->timeout_ms * MS;
-    if (conn == NULL || gives_up || random_percent(w, 7))
+    if (w->now_us < client->silent_until_us)
+        return;
+    if (conn == NULL || (!client->is_stubborn && (gives_up || random_percent(w, 7))))
         move(w, client);
+    else if (!pings(w, client) && random_percent(w, 10))
+        client->silent_until_us =
+            w->now_us + (client->timeout_ms + (int64_t)random_below(w, 2 * TICK_MS)) * MS;
     else if (is_connected(client) && server_is_up(conn->server) && random_percent(w, 1))
         try_wrong_password(conn->server, client);
     else if (is_connected(client))
@@ -176,11 +187,12 @@ static void on_ping_due(struct world *w, void *subject, uint64_t unused)
 
 void clients_start(struct world *w)
 {
-    /* The others fall silent now and then, and their sessions expire under them. */
-    for (size_t i = 0; i < CLIENT_COUNT / 2; i++)
-        on_ping_due(w, &w->clients[i], 0);
-    for (size_t i = 0; i < CLIENT_COUNT; i++)
-        world_schedule(w, random_delay_us(w, 50 * MS), on_client_turn, &w->clients[i], true);
+    for (struct client *client = w->clients; client < w->clients + CLIENT_COUNT; client++) {
+        client->is_stubborn = random_percent(w, 30);
+        if (pings(w, client))
+            on_ping_due(w, client, 0);
+        world_schedule(w, random_delay_us(w, 50 * MS), on_client_turn, client, true);
+    }
 }
 
 void clients_burst(struct world *w)
@@ -197,7 +209,7 @@ static void send_as_operator(struct world *w, void (*request)(struct sim_conn *)
     size_t first = random_below(w, CLIENT_COUNT);
     for (size_t i = 0; i < CLIENT_COUNT; i++) {
         struct client *client = &w->clients[(first + i) % CLIENT_COUNT];
-        if (is_connected(client)) {
+        if (is_connected(client) && w->now_us >= client->silent_until_us) {
             request(client->conn);
             conn_send(client->conn);
             return;

@@ -180,6 +180,27 @@ static void pause_one(struct world *w)
     w->coverage->pauses++;
 }
 
+/* Its clients' sessions expire under the next leader before it wakes. */
+static void pause_for_long(struct world *w)
+{
+    struct server *s = draw_victim(w);
+    s->paused_until_us = w->now_us + (int64_t)(2000 + random_below(w, 2000)) * MS;
+    TRACE(w, "member %" PRId64 " is paused until %" PRId64, s->id, s->paused_until_us / MS);
+    w->coverage->pauses++;
+}
+
+/* Transactions reach a member late while heartbeats are on time, or the other way round. */
+static void delay_one_port(struct world *w)
+{
+    struct server *s = random_server(w);
+    enum peer_port port = random_percent(w, 70) ? PEER_PORT_QUORUM : PEER_PORT_ELECTION;
+    int64_t until_us = w->now_us + (int64_t)(TICK_MS + random_below(w, 2 * TICK_MS)) * MS;
+    w->lagging_until_us[server_index(s)][port] = until_us;
+    TRACE(w, "member %" PRId64 " hears nothing on port %d until %" PRId64, s->id, port,
+          until_us / MS);
+    w->coverage->partitions++;
+}
+
 static void slow_disk(struct world *w)
 {
     draw_victim(w)->slow_disk_until_us = w->now_us + draw_duration_us(w);
@@ -200,23 +221,10 @@ static void on_fault(struct world *w, void *subject, uint64_t unused)
     (void)subject;
     (void)unused;
     static void (*const faults[])(struct world *) = {
-        crash_one,
-        crash_one,
-        crash_one,
-        crash_many,
-        partition,
-        partition,
-        partition,
-        pause_one,
-        slow_disk,
-        break_links,
-        break_links,
-        stop_one,
-        depose_leader,
-        strand_leader,
-        lose_disk,
-        lose_disk,
-        depose_and_lose_disk,
+        crash_one,      crash_one,     crash_one,   crash_many,     partition,
+        partition,      partition,     pause_one,   pause_for_long, delay_one_port,
+        delay_one_port, slow_disk,     break_links, break_links,    stop_one,
+        depose_leader,  strand_leader, lose_disk,   lose_disk,      depose_and_lose_disk,
     };
     if (w->calm)
         return;

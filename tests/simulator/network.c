@@ -65,6 +65,8 @@ static bool is_put_off(struct end *from, event_handler *handler, uint64_t argume
     struct world *w = from->server->world;
     int64_t until_us =
         w->blocked_until_us[server_index(from->server)][server_index(from->other->server)];
+    until_us =
+        GREATER(until_us, w->lagging_until_us[server_index(from->other->server)][from->port]);
     if (w->now_us < until_us)
         world_schedule(w, until_us - w->now_us + random_delay_us(w, 20 * MS), handler, from,
                        argument);

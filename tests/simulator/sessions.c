@@ -74,8 +74,12 @@ void sessions_note_applied(struct server *s, const struct txn_outcome *outcome)
         return;
     session->expired_us = w->now_us;
     for (size_t i = 0; i < conn_count(w) && !w->mixed; i++) {
-        if (conn_at(w, i)->session == session->id)
-            check_was_silent(conn_at(w, i), (header->time_ms - WALL_START_MS) * MS);
+        const struct sim_conn *conn = conn_at(w, i);
+        if (conn->session != session->id)
+            continue;
+        w->coverage->expiries_while_connected +=
+            !w->calm && conn->owner != NULL && !conn->shut_down;
+        check_was_silent(conn, (header->time_ms - WALL_START_MS) * MS);
     }
 }
 

@@ -45,6 +45,7 @@ enum {
     X(sessions_resumed)                                                                            \
     X(sessions_moved)                                                                              \
     X(sessions_expired)                                                                            \
+    X(expiries_while_connected)                                                                    \
     X(diffs)                                                                                       \
     X(truncs)                                                                                      \
     X(truncs_with_reload)                                                                          \
@@ -226,6 +227,8 @@ struct client {
     int64_t session;       /* 0 for none */
     uint8_t password[PASSWORD_BYTES];
     int32_t timeout_ms;
+    int64_t silent_until_us;
+    bool is_stubborn;  /* it stays on its connection for as long as that is open */
     int64_t seen_zxid; /* these two are as its last connection left them */
     struct watch_set watches;
 };
@@ -258,6 +261,7 @@ struct world {
     struct server servers[MOST_SERVERS];
     size_t server_count;
     int64_t blocked_until_us[MOST_SERVERS][MOST_SERVERS]; /* from, to */
+    int64_t lagging_until_us[MOST_SERVERS][2];            /* to, by enum peer_port */
     struct list connections;
 
     struct client clients[CLIENT_COUNT];
