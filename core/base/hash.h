@@ -7,6 +7,16 @@
 void hash_set_seed(uint64_t seed);
 uint64_t hash_bytes(struct slice bytes);
 
+/* Hashes ever longer prefixes of one text without starting afresh for each. Zero it first. */
+struct prefix_hasher {
+    size_t taken_bytes; /* whole blocks, which every later prefix must start with */
+    uint64_t state;
+    size_t hashed_bytes; /* the work so far */
+};
+
+/* Equal to hash_bytes(prefix). */
+uint64_t hash_prefix(struct prefix_hasher *hasher, struct slice prefix);
+
 /* One to one: equal hashes mean equal numbers. */
 static inline uint64_t hash_number(uint64_t number)
 {

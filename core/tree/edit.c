@@ -2,8 +2,10 @@
 
 #include "core/tree/acl_table.h"
 #include "core/tree/digest.h"
+#include "core/tree/node_list.h"
 #include "core/tree/quota.h"
 #include "core/tree/reclaim.h"
+#include "core/tree/version_index.h"
 
 enum owner_kind owner_kind_of(struct tree_options options, int64_t owner)
 {
@@ -139,23 +141,6 @@ static struct node *node_create(struct tree *tree, struct slice path,
     return node;
 }
 
-static void link_sibling(struct node **first, struct node *node)
-{
-    node->siblings = (struct node_links){.next = *first, .previous = first};
-    if (*first != NULL)
-        (*first)->siblings.previous = &node->siblings.next;
-    STORE_RELEASE(*first, node);
-}
-
-static void link_owned(struct node **first, struct node *node)
-{
-    struct node_links *links = &node_ownership(node)->owned;
-    *links = (struct node_links){.next = *first, .previous = first};
-    if (*first != NULL)
-        node_ownership(*first)->owned.previous = &links->next;
-    STORE_RELEASE(*first, node);
-}
-
 static void enter_in_index(struct tree *tree, struct index *index, struct node *node,
                            const struct node_place *place)
 {
@@ -182,7 +167,7 @@ static struct node *find_or_add_session(struct tree *tree, int64_t id)
     struct node *session = node_create(tree, place.path, &content);
     session->is_session = true;
     enter_in_index(tree, tree->sessions, session, &place);
-    link_sibling(&tree->first_session, session);
+    node_list_add(&tree->first_session, session, NODE_LIST_SIBLINGS);
     return session;
 }
 
@@ -192,14 +177,15 @@ struct node *edit_insert(struct tree *tree, struct node *parent, const struct no
     struct node *node = node_create(tree, place->path, content);
     enter_in_index(tree, tree->nodes, node, place);
     if (parent != NULL)
-        link_sibling(&parent->first_child, node);
+        node_list_add(&parent->first_child, node, NODE_LIST_SIBLINGS);
     else
         tree->root = node;
 
     if (node->is_ephemeral)
-        link_owned(&find_or_add_session(tree, content->owner)->first_child, node);
+        node_list_add(&find_or_add_session(tree, content->owner)->first_child, node,
+                      NODE_LIST_OWNED);
     else if (node->has_owner)
-        link_owned(&tree->first_reapable, node);
+        node_list_add(&tree->first_reapable, node, NODE_LIST_OWNED);
     return node;
 }
 
@@ -217,8 +203,7 @@ void edit_update(struct tree *tree, struct node *node, const struct stored_stat 
                                                 : version_with_data_of(tree, old);
     set_stat(node, version, stat);
     version->acl = acl_retain(acl != NULL ? acl : old->acl);
-    version->older = old;
-    STORE_RELEASE(node->newest, version);
+    version_publish(tree, node, version);
     count_version(tree, node, 1);
     reclaim_later(tree, (struct garbage){tree->sequence, node, old, version});
 }

@@ -82,16 +82,26 @@ static bool holds(slot held, struct slice path, uint64_t tagged)
 /* Paths that differ only at their very end share a segment. Numbered siblings, which tend to be
  * made and removed together, so stay within a few pages: in a large index it is the TLB that
  * misses. */
-uint64_t index_hash(struct slice path)
+static inline uint64_t hash_path(struct prefix_hasher *hasher, struct slice path)
 {
     uint16_t tail = 0;
     if (path.size >= TAIL_BYTES) {
         path.size -= TAIL_BYTES;
         memcpy(&tail, path.data + path.size, TAIL_BYTES);
     }
-    uint64_t group = hash_bytes(path);
+    uint64_t group = hasher != NULL ? hash_prefix(hasher, path) : hash_bytes(path);
     return hash_number(hash_number(group + tail)) >> INDEX_GROUP_BITS << INDEX_GROUP_BITS |
            (uint16_t)group;
+}
+
+uint64_t index_hash(struct slice path)
+{
+    return hash_path(NULL, path);
+}
+
+uint64_t index_hash_prefix(struct prefix_hasher *hasher, struct slice path)
+{
+    return hash_path(hasher, path);
 }
 
 struct index *index_create(struct rcu *rcu, unsigned segment_bits)

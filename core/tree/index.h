@@ -4,6 +4,7 @@
 #pragma once
 
 #include "core/base/buffer.h"
+#include "core/base/hash.h"
 
 enum {
     INDEX_GROUP_BITS = 16
@@ -20,10 +21,12 @@ void index_destroy(struct index *index, void (*visit)(struct node *node));
 /* The `hash` of the calls below. Its low INDEX_GROUP_BITS are shared by similar paths, so another
  * table must leave them out. */
 uint64_t index_hash(struct slice path);
+/* The same, for a path that starts with the last one given to `hasher`. */
+uint64_t index_hash_prefix(struct prefix_hasher *hasher, struct slice path);
 
 struct node *index_find(const struct index *index, struct slice path, uint64_t hash);
 /* For a lookahead: where a lookup would start, and its likely answer. Neither waits for
- * a node. */
+ * a node. A guess of NULL is certain. */
 void index_prefetch(const struct index *index, uint64_t hash);
 const struct node *index_guess(const struct index *index, uint64_t hash);
 /* Returns the node that it replaces, or NULL. */

@@ -56,13 +56,14 @@ struct node_version {
     struct node_version *older;
     struct acl *acl;
     struct stored_stat stat;
-    /* The writer's alone. */
     union {
+        /* These two are the writer's alone, and in a node's newest version. */
         __extension__ struct {
             uint32_t content_crc; /* of path and data, so that a new Stat is cheap to digest */
             uint32_t digest_share;
         };
-        struct node *next_life; /* in the last version of a node that is another's predecessor */
+        struct node *next_life; /* once the node is another's predecessor */
+        uintptr_t index;        /* once the version is replaced: see version_index.h */
     };
     int32_t data_bytes; /* -1 for null */
     uint8_t data[];     /* the bytes, or a pointer to shared_data */
@@ -142,7 +143,9 @@ struct tree {
     struct garbage_queue fresh;
     struct garbage_queue held;     /* for a pin */
     struct garbage_queue released; /* was held, and is to be judged again */
+    struct table dead_runs;
     struct buffer scratch_path;
+    uint64_t quota_hashed_bytes; /* the work of finding quotas */
 };
 
 enum owner_kind {
@@ -153,6 +156,17 @@ enum owner_kind {
 };
 
 enum owner_kind owner_kind_of(struct tree_options options, int64_t owner);
+
+static inline bool node_is_visible(const struct node *node, uint64_t view)
+{
+    return node->born <= view && view < LOAD_ACQUIRE(node->died);
+}
+
+/* See node_list.h. No node dies at 0, since a transaction first moves the sequence number. */
+static inline bool node_is_marker(const struct node *node)
+{
+    return LOAD_ACQUIRE(node->died) == 0;
+}
 
 static inline size_t ownership_offset(size_t path_bytes)
 {

@@ -77,19 +77,41 @@ static struct node *find_quota_node(struct tree *tree, struct slice quota_path, 
     return edit_find(tree, buffer_slice(path));
 }
 
+/* Whether the quota node in `path`, which `hasher` has just hashed, has limits. */
+static bool has_limits(struct tree *tree, struct buffer *path, struct prefix_hasher hasher)
+{
+    size_t size = path->size;
+    buffer_append(path, slice_text("/" LIMITS_NAME));
+    hasher.hashed_bytes = 0;
+    uint64_t hash = index_hash_prefix(&hasher, buffer_slice(path));
+    tree->quota_hashed_bytes += hasher.hashed_bytes;
+    bool found = edit_find_hash(tree, buffer_slice(path), hash) != NULL;
+    path->size = size;
+    return found;
+}
+
 /* The longest prefix of the path that has limits; null if none has. */
 static struct slice find_quota_path(struct tree *tree, struct slice path)
 {
     struct slice quota_path = SLICE_NULL;
-    for (size_t end = 2; tree->quota_count > 0 && end <= path.size; end++) {
+    if (tree->quota_count == 0)
+        return quota_path;
+    struct buffer *quota_node = &tree->scratch_path;
+    quota_node->size = 0;
+    buffer_append(quota_node, slice_text(QUOTA_PATH));
+    struct prefix_hasher hasher = {0};
+    for (size_t start = 0, end = 2; end <= path.size; end++) {
         if (end < path.size && path.data[end] != '/')
             continue;
-        struct slice prefix = slice_of(path.data, end);
-        if (find_quota_node(tree, prefix, NULL) == NULL)
+        buffer_append(quota_node, slice_of(path.data + start, end - start));
+        start = end;
+        /* A guess, since to compare the paths would read each prefix again. */
+        if (index_guess(tree->nodes, index_hash_prefix(&hasher, buffer_slice(quota_node))) == NULL)
             break;
-        if (find_quota_node(tree, prefix, LIMITS_NAME) != NULL)
-            quota_path = prefix;
+        if (has_limits(tree, quota_node, hasher))
+            quota_path = slice_of(path.data, end);
     }
+    tree->quota_hashed_bytes += hasher.hashed_bytes;
     return quota_path;
 }
 

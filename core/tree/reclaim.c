@@ -1,6 +1,8 @@
 #include "core/tree/reclaim.h"
 
 #include "core/tree/acl_table.h"
+#include "core/tree/node_list.h"
+#include "core/tree/version_index.h"
 
 /* Garbage is judged in the order it was made. So a node's old versions go before the node,
  * children before their parent, and owned nodes before their session. A pin that holds back the
@@ -102,15 +104,9 @@ static void unlink_node(struct tree *tree, struct node *node)
     ASSERT(node->first_child == NULL && node->newest->older == NULL);
     unlink_from_index(node->is_session ? tree->sessions : tree->nodes, node);
 
-    if (node->siblings.next != NULL)
-        node->siblings.next->siblings.previous = node->siblings.previous;
-    STORE_RELEASE(*node->siblings.previous, node->siblings.next);
-    if (node->has_owner) {
-        struct node_links owned = node_ownership(node)->owned;
-        if (owned.next != NULL)
-            node_ownership(owned.next)->owned.previous = owned.previous;
-        STORE_RELEASE(*owned.previous, owned.next);
-    }
+    node_list_remove(tree, node, NODE_LIST_SIBLINGS);
+    if (node->has_owner)
+        node_list_remove(tree, node, NODE_LIST_OWNED);
     drop_version(tree, node->newest);
     reclaim_memory(tree, node);
 }
@@ -138,6 +134,19 @@ static void judge(struct tree *tree, struct garbage garbage)
         unlink_version(tree, garbage);
     else
         unlink_node(tree, garbage.node);
+}
+
+/* For garbage that the last view other than a pin's has just passed. */
+static void judge_fresh(struct tree *tree, struct garbage garbage)
+{
+    if (garbage.version != NULL) {
+        version_index_release(tree, garbage);
+    } else if (is_pinned(tree, garbage)) {
+        node_list_hide(tree, garbage.node, NODE_LIST_SIBLINGS);
+        if (garbage.node->has_owner)
+            node_list_hide(tree, garbage.node, NODE_LIST_OWNED);
+    }
+    judge(tree, garbage);
 }
 
 void reclaim_later(struct tree *tree, struct garbage garbage)
@@ -180,7 +189,7 @@ enum collect_result tree_collect(struct tree *tree, uint64_t oldest_view)
     for (const struct garbage *first; budget > 0 && (first = queue_first(&tree->fresh)) != NULL &&
                                       first->sequence <= oldest_view;
          budget--)
-        judge(tree, queue_take(&tree->fresh));
+        judge_fresh(tree, queue_take(&tree->fresh));
     queue_trim(&tree->released);
     queue_trim(&tree->fresh);
 

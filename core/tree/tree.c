@@ -3,7 +3,9 @@
 #include "core/acl/access.h"
 #include "core/tree/acl_table.h"
 #include "core/tree/edit.h"
+#include "core/tree/node_list.h"
 #include "core/tree/path.h"
+#include "core/tree/version_index.h"
 #include "core/wire/protocol.h"
 
 /* Growth rehashes one segment: about ten thousand slots at ten million nodes. */
@@ -62,6 +64,8 @@ struct tree *tree_create(struct tree_options options)
 static void free_every_life(struct node *node)
 {
     for (struct node *predecessor; node != NULL; node = predecessor) {
+        if (node->newest->older != NULL)
+            free(version_index_of(node->newest->older));
         for (struct node_version *version = node->newest, *older; version != NULL;
              version = older) {
             older = version->older;
@@ -95,6 +99,7 @@ void tree_destroy(struct tree *tree)
     edit_index_deferred(tree);
     index_destroy(tree->nodes, free_every_life);
     index_destroy(tree->sessions, free_every_life);
+    node_list_free_runs(tree);
     table_drain(&tree->acls, free_acl);
     rcu_destroy(tree->rcu);
     buffer_free(&tree->fresh.items);

@@ -1,7 +1,8 @@
 #include "core/tree/view.h"
 
-#include "core/tree/node.h"
+#include "core/tree/node_list.h"
 #include "core/tree/path.h"
+#include "core/tree/version_index.h"
 
 struct tree_reader *tree_reader_open(struct tree *tree)
 {
@@ -23,17 +24,12 @@ void tree_reader_leave(struct tree_reader *reader)
     rcu_read_unlock((struct rcu_reader *)reader);
 }
 
-static bool is_visible(const struct node *node, uint64_t view)
-{
-    return node->born <= view && view < LOAD_ACQUIRE(node->died);
-}
-
 static const struct node *find_life(const struct index *index, uint64_t view, struct slice key)
 {
     const struct node *node = index_find(index, key, index_hash(key));
     while (node != NULL && node->born > view)
         node = LOAD_ACQUIRE(node->predecessor);
-    return node != NULL && is_visible(node, view) ? node : NULL;
+    return node != NULL && node_is_visible(node, view) ? node : NULL;
 }
 
 const struct node *view_find(const struct tree *tree, uint64_t view, struct slice path)
@@ -44,17 +40,14 @@ const struct node *view_find(const struct tree *tree, uint64_t view, struct slic
 
 const struct node_version *view_version(const struct node *node, uint64_t view)
 {
-    const struct node_version *version = LOAD_ACQUIRE(node->newest);
-    while (version->sequence > view)
-        version = LOAD_ACQUIRE(version->older);
-    return version;
+    size_t steps = 0;
+    return version_find(node, view, &steps);
 }
 
 static const struct node *visible_sibling(const struct node *node, uint64_t view)
 {
-    while (node != NULL && !is_visible(node, view))
-        node = LOAD_ACQUIRE(node->siblings.next);
-    return node;
+    size_t steps = 0;
+    return node_list_visible(node, NODE_LIST_SIBLINGS, view, &steps);
 }
 
 const struct node *view_first_child(const struct node *node, uint64_t view)
@@ -149,9 +142,8 @@ int32_t session_timeout_ms(const struct node *session, uint64_t view)
 
 static const struct node *visible_owned(const struct node *node, uint64_t view)
 {
-    while (node != NULL && !is_visible(node, view))
-        node = LOAD_ACQUIRE(node_ownership(node)->owned.next);
-    return node;
+    size_t steps = 0;
+    return node_list_visible(node, NODE_LIST_OWNED, view, &steps);
 }
 
 const struct node *view_first_owned(const struct node *session, uint64_t view)

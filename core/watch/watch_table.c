@@ -1,20 +1,26 @@
 #include "core/watch/watch_table.h"
 
-#include "core/tree/path.h"
 #include "core/wire/limits.h"
+
+/* The watches of one path that have just these kinds, so that an event looks only at those that it
+ * fires. An empty group may be given other kinds. */
+struct watch_group {
+    struct list watches;
+    struct watch_group *next;
+    unsigned kinds;
+};
 
 struct watched_path {
     struct table_link by_path;
-    struct list watches;
-    /* So that an event passes by the watchers of another kind without looking at each. */
-    struct watch_counts counts;
+    struct watch_group first_group;
+    size_t watch_count;
     size_t size;
     uint8_t bytes[];
 };
 
 struct watch {
     struct table_link by_pair;
-    struct list of_path;
+    struct list of_group;
     struct list of_watcher;
     struct watched_path *path;
     struct watcher *watcher;
@@ -62,18 +68,44 @@ static void count_kinds(struct watch_counts *counts, unsigned kinds, int64_t sig
     counts->recursive += kinds & WATCH_RECURSIVE ? sign : 0;
 }
 
+static struct watch_group *find_or_add_group(struct watched_path *watched, unsigned kinds)
+{
+    struct watch_group *vacant = NULL;
+    for (struct watch_group *group = &watched->first_group; group != NULL; group = group->next) {
+        if (group->kinds == kinds)
+            return group;
+        if (list_is_empty(&group->watches))
+            vacant = group;
+    }
+    if (vacant == NULL) {
+        vacant = must_alloc(sizeof *vacant);
+        list_init(&vacant->watches);
+        vacant->next = watched->first_group.next;
+        watched->first_group.next = vacant;
+    }
+    vacant->kinds = kinds;
+    return vacant;
+}
+
 /* With no kind left the watch is freed, but not its path. */
 static void set_kinds(struct watch_table *t, struct watch *watch, unsigned kinds)
 {
+    if (kinds == watch->kinds)
+        return;
     count_kinds(&t->counts, watch->kinds, -1);
-    count_kinds(&watch->path->counts, watch->kinds, -1);
     watch->kinds = kinds;
     count_kinds(&t->counts, kinds, 1);
-    count_kinds(&watch->path->counts, kinds, 1);
-    if (kinds != 0)
+    if (t->counts.recursive == 0)
+        t->longest_recursive_bytes = 0;
+    else if (kinds & WATCH_RECURSIVE)
+        t->longest_recursive_bytes = GREATER(t->longest_recursive_bytes, watch->path->size);
+    list_remove(&watch->of_group);
+    if (kinds != 0) {
+        list_append(&find_or_add_group(watch->path, kinds)->watches, &watch->of_group);
         return;
+    }
+    watch->path->watch_count--;
     watch->watcher->bytes -= cost_bytes(watch->path->size);
-    list_remove(&watch->of_path);
     list_remove(&watch->of_watcher);
     table_remove(&t->watches, &watch->by_pair);
     free(watch);
@@ -81,8 +113,13 @@ static void set_kinds(struct watch_table *t, struct watch *watch, unsigned kinds
 
 static void drop_if_unwatched(struct watch_table *t, struct watched_path *watched)
 {
-    if (!list_is_empty(&watched->watches))
+    if (watched->watch_count > 0)
         return;
+    for (struct watch_group *group = watched->first_group.next, *next; group != NULL;
+         group = next) {
+        next = group->next;
+        free(group);
+    }
     table_remove(&t->paths, &watched->by_path);
     free(watched);
 }
@@ -95,7 +132,7 @@ static struct watched_path *find_or_add_path(struct watch_table *t, struct slice
         return watched;
     watched = must_alloc(sizeof *watched + path.size);
     *watched = (struct watched_path){.size = path.size};
-    list_init(&watched->watches);
+    list_init(&watched->first_group.watches);
     slice_copy(watched->bytes, path);
     table_insert(&t->paths, &watched->by_path, hash);
     return watched;
@@ -112,7 +149,7 @@ bool watch_add(struct watch_table *t, struct watcher *watcher, struct slice path
         watcher->bytes += cost_bytes(path.size);
         watch = must_alloc(sizeof *watch);
         *watch = (struct watch){.path = find_or_add_path(t, path, hash), .watcher = watcher};
-        list_append(&watch->path->watches, &watch->of_path);
+        watch->path->watch_count++;
         list_append(&watcher->watches, &watch->of_watcher);
         table_insert(&t->watches, &watch->by_pair, pair_hash(hash, watcher));
     }
@@ -156,29 +193,31 @@ void watch_table_free(struct watch_table *t)
     table_free(&t->watches);
 }
 
-static bool may_match(const struct watch_counts *counts, unsigned kinds)
+static void fire_group(struct watch_table *t, struct watch_group *group, unsigned kinds,
+                       void (*tell)(void *context, struct watcher *watcher), void *context)
 {
-    if (kinds == WATCH_RECURSIVE)
-        return counts->recursive > 0;
-    return (kinds & WATCH_DATA && counts->data > 0) ||
-           (kinds & WATCH_CHILDREN && counts->children > 0);
-}
-
-static void fire_at(struct watch_table *t, struct slice path, unsigned kinds,
-                    void (*tell)(void *context, struct watcher *watcher), void *context)
-{
-    struct watched_path *watched = find_path(t, path, hash_bytes(path));
-    if (watched == NULL || !may_match(&watched->counts, kinds))
-        return;
-    LIST_EACH (link, &watched->watches) {
-        struct watch *watch = CONTAINER_OF(link, struct watch, of_path);
-        if ((watch->kinds & kinds) == 0)
-            continue;
+    unsigned kinds_left = group->kinds & ~(kinds & (WATCH_DATA | WATCH_CHILDREN));
+    LIST_EACH (link, &group->watches) {
+        struct watch *watch = CONTAINER_OF(link, struct watch, of_group);
+        t->visited_watches++;
         if (watch->watcher->last_firing != t->firings) {
             watch->watcher->last_firing = t->firings;
             tell(context, watch->watcher);
         }
-        set_kinds(t, watch, watch->kinds & ~(kinds & (WATCH_DATA | WATCH_CHILDREN)));
+        set_kinds(t, watch, kinds_left);
+    }
+}
+
+static void fire_at(struct watch_table *t, struct prefix_hasher *hasher, struct slice path,
+                    unsigned kinds, void (*tell)(void *context, struct watcher *watcher),
+                    void *context)
+{
+    struct watched_path *watched = find_path(t, path, hash_prefix(hasher, path));
+    if (watched == NULL)
+        return;
+    for (struct watch_group *group = &watched->first_group; group != NULL; group = group->next) {
+        if (group->kinds & kinds)
+            fire_group(t, group, kinds, tell, context);
     }
     drop_if_unwatched(t, watched);
 }
@@ -189,14 +228,19 @@ void watch_fire(struct watch_table *t, enum watch_event event, struct slice path
     unsigned kinds = event == WATCH_EVENT_CHILDREN_CHANGED ? WATCH_CHILD_TABLE
                      : event == WATCH_EVENT_DELETED        ? WATCH_ANY
                                                            : WATCH_DATA_TABLE;
-    if (!may_match(&t->counts, kinds))
+    if (!(kinds & WATCH_DATA && t->counts.data > 0) &&
+        !(kinds & WATCH_CHILDREN && t->counts.children > 0))
         return;
     t->firings++;
-    fire_at(t, path, kinds, tell, context);
-    while (kinds & WATCH_RECURSIVE && t->counts.recursive > 0 && path.size > 1) {
-        path = path_as_shown(path_parent(path));
-        fire_at(t, path, WATCH_RECURSIVE, tell, context);
+    struct prefix_hasher hasher = {0};
+    size_t longest = kinds & WATCH_RECURSIVE ? t->longest_recursive_bytes : 0;
+    /* The root, and then each ancestor below it. */
+    for (size_t end = 1; end < path.size && end <= longest; end++) {
+        if (end == 1 || path.data[end] == '/')
+            fire_at(t, &hasher, slice_of(path.data, end), WATCH_RECURSIVE, tell, context);
     }
+    fire_at(t, &hasher, path, kinds, tell, context);
+    t->hashed_bytes += hasher.hashed_bytes;
 }
 
 bool watch_table_visit(const struct watch_table *t, size_t *cursor, size_t most,

@@ -36,7 +36,11 @@ struct watch_table {
     struct table paths;
     struct table watches;
     struct watch_counts counts;
+    size_t longest_recursive_bytes; /* no recursive watch has a longer path */
     uint64_t firings;
+    /* The work of all firings. */
+    uint64_t visited_watches;
+    uint64_t hashed_bytes;
 };
 
 /* False if the watcher would pass LIMIT_WATCH_BYTES. */
