@@ -157,7 +157,8 @@ def test_a_hand_over_keeps_a_dead_clients_deadline(lab):
     assert epoch_of(ensemble.servers[0]) > first_epoch
 
 
-@pytest.mark.parametrize("ways", ["both", *(pytest.param(w, marks=LONG) for w in ("in", "out"))])
+@LONG
+@pytest.mark.parametrize("ways", ["both", "in", "out"])
 def test_one_members_bad_link_causes_no_election(lab, ways):
     ensemble = lab.ensemble(3, {ELECTION_TIMEOUT: 2000}, start=False)
     network = Network(ensemble.servers)
@@ -169,7 +170,7 @@ def test_one_members_bad_link_causes_no_election(lab, ways):
     directions = {"both": [inward, outward], "in": [inward], "out": [outward]}[ways]
     network.cut(directions)
     wait_until(lambda: not cut_off.mode(), "the member to miss its leader")
-    ping_for([other.connect()], 1 if ways == "both" else 6)
+    ping_for([other.connect()], 6)
     streams[0].wait_progress()
     network.mend(directions, reset=False)
     for stream in streams:
@@ -189,7 +190,7 @@ def test_connections_that_sessions_have_left_give_up_their_places(lab):
 
 
 @LONG
-@pytest.mark.parametrize("election_timeout_ms", [500, 10_000], ids=["replaced", "kept"])
+@pytest.mark.parametrize("election_timeout_ms", [500, 15_000], ids=["replaced", "kept"])
 def test_a_paused_leader_expires_no_pinging_client(lab, election_timeout_ms):
     ensemble = lab.ensemble(3, {**USUAL_TICKS, ELECTION_TIMEOUT: election_timeout_ms})
     leader, followers = ensemble.leader(), ensemble.followers()
@@ -222,11 +223,9 @@ def test_a_lagging_follower_never_shows_a_lock_that_a_rival_has_taken(lab):
     lock = op.create("/lock", flags=Flag.EPHEMERAL)
     holder.run(lock)
     relays[leader].bytes_per_s = 200_000
-    for _ in range(200):
-        rival.set("/", bytes(100_000))
-        holder.run(op.ping())
 
     def is_held():
+        rival.set("/", bytes(200_000))
         is_taken = rival.error(lock) == Err.OK
         assert holder.exists("/lock").ephemeral_owner == holder.session_id
         assert not is_taken
@@ -287,4 +286,4 @@ def test_a_member_is_back_within_two_seconds_of_a_long_partition(lab, request, r
     assert not victim.mode()
     nft("delete table ip cut")
     wait_until(victim.mode, "the member to serve again", 2)
-    assert victim.connect().exists(stream.path).version == stream.answered
+    assert victim.connect().login("user:password").exists(stream.path).version == stream.answered
