@@ -157,6 +157,16 @@ static bool admit_request(struct client_conn *client, struct slice frame)
     return true;
 }
 
+static bool admit_within_rate(struct client_conn *client, struct slice frame)
+{
+    if (UNLIKELY(client->rate.is_limited) && !rate_admits_request(client, frame))
+        return false;
+    bool admitted = admit_request(client, frame);
+    if (admitted)
+        client->rate.has_reserved = false;
+    return admitted;
+}
+
 static bool is_word(const uint8_t *bytes)
 {
     for (int i = 0; i < WORD_BYTES; i++) {
@@ -217,7 +227,7 @@ static size_t admit_frame(struct client_conn *client, struct slice bytes)
         return 0;
 
     struct slice frame = slice_of(bytes.data + LENGTH_BYTES, (size_t)length);
-    bool admitted = is_first ? queue_may_submit(client) : admit_request(client, frame);
+    bool admitted = is_first ? queue_may_submit(client) : admit_within_rate(client, frame);
     if (!admitted) {
         client->wait = CONN_AWAITS_SERVER;
         return 0;

@@ -22,6 +22,7 @@ void client_conn_init(struct client_conn *client, struct shard *shard, struct bu
     };
     *identities = (struct buffer){0};
     list_init(&client->watcher.watches);
+    share_join(client);
     client_conn_identities_changed(client);
 }
 
@@ -29,6 +30,8 @@ void client_conn_free(struct client_conn *client)
 {
     ASSERT(client->submitted == 0 && client->first == NULL && client->watcher.bytes == 0);
     list_remove(&client->in_ready_list);
+    rate_release(client);
+    share_leave(client);
     identity_set_release(client->identities);
     output_free(&client->output);
 }
@@ -74,6 +77,8 @@ void client_conn_settle(struct client_conn *client, int64_t now_us)
     if (client->untimed_replies > 0)
         count_latency(client, false, now_us, client->shard->now_us, client->untimed_replies);
     client->untimed_replies = 0;
+    if (UNLIKELY(client->share.is_granted))
+        share_return_grant(client);
     if (client_conn_is_closing(client)) {
         queue_abandon(client);
         watch_remove_all(&client->shard->watches, &client->watcher);
@@ -94,6 +99,7 @@ struct buffer *client_conn_edit_identities(struct client_conn *client)
 
 void client_conn_identities_changed(struct client_conn *client)
 {
+    rate_identities_changed(client);
     client->sufficient = client->shard->host->is_sufficient(client, client_conn_identities(client));
 }
 

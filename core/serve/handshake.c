@@ -35,6 +35,11 @@ void handshake_receive(struct client_conn *client, struct slice frame)
         return;
     }
 
+    if (!rate_admits_handshake(shard, session != 0)) {
+        client_conn_close(client, CONN_CLOSING);
+        return;
+    }
+
     client->stage = CONN_HANDSHAKING;
     client->timeout_ms = negotiate(&shard->settings->session, timeout_ms);
     uint8_t body[HANDSHAKE_BODY_BYTES] = {0};

@@ -73,10 +73,12 @@ static bool shard_has_room(const struct shard *shard)
 bool queue_may_submit(struct client_conn *client)
 {
     struct shard *shard = client->shard;
+    if (!share_admits(client))
+        return false;
     /* Past the fair share each connection gets one at a time, so a flood starves nobody. */
     if (client->submitted > 0)
-        return shard->submitted < shard->fair_share && shard_has_room(shard) &&
-               list_is_empty(&shard->starved);
+        return (shard->submitted < shard->fair_share || share_is_below_equal_part(client)) &&
+               shard_has_room(shard) && list_is_empty(&shard->starved);
     if (!shard_has_room(shard) && !list_is_linked(&client->starved))
         list_append(&shard->starved, &client->starved);
     return shard_has_room(shard);
@@ -88,6 +90,7 @@ void request_submit(struct request *request, enum submission_kind kind)
     request->submission.kind = kind;
     request->submitted = true;
     client->submitted++;
+    share_count_submitted(client);
     client->shard->submitted++;
     client->shard->submitted_bytes += request->body_bytes;
     list_remove(&client->starved);
@@ -153,6 +156,7 @@ void queue_complete(struct request *own, const struct stream_entry *entry)
         queue_abandon(client);
 
     client->submitted--;
+    share_count_completed(client);
     shard->submitted--;
     shard->submitted_bytes -= own->body_bytes;
     request_free(own);

@@ -33,6 +33,7 @@ void shard_free(struct shard *shard)
 {
     ASSERT(shard->tree == NULL && shard->sessions.count == 0 && shard->submitted == 0);
     table_free(&shard->sessions);
+    table_free(&shard->shares.by_address);
     buffer_free(&shard->touches);
     watch_table_free(&shard->watches);
 }

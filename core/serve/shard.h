@@ -12,6 +12,8 @@
 
 #include "core/serve/child_cache.h"
 #include "core/serve/event_pacer.h"
+#include "core/serve/fair_share.h"
+#include "core/serve/rate_limits.h"
 #include "core/serve/statistics.h"
 #include "core/serve/stream_entry.h"
 #include "core/settings/settings.h"
@@ -79,6 +81,12 @@ struct shard {
     size_t fair_share; /* of globalOutstandingLimit */
     size_t work;       /* nodes visited for the connection now being served */
 
+    struct fair_shares shares;
+    struct rate_limits rate_limits; /* none, unless the host sets them before any connection */
+    struct deadline_heap delayed;   /* connections that wait for one of those */
+    int64_t next_rate_warning_us;
+    int64_t next_throttle_warning_us;
+
     struct watch_table watches;
     struct child_cache children;
     struct shard_statistics statistics;
@@ -135,6 +143,8 @@ struct client_conn {
     size_t queued_bytes;
     size_t submitted; /* the connection must stay in memory until this is 0 */
 
+    struct client_rate rate;
+    struct client_share share;
     struct table_link by_session;
     struct list starved;
     struct list held_up;

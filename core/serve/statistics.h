@@ -34,6 +34,10 @@ struct shard_statistics {
     int64_t writes; /* submitted and answered */
     int64_t events_sent;
     int64_t auth_failures;
+    int64_t delayed_by_address; /* requests, for a rate limit */
+    int64_t delayed_by_identity;
+    int64_t delayed_by_share;
+    int64_t handshakes_throttled;
     int64_t slow_readers_closed;
     struct histogram read_latency_us;
     struct histogram write_latency_us;

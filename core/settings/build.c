@@ -129,6 +129,9 @@ static int check_entry(const struct property *p, const char *name, bool flag, st
         return 0;
     else if (strncasecmp(name, "paddock.", strlen("paddock.")) == 0)
         return property_error(p, error, "Paddock has no such setting");
+    else if (fnmatch("request_throttle*", name, 0) == 0)
+        property_warn(p, "has no effect on Paddock; globalOutstandingLimit bounds the writes in "
+                         "progress, and paddock.requestsPerSecondPerAddress slows a client");
     else if (key_is_tuning(name))
         log_info("%s: %s has no effect on Paddock", p->origin, p->key);
     else

@@ -21,6 +21,7 @@
 #define KILOBYTES(field, value, low) \
     .type = KEY_KILOBYTES, .offset = AT(field, int64_t), .fallback = #value, .least = (low), \
     .most = INT64_MAX / 1024, .raised = (low) == 0
+#define FRACTION(field, value) .type = KEY_FRACTION, .offset = AT(field, double), .fallback = #value
 #define CHOICE(field, value, names) \
     .type = KEY_CHOICE, .offset = AT(field, int), .fallback = (value), .choices = (names)
 
@@ -70,6 +71,22 @@ const struct key keys[] = {
     {"jute.maxbuffer.extrasize",    KEY_PROPERTY,  RANGE(extra_txn_bytes, NULL, 1024, INT32_MAX), .raised = true},
     {"java.net.preferIPv4Stack",    KEY_BARE_FLAG, BOOL(ipv4_only, false)},
     {"4lw.commands.whitelist",      KEY_PROPERTY,  TEXT(client.word_whitelist, NULL)},
+
+    {"paddock.requestsPerSecondPerAddress",    KEY_BARE_FLAG, RANGE(rates.requests_per_address, "0", 0, 100000000)},
+    {"paddock.requestsPerSecondPerIdentity",   KEY_BARE_FLAG, RANGE(rates.requests_per_identity, "0", 0, 100000000)},
+    {"paddock.connectionsPerSecondPerAddress", KEY_BARE_FLAG, RANGE(rates.connections_per_address, "0", 0, 100000000)},
+
+    {"connection_throttle_tokens",                KEY_PROPERTY, NUMBER(throttle.tokens, 0, 0)},
+    {"connection_throttle_fill_time",             KEY_PROPERTY, RAISED(throttle.fill_time_ms, 1, 1)},
+    {"connection_throttle_fill_count",            KEY_PROPERTY, RAISED(throttle.fill_count, 1, 1)},
+    {"connection_throttle_freeze_time",           KEY_PROPERTY, RAISED(throttle.freeze_time_ms, -1, -1)},
+    {"connection_throttle_drop_increase",         KEY_PROPERTY, FRACTION(throttle.drop_increase, 0.02)},
+    {"connection_throttle_drop_decrease",         KEY_PROPERTY, FRACTION(throttle.drop_decrease, 0.002)},
+    {"connection_throttle_decrease_ratio",        KEY_PROPERTY, FRACTION(throttle.decrease_ratio, 0)},
+    {"connection_throttle_weight_enabled",        KEY_PROPERTY, BOOL(throttle.weighted, false)},
+    {"connection_throttle_global_session_weight", KEY_PROPERTY, RAISED(throttle.global_weight, 3, 1)},
+    {"connection_throttle_local_session_weight",  KEY_PROPERTY, RAISED(throttle.local_weight, 1, 1)},
+    {"connection_throttle_renew_session_weight",  KEY_PROPERTY, RAISED(throttle.renew_weight, 2, 1)},
 
     {"minSessionTimeout",             KEY_IN_FILE, NUMBER(session.min_timeout_ms, -1, -1)},
     {"maxSessionTimeout",             KEY_IN_FILE, NUMBER(session.max_timeout_ms, -1, -1)},
@@ -179,7 +196,7 @@ static const char *const tuning[] = {
     "serverCnxnFactory", "clientCnxnSocket", "nio.*", "netty.*", "commitProcessor.*", "flushDelay",
     "maxWriteQueuePollTime", "maxBatchSize", "max*ResponseCacheSize", "intBufferStartingSizeBytes",
     "watchManagerName", "watcherClean*", "maxInProcessingDeadWatchers", "bitHashCacheSize",
-    "connection_throttle_*", "request_throttle*", "request_stale_*", "throttled_op_wait_time",
+    "request_stale_*", "throttled_op_wait_time",
     "largeRequest*", "snapshotSizeFactor", "leader.*", "learner.*", "follower.*", "fastleader.*",
     "observer.*", "multiAddress.*", "quorum.cnxn.threads.size", "quorumCnxnTimeoutMs",
     "leaderConnectDelayDuringRetryMs", "pathStats.*", "messageTracker.*", "jvm.pause.*", "jmx.*",
@@ -211,7 +228,9 @@ bool key_is_tuning(const char *name)
 /* By its words, so that a misspelt or foreign key is covered too. */
 bool key_is_secret(struct slice name)
 {
-    if (slice_is(name, "paddock.sessionPasswords"))
+    if (slice_is(name, "paddock.sessionPasswords") ||
+        slice_is(name, "connection_throttle_tokens") ||
+        slice_is(name, "zookeeper.connection_throttle_tokens"))
         return false;
     char *text = slice_strdup(name);
     bool secret = (strcasestr(text, "passw") != NULL && strcasestr(text, "passwordPath") == NULL) ||

@@ -17,6 +17,7 @@ enum key_type {
     KEY_INT32,
     KEY_INT64,
     KEY_KILOBYTES, /* an int64_t field, in bytes */
+    KEY_FRACTION,  /* a double field, from 0 to 1 */
     KEY_TEXT,
     KEY_HOST,
     KEY_CHOICE, /* an enum field */

@@ -33,6 +33,28 @@ struct client_settings {
     const char *word_whitelist;
 };
 
+/* Each is a number a second; 0 is unlimited. */
+struct rate_settings {
+    int32_t requests_per_address;
+    int32_t requests_per_identity;
+    int32_t connections_per_address;
+};
+
+/* The connection_throttle_* keys. */
+struct throttle_settings {
+    int32_t tokens; /* 0 is no throttle */
+    int32_t fill_time_ms;
+    int32_t fill_count;
+    int32_t freeze_time_ms; /* -1 drops none at random */
+    double drop_increase;
+    double drop_decrease;
+    double decrease_ratio;
+    bool weighted;
+    int32_t global_weight;
+    int32_t local_weight;
+    int32_t renew_weight;
+};
+
 struct session_settings {
     int32_t min_timeout_ms;
     int32_t max_timeout_ms;
@@ -218,6 +240,8 @@ struct settings {
     const struct membership *next_membership;
 
     struct client_settings client;
+    struct rate_settings rates;
+    struct throttle_settings throttle;
     struct session_settings session;
     struct quorum_settings quorum;
     struct storage_settings storage;

@@ -38,6 +38,16 @@ static int store_number(const struct key *key, const struct property *p, void *f
     return 0;
 }
 
+static int store_fraction(const struct property *p, double *field, struct error *error)
+{
+    char *end;
+    double number = strtod(p->value, &end);
+    if (end == p->value || *end != 0 || !(number >= 0 && number <= 1))
+        return bad_value(p, "a number from 0 to 1", error);
+    *field = number;
+    return 0;
+}
+
 static int store_choice(const struct key *key, const struct property *p, int *field,
                         struct error *error)
 {
@@ -84,6 +94,8 @@ int key_store(const struct key *key, const struct property *p, struct settings *
     case KEY_INT64:
     case KEY_KILOBYTES:
         return store_number(key, p, field, error);
+    case KEY_FRACTION:
+        return store_fraction(p, field, error);
     case KEY_TEXT:
         if (p->value[0] == 0)
             return property_error(p, error, "has no value");
@@ -114,6 +126,9 @@ bool key_format(const struct key *key, const struct settings *s, struct buffer *
     case KEY_KILOBYTES:
         buffer_printf(out, "%" PRId64,
                       *(const int64_t *)field / (key->type == KEY_KILOBYTES ? 1024 : 1));
+        return true;
+    case KEY_FRACTION:
+        buffer_printf(out, "%.15g", *(const double *)field);
         return true;
     case KEY_BOOL:
         text = *(const bool *)field ? "true" : "false";

@@ -135,6 +135,7 @@ struct tree {
     bool shared;
     bool defers_indexing;
 
+    struct table quota_refusals;
     struct table acls;
     struct acl *open_acl;
     int64_t last_acl_key;

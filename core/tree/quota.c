@@ -6,25 +6,20 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#define LIMITS_NAME "zookeeper_limits"
-#define USAGE_NAME "zookeeper_stats"
-
 enum {
     NO_FIGURE = -1,
     LONGEST_FIGURES_BYTES = 255
 };
 
-struct figures {
-    int64_t nodes;
-    int64_t bytes;
-    int64_t hard_nodes;
-    int64_t hard_bytes;
+struct refusal_count {
+    struct table_link by_namespace;
+    int64_t count;
 };
 
 /* The text reads like count=5,bytes=-1=;countHardLimit=9. What cannot be read is no limit. */
-static struct figures figures_of(const struct node *node)
+struct quota_figures quota_figures_parse(struct slice data)
 {
-    struct figures figures = {NO_FIGURE, NO_FIGURE, NO_FIGURE, NO_FIGURE};
+    struct quota_figures figures = {NO_FIGURE, NO_FIGURE, NO_FIGURE, NO_FIGURE};
     const struct {
         const char *key;
         int64_t *value;
@@ -33,7 +28,6 @@ static struct figures figures_of(const struct node *node)
                   {"countHardLimit=", &figures.hard_nodes},
                   {"byteHardLimit=", &figures.hard_bytes}};
 
-    struct slice data = version_data(node->newest);
     char text[LONGEST_FIGURES_BYTES + 1];
     *slice_copy(text, slice_of(data.data, LESSER(data.size, sizeof text - 1))) = 0;
     char *rest = NULL;
@@ -47,6 +41,11 @@ static struct figures figures_of(const struct node *node)
         }
     }
     return figures;
+}
+
+static struct quota_figures figures_of(const struct node *node)
+{
+    return quota_figures_parse(version_data(node->newest));
 }
 
 static int64_t wrapping_sum(int64_t a, int64_t b)
@@ -81,7 +80,7 @@ static struct node *find_quota_node(struct tree *tree, struct slice quota_path, 
 static bool has_limits(struct tree *tree, struct buffer *path, struct prefix_hasher hasher)
 {
     size_t size = path->size;
-    buffer_append(path, slice_text("/" LIMITS_NAME));
+    buffer_append(path, slice_text("/" QUOTA_LIMITS_NAME));
     hasher.hashed_bytes = 0;
     uint64_t hash = index_hash_prefix(&hasher, buffer_slice(path));
     tree->quota_hashed_bytes += hasher.hashed_bytes;
@@ -122,14 +121,14 @@ static bool is_quota_path(struct slice path, const char *name)
 
 bool quota_is_limits_path(struct slice path)
 {
-    return is_quota_path(path, LIMITS_NAME);
+    return is_quota_path(path, QUOTA_LIMITS_NAME);
 }
 
 /* `path` is that of either node of a quota. */
 static void recount(struct tree *tree, struct slice path)
 {
     struct slice quota_path = slice_from(path_parent(path), strlen(QUOTA_PATH));
-    struct node *usage = find_quota_node(tree, quota_path, USAGE_NAME);
+    struct node *usage = find_quota_node(tree, quota_path, QUOTA_USAGE_NAME);
     if (usage == NULL)
         return;
     int64_t nodes = 0, bytes = 0;
@@ -144,7 +143,7 @@ static void recount(struct tree *tree, struct slice path)
 
 void quota_node_added(struct tree *tree, struct slice path)
 {
-    if (is_quota_path(path, USAGE_NAME))
+    if (is_quota_path(path, QUOTA_USAGE_NAME))
         recount(tree, path);
 }
 
@@ -162,10 +161,10 @@ void quota_charge(struct tree *tree, struct slice path, int64_t nodes, int64_t b
 {
     struct slice quota_path = find_quota_path(tree, path);
     struct node *usage =
-        slice_is_null(quota_path) ? NULL : find_quota_node(tree, quota_path, USAGE_NAME);
+        slice_is_null(quota_path) ? NULL : find_quota_node(tree, quota_path, QUOTA_USAGE_NAME);
     if (usage == NULL)
         return;
-    struct figures used = figures_of(usage);
+    struct quota_figures used = figures_of(usage);
     store_usage(tree, usage, wrapping_sum(used.nodes, nodes), wrapping_sum(used.bytes, bytes));
 }
 
@@ -181,12 +180,42 @@ enum quota_verdict quota_judge(struct tree *tree, struct slice path, int64_t nod
 {
     struct slice quota_path = find_quota_path(tree, path);
     struct node *usage =
-        slice_is_null(quota_path) ? NULL : find_quota_node(tree, quota_path, USAGE_NAME);
+        slice_is_null(quota_path) ? NULL : find_quota_node(tree, quota_path, QUOTA_USAGE_NAME);
     if (usage == NULL)
         return QUOTA_FITS;
-    struct figures used = figures_of(usage);
-    struct figures limits = figures_of(find_quota_node(tree, quota_path, LIMITS_NAME));
+    struct quota_figures used = figures_of(usage);
+    struct quota_figures limits = figures_of(find_quota_node(tree, quota_path, QUOTA_LIMITS_NAME));
     enum quota_verdict by_nodes = judge_figure(used.nodes, nodes, limits.nodes, limits.hard_nodes);
     enum quota_verdict by_bytes = judge_figure(used.bytes, bytes, limits.bytes, limits.hard_bytes);
     return GREATER(by_nodes, by_bytes);
+}
+
+void quota_count_refusal(struct tree *tree, struct slice path)
+{
+    size_t end = 1;
+    while (end < path.size && path.data[end] != '/')
+        end++;
+    uint64_t hash = hash_bytes(slice_of(path.data + 1, end - 1));
+    struct table_link *link = table_find(&tree->quota_refusals, hash);
+    if (link == NULL) {
+        link = &((struct refusal_count *)must_zalloc(sizeof(struct refusal_count)))->by_namespace;
+        table_insert(&tree->quota_refusals, link, hash);
+    }
+    CONTAINER_OF(link, struct refusal_count, by_namespace)->count++;
+}
+
+int64_t quota_refusals(const struct tree *tree, struct slice name)
+{
+    struct table_link *link = table_find(&tree->quota_refusals, hash_bytes(name));
+    return link != NULL ? CONTAINER_OF(link, struct refusal_count, by_namespace)->count : 0;
+}
+
+static void free_refusal_count(struct table_link *link)
+{
+    free(CONTAINER_OF(link, struct refusal_count, by_namespace));
+}
+
+void quota_free_refusals(struct tree *tree)
+{
+    table_drain(&tree->quota_refusals, free_refusal_count);
 }

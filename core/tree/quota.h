@@ -5,6 +5,20 @@
 
 #include "core/tree/node.h"
 
+#define QUOTA_LIMITS_NAME "zookeeper_limits"
+#define QUOTA_USAGE_NAME "zookeeper_stats"
+
+/* Each is -1 if the text lacks it. */
+struct quota_figures {
+    int64_t nodes;
+    int64_t bytes;
+    int64_t hard_nodes;
+    int64_t hard_bytes;
+};
+
+/* Any thread. Reads the data of either node of a quota. */
+struct quota_figures quota_figures_parse(struct slice data);
+
 bool quota_is_limits_path(struct slice path);
 /* Call once a node is added: a new usage node gets its figures. */
 void quota_node_added(struct tree *tree, struct slice path);
@@ -18,3 +32,8 @@ enum quota_verdict {
     QUOTA_PAST_HARD_LIMIT
 };
 enum quota_verdict quota_judge(struct tree *tree, struct slice path, int64_t nodes, int64_t bytes);
+
+/* Writes refused for a hard limit, counted by the name of the root's child that they were under. */
+void quota_count_refusal(struct tree *tree, struct slice path);
+int64_t quota_refusals(const struct tree *tree, struct slice name);
+void quota_free_refusals(struct tree *tree);

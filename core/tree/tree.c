@@ -5,6 +5,7 @@
 #include "core/tree/edit.h"
 #include "core/tree/node_list.h"
 #include "core/tree/path.h"
+#include "core/tree/quota.h"
 #include "core/tree/version_index.h"
 #include "core/wire/protocol.h"
 
@@ -101,6 +102,7 @@ void tree_destroy(struct tree *tree)
     index_destroy(tree->sessions, free_every_life);
     node_list_free_runs(tree);
     table_drain(&tree->acls, free_acl);
+    quota_free_refusals(tree);
     rcu_destroy(tree->rcu);
     buffer_free(&tree->fresh.items);
     buffer_free(&tree->held.items);

@@ -87,7 +87,10 @@ static int32_t check_quota(const struct preparation *job, struct slice path, int
     if (warning_is_due(job, &p->quota_warned_ms))
         log_warn("Quota exceeded: a write to %.*s passes a %s limit", SLICE_ARGS(path),
                  verdict == QUOTA_PAST_HARD_LIMIT ? "hard" : "soft");
-    return verdict == QUOTA_PAST_HARD_LIMIT ? ZK_QUOTA_EXCEEDED : ZK_OK;
+    if (verdict != QUOTA_PAST_HARD_LIMIT)
+        return ZK_OK;
+    quota_count_refusal(p->overlay.tree, path);
+    return ZK_QUOTA_EXCEEDED;
 }
 
 /* Leaves the list in scratch_acl. */

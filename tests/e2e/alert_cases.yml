@@ -23,6 +23,7 @@ tests:
       - {series: 'paddock_log_disk_free_bytes{job="paddock"}', values: 50x20}
       - {series: 'paddock_log_disk_total_bytes{job="paddock"}', values: 100x20}
       - {series: 'snapshot_error_count{job="paddock"}', values: 0x20}
+      - {series: 'paddock_address_requests_delayed_total{job="paddock"}', values: 0x12 90x7}
       - {series: 'paddock_set_aside_damaged{job="paddock"}', values: 1x2 0x17}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 20m, exp_samples: []}
@@ -48,8 +49,9 @@ tests:
       - {series: 'paddock_log_disk_free_bytes{job="paddock"}', values: 5x20}
       - {series: 'paddock_log_disk_total_bytes{job="paddock"}', values: 100x20}
       - {series: 'snapshot_error_count{job="paddock"}', values: 0+1x20}
+      - {series: 'paddock_address_requests_delayed_total{job="paddock"}', values: 0+90x20}
       - {series: 'paddock_set_aside_damaged{job="paddock"}', values: 1x20}
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 20m
-        exp_samples: [{labels: '{}', value: 16}]
+        exp_samples: [{labels: '{}', value: 17}]

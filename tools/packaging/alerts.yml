@@ -71,6 +71,16 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "More than a tenth of the sessions expired in 5 minutes"
+      - alert: PaddockClientsLimited
+        expr: >-
+          rate(paddock_address_requests_delayed_total{job="paddock"}[5m]) > 0
+          or rate(paddock_identity_requests_delayed_total{job="paddock"}[5m]) > 0
+          or rate(paddock_connections_delayed_total{job="paddock"}[5m]) > 0
+          or rate(paddock_handshakes_throttled_total{job="paddock"}[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "A rate limit keeps holding clients of {{ $labels.instance }} back"
       - alert: PaddockDescriptorsLow
         expr: >-
           open_file_descriptor_count{job="paddock"}

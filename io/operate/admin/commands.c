@@ -3,6 +3,7 @@
 #include "core/settings/settings.h"
 #include "io/operate/status/listings.h"
 #include "io/operate/status/metrics.h"
+#include "io/operate/status/quotas.h"
 #include "io/server/reactor/reactor_group.h"
 
 #include <errno.h>
@@ -129,7 +130,8 @@ static void put_metric(void *object, const char *name, const char *value, bool i
 
 static void command_monitor(struct command_call *call)
 {
-    if (viewer_filter_namespaces(call->viewer, call->server, call->stats))
+    bool hides_quotas = stats_add_quotas(call->stats, call->server, call->viewer);
+    if (viewer_filter_namespaces(call->viewer, call->server, call->stats) || hides_quotas)
         command_note_left_out(call);
     metrics_each_flat(call->stats, put_metric, call->answer);
 }

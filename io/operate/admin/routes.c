@@ -3,6 +3,7 @@
 #include "io/operate/admin/commands.h"
 #include "io/operate/dashboard/dashboard.h"
 #include "io/operate/status/metrics.h"
+#include "io/operate/status/quotas.h"
 #include "io/operate/status/words.h"
 
 #define WORDS_PREFIX "/words/"
@@ -41,7 +42,8 @@ static void serve_metrics(void *context, struct http_exchange *exchange)
     struct server_stats *stats = stats_collect(server);
     stats_add_host(stats, server);
     struct viewer viewer = viewer_of(server, &exchange->client);
-    if (viewer_filter_namespaces(&viewer, server, stats))
+    bool hides_quotas = stats_add_quotas(stats, server, &viewer);
+    if (viewer_filter_namespaces(&viewer, server, stats) || hides_quotas)
         buffer_printf(&exchange->body, "# " LEFT_OUT_TEXT "\n");
     viewer_free(&viewer);
     exchange->content_type = "text/plain; version=0.0.4; charset=utf-8";

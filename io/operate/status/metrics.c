@@ -87,6 +87,57 @@ static void list_clients(const struct listing *l, const struct server_stats *r)
     gauge(l, "paddock_connected_sessions", c->sessions, "Sessions connected to this member.");
 }
 
+static void list_rate_limits(const struct listing *l, const struct server_stats *r)
+{
+    const struct reactor_figures *c = &r->clients;
+    const struct rate_settings *rates = &r->settings->rates;
+    gauge(l, "paddock_address_request_rate_limit", rates->requests_per_address,
+          "paddock.requestsPerSecondPerAddress; 0 is unlimited.");
+    gauge(l, "paddock_identity_request_rate_limit", rates->requests_per_identity,
+          "paddock.requestsPerSecondPerIdentity; 0 is unlimited.");
+    gauge(l, "paddock_address_connection_rate_limit", rates->connections_per_address,
+          "paddock.connectionsPerSecondPerAddress; 0 is unlimited.");
+    counter(l, "paddock_address_requests_delayed_total", c->shard.delayed_by_address,
+            "Requests that waited for their address's rate limit.");
+    counter(l, "paddock_identity_requests_delayed_total", c->shard.delayed_by_identity,
+            "Requests that waited for their identity's rate limit.");
+    counter(l, "paddock_connections_delayed_total", c->connections_delayed,
+            "New connections that waited for their address's rate limit.");
+    gauge(l, "paddock_rate_limited_connections", c->waiting_for_rate,
+          "Connections with a request that now waits for a rate limit.");
+    counter(l, "paddock_fair_share_waits_total", c->shard.delayed_by_share,
+            "Times a connection waited because its address had its share of writes in progress.");
+    counter(l, "paddock_handshakes_throttled_total", c->shard.handshakes_throttled,
+            "Handshakes refused by connection_throttle_*.");
+    real(l, METRIC_GAUGE, "connection_drop_probability", c->drop_probability,
+         "The share of handshakes that connection_throttle_* refuses at random.");
+}
+
+static void list_quotas(const struct listing *l, const struct server_stats *r)
+{
+    static const struct metric families[] = {
+        [QUOTA_COUNT_LIMIT] = {METRIC_GAUGE, "quota_count_limit_per_namespace",
+                               "Nodes that the quotas under a child of the root allow, or -1."},
+        [QUOTA_BYTES_LIMIT] = {METRIC_GAUGE, "quota_bytes_limit_per_namespace",
+                               "Bytes that the quotas under a child of the root allow, or -1."},
+        [QUOTA_COUNT_USAGE] = {METRIC_GAUGE, "quota_count_usage_per_namespace",
+                               "Nodes that count against those quotas."},
+        [QUOTA_BYTES_USAGE] = {METRIC_GAUGE, "quota_bytes_usage_per_namespace",
+                               "Bytes that count against those quotas."},
+        [QUOTA_EXCEEDED] = {METRIC_COUNTER, "quota_exceeded_error_per_namespace",
+                            "Writes that this member, as leader, refused for a hard limit."},
+    };
+    for (size_t figure = 0; figure < ARRAY_COUNT(families); figure++) {
+        struct metric metric = families[figure];
+        metric.label = "key";
+        for (size_t i = 0; i < r->quota_count; i++) {
+            metric.label_value = slice_text(r->quotas[i].name);
+            metric.value = (double)r->quotas[i].figures[figure];
+            l->visit(l->context, &metric);
+        }
+    }
+}
+
 static void list_tree(const struct listing *l, const struct server_stats *r)
 {
     gauge(l, "znode_count", stats_node_count(r), "Nodes, with the root counted twice.");
@@ -247,6 +298,7 @@ void metrics_each(const struct server_stats *stats, metric_visitor *visit, void 
 {
     const struct listing listing = {visit, context};
     list_clients(&listing, stats);
+    list_rate_limits(&listing, stats);
     list_tree(&listing, stats);
     list_consensus(&listing, stats);
     list_condition(&listing, stats);
@@ -256,4 +308,5 @@ void metrics_each(const struct server_stats *stats, metric_visitor *visit, void 
     list_process(&listing, stats);
     list_namespaces(&listing, stats, false);
     list_namespaces(&listing, stats, true);
+    list_quotas(&listing, stats);
 }

@@ -156,6 +156,9 @@ static void add_reactor(struct reactor_figures *sum, const struct reactor_figure
     sum->local_sessions += one->local_sessions;
     sum->outstanding += one->outstanding;
     sum->rejected += one->rejected;
+    sum->connections_delayed += one->connections_delayed;
+    sum->waiting_for_rate += one->waiting_for_rate;
+    sum->drop_probability = one->drop_probability;
     sum->handshakes_timed_out += one->handshakes_timed_out;
     sum->tls_failures += one->tls_failures;
     sum->bytes_received += one->bytes_received;
@@ -169,6 +172,10 @@ static void add_reactor(struct reactor_figures *sum, const struct reactor_figure
     sum->shard.writes += one->shard.writes;
     sum->shard.events_sent += one->shard.events_sent;
     sum->shard.outside_namespaces += one->shard.outside_namespaces;
+    sum->shard.delayed_by_address += one->shard.delayed_by_address;
+    sum->shard.delayed_by_identity += one->shard.delayed_by_identity;
+    sum->shard.delayed_by_share += one->shard.delayed_by_share;
+    sum->shard.handshakes_throttled += one->shard.handshakes_throttled;
     sum->shard.auth_failures += one->shard.auth_failures;
     sum->shard.slow_readers_closed += one->shard.slow_readers_closed;
     histogram_merge(&sum->shard.read_latency_us, &one->shard.read_latency_us);
@@ -292,6 +299,9 @@ void stats_free(struct server_stats *stats)
     membership_free((struct membership *)stats->consensus.membership);
     free(stats->learners);
     free(stats->namespaces);
+    for (size_t i = 0; i < stats->quota_count; i++)
+        free(stats->quotas[i].name);
+    free(stats->quotas);
     free(stats->reactors);
     free(stats);
 }

@@ -56,6 +56,19 @@ struct host_figures {
     int64_t cpu_us;
 };
 
+enum quota_figure {
+    QUOTA_COUNT_LIMIT,
+    QUOTA_BYTES_LIMIT,
+    QUOTA_COUNT_USAGE,
+    QUOTA_BYTES_USAGE,
+    QUOTA_EXCEEDED,
+};
+
+struct namespace_quota {
+    char *name;
+    int64_t figures[QUOTA_EXCEEDED + 1];
+};
+
 struct server_stats {
     const struct settings *settings;
     int64_t uptime_ms;
@@ -76,6 +89,8 @@ struct server_stats {
     struct reactor_load *reactors;
     unsigned reactor_count;
 
+    struct namespace_quota *quotas; /* none until stats_add_quotas */
+    size_t quota_count;
     struct host_figures host; /* zero until stats_add_host */
 };
 

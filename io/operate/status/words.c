@@ -3,6 +3,7 @@
 #include "core/settings/settings.h"
 #include "io/operate/status/listings.h"
 #include "io/operate/status/metrics.h"
+#include "io/operate/status/quotas.h"
 #include "io/operate/status/word_lists.h"
 #include "io/server/reactor/reactor_group.h"
 
@@ -126,6 +127,7 @@ static void put_metric(void *context, const char *name, const char *value, bool 
 
 static void answer_mntr(struct word_call *call)
 {
+    stats_add_quotas(call->stats, call->server, NULL);
     metrics_each_flat(call->stats, put_metric, call->out);
 }
 

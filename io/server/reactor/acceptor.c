@@ -11,6 +11,8 @@ enum {
     ACCEPTS_PER_TURN = 1024,
     RETRY_MS = 50,
     WARNING_INTERVAL_MS = 1000,
+    /* Any longer, and the queue would fill with connections that their clients have given up. */
+    LONGEST_DELAY_US = 2 * 1000 * 1000,
 };
 
 struct listener {
@@ -28,6 +30,13 @@ struct address_count {
     int32_t connections;
 };
 
+struct accepted {
+    struct deadline_link in_delayed;
+    int fd;
+    union address peer;
+    enum transport transport;
+};
+
 struct acceptor {
     struct reactor_group *reactor_group;
     struct listener plain;
@@ -35,6 +44,9 @@ struct acceptor {
     unsigned next_reactor;
     int64_t first_reserved_descriptor;
     int64_t warned_ms;
+    struct rate_limiter *per_address; /* NULL if new connections are not limited */
+    struct deadline_heap delayed;
+    struct timer delay_timer;
 
     /* Connections end on every reactor. This is taken once as each opens and once as it closes. */
     pthread_mutex_t lock;
@@ -105,23 +117,71 @@ static bool may_warn(struct acceptor *acceptor)
     return true;
 }
 
+static void hand_over(struct acceptor *acceptor, const struct accepted *accepted)
+{
+    struct reactor_group *reactor_group = acceptor->reactor_group;
+    connection_hand_over(
+        reactor_group->reactors[acceptor->next_reactor++ % reactor_group->reactor_count],
+        accepted->fd, &accepted->peer, accepted->transport);
+}
+
+static void release_delayed(struct timer *timer)
+{
+    struct acceptor *acceptor = CONTAINER_OF(timer, struct acceptor, delay_timer);
+    struct loop *loop = home_of(acceptor)->loop;
+    for (struct deadline_link *link;
+         (link = deadline_heap_take_due(&acceptor->delayed, loop_now_us(loop))) != NULL;) {
+        struct accepted *accepted = CONTAINER_OF(link, struct accepted, in_delayed);
+        hand_over(acceptor, accepted);
+        free(accepted);
+    }
+    if (deadline_heap_count(&acceptor->delayed) > 0)
+        loop_set_timer(loop, timer, deadline_heap_due_us(&acceptor->delayed) / 1000 + 1);
+}
+
+/* Hands a counted connection over, now or once its address's rate allows. Returns NULL, or the
+ * reason why it did neither. */
+static const char *hand_over_within_rate(struct acceptor *acceptor, struct accepted accepted)
+{
+    int64_t now_us = loop_now_us(home_of(acceptor)->loop), due_us = now_us;
+    if (acceptor->per_address != NULL) {
+        struct rate_bucket *bucket =
+            rate_bucket_open(acceptor->per_address, hash_host(&accepted.peer), now_us);
+        due_us = rate_bucket_reserve(bucket, now_us, LONGEST_DELAY_US);
+        rate_bucket_close(bucket);
+    }
+    if (due_us - now_us > LONGEST_DELAY_US) {
+        acceptor_release(acceptor, &accepted.peer);
+        return "too many wait for paddock.connectionsPerSecondPerAddress";
+    }
+    if (due_us == now_us) {
+        hand_over(acceptor, &accepted);
+        return NULL;
+    }
+    struct accepted *waiting = must_alloc(sizeof *waiting);
+    *waiting = accepted;
+    waiting->in_delayed.due_us = due_us;
+    deadline_heap_insert(&acceptor->delayed, &waiting->in_delayed);
+    home_of(acceptor)->counters.connections_delayed++;
+    release_delayed(&acceptor->delay_timer);
+    return NULL;
+}
+
 static void deal_out(struct listener *listener, int fd, const union address *peer)
 {
     struct acceptor *acceptor = listener->acceptor;
     const char *refusal = fd >= acceptor->first_reserved_descriptor
                               ? "the limit on open files is nearly reached"
                               : count_in(acceptor, peer);
+    if (refusal == NULL)
+        refusal = hand_over_within_rate(
+            acceptor, (struct accepted){.fd = fd, .peer = *peer, .transport = listener->transport});
     if (refusal != NULL) {
         home_of(acceptor)->counters.rejected++;
         if (may_warn(acceptor))
             log_warn("refusing a connection from %s: %s", address_host_text(peer).text, refusal);
         close(fd);
-        return;
     }
-    struct reactor_group *reactor_group = acceptor->reactor_group;
-    connection_hand_over(
-        reactor_group->reactors[acceptor->next_reactor++ % reactor_group->reactor_count], fd, peer,
-        listener->transport);
 }
 
 static void await_clients(struct listener *listener)
@@ -205,6 +265,9 @@ struct acceptor *acceptor_create(struct reactor_group *reactor_group, struct err
     struct acceptor *acceptor = must_zalloc(sizeof *acceptor);
     acceptor->reactor_group = reactor_group;
     acceptor->secure.fd = -1;
+    acceptor->per_address =
+        rate_limiter_create(reactor_group->settings->rates.connections_per_address);
+    acceptor->delay_timer.fire = release_delayed;
     pthread_mutex_init(&acceptor->lock, NULL);
     acceptor->first_reserved_descriptor = descriptor_reserve().first;
 
@@ -242,6 +305,13 @@ void acceptor_stop(void *context)
     struct acceptor *acceptor = context;
     close_listener(&acceptor->plain);
     close_listener(&acceptor->secure);
+    for (struct deadline_link *link;
+         (link = deadline_heap_take_due(&acceptor->delayed, INT64_MAX)) != NULL;) {
+        struct accepted *accepted = CONTAINER_OF(link, struct accepted, in_delayed);
+        acceptor_release(acceptor, &accepted->peer);
+        close(accepted->fd);
+        free(accepted);
+    }
 }
 
 struct port_move {
@@ -277,6 +347,7 @@ void acceptor_destroy(struct acceptor *acceptor)
 {
     ASSERT(acceptor->connections == 0);
     table_free(&acceptor->hosts);
+    rate_limiter_destroy(acceptor->per_address);
     pthread_mutex_destroy(&acceptor->lock);
     free(acceptor);
 }

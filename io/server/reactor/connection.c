@@ -178,6 +178,9 @@ void connection_advance(struct connection *connection)
         advance_closing(connection);
         return;
     }
+    /* Or the requests that a vanished client left waiting would keep its session alive. */
+    if (UNLIKELY(client->rate.has_waited) && !connection->has_user_timeout)
+        socket_set_user_timeout(connection);
     if (client->stage != CONN_NEW)
         list_remove(&connection->by_deadline);
     if (client->wait == CONN_WANTS_TURN)

@@ -34,7 +34,10 @@ static void copy_figures(void *context)
     out->sessions = (int64_t)shard->sessions.count;
     out->local_sessions = shard->local_sessions;
     out->outstanding = (int64_t)shard->submitted;
-    out->rejected = reactor->counters.rejected;
+    out->rejected = reactor->counters.rejected + shard->statistics.handshakes_throttled;
+    out->connections_delayed = reactor->counters.connections_delayed;
+    out->waiting_for_rate = (int64_t)deadline_heap_count(&shard->delayed);
+    out->drop_probability = connection_throttle_drop_probability(shard->rate_limits.handshakes);
     out->handshakes_timed_out = reactor->counters.handshakes_timed_out;
     out->tls_failures = reactor->counters.tls_failures;
     out->bytes_received = reactor->counters.bytes_received;

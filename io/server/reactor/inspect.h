@@ -20,6 +20,9 @@ struct reactor_figures {
     int64_t local_sessions; /* of those, the ones that began as local */
     int64_t outstanding;    /* submitted and not yet answered */
     int64_t rejected;       /* connections, for a limit */
+    int64_t connections_delayed;
+    int64_t waiting_for_rate; /* connections, now */
+    double drop_probability;  /* of the whole server */
     int64_t handshakes_timed_out;
     int64_t tls_failures;
     int64_t bytes_received;

@@ -19,6 +19,7 @@ struct reactor_group {
     struct reactor_group_services services;
     struct gateway *gateway;
     struct acceptor *acceptor;
+    struct rate_limits rate_limits;
     struct worker *handshakers; /* TLS and SASL */
     bool closed;
     unsigned reactor_count;
@@ -33,6 +34,7 @@ enum {
 
 struct reactor_counters {
     int64_t rejected;
+    int64_t connections_delayed;
     int64_t handshakes_timed_out;
     int64_t tls_failures;
     int64_t bytes_received;
@@ -59,6 +61,7 @@ struct reactor {
     struct timer touch_timer;
     struct timer pacer_timer;
     struct timer review_timer;
+    struct timer rate_timer;
     struct timer slow_reader_timer;
     struct list slow_readers;
 
@@ -88,6 +91,7 @@ struct connection {
     bool on_worker;    /* or with the word handler */
     bool wants_buffer; /* of its own, as the pool ran dry */
     bool peer_finished;
+    bool has_user_timeout;
     bool counted; /* against the limits */
     bool began_closing;
     bool shut_down;
@@ -158,6 +162,8 @@ void socket_release_arrived(struct connection *connection);
 /* Ends a multishot receive, if there is one and the connection no longer deserves it. */
 void socket_review_multishot(struct connection *connection);
 void socket_send(struct connection *connection);
+/* Has the kernel end the connection once its peer acknowledges nothing for a session timeout. */
+void socket_set_user_timeout(struct connection *connection);
 
 /* tls.c */
 /* Turns what arrived into plain text in `input`, or into a step of the handshake. */

@@ -55,6 +55,9 @@ static void set_timers(struct reactor *reactor)
     if (review_us != INT64_MAX && (!timer_is_armed(&reactor->review_timer) ||
                                    review_us / 1000 + 1 < reactor->review_timer.deadline_ms))
         loop_set_timer(reactor->loop, &reactor->review_timer, review_us / 1000 + 1);
+    int64_t delayed_us = deadline_heap_due_us(&shard->delayed);
+    if (delayed_us != INT64_MAX)
+        loop_set_timer(reactor->loop, &reactor->rate_timer, delayed_us / 1000 + 1);
     if (!timer_is_armed(&reactor->sweep_timer) &&
         !(list_is_empty(&reactor->greeting) && list_is_empty(&reactor->closing)))
         loop_set_timer(reactor->loop, &reactor->sweep_timer, now_ms + SWEEP_MS);
@@ -66,6 +69,7 @@ void reactor_serve(struct reactor *reactor)
     shard_begin_turn(shard, loop_now_us(reactor->loop));
     queue_pair_catch_up(reactor->queue_pair, shard);
     shard_release_events(shard);
+    shard_release_delayed(shard);
 
     /* Set aside, so that a connection that wants more waits for the others. */
     struct list ready_list;
@@ -134,12 +138,14 @@ struct reactor *reactor_create(struct reactor_group *reactor_group, unsigned ind
     reactor->touch_timer.fire = send_touches;
     reactor->pacer_timer.fire = timer_only_wakes;
     reactor->review_timer.fire = timer_only_wakes;
+    reactor->rate_timer.fire = timer_only_wakes;
     slow_readers_init(reactor);
     list_init(&reactor->greeting);
     list_init(&reactor->closing);
     sem_init(&reactor->drained, 0, 0);
     shard_init(&reactor->shard, reactor_group->settings, &reactor_shard_host, index,
                reactor_group->reactor_count);
+    reactor->shard.rate_limits = reactor_group->rate_limits;
     return reactor;
 
 destroy_loop:

@@ -46,6 +46,7 @@ static void destroy(struct reactor_group *reactor_group)
         reactor_destroy(reactor_group->reactors[i]);
     if (reactor_group->acceptor != NULL)
         acceptor_destroy(reactor_group->acceptor);
+    rate_limits_destroy(&reactor_group->rate_limits);
     gateway_destroy(reactor_group->gateway);
     free(reactor_group->reactors);
     free(reactor_group);
@@ -64,6 +65,7 @@ struct reactor_group *reactor_group_start(const struct settings *settings,
     struct reactor_group *reactor_group = must_zalloc(sizeof *reactor_group);
     reactor_group->settings = settings;
     reactor_group->services = services;
+    reactor_group->rate_limits = rate_limits_create(settings);
     reactor_group->reactor_count = count;
     reactor_group->reactors = must_zalloc(count * sizeof *reactor_group->reactors);
     const struct gateway_host host = {

@@ -1,6 +1,7 @@
 #include "io/server/reactor/internal.h"
 
 #include <errno.h>
+#include <netinet/tcp.h>
 
 /* One receive and one send at the most are in flight on a connection. A receive is armed only once
  * the last one's bytes are dealt with, which is what bounds a sender's share of a turn.
@@ -163,6 +164,13 @@ void socket_send(struct connection *connection)
         vector->pieces[i] = (struct iovec){(void *)pieces[i].data, pieces[i].size};
     connection->vector = vector;
     loop_send_message(loop, &connection->sent, connection->fd, &vector->message);
+}
+
+void socket_set_user_timeout(struct connection *connection)
+{
+    unsigned timeout_ms = (unsigned)connection->client.timeout_ms;
+    connection->has_user_timeout = true;
+    setsockopt(connection->fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &timeout_ms, sizeof timeout_ms);
 }
 
 void socket_init(struct connection *connection)

@@ -45,6 +45,7 @@ struct TestServer {
     std::list<Client> clients;
     std::deque<submission *> open;
     int64_t now_us = 0;
+    const char *next_address = "127.0.0.1";
 
     static const shard_host *host()
     {
@@ -98,7 +99,7 @@ struct TestServer {
     {
         Client &client = clients.emplace_back();
         buffer identities{};
-        identities_add(&identities, {slice_text("ip"), slice_text("127.0.0.1")});
+        identities_add(&identities, {slice_text("ip"), slice_text(next_address)});
         client_conn_init(&client.conn, &shards[shard_index], &identities);
         client.queue_pair = queue_pairs[shard_index];
         return client;
@@ -131,6 +132,7 @@ struct TestServer {
     {
         shard *d = &shards[index];
         shard_begin_turn(d, now_us);
+        shard_release_delayed(d);
         if (!stale)
             queue_pair_catch_up(queue_pairs[index], d);
         for (Client &client : clients) {

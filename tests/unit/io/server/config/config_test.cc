@@ -213,6 +213,18 @@ TEST_F(Config, WhatZooKeeperLetsPassIsLoggedAndPasses)
     EXPECT_EQ(std::count(logged.begin(), logged.end(), '\n'), 6) << logged;
 }
 
+TEST_F(Config, ConnectionThrottleKeysCountAndRequestThrottleKeysNameTheirReplacement)
+{
+    load(STANDALONE "connection_throttle_tokens=50\nconnection_throttle_drop_increase=0.5\n"
+                    "request_throttle_max_requests=100\n");
+    EXPECT_HAS(described(), "connection_throttle_tokens=50\n");
+    EXPECT_HAS(described(), "connection_throttle_drop_increase=0.5\n");
+    EXPECT_LACKS(logged, "connection_throttle");
+    EXPECT_HAS(logged, "paddock.requestsPerSecondPerAddress");
+    for (const char *bad : {"1.5", "nan", "0,5"})
+        EXPECT_HAS(refusal(STANDALONE "connection_throttle_drop_decrease="s + bad), "from 0 to 1");
+}
+
 TEST_F(Config, ACommentOrQuotesInsideATextValueAreReported)
 {
     load(STANDALONE "4lw.commands.whitelist=mntr\t# for alerts\nsuperUser.1=\"al\"\n"
