@@ -6,7 +6,10 @@ from dataclasses import asdict
 from . import tables
 from .bench import EXIT_FAILED, EXIT_MISSED, Failure
 from .bench import common_parser, describe_machine, prepare, say, some_of
-from .items import ITEMS, Finding
+from .items import GROWTH_ITEMS, Finding
+from .overload import OVERLOAD_ITEMS
+
+ITEMS = {**GROWTH_ITEMS, **OVERLOAD_ITEMS}
 
 
 def table(findings: list[Finding], quick: bool, markdown: bool) -> str:

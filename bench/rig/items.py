@@ -218,7 +218,7 @@ def churn(bench: Bench, findings: list[Finding]) -> None:
     )
 
 
-ITEMS: Mapping[str, Callable[[Bench, list[Finding]], None]] = {
+GROWTH_ITEMS: Mapping[str, Callable[[Bench, list[Finding]], None]] = {
     "size": tree_size,
     "siblings": siblings,
     "connections": connections,

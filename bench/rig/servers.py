@@ -172,12 +172,24 @@ class Member:
             raise Failure(f"jcmd gave no total: {answer.stdout[-300:]}{answer.stderr[-300:]}")
         return int(total[1])
 
+    def reset_peak(self) -> int:
+        """Returns the resident bytes, from which the peak starts again."""
+        Path(f"/proc/{self.pid()}/clear_refs").write_text("5")
+        return self.resident_bytes()
+
+    def peak_bytes(self) -> int:
+        status = Path(f"/proc/{self.pid()}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) * 1024
+
+    def cpu_seconds(self) -> float:
+        # What clock_getcpuclockid gives, which Python lacks.
+        return time.clock_gettime(~self.pid() << 3 | 2)
+
     def cpu_share(self, seconds: float) -> float:
         """Of one CPU, over the next so many seconds."""
-        clock = ~self.pid() << 3 | 2  # what clock_getcpuclockid gives, which Python lacks
-        before = time.clock_gettime(clock)
+        before = self.cpu_seconds()
         time.sleep(seconds)
-        return (time.clock_gettime(clock) - before) / seconds
+        return (self.cpu_seconds() - before) / seconds
 
     def wait_idle(self) -> None:
         """Lets a snapshot finish."""
