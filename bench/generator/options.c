@@ -3,6 +3,7 @@
 #include "core/base/slice.h"
 #include "io/security/tls/context.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <getopt.h>
 #include <netdb.h>
@@ -55,12 +56,13 @@ static struct options given = {
     .restarts = 1000,
 };
 static const char *server_list = "127.0.0.1:2181";
-static const char *ca_file, *certificate_file, *key_file;
+static const char *source, *ca_file, *certificate_file, *key_file;
 static bool wants_tls, wants_help, wants_version;
 
 static const struct flag flags[] = {
     {"servers", 's', FLAG_TEXT, "LIST", &server_list, 0, 0,
      "host:port,... over which sessions are spread (127.0.0.1:2181)"},
+    {"source", 0, FLAG_TEXT, "ADDRESS", &source, 0, 0, "the local IPv4 address to connect from"},
     {"connections", 'c', FLAG_NUMBER, "N", &given.connections, 1, MAX_SESSIONS,
      "sessions, each on its own connection"},
     {"pipeline", 'p', FLAG_NUMBER, "N", &given.pipeline, 1, 65536,
@@ -214,6 +216,10 @@ static void add_server(const char *name)
     memcpy(&server->address, chosen->ai_addr, chosen->ai_addrlen);
     server->address_bytes = chosen->ai_addrlen;
     freeaddrinfo(found);
+    if (source != NULL && inet_pton(AF_INET, source, &server->source) != 1)
+        usage_error("--source takes an IPv4 address, not '%s'", source);
+    if (source != NULL && server->address.ss_family != AF_INET)
+        usage_error("--source needs IPv4 servers, and '%s' is not one", name);
 }
 
 static void read_servers(void)

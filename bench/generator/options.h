@@ -5,6 +5,7 @@
 
 #include "core/base/error.h"
 
+#include <netinet/in.h>
 #include <sys/socket.h>
 
 enum {
@@ -18,6 +19,7 @@ struct server {
     char *host;
     struct sockaddr_storage address;
     socklen_t address_bytes;
+    in_addr_t source; /* to connect from; 0 for any */
 };
 
 struct run;

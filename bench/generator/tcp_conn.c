@@ -210,12 +210,13 @@ static void on_connected(struct completion *completion, struct io_result result)
 static int choose_source(int fd, const struct server *server, size_t ordinal)
 {
     const struct sockaddr_in *to = (const struct sockaddr_in *)&server->address;
-    if (ordinal < CONNECTIONS_PER_SOURCE || to->sin_family != AF_INET ||
-        ntohl(to->sin_addr.s_addr) >> IN_CLASSA_NSHIFT != IN_LOOPBACKNET)
-        return 0;
-    struct sockaddr_in from = {.sin_family = AF_INET,
-                               .sin_addr.s_addr =
-                                   htonl(INADDR_LOOPBACK + ordinal / CONNECTIONS_PER_SOURCE)};
+    struct sockaddr_in from = {.sin_family = AF_INET, .sin_addr.s_addr = server->source};
+    if (server->source == 0) {
+        if (ordinal < CONNECTIONS_PER_SOURCE || to->sin_family != AF_INET ||
+            ntohl(to->sin_addr.s_addr) >> IN_CLASSA_NSHIFT != IN_LOOPBACKNET)
+            return 0;
+        from.sin_addr.s_addr = htonl(INADDR_LOOPBACK + ordinal / CONNECTIONS_PER_SOURCE);
+    }
     setsockopt(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &(int){1}, sizeof(int));
     return bind(fd, (struct sockaddr *)&from, sizeof from);
 }

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from .bench import Bench, Failure, descriptor_limit
+from .fairness import modest_writer_latencies
 from .load import Figures, generate, holding
 from .servers import PADDOCK, Cluster, Layout, running, wait_for
 from .tables import duration, significant, size
@@ -16,6 +17,7 @@ LEVEL = 1.5
 READ_STALL_US = 50_000
 WRITE_STALL_US = 250_000  # a write also waits for the disk
 IDLE_CPU_SHARE = 0.005
+FLOOD_SLOWDOWN = 3
 CHURN_S = 600
 CHURN_GROWTH = 1.05
 
@@ -218,6 +220,20 @@ def churn(bench: Bench, findings: list[Finding]) -> None:
     )
 
 
+def flood(bench: Bench, findings: list[Finding]) -> None:
+    seen = modest_writer_latencies(bench)
+    ratio = seen.beside_us / seen.alone_us
+    findings.append(
+        Finding(
+            "a modest writer's median latency, alone and then beside a flooder that is held to "
+            f"{seen.flood_per_second:,.0f} writes a second",
+            f"{duration(seen.alone_us)}, then {duration(seen.beside_us)} ({significant(ratio)}×)",
+            f"{FLOOD_SLOWDOWN}×",
+            ratio <= FLOOD_SLOWDOWN,
+        )
+    )
+
+
 GROWTH_ITEMS: Mapping[str, Callable[[Bench, list[Finding]], None]] = {
     "size": tree_size,
     "siblings": siblings,
@@ -226,6 +242,7 @@ GROWTH_ITEMS: Mapping[str, Callable[[Bench, list[Finding]], None]] = {
     "snapshot": snapshot,
     "index": index,
     "large": large_values,
+    "flood": flood,
     "idle": idle,
     "churn": churn,
 }

@@ -351,5 +351,5 @@ def test_every_row_of_compare_runs_on_both_servers(lab):
 
 @pytest.mark.long
 def test_every_growth_item_runs(lab):
-    assert len(run_script(lab, "growth")) == 31
+    assert len(run_script(lab, "growth")) == 32
     assert len(run_script(lab, "growth", "--items", "churn")) == 1
