@@ -22,6 +22,8 @@ struct gateway *gateway_create(const struct settings *settings, const struct gat
     gateway->queue_pair_count = queue_pair_count;
     gateway->queue_pairs = must_zalloc_aligned(queue_pair_count * sizeof *gateway->queue_pairs);
     gateway->lag_check_ms = gateway->lease_ms = gateway->next_lease_ms = INT64_MAX;
+    gateway->budgets = budgets_of(settings->client.output_budget_bytes,
+                                  settings->client.request_budget_bytes, UINT64_MAX);
     stream_init(&gateway->stream);
     for (struct queue_pair *queue_pair = gateway->queue_pairs;
          queue_pair < gateway->queue_pairs + queue_pair_count; queue_pair++) {
@@ -38,6 +40,11 @@ struct queue_pair *gateway_open_queue_pair(struct gateway *gateway, unsigned ind
 {
     gateway->queue_pairs[index].reactor_thread = reactor_thread;
     return &gateway->queue_pairs[index];
+}
+
+struct budgets *gateway_budgets(struct gateway *gateway)
+{
+    return &gateway->budgets;
 }
 
 void gateway_destroy(struct gateway *gateway)
@@ -226,6 +233,7 @@ void gateway_serve(struct gateway *gateway, enum serving_mode mode, struct tree 
                                                       .node_count = tree_totals(tree).nodes};
     }
     gateway_append_entry(gateway, &entry);
+    STORE_RELEASE(gateway->entries_at_last_serve, gateway->stream.appended);
     bool keeps_connections = modes_share_connections(mode, gateway->mode) && tree == gateway->tree;
     gateway->mode = mode;
     if (keeps_connections)

@@ -21,6 +21,10 @@ struct queue_pair {
     /* The reactor's own. */
     CACHE_ALIGNED struct stream_cursor cursor;
     bool gave_work;
+    /* Past the cursor, and from `group_taken` on not yet the shard's. */
+    const struct stream_entry *group[REQUESTS_PER_VISIT];
+    size_t group_count;
+    size_t group_taken;
 
     /* The reactor writes these for the consensus thread. */
     CACHE_ALIGNED uint64_t seen;
@@ -39,8 +43,11 @@ struct gateway {
 
     struct stream stream;
 
-    /* Reactors read it in each turn. It changes a few times a second. */
+    /* Reactors read these in each turn. They change a few times a second. */
     CACHE_ALIGNED int64_t lease_ms;
+    uint64_t entries_at_last_serve; /* stored before that entry is published */
+
+    CACHE_ALIGNED struct budgets budgets;
 
     CACHE_ALIGNED int64_t now_ms;
     int64_t next_lease_ms; /* it is raised only behind the entries that it rests on */

@@ -16,30 +16,44 @@ void queue_pair_send_touches(struct queue_pair *queue_pair, struct shard *shard)
     queue_pair->gave_work = true;
 }
 
+/* In groups, so that the requests come back from the other core's cache together. */
+static void fetch_group(struct queue_pair *queue_pair, const struct shard *shard)
+{
+    queue_pair->group_taken = 0;
+    queue_pair->group_count =
+        LESSER(shard->entries_published - queue_pair->cursor.taken, (uint64_t)REQUESTS_PER_VISIT);
+    for (size_t i = 0; i < queue_pair->group_count; i++) {
+        const struct stream_entry *entry = queue_pair->group[i] = stream_take(&queue_pair->cursor);
+        if (entry->own != NULL && entry->shard == shard->index)
+            prefetch_to_write(entry->own, sizeof(struct request));
+    }
+}
+
 void queue_pair_catch_up(struct queue_pair *queue_pair, struct shard *shard)
 {
-    shard_set_lease(shard, LOAD_ACQUIRE(queue_pair->gateway->lease_ms));
-    for (uint64_t end = stream_published(&queue_pair->gateway->stream);
-         queue_pair->cursor.taken < end;) {
-        /* In groups, so that the requests come back from the other core's cache together. */
-        const struct stream_entry *entries[REQUESTS_PER_VISIT];
-        size_t count = LESSER(end - queue_pair->cursor.taken, (uint64_t)REQUESTS_PER_VISIT);
-        for (size_t i = 0; i < count; i++) {
-            entries[i] = stream_take(&queue_pair->cursor);
-            if (entries[i]->own != NULL && entries[i]->shard == shard->index)
-                prefetch_to_write(entries[i]->own, sizeof(struct request));
-        }
-        for (size_t i = 0; i < count; i++)
-            shard_take_entry(shard, entries[i]);
+    const struct gateway *gateway = queue_pair->gateway;
+    shard_set_lease(shard, LOAD_ACQUIRE(gateway->lease_ms));
+    shard->entries_published = stream_published(&gateway->stream);
+    for (bool goes_on = true; goes_on && shard_is_behind(shard);) {
+        if (queue_pair->group_taken == queue_pair->group_count)
+            fetch_group(queue_pair, shard);
+        uint64_t taken_before = shard->entries_taken;
+        goes_on = shard_take_entry(shard, queue_pair->group[queue_pair->group_taken]);
+        queue_pair->group_taken += shard->entries_taken - taken_before;
     }
+    shard->service_will_change =
+        shard_is_behind(shard) &&
+        shard->entries_taken < LOAD_ACQUIRE(gateway->entries_at_last_serve);
+    shard_end_entries(shard);
     shard_review(shard);
 }
 
 void queue_pair_end_turn(struct queue_pair *queue_pair, const struct shard *shard)
 {
-    if (queue_pair->seen != queue_pair->cursor.taken) {
-        STORE_RELEASE(queue_pair->view, shard->view);
-        STORE_RELEASE(queue_pair->seen, queue_pair->cursor.taken);
+    uint64_t view = shard_oldest_view(shard);
+    if (queue_pair->seen != shard->entries_taken || queue_pair->view != view) {
+        STORE_RELEASE(queue_pair->view, view);
+        STORE_RELEASE(queue_pair->seen, shard->entries_taken);
     }
     bool has_watches = shard->watches.watches.count > 0;
     if (queue_pair->has_watches != has_watches)
@@ -51,5 +65,5 @@ void queue_pair_end_turn(struct queue_pair *queue_pair, const struct shard *shar
 
 bool queue_pair_has_entries(const struct queue_pair *queue_pair)
 {
-    return queue_pair->cursor.taken < stream_published(&queue_pair->gateway->stream);
+    return queue_pair->seen < stream_published(&queue_pair->gateway->stream);
 }

@@ -23,17 +23,19 @@ struct gateway_host {
     void (*audit_session_end)(void *audit, const struct txn_outcome *outcome);
 };
 
-/* These three are for the thread that starts and stops the reactors. `host` is copied. */
+/* These four are for the thread that starts and stops the reactors. `host` is copied. */
 struct gateway *gateway_create(const struct settings *settings, const struct gateway_host *host,
                                unsigned queue_pair_count);
 struct queue_pair *gateway_open_queue_pair(struct gateway *gateway, unsigned index,
                                            void *reactor_thread);
+/* For the shards. They are those of a machine with ample memory until they are assigned. */
+struct budgets *gateway_budgets(struct gateway *gateway);
 void gateway_destroy(struct gateway *gateway);
 
 void queue_pair_submit(struct queue_pair *queue_pair, struct request *request);
 /* Hands over the shard's touches, unless earlier ones are still waiting. */
 void queue_pair_send_touches(struct queue_pair *queue_pair, struct shard *shard);
-/* Gives the shard every entry published so far. */
+/* Gives the shard the entries published so far, or as many as fit its turn. */
 void queue_pair_catch_up(struct queue_pair *queue_pair, struct shard *shard);
 /* Says how far the shard has come, and wakes consensus if it has been given work. */
 void queue_pair_end_turn(struct queue_pair *queue_pair, const struct shard *shard);

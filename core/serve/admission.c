@@ -7,7 +7,11 @@
 
 enum {
     LENGTH_BYTES = 4,
-    NODES_VISITED_PER_TURN = 50000,
+    /* Once so much of a frame has come, the rest is read only if the budget has room for it. */
+    LARGE_FRAME_BYTES = 8 << 10,
+    /* While a budget is tight, a connection that holds so much of it pauses. */
+    TIGHT_PAUSE_BYTES = 16 << 10,
+    TIGHT_PAUSE_REQUESTS = 16,
     NO_ZXID = -1
 };
 
@@ -117,8 +121,8 @@ static bool travels_alone(const struct client_conn *client, int32_t opcode)
     return opcode == OP_TRANSFER_LEADER || (opcode == OP_CLOSE_SESSION && client->local_session);
 }
 
-/* False if the frame has to wait. */
-static bool admit_request(struct client_conn *client, struct slice frame)
+/* False if the frame has to wait, perhaps in a `line`. */
+static bool admit_request(struct client_conn *client, struct slice frame, struct list **line)
 {
     if (frame.size < REQUEST_HEADER_BYTES || client->moved) {
         client_conn_close(client, CONN_CLOSING);
@@ -143,6 +147,10 @@ static bool admit_request(struct client_conn *client, struct slice frame)
 
     client_conn_touch(client);
     if (route == ROUTE_READ) {
+        if (!turn_admits_read(client, opcode, body)) {
+            *line = &client->shard->costly_reads;
+            return false;
+        }
         admit_read(client, xid, opcode, body);
     } else if (route == ROUTE_UNKNOWN) {
         close_after(client, xid, NO_ZXID, ZK_UNIMPLEMENTED);
@@ -157,11 +165,11 @@ static bool admit_request(struct client_conn *client, struct slice frame)
     return true;
 }
 
-static bool admit_within_rate(struct client_conn *client, struct slice frame)
+static bool admit_within_rate(struct client_conn *client, struct slice frame, struct list **line)
 {
     if (UNLIKELY(client->rate.is_limited) && !rate_admits_request(client, frame))
         return false;
-    bool admitted = admit_request(client, frame);
+    bool admitted = admit_request(client, frame, line);
     if (admitted)
         client->rate.has_reserved = false;
     return admitted;
@@ -192,21 +200,47 @@ static size_t admit_word(struct client_conn *client, struct slice bytes)
     return bytes.size;
 }
 
-static enum client_conn_wait what_it_waits_for(const struct client_conn *client)
+static enum client_conn_wait what_it_waits_for(const struct client_conn *client, size_t work_limit)
 {
+    const struct shard *shard = client->shard;
     if (client->stage == CONN_NEW)
         return CONN_WANTS_INPUT;
-    if (client->stage != CONN_IN_SESSION || client->in_sasl)
+    if (client->stage != CONN_IN_SESSION || client->in_sasl || !list_is_empty(&client->gaps))
         return CONN_AWAITS_SERVER;
-    if (client_conn_backlog_bytes(client) >= PAUSE_AT_OUTPUT_BYTES)
+    if (client_conn_backlog_bytes(client) >=
+        (shard->output_account.is_tight ? TIGHT_PAUSE_BYTES : PAUSE_AT_OUTPUT_BYTES))
         return CONN_AWAITS_OUTPUT;
     if (client->queued >= PAUSE_AT_QUEUED_REQUESTS || client->queued_bytes >= PAUSE_AT_QUEUED_BYTES)
         return CONN_AWAITS_SERVER;
-    return client->shard->work < NODES_VISITED_PER_TURN ? CONN_WANTS_INPUT : CONN_WANTS_TURN;
+    if (shard->request_account.is_tight &&
+        (client->queued >= TIGHT_PAUSE_REQUESTS || client->queued_bytes >= TIGHT_PAUSE_BYTES))
+        return CONN_AWAITS_SERVER;
+    return shard->work < work_limit ? CONN_WANTS_INPUT : CONN_WANTS_TURN;
+}
+
+void admission_reserve_frame(struct client_conn *client)
+{
+    client->receives_large_frame = true;
+    budget_recharge(&client->shard->request_account, &client->input_charge_bytes,
+                    client->large_frame_bytes);
+}
+
+/* Frames that have room finish, whereas all that came at once could each be left half read. */
+static void await_large_frame(struct client_conn *client, size_t frame_bytes, struct list **line)
+{
+    struct shard *shard = client->shard;
+    client->large_frame_bytes = frame_bytes;
+    if (!shard->request_account.is_tight && list_is_empty(&shard->large_frames)) {
+        admission_reserve_frame(client);
+        return;
+    }
+    shard->statistics.budget_pauses += client->line != &shard->large_frames;
+    client->wait = CONN_AWAITS_SERVER;
+    *line = &shard->large_frames;
 }
 
 /* Returns the bytes that it took: 0 if there is no whole frame, or if that has to wait. */
-static size_t admit_frame(struct client_conn *client, struct slice bytes)
+static size_t admit_frame(struct client_conn *client, struct slice bytes, struct list **line)
 {
     if (bytes.size < LENGTH_BYTES)
         return 0;
@@ -223,11 +257,19 @@ static size_t admit_frame(struct client_conn *client, struct slice bytes)
         client_conn_close(client, CONN_CLOSING);
         return bytes.size;
     }
-    if (bytes.size - LENGTH_BYTES < (size_t)length)
+    if (bytes.size - LENGTH_BYTES < (size_t)length) {
+        if (bytes.size >= LARGE_FRAME_BYTES && !client->receives_large_frame)
+            await_large_frame(client, LENGTH_BYTES + (size_t)length, line);
         return 0;
+    }
+    client->receives_large_frame = false;
 
     struct slice frame = slice_of(bytes.data + LENGTH_BYTES, (size_t)length);
-    bool admitted = is_first ? queue_may_submit(client) : admit_within_rate(client, frame);
+    bool admitted = false;
+    if (UNLIKELY(shard_is_behind(client->shard)) && !lag_admits(client, frame, bytes.size))
+        *line = &client->shard->awaiting_entries;
+    else
+        admitted = is_first ? queue_may_submit(client) : admit_within_rate(client, frame, line);
     if (!admitted) {
         client->wait = CONN_AWAITS_SERVER;
         return 0;
@@ -236,6 +278,7 @@ static size_t admit_frame(struct client_conn *client, struct slice bytes)
         handshake_receive(client, frame);
     client->statistics.packets_received++;
     client->shard->statistics.packets_received++;
+    client->awaiting_bytes -= LESSER(client->awaiting_bytes, LENGTH_BYTES + frame.size);
     return LENGTH_BYTES + frame.size;
 }
 
@@ -257,23 +300,31 @@ static void look_ahead(const struct client_conn *client, struct slice bytes)
 size_t client_conn_receive(struct client_conn *client, struct slice bytes)
 {
     size_t taken = 0;
-    client->shard->work = 0;
+    size_t work_limit = client->shard->work + turn_work_left(client->shard);
+    struct list *line = NULL;
     if (bytes.size >= LENGTH_BYTES &&
         !lease_admits(client, client->stage == CONN_NEW && is_word(bytes.data))) {
         client->wait = CONN_AWAITS_SERVER;
         return 0;
     }
-    for (size_t count = 0; (client->wait = what_it_waits_for(client)) == CONN_WANTS_INPUT;
-         count++) {
+    for (size_t count = 0;
+         (client->wait = what_it_waits_for(client, work_limit)) == CONN_WANTS_INPUT; count++) {
         /* From the second frame on, so that a lone request pays nothing. */
         if (count % LOOKAHEAD_REQUESTS == 1 && taken < bytes.size &&
             client->stage == CONN_IN_SESSION)
             look_ahead(client, slice_from(bytes, taken));
-        size_t frame_bytes = admit_frame(client, slice_from(bytes, taken));
+        size_t frame_bytes = admit_frame(client, slice_from(bytes, taken), &line);
         if (frame_bytes == 0)
             break;
         taken += frame_bytes;
     }
+    /* One that has been served goes to the back. */
+    if (taken > 0)
+        turn_wait_in(client, NULL);
+    turn_wait_in(client, line);
+    if (!client->receives_large_frame)
+        budget_recharge(&client->shard->request_account, &client->input_charge_bytes,
+                        bytes.size - taken);
     if (client->wait != CONN_AWAITS_SERVER || client->stage != CONN_IN_SESSION)
         list_remove(&client->held_up);
     else if (!list_is_linked(&client->held_up))

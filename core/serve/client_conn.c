@@ -22,6 +22,8 @@ void client_conn_init(struct client_conn *client, struct shard *shard, struct bu
     };
     *identities = (struct buffer){0};
     list_init(&client->watcher.watches);
+    list_init(&client->gaps);
+    list_append(&shard->clients, &client->in_shard);
     share_join(client);
     client_conn_identities_changed(client);
 }
@@ -30,10 +32,23 @@ void client_conn_free(struct client_conn *client)
 {
     ASSERT(client->submitted == 0 && client->first == NULL && client->watcher.bytes == 0);
     list_remove(&client->in_ready_list);
+    list_remove(&client->in_shard);
+    list_remove(&client->in_senders);
+    long_reads_forget(client);
     rate_release(client);
     share_leave(client);
     identity_set_release(client->identities);
     output_free(&client->output);
+    budget_refund(&client->shard->output_account, client->output_charge_bytes);
+    budget_refund(&client->shard->request_account, client->input_charge_bytes);
+}
+
+void client_conn_charge_output(struct client_conn *client)
+{
+    size_t bytes = output_own_memory_bytes(&client->output);
+    for (size_t i = 0; i < ARRAY_COUNT(client->sending) && client->sending[i] != NULL; i++)
+        bytes += output_own_memory_bytes(client->sending[i]);
+    budget_recharge(&client->shard->output_account, &client->output_charge_bytes, bytes);
 }
 
 void client_conn_set_ready(struct client_conn *client)
@@ -67,6 +82,8 @@ void client_conn_close(struct client_conn *client, enum client_conn_stage stage)
     client->stage = GREATER(client->stage, stage);
     list_remove(&client->starved);
     list_remove(&client->held_up);
+    list_remove(&client->in_senders);
+    turn_wait_in(client, NULL);
     client_conn_set_ready(client);
 }
 
@@ -82,7 +99,13 @@ void client_conn_settle(struct client_conn *client, int64_t now_us)
     if (client_conn_is_closing(client)) {
         queue_abandon(client);
         watch_remove_all(&client->shard->watches, &client->watcher);
+        budget_recharge(&client->shard->request_account, &client->input_charge_bytes, 0);
     }
+    if (client->stage == CONN_DROPPED) {
+        long_reads_forget(client);
+        output_free(&client->output);
+    }
+    client_conn_charge_output(client);
 }
 
 struct buffer *client_conn_edit_identities(struct client_conn *client)
@@ -119,7 +142,7 @@ void client_conn_sasl_done(struct client_conn *client, int32_t error, struct sli
 
 void client_conn_word_done(struct client_conn *client, struct buffer *text)
 {
-    struct shared_bytes *shared = shared_bytes_of(text);
+    struct shared_bytes *shared = shared_bytes_of(text, &client->shard->output_account);
     output_share(&client->output, shared);
     shared_bytes_release(shared);
     client->shard->statistics.packets_sent++;

@@ -3,45 +3,70 @@
 #include "core/tree/path.h"
 #include "core/txn/write_op.h"
 
+enum {
+    MOST_RELEASED_PER_TURN = 2048
+};
+
 struct firing {
     enum watch_event event;
     struct slice path;
     struct slice acl;
     int64_t zxid;
-    struct shared_bytes *encoded; /* made for the first watcher, and shared with the rest */
+    struct event_log *log; /* that has it, once there is a first watcher */
 };
+
+static void count_towards_lag(struct client_conn *client)
+{
+    struct lag_state *lag = &client->shard->lag;
+    client->lag_events = client->lag_period == lag->period ? client->lag_events + 1 : 1;
+    client->lag_period = lag->period;
+    lag->events++;
+}
 
 static void tell(void *context, struct watcher *watcher)
 {
     struct firing *firing = context;
     struct client_conn *client = CONTAINER_OF(watcher, struct client_conn, watcher);
-    if (!reply_has_room(client) || !access_granted(&client->shard->settings->access, firing->acl,
-                                                   PERM_READ, client_conn_identities(client)))
+    struct shard *shard = client->shard;
+    shard->work++;
+    if (!reply_has_room(client) || !access_granted(&shard->settings->access, firing->acl, PERM_READ,
+                                                   client_conn_identities(client)))
         return;
-    if (firing->encoded == NULL) {
-        struct buffer bytes = {0};
-        put_event(&bytes, firing->event, firing->path, firing->zxid);
-        firing->encoded = shared_bytes_of(&bytes);
+    if (firing->log == NULL) {
+        /* Events for the same watchers then follow one another in the same log. */
+        firing->log = &shard->event_logs[hash_number(client->generation) % EVENT_LOGS];
+        put_event(&firing->log->encoded, firing->event, firing->path, firing->zxid);
+        event_log_append(firing->log, &shard->output_account);
     }
-    output_share(&client->output, firing->encoded);
+    size_t memory_bytes = output_own_memory_bytes(&client->output);
+    event_log_share(firing->log, &client->event_run, &client->output);
+    if (output_own_memory_bytes(&client->output) != memory_bytes)
+        client_conn_charge_output(client);
     count_event(client);
-    if (output_unsent_bytes(&client->output) >= PACER_MOST_HELD_BYTES)
-        client_conn_set_ready(client);
-    else
-        event_pacer_join(&client->shard->pacer, &client->in_pacer, client->shard->now_us);
+    count_towards_lag(client);
+    if (output_unsent_bytes(&client->output) >= PACER_MOST_HELD_BYTES) {
+        event_pacer_leave(&shard->pacer, &client->in_pacer);
+        turn_send_later(client);
+    } else {
+        event_pacer_join(&shard->pacer, &client->in_pacer, shard->now_us);
+    }
 }
 
-static void fire(struct shard *shard, enum watch_event event, struct slice path, struct slice acl)
+static void fire(struct shard *shard, enum watch_event event, struct slice path, struct slice acl,
+                 int64_t zxid)
 {
-    struct firing firing = {.event = event, .path = path, .acl = acl, .zxid = shard->zxid};
+    struct firing firing = {.event = event, .path = path, .acl = acl, .zxid = zxid};
     watch_fire(&shard->watches, event, path, tell, &firing);
-    event_pacer_note_event(&shard->pacer, path, firing.encoded != NULL);
-    shared_bytes_release(firing.encoded);
+    event_pacer_note_event(&shard->pacer, path, firing.log != NULL);
 }
 
-void events_fire(struct shard *shard, const struct applied_entry *entry)
+bool events_fire(struct shard *shard, const struct applied_entry *entry)
 {
-    for (size_t i = 0; i < entry->op_count; i++) {
+    for (size_t i = shard->ops_fired; i < entry->op_count; i++, shard->work++) {
+        if (i > shard->ops_fired && shard->work >= shard->work_limit) {
+            shard->ops_fired = i;
+            return false;
+        }
         const struct op_outcome *op = &entry->ops[i];
         enum watch_event event = opcode_info_of(op->type)->event;
         if (event == 0)
@@ -52,11 +77,13 @@ void events_fire(struct shard *shard, const struct applied_entry *entry)
                                     true);
         if (shard->watches.watches.count == 0 && shard->pacer.size == 0)
             continue;
-        fire(shard, event, op->path, op->acl);
+        fire(shard, event, op->path, op->acl, entry->position.zxid);
         if (opcode_changes_parent(op->type))
             fire(shard, WATCH_EVENT_CHILDREN_CHANGED, path_as_shown(path_parent(op->path)),
-                 op->parent_acl);
+                 op->parent_acl, entry->position.zxid);
     }
+    shard->ops_fired = 0;
+    return true;
 }
 
 void shard_release_events(struct shard *shard)
@@ -67,7 +94,8 @@ void shard_release_events(struct shard *shard)
     size_t requesters = 0;
     LIST_EACH (link, &shard->ready_list)
         requesters++;
-    for (size_t left = event_pacer_share(pacer, shard->now_us, requesters); left > 0; left--) {
+    size_t share = event_pacer_share(pacer, shard->now_us, requesters);
+    for (size_t left = LESSER(share, (size_t)MOST_RELEASED_PER_TURN); left > 0; left--) {
         struct list *first = pacer->clients.next;
         event_pacer_leave(pacer, first);
         client_conn_set_ready(CONTAINER_OF(first, struct client_conn, in_pacer));

@@ -37,6 +37,7 @@ struct read {
     struct slice identities;
     struct reader body;
     size_t access_cost_bytes;
+    size_t header_at; /* of its reply */
 };
 
 /* Appends the reply's body, or returns an error before it has shared any bytes. */
@@ -54,7 +55,55 @@ read_handler watch_request_add, watch_request_check, watch_request_remove, watch
     watch_request_restore_all;
 /* About how large the reply will be, judging by the tree as it is now. */
 size_t read_estimate_bytes(const struct shard *shard, int32_t opcode, struct slice body);
+/* Whether it would take much work or memory now. */
+bool read_is_costly(struct client_conn *client, int32_t opcode, struct slice body);
 int32_t read_set_watch(const struct read *read, struct slice path, enum watch_kind kind);
+
+/* long_reads.c */
+
+/* Appends the node's children, or the count of its descendants, or a gap for them. */
+void long_read_put(const struct read *read, const struct node *node, enum reply_part part);
+bool long_read_is_costly(struct shard *shard, const struct node *node, enum reply_part part);
+void long_reads_advance(struct shard *shard);
+/* For a connection whose output will not be sent. */
+void long_reads_forget(struct client_conn *client);
+/* Drops the connections that wait for one. */
+void long_reads_cancel(struct shard *shard);
+
+/* turn.c */
+
+/* False if it has to wait among `costly_reads`. */
+bool turn_admits_read(struct client_conn *client, int32_t opcode, struct slice body);
+/* Keeps its place if it is in that line already. NULL is no line. */
+void turn_wait_in(struct client_conn *client, struct list *line);
+void turn_release(struct client_conn *client);
+void turn_send_later(struct client_conn *client);
+/* It takes nothing more from now on, but ending its socket costs as much as a send. */
+void turn_drop_later(struct client_conn *client);
+
+static inline size_t turn_work_left(const struct shard *shard)
+{
+    return GREATER(shard->work_limit, shard->work + SMALL_WORK) - shard->work;
+}
+
+/* lag.c */
+
+/* For a shard that is behind. `input_bytes` have come, from the frame's length on. False if it has
+ * to wait among `awaiting_entries`. */
+bool lag_admits(struct client_conn *client, struct slice frame, size_t input_bytes);
+/* Whether an entry that is not yet taken ends the session. That entry will close the connection. */
+bool lag_hides_end_of_session(const struct client_conn *client);
+void lag_release(struct shard *shard);
+
+/* shedding.c */
+
+void shedding_enforce_budgets(struct shard *shard);
+void shedding_review_lag(struct shard *shard);
+
+/* admission.c */
+
+/* Charges for the whole of the large frame that has begun to come. */
+void admission_reserve_frame(struct client_conn *client);
 
 /* queue.c */
 
@@ -74,6 +123,7 @@ void identity_set_release(struct identity_set *set);
 /* Whether the input that has come may be served now. If not, the connection is held or closed. */
 bool lease_admits(struct client_conn *client, bool is_word);
 int64_t lease_longest_silence_us(const struct client_conn *client);
+bool lease_lets_send(struct client_conn *client);
 
 /* handshake.c */
 
@@ -87,11 +137,17 @@ void write_reply(const struct request *own, const struct stream_entry *entry);
 
 /* events.c */
 
-void events_fire(struct shard *shard, const struct applied_entry *entry);
+/* Goes on from `ops_fired`. False if the turn was spent first. */
+bool events_fire(struct shard *shard, const struct applied_entry *entry);
 
 /* shard.c */
 
 struct client_conn *shard_find_session(const struct shard *shard, int64_t session);
+
+static inline size_t request_memory_bytes(const struct request *request)
+{
+    return sizeof *request + request->body_bytes;
+}
 
 static inline struct slice request_body(const struct request *request)
 {

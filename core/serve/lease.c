@@ -4,6 +4,7 @@
 
 enum {
     HOLD_REVIEW_US = 20 * 1000,
+    BUDGET_REVIEW_US = 20 * 1000,
     IDLE_REVIEW_US = 1000 * 1000,
     /* In election timeouts. After that a new client does better to try another member. */
     HANDSHAKE_WAIT_TIMEOUTS = 4,
@@ -81,11 +82,22 @@ static void release(struct list *held)
 
 void shard_set_lease(struct shard *shard, int64_t until_ms)
 {
+    shard->offered_lease_ms = until_ms;
     shard->lease_has_lapsed = shard->now_us / 1000 >= until_ms;
+}
+
+/* A longer lease may rest on entries that the shard has not taken. Of those that end sessions the
+ * tree tells (see lag.c), but a change of service has to be taken first. */
+static void review_lease(struct shard *shard)
+{
+    if (!shard->service_will_change || shard->offered_lease_ms < shard->lease_ms)
+        shard->lease_ms = shard->offered_lease_ms;
+    shard->lease_has_lapsed = shard->now_us / 1000 >= shard->lease_ms;
 }
 
 void shard_review(struct shard *shard)
 {
+    review_lease(shard);
     bool holding = shard->lease_has_lapsed && shard->mode != SERVING_NOTHING;
     if (UNLIKELY(holding != shard->holding)) {
         shard->holding = holding;
@@ -108,7 +120,11 @@ void shard_review(struct shard *shard)
 int64_t shard_review_due_us(const struct shard *shard)
 {
     bool has_deadlines = shard->sessions.count > 0 && !shard->settings->standalone;
-    return shard->holding || has_deadlines ? shard->review_us : INT64_MAX;
+    int64_t due_us = shard->holding || has_deadlines ? shard->review_us : INT64_MAX;
+    /* Nothing wakes it when other shards borrow or return. */
+    if (budget_may_be_tight(&shard->output_account) || budget_may_be_tight(&shard->request_account))
+        return LESSER(due_us, shard->now_us + BUDGET_REVIEW_US);
+    return due_us;
 }
 
 static void hold(struct client_conn *client)
@@ -146,11 +162,9 @@ bool lease_admits(struct client_conn *client, bool is_word)
     return !client_conn_is_closing(client);
 }
 
-bool client_conn_review_output(struct client_conn *client)
+bool lease_lets_send(struct client_conn *client)
 {
     close_if_silent(client);
-    if (client->drops_output)
-        output_free(&client->output);
     if (!client->shard->holding || client->stage == CONN_NEW || client->stage >= CONN_WORD)
         return true;
     hold(client);

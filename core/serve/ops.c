@@ -8,7 +8,7 @@ static read_handler *const handlers[OPCODE_SLOTS] = {
 void serve_read(struct client_conn *client, int32_t xid, int32_t opcode, struct slice body,
                 struct slice identities)
 {
-    struct read read = {client, identities, reader_of(body), 0};
+    struct read read = {client, identities, reader_of(body), 0, client->output.own.size};
     read_handler *handle = handlers[OPCODE_SLOT(opcode)];
     ASSERT(handle != NULL);
     int64_t zxid = client->shard->zxid;

@@ -41,6 +41,7 @@ struct request *request_enqueue(struct client_conn *client, int32_t xid, int32_t
                                .body = request_body(request),
                                .identities = client_conn_identities(client)};
     client->identities->references++;
+    budget_charge(&client->shard->request_account, request_memory_bytes(request));
 
     *(client->first != NULL ? &client->last->next : &client->first) = request;
     client->last = request;
@@ -51,6 +52,7 @@ struct request *request_enqueue(struct client_conn *client, int32_t xid, int32_t
 
 static void request_free(struct request *request)
 {
+    budget_refund(&request->client->shard->request_account, request_memory_bytes(request));
     identity_set_release(request->identities);
     free(request);
 }
@@ -122,6 +124,8 @@ void queue_serve_ready(struct client_conn *client)
                        buffer_slice(&request->identities->bytes));
         count_latency(client, false, shard->now_us, request->arrived_us, 1);
         request_free(request);
+        shard->work++;
+        client_conn_charge_output(client);
     }
 }
 

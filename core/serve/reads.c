@@ -5,7 +5,10 @@
 
 enum {
     GUESSED_NAME_BYTES = 64,
-    ACCESS_BYTES_PER_VISIT = 64,
+    BYTES_PER_VISIT = 64,
+    SMALLEST_SHARED_DATA_BYTES = 16 << 10,
+    /* A request of many paths that is larger than this counts as costly. */
+    SMALL_BODY_BYTES = 8 << 10,
 };
 
 struct found {
@@ -24,7 +27,7 @@ static bool may(struct read *read, struct found found, int32_t perms)
     struct slice acl = version_acl(found.version);
     size_t cost_bytes = access_cost_bytes(&shard->settings->access, acl, read->identities);
     read->access_cost_bytes += cost_bytes;
-    shard->work += cost_bytes / ACCESS_BYTES_PER_VISIT;
+    shard->work += cost_bytes / BYTES_PER_VISIT;
     return access_granted(&shard->settings->access, acl, perms, read->identities);
 }
 
@@ -63,23 +66,31 @@ static void count_read(const struct read *read, struct found found, size_t bytes
                             bytes, false);
 }
 
+static void share_data(const struct read *read, struct found found)
+{
+    struct shard *shard = read->client->shard;
+    struct reply_key key = reply_key_of(found.node, PART_DATA, shard->view);
+    struct shared_bytes *shared = reply_cache_find(&shard->replies, &key);
+    if (shared == NULL) {
+        struct buffer copy = {0};
+        buffer_append(&copy, version_data(found.version));
+        shard->work += copy.size / BYTES_PER_VISIT;
+        shared = shared_bytes_of(&copy, &shard->output_account);
+        reply_cache_add(&shard->replies, &key, shared);
+    }
+    put_i32(body_of_reply(read), (int32_t)shared->bytes.size);
+    output_share(&read->client->output, shared);
+}
+
 static void put_data_and_stat(const struct read *read, struct found found)
 {
     struct slice data = version_data(found.version);
-    put_slice(body_of_reply(read), data);
+    if (LIKELY(data.size < SMALLEST_SHARED_DATA_BYTES))
+        put_slice(body_of_reply(read), data);
+    else
+        share_data(read, found);
     put_stat_of(read, found);
     count_read(read, found, data.size);
-}
-
-static void put_child_list(const struct read *read, struct found found)
-{
-    struct shard *shard = read->client->shard;
-    struct output *out = &read->client->output;
-    struct zk_stat stat = view_stat(found.node, found.version);
-    size_t before = output_unsent_bytes(out);
-    shard->work += child_cache_put(&shard->children, found.node, &stat, shard->view, out);
-    size_t lengths = (1 + (size_t)stat.child_count) * sizeof(int32_t);
-    count_read(read, found, output_unsent_bytes(out) - before - lengths);
 }
 
 int32_t read_exists(struct read *read)
@@ -117,7 +128,7 @@ static int32_t list_children(struct read *read, bool with_stat)
     int32_t error = find_and_watch(read, WATCH_CHILDREN, &found);
     if (error != ZK_OK)
         return error;
-    put_child_list(read, found);
+    long_read_put(read, found.node, PART_CHILDREN);
     if (with_stat)
         put_stat_of(read, found);
     return ZK_OK;
@@ -196,6 +207,7 @@ int32_t read_many(struct read *read)
 
     while (reply_has_room(read->client) && next_of_many(&read->body, &opcode, &path)) {
         struct found found;
+        read->client->shard->work++;
         int32_t error = find(read, path, PERM_READ, &found);
         if (error != ZK_OK) {
             put_multi_error(body_of_reply(read), error);
@@ -205,7 +217,7 @@ int32_t read_many(struct read *read)
         if (opcode == OP_GET_DATA)
             put_data_and_stat(read, found);
         else
-            put_child_list(read, found);
+            long_read_put(read, found.node, PART_CHILDREN);
     }
     put_multi_end(body_of_reply(read));
     return ZK_OK;
@@ -256,12 +268,7 @@ int32_t read_descendant_count(struct read *read)
         put_i32(body_of_reply(read), (int32_t)(shard->node_count - 1));
         return ZK_OK;
     }
-    int32_t count = 0;
-    for (const struct node *node = view_first_child(found.node, shard->view); node != NULL;
-         node = view_next_below(shard->tree, shard->view, found.node, node))
-        count++;
-    shard->work += (size_t)count;
-    put_i32(body_of_reply(read), count);
+    long_read_put(read, found.node, PART_DESCENDANT_COUNT);
     return ZK_OK;
 }
 
@@ -318,5 +325,41 @@ size_t read_estimate_bytes(const struct shard *shard, int32_t opcode, struct sli
         return PAUSE_AT_QUEUED_BYTES / 4;
     default:
         return 0;
+    }
+}
+
+static bool is_costly_at(struct shard *shard, int32_t opcode, struct slice path)
+{
+    const struct node *node = view_find(shard->tree, shard->view, path);
+    if (node == NULL)
+        return false;
+    if (opcode == OP_GET_ALL_CHILDREN_NUMBER)
+        return node_path(node).size > 0 && long_read_is_costly(shard, node, PART_DESCENDANT_COUNT);
+    if (opcode != OP_GET_DATA)
+        return long_read_is_costly(shard, node, PART_CHILDREN);
+    if (version_data(view_version(node, shard->view)).size < SMALLEST_SHARED_DATA_BYTES)
+        return false;
+    struct reply_key key = reply_key_of(node, PART_DATA, shard->view);
+    return reply_cache_find(&shard->replies, &key) == NULL;
+}
+
+bool read_is_costly(struct client_conn *client, int32_t opcode, struct slice body)
+{
+    struct shard *shard = client->shard;
+    struct reader r = reader_of(body);
+    switch (opcode) {
+    case OP_GET_DATA:
+    case OP_GET_CHILDREN:
+    case OP_GET_CHILDREN2:
+    case OP_GET_ALL_CHILDREN_NUMBER:
+        return is_costly_at(shard, opcode, reader_slice(&r));
+    case OP_MULTI_READ:
+        return body.size > SMALL_BODY_BYTES ||
+               read_estimate_bytes(shard, opcode, body) >= LARGE_SEND_BYTES;
+    case OP_SET_WATCHES:
+    case OP_SET_WATCHES2:
+        return body.size > SMALL_BODY_BYTES;
+    default:
+        return opcode == OP_GET_EPHEMERALS;
     }
 }

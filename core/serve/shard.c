@@ -1,5 +1,9 @@
 #include "core/serve/internal.h"
 
+enum {
+    WORK_PER_ENTRY = 2
+};
+
 static void set_limits(struct shard *shard, bool may_have_zookeeper)
 {
     const struct settings *s = shard->settings;
@@ -10,7 +14,7 @@ static void set_limits(struct shard *shard, bool may_have_zookeeper)
 }
 
 void shard_init(struct shard *shard, const struct settings *settings, const struct shard_host *host,
-                unsigned index, unsigned shard_count)
+                struct budgets *budgets, unsigned index, unsigned shard_count)
 {
     int32_t limit = settings->client.outstanding_limit;
     memset(shard, 0, sizeof *shard);
@@ -26,29 +30,27 @@ void shard_init(struct shard *shard, const struct settings *settings, const stru
     list_init(&shard->held_up);
     list_init(&shard->held);
     list_init(&shard->held_handshakes);
-    list_init(&shard->children.by_use);
+    list_init(&shard->clients);
+    list_init(&shard->costly_reads);
+    list_init(&shard->large_frames);
+    list_init(&shard->senders);
+    list_init(&shard->walks);
+    list_init(&shard->awaiting_entries);
+    list_init(&shard->replies.by_use);
+    budget_account_init(&shard->output_account, &budgets->output, shard_count);
+    budget_account_init(&shard->request_account, &budgets->requests, shard_count);
 }
 
 void shard_free(struct shard *shard)
 {
     ASSERT(shard->tree == NULL && shard->sessions.count == 0 && shard->submitted == 0);
+    ASSERT(shard->output_account.used_bytes == 0 && shard->request_account.used_bytes == 0);
+    for (size_t i = 0; i < EVENT_LOGS; i++)
+        event_log_free(&shard->event_logs[i]);
     table_free(&shard->sessions);
     table_free(&shard->shares.by_address);
     buffer_free(&shard->touches);
     watch_table_free(&shard->watches);
-}
-
-void shard_begin_turn(struct shard *shard, int64_t now_us)
-{
-    shard->now_us = now_us;
-    if (shard->reader != NULL)
-        tree_reader_enter(shard->reader);
-}
-
-void shard_end_turn(struct shard *shard)
-{
-    if (shard->reader != NULL)
-        tree_reader_leave(shard->reader);
 }
 
 struct client_conn *shard_find_session(const struct shard *shard, int64_t session)
@@ -81,22 +83,25 @@ static void change_service(struct shard *shard, const struct serve_entry *entry)
     if (!modes_share_connections(entry->mode, shard->mode) || entry->tree != shard->tree)
         close_every_session(shard);
     if (entry->tree != shard->tree) {
-        shard_end_turn(shard);
-        if (shard->reader != NULL)
+        long_reads_cancel(shard);
+        reply_cache_empty(&shard->replies);
+        if (shard->reader != NULL) {
+            tree_reader_leave(shard->reader);
             tree_reader_close(shard->reader);
+        }
         shard->reader = entry->tree != NULL ? tree_reader_open(entry->tree) : NULL;
-        child_cache_empty(&shard->children);
-        shard_begin_turn(shard, shard->now_us);
+        if (shard->reader != NULL)
+            tree_reader_enter(shard->reader);
     }
     shard->mode = entry->mode;
     shard->tree = entry->tree;
     move_view(shard, &entry->position);
 }
 
-static void take_transaction(struct shard *shard, const struct applied_entry *entry,
+/* False if it has to go on in another turn. */
+static bool take_transaction(struct shard *shard, const struct applied_entry *entry,
                              struct request *own)
 {
-    move_view(shard, &entry->position);
     /* First, so that a session that has expired does not hear of its own nodes going. */
     if (entry->type == OP_CLOSE_SESSION) {
         struct client_conn *client = shard_find_session(shard, entry->session);
@@ -105,8 +110,11 @@ static void take_transaction(struct shard *shard, const struct applied_entry *en
             client_conn_close(client, CONN_CLOSING);
         }
     }
-    events_fire(shard, entry);
     shard->pacer.written_us = shard->now_us;
+    if (!events_fire(shard, entry))
+        return false;
+    move_view(shard, &entry->position);
+    return true;
 }
 
 static void close_superseded(struct shard *shard, const struct session_taken_entry *entry)
@@ -123,12 +131,14 @@ static void note_moved(struct shard *shard, const struct session_moved_entry *en
         client->moved = true;
 }
 
-void shard_take_entry(struct shard *shard, const struct stream_entry *entry)
+bool shard_take_entry(struct shard *shard, const struct stream_entry *entry)
 {
     struct request *own = entry->shard == shard->index ? entry->own : NULL;
-    if (entry->kind == ENTRY_APPLIED)
-        take_transaction(shard, &entry->applied, own);
-    else if (entry->kind == ENTRY_SERVE)
+    /* Requests that wait for entries can only be served between two transactions. */
+    bool was_half_taken = shard->ops_fired > 0;
+    if (entry->kind == ENTRY_APPLIED && !take_transaction(shard, &entry->applied, own))
+        return false;
+    if (entry->kind == ENTRY_SERVE)
         change_service(shard, &entry->serve);
     else if (entry->kind == ENTRY_SESSION_TAKEN)
         close_superseded(shard, &entry->taken);
@@ -138,6 +148,9 @@ void shard_take_entry(struct shard *shard, const struct stream_entry *entry)
         set_limits(shard, entry->limits.may_have_zookeeper);
     if (own != NULL)
         queue_complete(own, entry);
+    shard->entries_taken++;
+    shard->work += WORK_PER_ENTRY;
+    return !was_half_taken && shard->work < shard->work_limit;
 }
 
 struct buffer shard_take_touches(struct shard *shard)

@@ -1,19 +1,20 @@
 /* shard.h: the client protocol for one reactor's connections, with no sockets: bytes and stream
  * entries in, replies and submissions out. A client_conn is one connection as the protocol sees it.
  *
- * Each turn: collect input; shard_begin_turn; shard_set_lease; shard_take_entry for every entry
- * published by then; shard_review; shard_release_events; for each connection on `ready_list`,
- * client_conn_receive its input, client_conn_settle, and send its output if client_conn_may_send;
- * shard_end_turn. Taking entries after the input is what lets a read see every write that was
- * acknowledged before it was sent.
+ * Each turn: collect input; shard_begin_turn; shard_set_lease; shard_take_entry for the entries
+ * published by then, while it takes them; shard_end_entries; shard_review;
+ * shard_release_events; for each connection on `ready_list`, client_conn_receive its input,
+ * client_conn_settle, and send its output if client_conn_may_send; shard_end_turn. Taking entries
+ * after the input is what lets a read see every write that was acknowledged before it was sent.
  *
  * Thread: its reactor's. */
 #pragma once
 
-#include "core/serve/child_cache.h"
+#include "core/serve/event_log.h"
 #include "core/serve/event_pacer.h"
 #include "core/serve/fair_share.h"
 #include "core/serve/rate_limits.h"
+#include "core/serve/reply_cache.h"
 #include "core/serve/statistics.h"
 #include "core/serve/stream_entry.h"
 #include "core/settings/settings.h"
@@ -21,7 +22,13 @@
 
 enum {
     SHARD_MOST_SUBMITTED = 32000,
-    WORD_BYTES = 4
+    WORD_BYTES = 4,
+    /* Work is counted in nodes visited, watchers told and the like. A turn does about this much for
+     * the stream, as much for connections, and as much for long reads: a few milliseconds each. */
+    TURN_WORK = 100000,
+    SMALL_WORK = 1024, /* what a connection may do even when the turn is spent */
+    LARGE_SEND_BYTES = 64 << 10,
+    EVENT_LOGS = 16,
 };
 
 enum credential_verdict {
@@ -40,6 +47,23 @@ struct shard_host {
     /* These two hold the connection until client_conn_sasl_done or client_conn_word_done. */
     void (*begin_sasl)(struct client_conn *client, struct slice token);
     void (*begin_word)(struct client_conn *client, struct slice word, int64_t argument);
+};
+
+struct shedding_state {
+    bool was_tight;
+    int64_t tight_since_us;
+    int64_t next_us;
+    size_t shed_at_bytes;
+};
+
+struct lag_state {
+    uint64_t entries; /* so many had been published at `since_us` */
+    int64_t since_us;
+    int64_t next_us;
+    uint64_t period; /* events are counted anew in each */
+    size_t events;
+    size_t work_before;
+    uint64_t waiting; /* entries, when the period began */
 };
 
 struct shard {
@@ -61,7 +85,34 @@ struct shard {
     struct list starved;    /* waiting for room among the submissions */
     struct list held_up;    /* paused through no fault of their own, and so kept alive */
 
+    struct list clients;
+
+    /* See turn.c. */
+    size_t work; /* since the start */
+    size_t work_limit;
+    size_t sent_in_turn_bytes;
+    struct list costly_reads;
+    struct list large_frames;
+    struct list senders;
+    struct list walks; /* long reads under way, oldest first */
+
+    /* See lag.c. The host sets the first two before it gives entries. */
+    uint64_t entries_published;
+    bool service_will_change; /* an ENTRY_SERVE is published and not yet taken */
+    uint64_t entries_taken;
+    size_t ops_fired; /* of a transaction that is half taken */
+    struct list awaiting_entries;
+
+    /* See shedding.c. */
+    struct budget_account output_account;
+    struct budget_account request_account;
+    struct shedding_state output_shedding;
+    struct shedding_state request_shedding;
+    struct lag_state lag;
+
     /* See lease.c. */
+    int64_t offered_lease_ms;
+    int64_t lease_ms;
     bool lease_has_lapsed;
     bool holding; /* it has lapsed while there is a tree */
     int64_t held_since_us;
@@ -79,7 +130,6 @@ struct shard {
     size_t submitted;
     size_t submitted_bytes;
     size_t fair_share; /* of globalOutstandingLimit */
-    size_t work;       /* nodes visited for the connection now being served */
 
     struct fair_shares shares;
     struct rate_limits rate_limits; /* none, unless the host sets them before any connection */
@@ -88,7 +138,8 @@ struct shard {
     int64_t next_throttle_warning_us;
 
     struct watch_table watches;
-    struct child_cache children;
+    struct event_log event_logs[EVENT_LOGS];
+    struct reply_cache replies;
     struct shard_statistics statistics;
 };
 
@@ -119,6 +170,24 @@ struct client_conn {
     /* The host moves `output` away to send it, and counts here what it still has of it. */
     struct output output;
     size_t sending_bytes;
+    const struct output *sending[2]; /* where the host keeps it; up to the first NULL */
+    size_t output_charge_bytes;
+    struct list gaps; /* in `output`, for long reads */
+    struct list in_senders;
+    struct event_run event_run;
+    uint64_t lag_period;
+    size_t lag_events;
+    bool has_send_turn;
+
+    /* Input that it has not taken. */
+    bool has_read_turn;
+    bool receives_large_frame; /* and is charged for the whole of it */
+    size_t large_frame_bytes;
+    size_t input_charge_bytes;
+    size_t awaiting_bytes; /* so many had come when `awaited_entries` were published */
+    uint64_t awaited_entries;
+    struct list *line; /* the one that `in_line` is in */
+    struct list in_line;
 
     int64_t session;
     int32_t timeout_ms;
@@ -146,6 +215,7 @@ struct client_conn {
     struct client_rate rate;
     struct client_share share;
     struct table_link by_session;
+    struct list in_shard;
     struct list starved;
     struct list held_up;
     struct list in_hold;
@@ -155,13 +225,19 @@ struct client_conn {
 };
 
 void shard_init(struct shard *shard, const struct settings *settings, const struct shard_host *host,
-                unsigned index, unsigned shard_count);
+                struct budgets *budgets, unsigned index, unsigned shard_count);
 /* It must serve nothing and have no connections. */
 void shard_free(struct shard *shard);
 /* Between these two the shard is inside a section of the tree. */
 void shard_begin_turn(struct shard *shard, int64_t now_us);
 void shard_end_turn(struct shard *shard);
-void shard_take_entry(struct shard *shard, const struct stream_entry *entry);
+/* False if the turn is over for entries. Unless `entries_taken` grew, give this one again. */
+bool shard_take_entry(struct shard *shard, const struct stream_entry *entry);
+void shard_end_entries(struct shard *shard);
+/* Whether it needs another turn at once, entries aside. */
+bool shard_has_work(const struct shard *shard);
+/* What it still reads at. */
+uint64_t shard_oldest_view(const struct shard *shard);
 /* The lease must have been read before the entries, so that they include all that it rests on. */
 void shard_set_lease(struct shard *shard, int64_t until_ms);
 /* Begins or ends a hold, and closes the connections that have been held or idle for too long. */
@@ -184,6 +260,8 @@ size_t client_conn_receive(struct client_conn *client, struct slice bytes);
 /* Takes the connection off `ready_list` and `pacer`, times the replies of this turn, and releases
  * what a closing connection holds. */
 void client_conn_settle(struct client_conn *client, int64_t now_us);
+/* Call after freeing output that was moved to `sending`. */
+void client_conn_charge_output(struct client_conn *client);
 void client_conn_set_ready(struct client_conn *client);
 void client_conn_touch(struct client_conn *client);
 /* `stage` is CONN_CLOSING or CONN_DROPPED. The session lives on. */
@@ -207,17 +285,26 @@ static inline bool client_conn_is_silent(const struct client_conn *client)
     return client->shard->now_us - client->touched_us > client->longest_silence_us;
 }
 
-bool client_conn_review_output(struct client_conn *client);
-
-/* Ask before each send. If not, the connection is made ready when it may. This may close it. */
-static inline bool client_conn_may_send(struct client_conn *client)
+static inline bool shard_is_behind(const struct shard *shard)
 {
-    return LIKELY(!client->shard->holding && !client->drops_output &&
-                  !client_conn_is_silent(client)) ||
-           client_conn_review_output(client);
+    return shard->entries_taken < shard->entries_published;
 }
 
 static inline size_t client_conn_backlog_bytes(const struct client_conn *client)
 {
     return output_unsent_bytes(&client->output) + client->sending_bytes;
+}
+
+bool client_conn_review_output(struct client_conn *client);
+
+/* Ask before each send. If not, the connection is made ready when it may. This may close it. */
+static inline bool client_conn_may_send(struct client_conn *client)
+{
+    const struct shard *shard = client->shard;
+    bool may = LIKELY(!shard->holding && !shard_is_behind(shard) && !client->drops_output &&
+                      !client_conn_is_silent(client) && list_is_empty(&client->gaps) &&
+                      client_conn_backlog_bytes(client) < LARGE_SEND_BYTES) ||
+               client_conn_review_output(client);
+    client->has_send_turn = false;
+    return may;
 }

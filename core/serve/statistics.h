@@ -39,6 +39,10 @@ struct shard_statistics {
     int64_t delayed_by_share;
     int64_t handshakes_throttled;
     int64_t slow_readers_closed;
+    int64_t output_budget_closed; /* these three count connections */
+    int64_t request_budget_closed;
+    int64_t lagging_watchers_closed;
+    int64_t budget_pauses; /* requests that had to wait for room in a budget */
     struct histogram read_latency_us;
     struct histogram write_latency_us;
 

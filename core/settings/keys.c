@@ -186,6 +186,8 @@ const struct key keys[] = {
 
     {"paddock.electionTimeoutMs",   KEY_BARE_FLAG, RANGE(quorum.election_timeout_ms, "500", 50, 60000)},
     {"paddock.reactors",            KEY_BARE_FLAG, RANGE(reactors, "0", 0, 64)},
+    {"paddock.outputBudgetInKb",    KEY_BARE_FLAG, KILOBYTES(client.output_budget_bytes, 0, 0)},
+    {"paddock.requestBudgetInKb",   KEY_BARE_FLAG, KILOBYTES(client.request_budget_bytes, 0, 0)},
     {"paddock.logLevel",            KEY_BARE_FLAG, CHOICE(log_level, "info", log_levels)},
     {"paddock.startDiverged",       KEY_BARE_FLAG, BOOL(storage.start_diverged, false)},
     {"paddock.sessionPasswords",    KEY_BARE_FLAG, CHOICE(session.passwords, "auto", password_settings)},

@@ -25,6 +25,8 @@ struct client_settings {
     int32_t max_connections_per_address; /* maxClientCnxns; 0 is unlimited */
     int32_t max_connections;             /* maxCnxns; 0 is unlimited */
     int32_t outstanding_limit;           /* globalOutstandingLimit */
+    int64_t output_budget_bytes;         /* these two are 0 for a share of the memory */
+    int64_t request_budget_bytes;
     int32_t sessionless_timeout_ms;
     int32_t max_frame_bytes; /* jute.maxbuffer */
     bool tcp_keep_alive;

@@ -12,6 +12,7 @@ struct loop {
     struct backend *backend;
     int64_t now_us;
     struct list timers;
+    bool gathers_all;
 
     /* Other threads write these. */
     CACHE_ALIGNED int asleep;
@@ -30,4 +31,6 @@ void backend_submit(struct backend *backend);
 void backend_begin_turn(struct backend *backend, int64_t deadline_ms);
 /* Submits and gathers results. With `may_sleep` it waits for one, a wake-up or the deadline. */
 void backend_poll(struct backend *backend, bool may_sleep);
+/* Gathers the results that the poll left with the kernel. */
+void backend_gather(struct backend *backend);
 void backend_run_completions(struct backend *backend);

@@ -133,10 +133,18 @@ void loop_turn(struct loop *loop, bool (*has_work)(void *context), void *context
         backend_poll(loop->backend, true);
         __atomic_exchange_n(&loop->asleep, 0, __ATOMIC_SEQ_CST);
     }
+    if (loop->gathers_all)
+        backend_gather(loop->backend);
+    loop->gathers_all = false;
     loop->now_us = clock_now_us();
     backend_run_completions(loop->backend);
     run_posted(loop);
     run_timers(loop);
+}
+
+void loop_gather_all(struct loop *loop)
+{
+    loop->gathers_all = true;
 }
 
 void loop_wake(struct loop *loop)

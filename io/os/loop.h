@@ -35,6 +35,9 @@ void loop_submit(struct loop *loop);
  * does not sleep if `has_work` says so. `has_work` is called after the loop has announced its
  * sleep, so work that another thread publishes before its loop_wake is never missed. */
 void loop_turn(struct loop *loop, bool (*has_work)(void *context), void *context);
+/* The next turn takes the completions that are due by the thousand, not just the first few. For a
+ * thread whose turns are long, where the others would wait for many turns. */
+void loop_gather_all(struct loop *loop);
 /* Monotonic, as of this turn's waking. */
 int64_t loop_now_us(const struct loop *loop);
 int64_t loop_now_ms(const struct loop *loop);

@@ -173,6 +173,16 @@ void backend_poll(struct backend *backend, bool may_sleep)
                             : io_uring_submit_and_get_events(&backend->ring));
 }
 
+/* From Linux 6.13 on, one call finishes only about 20 operations. */
+void backend_gather(struct backend *backend)
+{
+    struct io_uring *ring = &backend->ring;
+    for (unsigned before = 0, ready;
+         (ready = io_uring_cq_ready(ring)) > before && ready < ring->cq.ring_entries / 2;
+         before = ready)
+        check_entered(io_uring_get_events(ring));
+}
+
 void backend_run_completions(struct backend *backend)
 {
     for (unsigned left = io_uring_cq_ready(&backend->ring); left > 0; left--) {

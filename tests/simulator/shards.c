@@ -209,7 +209,8 @@ void shards_start(struct server *s)
         sh->turn_us = 50 << random_below(w, 8);
         sh->queue_pair = gateway_open_queue_pair(p->gateway, i, &sh->thread);
         list_init(&sh->conns);
-        shard_init(&sh->shard, &p->settings, &serve_host, i, p->shard_count);
+        shard_init(&sh->shard, &p->settings, &serve_host, gateway_budgets(p->gateway), i,
+                   p->shard_count);
     }
 }
 

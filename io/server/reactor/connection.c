@@ -23,6 +23,7 @@ static void adopt(struct task *task)
     struct buffer identities = {0};
     auth_add_address(&connection->peer.any, &identities);
     client_conn_init(&connection->client, &reactor->shard, &identities);
+    connection->client.sending[0] = &connection->wire;
     socket_init(connection);
     table_insert(&reactor->connections, &connection->by_generation,
                  hash_number(connection->client.generation));
@@ -86,6 +87,7 @@ static void take_input(struct connection *connection)
 static void send_output(struct connection *connection)
 {
     struct client_conn *client = &connection->client;
+    connection->sends_again = connection->sending;
     if (connection->sending || client->stage == CONN_DROPPED || !client_conn_may_send(client))
         return;
     if (output_unsent_bytes(&connection->wire) == 0) {
@@ -103,6 +105,7 @@ static void send_output(struct connection *connection)
         socket_send(connection);
     else if (output_unsent_bytes(&client->output) == 0)
         output_free(&client->output);
+    client_conn_charge_output(client);
 }
 
 static void stop_counting(struct connection *connection)
@@ -143,7 +146,7 @@ static void advance_closing(struct connection *connection)
     if (connection->counted && (client->stage == CONN_DROPPED ||
                                 client_conn_backlog_bytes(client) < PAUSE_AT_OUTPUT_BYTES))
         stop_counting(connection);
-    bool all_sent = !connection->sending && !connection->on_worker;
+    bool all_sent = !connection->sending && !connection->on_worker && list_is_empty(&client->gaps);
     if (client->stage == CONN_CLOSING && all_sent && !connection->shut_down)
         connection->shut_down = shutdown(connection->fd, SHUT_WR) == 0;
     if (client->stage == CONN_CLOSING && all_sent &&

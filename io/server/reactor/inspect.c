@@ -43,6 +43,11 @@ static void copy_figures(void *context)
     out->bytes_received = reactor->counters.bytes_received;
     out->bytes_sent = reactor->counters.bytes_sent;
     out->turns = reactor->counters.turns;
+    out->stream_lag_entries = (int64_t)(shard->entries_published - shard->entries_taken);
+    out->output_bytes = (int64_t)shard->output_account.used_bytes;
+    out->request_bytes = (int64_t)shard->request_account.used_bytes;
+    out->output_budget_bytes = (int64_t)shard->output_account.budget->limit_bytes;
+    out->request_budget_bytes = (int64_t)shard->request_account.budget->limit_bytes;
     out->cpu_us = clock_read_us(CLOCK_THREAD_CPUTIME_ID);
     out->watches = shard->watches.counts;
     out->shard = shard->statistics;

@@ -28,6 +28,11 @@ struct reactor_figures {
     int64_t bytes_received;
     int64_t bytes_sent;
     int64_t turns;
+    int64_t stream_lag_entries; /* published and not yet taken */
+    int64_t output_bytes;       /* these two are its use of the budgets */
+    int64_t request_bytes;
+    int64_t output_budget_bytes; /* these two are the whole server's */
+    int64_t request_budget_bytes;
     int64_t cpu_us; /* of its thread, since the start */
     struct watch_counts watches;
     struct shard_statistics shard; /* large: keep the struct off small stacks */

@@ -88,6 +88,7 @@ struct connection {
     bool multishot;         /* the receive stays armed after each arrival */
     uint8_t small_arrivals; /* in a row */
     bool sending;
+    bool sends_again;  /* it had more to send while it was sending */
     bool on_worker;    /* or with the word handler */
     bool wants_buffer; /* of its own, as the pool ran dry */
     bool peer_finished;

@@ -66,6 +66,7 @@ static void set_timers(struct reactor *reactor)
 void reactor_serve(struct reactor *reactor)
 {
     struct shard *shard = &reactor->shard;
+    size_t work_before = shard->work;
     shard_begin_turn(shard, loop_now_us(reactor->loop));
     queue_pair_catch_up(reactor->queue_pair, shard);
     shard_release_events(shard);
@@ -81,6 +82,8 @@ void reactor_serve(struct reactor *reactor)
 
     shard_end_turn(shard);
     queue_pair_end_turn(reactor->queue_pair, shard);
+    if (shard->work - work_before >= SMALL_WORK || !list_is_empty(&shard->ready_list))
+        loop_gather_all(reactor->loop);
     set_timers(reactor);
     reactor->counters.turns++;
 }
@@ -88,9 +91,7 @@ void reactor_serve(struct reactor *reactor)
 static bool has_work(void *context)
 {
     struct reactor *reactor = context;
-    return !list_is_empty(&reactor->shard.ready_list) ||
-           event_pacer_due_us(&reactor->shard.pacer) <= reactor->shard.now_us ||
-           queue_pair_has_entries(reactor->queue_pair);
+    return shard_has_work(&reactor->shard) || queue_pair_has_entries(reactor->queue_pair);
 }
 
 static void *run(void *context)
@@ -143,8 +144,8 @@ struct reactor *reactor_create(struct reactor_group *reactor_group, unsigned ind
     list_init(&reactor->greeting);
     list_init(&reactor->closing);
     sem_init(&reactor->drained, 0, 0);
-    shard_init(&reactor->shard, reactor_group->settings, &reactor_shard_host, index,
-               reactor_group->reactor_count);
+    shard_init(&reactor->shard, reactor_group->settings, &reactor_shard_host,
+               gateway_budgets(reactor_group->gateway), index, reactor_group->reactor_count);
     reactor->shard.rate_limits = reactor_group->rate_limits;
     return reactor;
 

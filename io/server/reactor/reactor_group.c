@@ -1,4 +1,5 @@
 #include "core/gateway/gateway.h"
+#include "io/os/memory_limit.h"
 #include "io/security/auth/audit.h"
 #include "io/server/reactor/internal.h"
 
@@ -76,6 +77,9 @@ struct reactor_group *reactor_group_start(const struct settings *settings,
         .audit_session_end = record_session_end,
     };
     reactor_group->gateway = gateway_create(settings, &host, count);
+    *gateway_budgets(reactor_group->gateway) =
+        budgets_of(settings->client.output_budget_bytes, settings->client.request_budget_bytes,
+                   memory_limit_bytes(""));
     for (unsigned i = 0; i < count; i++) {
         reactor_group->reactors[i] =
             reactor_create(reactor_group, i, cpu_for(&cpus, i, count), error);

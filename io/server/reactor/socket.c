@@ -132,14 +132,19 @@ static void on_sent(struct completion *completion, struct io_result result)
     connection->reactor->counters.bytes_sent += (int64_t)bytes;
     output_advance(&connection->wire, bytes);
     client->sending_bytes -= LESSER(bytes, client->sending_bytes);
-    if (output_unsent_bytes(&connection->wire) == 0)
+    if (output_unsent_bytes(&connection->wire) == 0) {
         output_free(&connection->wire);
+        client_conn_charge_output(client);
+    }
 
     /* Its pings wait unread behind the pause, but a client that takes its replies is alive. */
     if (client->wait == CONN_AWAITS_OUTPUT)
         client_conn_touch(client);
-    if (client_conn_backlog_bytes(client) > 0 || connection->tls != NULL ||
-        client->wait == CONN_AWAITS_OUTPUT || client_conn_is_closing(client))
+    /* Events that came meanwhile have their own place in a line. */
+    if (client->sending_bytes > 0 ||
+        (connection->sends_again && client_conn_backlog_bytes(client) > 0) ||
+        connection->tls != NULL || client->wait == CONN_AWAITS_OUTPUT ||
+        client_conn_is_closing(client))
         client_conn_set_ready(client);
 }
 

@@ -61,6 +61,7 @@ static void begin_step(struct connection *connection)
 {
     if (connection->tls == NULL)
         connection->tls = must_zalloc(sizeof *connection->tls);
+    connection->client.sending[1] = &connection->tls->plain;
     connection->tls->step_input = connection->raw;
     connection->raw = (struct buffer){0};
     connection->on_worker = true;

@@ -1,3 +1,4 @@
+#include "tests/unit/core/serve/message.h"
 #include "tests/unit/core/serve/test_server.h"
 
 #include <gtest/gtest.h>
@@ -10,27 +11,6 @@ extern "C" {
 
 namespace
 {
-
-struct Message {
-    int32_t xid;
-    int64_t zxid;
-    int32_t error;
-    std::string body;
-
-    explicit Message(const std::string &frame)
-    {
-        reader r = reader_of(bytes_of(frame));
-        xid = reader_i32(&r), zxid = reader_i64(&r), error = reader_i32(&r);
-        body = text_of(reader_rest(&r));
-        EXPECT_FALSE(r.failed);
-    }
-
-    int32_t version() const
-    {
-        reader r = reader_of(slice_from(bytes_of(body), body.size() - STAT_BYTES));
-        return reader_stat(&r).version;
-    }
-};
 
 // One client's requests on /n, and what the four ordering rules let it hear back.
 struct Observer {

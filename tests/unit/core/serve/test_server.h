@@ -17,6 +17,7 @@ struct Client {
     std::string input;
     std::string output;
     int32_t xid = 0;
+    bool reads = true; // otherwise its output stays with the shard
 
     void send(const Op &op)
     {
@@ -62,8 +63,10 @@ struct TestServer {
         return &functions;
     }
 
-    TestServer()
+    explicit TestServer(int64_t budget_bytes = 0)
     {
+        settings->client.output_budget_bytes = budget_bytes;
+        settings->client.request_budget_bytes = budget_bytes;
         settings->tree.extended_types = true;
         gateway_host one_thread{};
         one_thread.wake = [](void *) {};
@@ -71,7 +74,7 @@ struct TestServer {
         gateway_begin_turn(gateway, 0);
         for (unsigned i = 0; i < SHARDS; i++) {
             queue_pairs[i] = gateway_open_queue_pair(gateway, i, nullptr);
-            shard_init(&shards[i], settings, host(), i, SHARDS);
+            shard_init(&shards[i], settings, host(), gateway_budgets(gateway), i, SHARDS);
         }
         gateway_serve(gateway, SERVING_STANDALONE, leader.tree);
         gateway_publish(gateway);
@@ -85,8 +88,11 @@ struct TestServer {
         admit();
         for (Client &client : clients)
             client_conn_close(&client.conn, CONN_DROPPED);
-        for (unsigned i = 0; i < SHARDS; i++)
-            turn(i);
+        for (unsigned i = 0; i < SHARDS; i++) {
+            do
+                turn(i);
+            while (queue_pair_has_entries(queue_pairs[i]));
+        }
         for (Client &client : clients)
             client_conn_free(&client.conn);
         for (shard &each : shards)
@@ -140,13 +146,14 @@ struct TestServer {
                 continue;
             client.input.erase(0, client_conn_receive(&client.conn, bytes_of(client.input)));
             client_conn_settle(&client.conn, 0);
-            if (!client_conn_may_send(&client.conn))
+            if (!client.reads || !client_conn_may_send(&client.conn))
                 continue;
             for (slice piece; output_peek(&client.conn.output, &piece, 1) > 0;) {
                 client.output += text_of(piece);
                 output_advance(&client.conn.output, piece.size);
             }
             output_free(&client.conn.output);
+            client_conn_charge_output(&client.conn);
         }
         shard_end_turn(d);
         queue_pair_end_turn(queue_pairs[index], d);
@@ -185,6 +192,8 @@ struct TestServer {
             admit();
             commit();
             busy = gateway_entries_made(gateway) != entries;
+            for (unsigned i = 0; i < SHARDS; i++)
+                busy |= shard_has_work(&shards[i]) || queue_pair_has_entries(queue_pairs[i]);
         }
     }
 };

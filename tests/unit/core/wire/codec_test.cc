@@ -176,7 +176,7 @@ TEST(Output, SendsOwnAndSharedBytesInOrderHoweverItIsCut)
             buffer bytes{};
             bool is_shared = random() % 2 == 0;
             buffer_append(is_shared ? &bytes : &out.own, bytes_of(piece));
-            shared_bytes *shared = shared_bytes_of(&bytes);
+            shared_bytes *shared = shared_bytes_of(&bytes, nullptr);
             output_share(&out, shared);
             shared_bytes_release(shared);
         }
