@@ -70,13 +70,13 @@ static void count_kinds(struct watch_counts *counts, unsigned kinds, int64_t sig
 
 static struct watch_group *find_or_add_group(struct watched_path *watched, unsigned kinds)
 {
-    struct watch_group *vacant = NULL;
-    for (struct watch_group *group = &watched->first_group; group != NULL; group = group->next) {
+    struct watch_group *vacant = NULL, *group = &watched->first_group;
+    do {
         if (group->kinds == kinds)
             return group;
         if (list_is_empty(&group->watches))
             vacant = group;
-    }
+    } while ((group = group->next) != NULL);
     if (vacant == NULL) {
         vacant = must_alloc(sizeof *vacant);
         list_init(&vacant->watches);
