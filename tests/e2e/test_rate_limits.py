@@ -27,6 +27,9 @@ def test_a_limited_client_is_slowed_and_outlives_its_timeout_while_another_is_se
         assert {flooder.receive().err for _ in range(250)} == {Err.OK}
     assert figure(server, "paddock_address_requests_delayed_total") > 0
     assert figure(server, "stale_sessions_expired") == 0
+    for budget in ("output", "request"):
+        used, limit = (figure(server, f"paddock_{budget}{x}_bytes") for x in ("", "_budget"))
+        assert 0 <= used < limit
     assert f"slowing a client at {GREEDY}" in server.output()
 
 

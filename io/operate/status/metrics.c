@@ -87,6 +87,25 @@ static void list_clients(const struct listing *l, const struct server_stats *r)
     gauge(l, "paddock_connected_sessions", c->sessions, "Sessions connected to this member.");
 }
 
+static void list_budgets(const struct listing *l, const struct reactor_figures *c)
+{
+    gauge(l, "paddock_output_bytes", c->output_bytes, "Unsent output, against its budget.");
+    gauge(l, "paddock_output_budget_bytes", c->output_budget_bytes, "That budget.");
+    gauge(l, "paddock_request_bytes", c->request_bytes,
+          "Requests in progress, against their budget.");
+    gauge(l, "paddock_request_budget_bytes", c->request_budget_bytes, "That budget.");
+    counter(l, "paddock_budget_pauses_total", c->shard.budget_pauses,
+            "Requests that waited for room in a budget.");
+    counter(l, "paddock_output_budget_closed_total", c->shard.output_budget_closed,
+            "Connections closed for the budget of unsent output.");
+    counter(l, "paddock_request_budget_closed_total", c->shard.request_budget_closed,
+            "Connections closed for the budget of requests in progress.");
+    gauge(l, "paddock_stream_lag_entries", c->stream_lag_entries,
+          "Commits and answers that the slowest reactor has yet to take.");
+    counter(l, "paddock_lagging_watchers_closed_total", c->shard.lagging_watchers_closed,
+            "Connections closed because their watches made a reactor lag.");
+}
+
 static void list_rate_limits(const struct listing *l, const struct server_stats *r)
 {
     const struct reactor_figures *c = &r->clients;
@@ -298,6 +317,7 @@ void metrics_each(const struct server_stats *stats, metric_visitor *visit, void 
 {
     const struct listing listing = {visit, context};
     list_clients(&listing, stats);
+    list_budgets(&listing, &stats->clients);
     list_rate_limits(&listing, stats);
     list_tree(&listing, stats);
     list_consensus(&listing, stats);

@@ -159,6 +159,11 @@ static void add_reactor(struct reactor_figures *sum, const struct reactor_figure
     sum->connections_delayed += one->connections_delayed;
     sum->waiting_for_rate += one->waiting_for_rate;
     sum->drop_probability = one->drop_probability;
+    sum->output_bytes += one->output_bytes;
+    sum->request_bytes += one->request_bytes;
+    sum->output_budget_bytes = one->output_budget_bytes;
+    sum->request_budget_bytes = one->request_budget_bytes;
+    sum->stream_lag_entries = GREATER(sum->stream_lag_entries, one->stream_lag_entries);
     sum->handshakes_timed_out += one->handshakes_timed_out;
     sum->tls_failures += one->tls_failures;
     sum->bytes_received += one->bytes_received;
@@ -176,6 +181,10 @@ static void add_reactor(struct reactor_figures *sum, const struct reactor_figure
     sum->shard.delayed_by_identity += one->shard.delayed_by_identity;
     sum->shard.delayed_by_share += one->shard.delayed_by_share;
     sum->shard.handshakes_throttled += one->shard.handshakes_throttled;
+    sum->shard.output_budget_closed += one->shard.output_budget_closed;
+    sum->shard.request_budget_closed += one->shard.request_budget_closed;
+    sum->shard.lagging_watchers_closed += one->shard.lagging_watchers_closed;
+    sum->shard.budget_pauses += one->shard.budget_pauses;
     sum->shard.auth_failures += one->shard.auth_failures;
     sum->shard.slow_readers_closed += one->shard.slow_readers_closed;
     histogram_merge(&sum->shard.read_latency_us, &one->shard.read_latency_us);
