@@ -290,7 +290,9 @@ static void on_arrival(evutil_socket_t fd, short events, void *context)
 static struct bufferevent *make_stream(struct event_base *base, void *context)
 {
     struct arrival *arrival = must_alloc(sizeof *arrival);
-    *arrival = (struct arrival){context, bufferevent_socket_new(base, -1, 0)};
+    /* Left to the connection, the socket would be closed before its events were removed, and by
+     * then the number may be another thread's. */
+    *arrival = (struct arrival){context, bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE)};
     ASSERT(arrival->stream != NULL);
     bufferevent_incref(arrival->stream);
     /* Otherwise libevent would accept a whole burst before one connection had been counted. */
