@@ -88,7 +88,8 @@ def test_the_figures_are_true(server):
     server.connect().children("/n1", watch=True)
     assert server.word("wtop") == "2\t/n1\n1\t/mine\n1\t/n2\n\n"
 
-    on_disk = [sum(p.stat().st_size for p in server.files(f)) for f in ("snapshot.*", "log.*")]
+    folders = (server.data_dir / "version-2", server.log_dir / "version-2")
+    on_disk = [sum(path.stat().st_size for path in folder.iterdir()) for folder in folders]
     assert server.word("dirs") == "datadir_size: %d\nlogdir_size: %d\n" % tuple(on_disk)
     metrics = server.metrics()
     assert (metrics["global_sessions"], metrics["cnt_updatelatency"]) == ("2", "133")
@@ -192,10 +193,11 @@ def test_a_large_listing_is_whole_and_its_reader_holds_up_nobody(server):
     for client in clients:
         for at in range(0, len(paths), 5000):
             client.run(op.set_watches(client.last_zxid, exist=paths[at:][:5000]))
+    assert server.word("wchp").splitlines()[:-1:4] == paths
+    # Little is done meanwhile, since an answer that is not taken in 10 s is dropped.
     with dial(server) as idle_reader:
         idle_reader.sendall(b"wchc")
         assert idle_reader.recv(2) == b"0x"
         clients[0].create("/meanwhile")
         assert server.word("wchs") == "3 connections watching 20000 paths\nTotal watches:60000\n"
-        assert server.word("wchp").splitlines()[:-1:4] == paths
         assert idle_reader.makefile("rb").read().count(b"\n\t/") == 60_000
