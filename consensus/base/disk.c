@@ -66,7 +66,7 @@ enum job disk_end_job(struct disk *d)
     else if (job == JOB_CURRENT_EPOCH)
         d->current_epoch = d->job_argument;
     else if (job == JOB_CLEAR_MARK)
-        d->mark = (struct mark){MARK_NONE};
+        d->mark = (struct mark){.kind = MARK_NONE};
     else if (job == JOB_STORE_TREE)
         d->behind = false;
     return job;

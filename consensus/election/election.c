@@ -200,7 +200,7 @@ void election_hear(struct consensus *c, struct peer *peer, const struct notifica
     peer->round = n->round;
     peer->extension = n->extension;
     peer->has_mark = n->has_mark && !c->options.no_extensions;
-    peer->mark = peer->has_mark ? n->mark : (struct mark){MARK_NONE};
+    peer->mark = peer->has_mark ? n->mark : (struct mark){.kind = MARK_NONE};
 
     if (c->role != PEER_LOOKING) {
         if (peer->role == PEER_LOOKING)
