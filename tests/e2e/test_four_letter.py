@@ -193,11 +193,12 @@ def test_a_large_listing_is_whole_and_its_reader_holds_up_nobody(server):
     for client in clients:
         for at in range(0, len(paths), 5000):
             client.run(op.set_watches(client.last_zxid, exist=paths[at:][:5000]))
+    assert server.word("wchs") == "3 connections watching 20000 paths\nTotal watches:60000\n"
     assert server.word("wchp").splitlines()[:-1:4] == paths
     # Little is done meanwhile, since an answer that is not taken in 10 s is dropped.
     with dial(server) as idle_reader:
         idle_reader.sendall(b"wchc")
         assert idle_reader.recv(2) == b"0x"
         clients[0].create("/meanwhile")
-        assert server.word("wchs") == "3 connections watching 20000 paths\nTotal watches:60000\n"
+        assert server.word("cons").count("sid=") == 3
         assert idle_reader.makefile("rb").read().count(b"\n\t/") == 60_000
