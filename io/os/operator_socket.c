@@ -105,8 +105,9 @@ static union address parse_table_address(const char *text)
     }
     uint16_t port = htons((uint16_t)strtoul(text + digits + (text[digits] != 0), NULL, 16));
     if (digits == 8)
-        return (union address){.v4 = {AF_INET, port, {words[0]}}};
-    union address address = {.v6 = {AF_INET6, port}};
+        return (union address){
+            .v4 = {.sin_family = AF_INET, .sin_port = port, .sin_addr = {words[0]}}};
+    union address address = {.v6 = {.sin6_family = AF_INET6, .sin6_port = port}};
     memcpy(&address.v6.sin6_addr, words, sizeof words);
     return address_unmapped(&address);
 }
