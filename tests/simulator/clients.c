@@ -47,6 +47,7 @@ void client_greeted(struct sim_conn *conn, struct server_handshake greeting)
     if (client == NULL) {
         conn->world->probed |= 1U << server_index(conn->server);
         conn_hang_up(conn);
+        return;
     }
     if (!is_current(conn))
         return;
