@@ -25,6 +25,7 @@ struct cause {
     size_t (*amount_of)(const struct client_conn *client);
     const char *unit;
     const char *reason;
+    size_t (*left_by_closed)(const struct shard *shard); /* may be NULL */
 };
 
 static int largest_first(const void *a, const void *b)
@@ -36,6 +37,8 @@ static int largest_first(const void *a, const void *b)
 /* Returns how many it closed to be rid of `excess`. */
 static int64_t close_largest(struct shard *shard, const struct cause *cause, size_t excess)
 {
+    if (cause->left_by_closed != NULL)
+        excess -= LESSER(excess, cause->left_by_closed(shard));
     struct buffer found = {0};
     LIST_EACH (link, &shard->clients) {
         struct holder holder = {CONTAINER_OF(link, struct client_conn, in_shard), 0};
@@ -77,9 +80,22 @@ static size_t requests_held(const struct client_conn *client)
     return bytes;
 }
 
+/* The submitted requests of closed connections, which are freed when they are answered. */
+static size_t abandoned_request_bytes(const struct shard *shard)
+{
+    size_t bytes = shard->request_account.used_bytes;
+    for (const struct list *link = shard->clients.next; link != &shard->clients; link = link->next)
+        bytes -= requests_held(CONTAINER_OF(link, struct client_conn, in_shard));
+    return bytes;
+}
+
 static size_t unfinished_frame_held(const struct client_conn *client)
 {
     const struct shard *shard = client->shard;
+    /* The input of a client that pipelines often ends in the middle of a small request. */
+    if (client->wait == CONN_WANTS_INPUT && !client->receives_large_frame &&
+        shard->now_us - client->touched_us < MOST_TIGHT_US / 2)
+        return 0;
     /* Writes in progress will make room for those in line. */
     bool is_stuck = client->line == &shard->large_frames && shard->submitted == 0;
     return is_stuck || client->wait == CONN_WANTS_INPUT ? client->input_charge_bytes : 0;
@@ -98,10 +114,11 @@ static int64_t enforce(struct shard *shard, struct budget_account *account,
         state->was_tight = false;
         return 0;
     }
-    if (!state->was_tight)
+    /* During a hold no client can go on. */
+    if (!state->was_tight || shard->holding)
         state->tight_since_us = shard->now_us;
     state->was_tight = true;
-    bool is_stalled = shard->now_us - state->tight_since_us >= MOST_TIGHT_US && !shard->holding;
+    bool is_stalled = shard->now_us - state->tight_since_us >= MOST_TIGHT_US;
     bool has_grown = account->used_bytes > state->shed_at_bytes + account->equal_part_bytes / 8;
     if (!(account->is_exceeded || is_stalled) || (shard->now_us < state->next_us && !has_grown))
         return 0;
@@ -116,11 +133,12 @@ void shedding_enforce_budgets(struct shard *shard)
 {
     static const char output_reason[] = "paddock.outputBudgetInKb is used up";
     static const char request_reason[] = "paddock.requestBudgetInKb is used up";
-    static const struct cause output = {output_held, "bytes of unsent output", output_reason};
-    static const struct cause requests = {requests_held, "bytes of requests", request_reason};
+    static const struct cause output = {output_held, "bytes of unsent output", output_reason, NULL};
+    static const struct cause requests = {requests_held, "bytes of requests", request_reason,
+                                          abandoned_request_bytes};
     /* Whole requests wait for us, and closing their connections would not hurry them. */
     static const struct cause frames = {unfinished_frame_held, "bytes of an unfinished request",
-                                        request_reason};
+                                        request_reason, NULL};
     shard->statistics.output_budget_closed +=
         enforce(shard, &shard->output_account, &shard->output_shedding, &output, &output);
     shard->statistics.request_budget_closed +=
@@ -138,7 +156,7 @@ static void begin_period(struct shard *shard)
 void shedding_review_lag(struct shard *shard)
 {
     static const struct cause watchers = {recent_events, "recent watch events",
-                                          "the server cannot keep up with them"};
+                                          "the server cannot keep up with them", NULL};
     struct lag_state *lag = &shard->lag;
     if (shard->entries_taken >= lag->entries) {
         lag->entries = shard->entries_published;

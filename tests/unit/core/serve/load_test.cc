@@ -330,6 +330,65 @@ TEST_F(Load, LargeRequestsAreReadOnlyAsFarAsTheRequestBudgetGoes)
         EXPECT_NE(client->output.empty(), !client_conn_is_closing(&client->conn));
 }
 
+TEST_F(Load, AHoldDoesNotCountAsTimeInWhichOutputWasNotTaken)
+{
+    std::vector<Client *> readers = crowd(120);
+    for (size_t i = 0; i < readers.size(); i++)
+        write(create_op("/v" + std::to_string(i), std::string(VALUE_BYTES, 'v')));
+    for (size_t i = 0; i < readers.size(); i++) {
+        readers[i]->reads = false;
+        readers[i]->send(read_op(OP_GET_DATA, "/v" + std::to_string(i)));
+    }
+    server.settle();
+    ASSERT_TRUE(busy.output_account.is_tight);
+
+    gateway_lease(server.gateway, 0);
+    gateway_publish(server.gateway);
+    for (; server.now_us < 3 * SECOND_US; server.now_us += SECOND_US / 10)
+        server.turn(0);
+    ASSERT_TRUE(busy.holding);
+    gateway_lease(server.gateway, INT64_MAX);
+    gateway_publish(server.gateway);
+    server.turn(0);
+    ASSERT_FALSE(busy.holding);
+    EXPECT_EQ(closed(readers), 0u);
+
+    server.now_us += 2 * SECOND_US;
+    server.turn(0);
+    EXPECT_GT(closed(readers), 0u);
+}
+
+TEST_F(Load, WritesOfClosedConnectionsDoNotGetOthersClosed)
+{
+    std::vector<Client *> writers = crowd(10);
+    bystander.send(create_op("/small"));
+    for (Client *client : writers)
+        client->send(create_op("/large", std::string(1000000, 'v')));
+    for (int turn = 0; turn < 20; turn++, server.now_us += SECOND_US / 20)
+        server.turn(0);
+    EXPECT_GT(closed(writers), 0u);
+    EXPECT_LT(closed(writers), writers.size());
+    EXPECT_FALSE(client_conn_is_closing(&bystander.conn));
+}
+
+TEST_F(Load, WritesThatWaitDoNotGetAPipeliningReaderClosed)
+{
+    std::vector<Client *> writers = crowd(7);
+    Client &stopped = *crowd(1)[0];
+    for (Client *client : writers)
+        client->send(create_op("/large", std::string(1000000, 'v')));
+    std::string ping = str(i32(1) + i32(OP_PING));
+    stopped.input = bystander.input = ping.substr(0, 6);
+    for (; server.now_us < 3 * SECOND_US; server.now_us += SECOND_US / 10) {
+        bystander.input += ping.substr(6) + ping.substr(0, 6);
+        server.turn(0);
+        ASSERT_TRUE(busy.request_account.is_tight);
+    }
+    EXPECT_FALSE(client_conn_is_closing(&bystander.conn));
+    EXPECT_TRUE(client_conn_is_closing(&stopped.conn));
+    EXPECT_EQ(closed(writers), 0u);
+}
+
 TEST(Budget, BindsOnlyTheShardThatHoldsMoreThanItsPart)
 {
     budgets all = budgets_of(0, 0, 256 << 20);
