@@ -223,13 +223,31 @@ static void finish(struct shard *shard, struct walk *walk)
     walk->result = NULL;
 }
 
+bool long_reads_await_budget(const struct shard *shard)
+{
+    if (!shard->output_account.is_tight)
+        return false;
+    /* Output with a gap cannot be sent, so where there is much of it waiting would make no room. */
+    size_t held_bytes = 0;
+    LIST_EACH (link, &shard->walks) {
+        LIST_EACH (gap_link, &CONTAINER_OF(link, struct walk, in_shard)->gaps) {
+            held_bytes +=
+                client_conn_backlog_bytes(CONTAINER_OF(gap_link, struct gap, in_walk)->client);
+            if (held_bytes >= shard->output_account.equal_part_bytes / 4)
+                return false;
+        }
+    }
+    return true;
+}
+
 void long_reads_advance(struct shard *shard)
 {
     size_t left = TURN_WORK;
+    bool ignores_budget = shard->output_account.is_tight && !long_reads_await_budget(shard);
     LIST_EACH (link, &shard->walks) {
         struct walk *walk = CONTAINER_OF(link, struct walk, in_shard);
         if (!list_is_empty(&walk->gaps)) {
-            if (shard->output_account.is_tight)
+            if (shard->output_account.is_tight && !ignores_budget)
                 return;
             size_t visits = advance(shard->tree, walk, left);
             shard->work += visits;

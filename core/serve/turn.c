@@ -103,12 +103,14 @@ static bool admits_send(struct client_conn *client)
 bool client_conn_review_output(struct client_conn *client)
 {
     bool has_lease = lease_lets_send(client);
+    bool has_ended = lag_hides_end_of_session(client);
+    /* For good, since something else may close the connection before that entry does. */
+    client->drops_output |= has_ended;
     if (client->drops_output) {
         long_reads_forget(client);
         output_free(&client->output);
     }
-    return has_lease && list_is_empty(&client->gaps) && !lag_hides_end_of_session(client) &&
-           admits_send(client);
+    return has_lease && list_is_empty(&client->gaps) && !has_ended && admits_send(client);
 }
 
 static void release_lines(struct shard *shard)
@@ -143,5 +145,5 @@ bool shard_has_work(const struct shard *shard)
 {
     return !list_is_empty(&shard->ready_list) ||
            event_pacer_due_us(&shard->pacer) <= shard->now_us ||
-           (!list_is_empty(&shard->walks) && !shard->output_account.is_tight);
+           (!list_is_empty(&shard->walks) && !long_reads_await_budget(shard));
 }

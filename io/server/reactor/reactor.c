@@ -105,7 +105,8 @@ static void *run(void *context)
             log_warn("cannot pin a reactor to CPU %d", reactor->cpu);
     }
     loop_attach(reactor->loop);
-    while (!reactor->ending) {
+    /* The last entry, which makes the shard let go of the tree, may be many turns away. */
+    while (!reactor->ending || queue_pair_has_entries(reactor->queue_pair)) {
         loop_turn(reactor->loop, has_work, reactor);
         reactor_serve(reactor);
         if (reactor->draining && reactor->connections.count == 0) {

@@ -179,6 +179,25 @@ TEST_F(Load, ALaggingShardDoesNotAnswerASessionThatHasEnded)
     EXPECT_TRUE(bystander.output.empty());
 }
 
+TEST_F(Load, AnEndedSessionIsNotAnsweredWhenItsConnectionClosesFirst)
+{
+    create_children("/hot", 1);
+    watchers_of("/hot", 400);
+    for (int i = 0; i < 1000; i++)
+        writer.send(set_op("/hot/n0", ""));
+    commit_elsewhere();
+    ASSERT_EQ(server.leader.write({OP_CLOSE_SESSION, ""}, bystander.conn.session), ZK_OK);
+    gateway_applied(server.gateway, &server.leader.outcome, nullptr);
+    gateway_publish(server.gateway);
+
+    bystander.send(PING);
+    server.turn(0);
+    ASSERT_TRUE(shard_is_behind(&busy));
+    client_conn_close(&bystander.conn, CONN_CLOSING);
+    server.settle();
+    EXPECT_TRUE(bystander.output.empty());
+}
+
 TEST_F(Load, AShardThatCannotKeepUpShedsTheWatchersThatCauseIt)
 {
     create_children("/hot", 1);
@@ -253,6 +272,24 @@ TEST_F(Load, ALongListingKeepsItsViewAndItsPlace)
     server.turn(0);
     EXPECT_EQ(Message(reader.take_frame()).xid, XID_PING);
     EXPECT_EQ(shard_oldest_view(&busy), busy.view);
+}
+
+TEST_F(Load, AListingGoesOnIfTheOutputThatWaitsForItFillsTheBudget)
+{
+    constexpr size_t VALUES = 110;
+    create_children("/big", 2 * SMALL_WORK);
+    std::vector<Op> parts;
+    for (size_t i = 0; i < VALUES; i++) {
+        write(create_op("/v" + std::to_string(i), std::string(VALUE_BYTES, 'v')));
+        parts.push_back(read_op(OP_GET_DATA, "/v" + std::to_string(i)));
+    }
+    parts.push_back(read_op(OP_GET_CHILDREN, "/big"));
+    bystander.send({OP_MULTI_READ, multi_op(parts).body});
+    server.turn(0);
+    ASSERT_TRUE(busy.output_account.is_tight);
+    server.settle();
+    EXPECT_GT(bystander.take_frame().size(), VALUES * VALUE_BYTES);
+    EXPECT_FALSE(client_conn_is_closing(&bystander.conn));
 }
 
 TEST_F(Load, ReadersPauseAtTheOutputBudgetAndThoseWhoHoldItAreClosed)
