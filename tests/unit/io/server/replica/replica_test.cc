@@ -1,6 +1,7 @@
 // A standalone replica with its reactors, in this process and on a real folder.
 extern "C" {
 #include "core/gateway/gateway.h"
+#include "core/serve/shard.h"
 #include "io/client/requests.h"
 #include "io/os/address.h"
 #include "io/security/auth/authenticator.h"
@@ -201,6 +202,34 @@ TEST_F(Replica, ARestoreBringsBackThePinnedTreeForGood)
     EXPECT_TRUE(exists("/before"));
     EXPECT_FALSE(exists("/after"));
     EXPECT_TRUE(exists("/later"));
+}
+
+TEST(ReactorGroup, LetsGoOfTheTreeWhenStoppedFarBehind)
+{
+    settings *portless = settings_defaults();
+    portless->client.plain.port = portless->client.secure.port = PORT_NONE;
+    portless->reactors = 1;
+    error why;
+    loop *ring = loop_create(64, &why);
+    authenticator *auth = authenticator_open(portless, &why);
+    ASSERT_TRUE(ring != nullptr && auth != nullptr);
+    reactor_group *group = reactor_group_start(portless, {.authenticator = auth}, ring, &why);
+    ASSERT_NE(group, nullptr);
+
+    gateway *entries = reactor_group_gateway(group);
+    tree *served = tree_create({});
+    gateway_serve(entries, SERVING_STANDALONE, served);
+    txn_outcome nothing{};
+    for (int i = 0; i < 8 * TURN_WORK; i++)
+        gateway_applied(entries, &nothing, nullptr);
+    gateway_serve(entries, SERVING_NOTHING, nullptr);
+    // A shard that still has a tree when it is freed ends the process.
+    reactor_group_stop(group);
+
+    tree_destroy(served);
+    authenticator_free(auth);
+    loop_destroy(ring);
+    settings_free(portless);
 }
 
 } // namespace
