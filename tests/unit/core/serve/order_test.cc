@@ -187,8 +187,9 @@ TEST(ChildLists, AreEncodedOncePerChange)
     auto children_listed = [&](size_t expected_visits) {
         client.output.clear();
         client.send(read_op(OP_GET_CHILDREN, "/s"));
+        size_t work_before = server.shards[0].work;
         server.turn(0);
-        EXPECT_EQ(server.shards[0].work, expected_visits);
+        EXPECT_EQ(server.shards[0].work - work_before, expected_visits);
         return load_i32((const uint8_t *)Message(client.take_frame()).body.data());
     };
     EXPECT_EQ(children_listed(20), 20);
