@@ -105,6 +105,8 @@ static void send_output(struct connection *connection)
         socket_send(connection);
     else if (output_unsent_bytes(&client->output) == 0)
         output_free(&client->output);
+    /* This send may be only the rest of an earlier one. */
+    connection->sends_again = output_unsent_bytes(&client->output) > 0;
     client_conn_charge_output(client);
 }
 
