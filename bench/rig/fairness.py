@@ -31,4 +31,4 @@ def modest_writer_latencies(bench: Bench) -> Latencies:
             with holding(cluster, f"{FLOODER} --keys 100 --warmup {bench.seconds(1.5)}") as flood:
                 beside.append(generate(cluster, modest)["p50_us"])
             floods.append(flood.figures["per_second"])
-    return Latencies(*map(statistics.median, (alone, beside, floods)))
+    return Latencies(statistics.median(alone), statistics.median(beside), statistics.median(floods))
