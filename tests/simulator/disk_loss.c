@@ -186,7 +186,7 @@ void disk_loss_call_operator(struct world *w)
         return;
     for (size_t i = 0; i < w->server_count; i++) {
         struct server *s = &w->servers[i];
-        if (!s->has_forgotten || !server_is_up(s))
+        if (!s->has_forgotten)
             continue;
         TRACE(w, "the operator empties member %" PRId64, s->id);
         server_crash(s, CRASH_KILL, MS);
