@@ -76,8 +76,9 @@ void client_conn_close(struct client_conn *client, enum client_conn_stage stage)
     if (client->stage == CONN_IN_SESSION || client->stage == CONN_LEAVING) {
         table_remove(&client->shard->sessions, &client->by_session);
         client->shard->local_sessions -= client->local_session;
+        /* Read-only service has no end to its lease, but what was held back stays unsent. */
+        client->drops_output |= client->shard->lease_has_lapsed || client->shard->holding;
     }
-    client->drops_output |= client->stage == CONN_IN_SESSION && client->shard->lease_has_lapsed;
     list_remove(&client->in_hold);
     client->stage = GREATER(client->stage, stage);
     list_remove(&client->starved);

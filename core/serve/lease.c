@@ -143,12 +143,14 @@ int64_t lease_longest_silence_us(const struct client_conn *client)
     return timeout_us(client) - LESSER(timeout_us(client) / 4, LONGEST_TOUCH_MARGIN_US);
 }
 
+/* Also one that is closing already, since that would send what it has. */
 static void close_if_silent(struct client_conn *client)
 {
-    if (client->stage == CONN_IN_SESSION && client_conn_is_silent(client)) {
-        client->drops_output = true;
+    if (!client_conn_is_silent(client))
+        return;
+    client->drops_output = true;
+    if (!client_conn_is_closing(client))
         client_conn_close(client, CONN_CLOSING);
-    }
 }
 
 bool lease_admits(struct client_conn *client, bool is_word)

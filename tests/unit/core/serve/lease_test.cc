@@ -65,6 +65,21 @@ TEST_P(Lease, AReplyThatComesAfterAWholeTimeoutOfSilenceIsNotSent)
     EXPECT_TRUE(client_conn_is_closing(&client.conn));
 }
 
+TEST_P(Lease, ASilentClientIsNotSentItsLastRepliesWhenServiceEnds)
+{
+    Client &client = server.open_session(0);
+    client.send(create_op("/n"));
+    server.turn(0);
+    server.admit();
+    server.commit();
+    gateway_serve(server.gateway, SERVING_READ_ONLY, server.leader.tree);
+    gateway_publish(server.gateway);
+    server.now_us = TIMEOUT_US;
+    server.settle();
+    EXPECT_EQ(client.output, "");
+    EXPECT_TRUE(client_conn_is_closing(&client.conn));
+}
+
 TEST_P(Lease, AHandshakeThatTookAWholeTimeoutIsNotAnswered)
 {
     Client &client = server.greet(0);
