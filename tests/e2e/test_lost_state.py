@@ -190,9 +190,11 @@ def test_a_leader_that_dies_between_an_empty_and_a_stale_member_takes_nothing_wi
     assert_all_hold_the_names(ensemble)
 
 
-@pytest.mark.parametrize("written_since", [False, True], ids=["no write since", "writes since"])
-def test_a_deposed_leader_refills_nobody(lab, written_since):
-    ensemble = lab.ensemble(3, {"syncLimit": 240, "initLimit": 240})
+@pytest.mark.parametrize("since", ["no epoch since", "no write since", "writes since"])
+def test_a_deposed_leader_refills_nobody(lab, since):
+    written_since = since == "writes since"
+    patience = {"syncLimit": 240, "initLimit": 240, "paddock.electionTimeoutMs": 60_000}
+    ensemble = lab.ensemble(3, patience)
     deposed, (emptied, witness) = ensemble.leader(), ensemble.followers()
     direct_line = deposed.member_line()
     relays = []
@@ -203,17 +205,18 @@ def test_a_deposed_leader_refills_nobody(lab, written_since):
     if not written_since:
         write_names(deposed)
 
-    # It never learns that its followers have gone, and have begun an epoch without it.
+    # It never learns that its followers have gone, and may have begun an epoch without it.
     for relay in relays:
         relay.sending.clear()
     deposed.pause()
     for server in emptied, witness:
         server.kill()
-    successor = Ensemble([emptied, witness]).start().leader()
-    if written_since:
-        write_names(successor)
-    for server in emptied, witness:
-        server.kill()
+    if since != "no epoch since":
+        successor = Ensemble([emptied, witness]).start().leader()
+        if written_since:
+            write_names(successor)
+        for server in emptied, witness:
+            server.kill()
     deposed.resume()
 
     emptied.wipe()
@@ -223,9 +226,11 @@ def test_a_deposed_leader_refills_nobody(lab, written_since):
     if written_since:
         wait_reason(witness, "Staying out")
     else:
-        # The witness says that it follows while its own greeting is held up.
+        # The witness says that it follows while its own greeting is held up. The emptied member
+        # is sure to take its word only if it has not been in a later epoch.
+        follower = emptied if since == "no epoch since" else witness
         greeted = f"FOLLOWING member {deposed.myid}"
-        wait_until(lambda: greeted in emptied.alive().output(), "the emptied member to greet it")
+        wait_until(lambda: greeted in follower.alive().output(), "a member to greet it")
     assert_stay_down([emptied, witness])
     assert deposed.mode() == "leader"
     assert emptied.srvr_line("Mark") == "blank" and emptied.files("snapshot.*") == []
