@@ -72,12 +72,13 @@ void lease_pass_fence(struct consensus *c)
     extend(c, f->fenced_ms);
 }
 
-static bool lags(struct consensus *c)
+/* Judged by heartbeats, so that a silent leader is not taken for lag when syncLimit is short. */
+static bool lags(const struct consensus *c)
 {
     const struct following *f = c->following;
     return f->stage == FOLLOWING_LIVE && !f->fencing &&
            f->awaited_zxid > journal_zxid(&c->journal, c->applied) &&
-           is_due(c, f->awaited_ms + c->sync_timeout_ms);
+           f->heartbeat_ms >= f->awaited_ms + c->sync_timeout_ms;
 }
 
 void lease_advance(struct consensus *c)

@@ -201,7 +201,20 @@ TEST_F(Holding, StopsServingOnceItLagsBySyncLimit)
         leader->send(PING, 0);
         send_beat(election_link(1), {.echo = now, .committed = Z(2, 1)});
     }
+    send_beat(election_link(1), {.echo = now, .committed = Z(2, 1)});
     EXPECT_EQ(serving, SERVING_NOTHING);
+}
+
+TEST_F(Holding, DoesNotTakeASilentLeaderForLag)
+{
+    for (int64_t began = now; now - began < 5 * TICK - 200; pass(100)) {
+        leader->send(PING, 0);
+        send_beat(election_link(1), {.echo = now, .committed = Z(2, 1)});
+    }
+    for (int i = 0; i < 10; i++)
+        pass(100);
+    EXPECT_EQ(status().role, PEER_LOOKING);
+    EXPECT_TRUE(status().holding);
 }
 
 TEST_F(Holding, KeepsTouchesUntilALeaderHasThem)
