@@ -271,6 +271,8 @@ static const char *check_recovered(struct world *w, struct server *s)
         return "has left a request unanswered";
     if (!record_precedes(w, record_newest_zxid(w), s->process.shown_zxid))
         return "lags";
+    if (s->process.log_step_out)
+        return "has not finished writing its log";
     struct tree_totals totals = tree_totals(consensus_tree(s->process.consensus));
     if (totals.sessions > 0 || totals.ephemerals > 0)
         return "keeps a session that should have expired";
