@@ -162,34 +162,32 @@ TEST_F(Load, ALaggingShardHidesNoAcknowledgedWrite)
     EXPECT_EQ(Message(bystander.take_frame()).version(), 1);
 }
 
-TEST_F(Load, ALaggingShardDoesNotAnswerASessionThatHasEnded)
-{
-    create_children("/hot", 1);
-    watchers_of("/hot", 400);
-    for (int i = 0; i < 1000; i++)
-        writer.send(set_op("/hot/n0", ""));
-    commit_elsewhere();
-    ASSERT_EQ(server.leader.write({OP_CLOSE_SESSION, ""}, bystander.conn.session), ZK_OK);
-    gateway_applied(server.gateway, &server.leader.outcome, nullptr);
-    gateway_publish(server.gateway);
+// The bystander's session ends behind a backlog of events.
+struct LoadWithEndedSession : Load {
+    void SetUp() override
+    {
+        Load::SetUp();
+        create_children("/hot", 1);
+        watchers_of("/hot", 400);
+        for (int i = 0; i < 1000; i++)
+            writer.send(set_op("/hot/n0", ""));
+        commit_elsewhere();
+        ASSERT_EQ(server.leader.write({OP_CLOSE_SESSION, ""}, bystander.conn.session), ZK_OK);
+        gateway_applied(server.gateway, &server.leader.outcome, nullptr);
+        gateway_publish(server.gateway);
+    }
+};
 
+TEST_F(LoadWithEndedSession, ALaggingShardDoesNotAnswerASessionThatHasEnded)
+{
     bystander.send(PING);
     server.settle();
     EXPECT_TRUE(client_conn_is_closing(&bystander.conn));
     EXPECT_TRUE(bystander.output.empty());
 }
 
-TEST_F(Load, AnEndedSessionIsNotAnsweredWhenItsConnectionClosesFirst)
+TEST_F(LoadWithEndedSession, AnEndedSessionIsNotAnsweredWhenItsConnectionClosesFirst)
 {
-    create_children("/hot", 1);
-    watchers_of("/hot", 400);
-    for (int i = 0; i < 1000; i++)
-        writer.send(set_op("/hot/n0", ""));
-    commit_elsewhere();
-    ASSERT_EQ(server.leader.write({OP_CLOSE_SESSION, ""}, bystander.conn.session), ZK_OK);
-    gateway_applied(server.gateway, &server.leader.outcome, nullptr);
-    gateway_publish(server.gateway);
-
     bystander.send(PING);
     server.turn(0);
     ASSERT_TRUE(shard_is_behind(&busy));
