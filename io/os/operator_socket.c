@@ -1,6 +1,7 @@
 #include "io/os/operator_socket.h"
 
 #include "core/base/check.h"
+#include "io/os/random.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -43,7 +44,7 @@ int operator_socket_listen(const ino_t *listeners, size_t count, struct operator
 {
     ASSERT(count <= MOST_NAMED_LISTENERS);
     uint64_t random;
-    arc4random_buf(&random, sizeof random);
+    random_fill(&random, sizeof random);
     char *next = name->text, *end = next + sizeof name->text;
     next += snprintf(next, (size_t)(end - next), NAME_PREFIX);
     for (size_t i = 0; i < count; i++)

@@ -1,6 +1,7 @@
 #include "tools/paddockd/process.h"
 
 #include "core/base/hash.h"
+#include "io/os/random.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -64,7 +65,7 @@ void process_prepare(void)
     fill_standard_descriptors();
 
     uint64_t seed;
-    arc4random_buf(&seed, sizeof seed);
+    random_fill(&seed, sizeof seed);
     hash_set_seed(seed);
 
     struct rlimit limit;

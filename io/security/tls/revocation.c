@@ -127,8 +127,8 @@ static int consult(int verdict, X509_CRL *list, X509 *certificate, X509 *issuer)
     if (verdict == X509_V_OK || X509_CRL_get_ext_by_NID(list, NID_delta_crl, -1) >= 0)
         return verdict;
     const ASN1_TIME *expiry = X509_CRL_get0_nextUpdate(list);
-    return expiry == NULL || X509_cmp_current_time(expiry) > 0 ? X509_V_OK
-                                                               : X509_V_ERR_CRL_HAS_EXPIRED;
+    bool current = expiry == NULL || ASN1_TIME_cmp_time_t(expiry, time(NULL)) > 0;
+    return current ? X509_V_OK : X509_V_ERR_CRL_HAS_EXPIRED;
 }
 
 static bool is_settled(int verdict)

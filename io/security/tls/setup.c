@@ -113,7 +113,7 @@ static int use_key(SSL_CTX *ssl, const struct store *store, EVP_PKEY *key, struc
     X509 *certificate = certificate_of(store, key);
     if (certificate == NULL)
         return error_set(error, "the private key does not match any certificate in it");
-    if (X509_cmp_current_time(X509_get0_notAfter(certificate)) <= 0)
+    if (ASN1_TIME_cmp_time_t(X509_get0_notAfter(certificate), time(NULL)) <= 0)
         return refuse_expired(certificate, error);
     STACK_OF(X509) *chain = issuers_of(store, certificate);
     int used = SSL_CTX_use_cert_and_key(ssl, certificate, key, chain, 0);

@@ -2,6 +2,7 @@
 #include "io/server/replica/wiring.h"
 
 #include "core/gateway/gateway.h"
+#include "io/os/random.h"
 #include "io/server/peer/peers.h"
 #include "io/server/replica/digests.h"
 #include "io/server/replica/image.h"
@@ -234,9 +235,9 @@ void host_start_consensus(struct replica *r, const struct consensus_start *start
     struct consensus_options options = {
         .settings = r->options.settings,
         .authenticate_election_links = r->options.quorum_sasl != NULL,
-        .random = arc4random(),
+        .random = random_u32(),
     };
-    arc4random_buf(options.new_secret, sizeof options.new_secret);
+    random_fill(options.new_secret, sizeof options.new_secret);
     struct consensus_start with_passwords = *start;
     with_passwords.passwords = passwords_policy(r->passwords);
     r->env.consensus = consensus_create(&options, &host, &with_passwords);

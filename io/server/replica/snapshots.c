@@ -1,6 +1,7 @@
 #include "io/server/replica/snapshots.h"
 
 #include "io/os/clock.h"
+#include "io/os/random.h"
 #include "io/server/replica/blocking_call.h"
 #include "io/server/replica/inspect.h"
 #include "io/server/replica/pacing.h"
@@ -139,7 +140,7 @@ static void begin_snapshot(struct snapshots *s)
     timer_cancel(&s->due);
     /* The new file's share of the disk began at the roll. */
     int64_t new_file_bytes = GREATER(s->pacing->written_bytes - s->rolled_bytes, 0);
-    pacing_restart(s->pacing, arc4random());
+    pacing_restart(s->pacing, random_u32());
     s->pacing->written_bytes = new_file_bytes;
     worker_job_submit(s->env, s->snapshot_worker, &s->worker_job, write_draft, on_draft_written);
 }
@@ -202,7 +203,7 @@ void snapshots_rebase(struct snapshots *s, int64_t zxid, int64_t bytes)
 {
     s->base_zxid = zxid;
     note_snapshot(s, zxid, bytes);
-    pacing_restart(s->pacing, arc4random());
+    pacing_restart(s->pacing, random_u32());
     pacing_rest(s->pacing, clock_now_ms(), 0);
 }
 

@@ -182,6 +182,14 @@ static int judge(const struct download *download, struct bufferevent *tls_stream
                      "%s: no admin server answers there; --admin gives its address", url);
 }
 
+/* The host is an address or a name. */
+static bool expect_host(SSL *tls, const char *host)
+{
+    X509_VERIFY_PARAM *checks = SSL_get0_param(tls);
+    return X509_VERIFY_PARAM_set1_ip_asc(checks, host) == 1 ||
+           X509_VERIFY_PARAM_set1_host(checks, host, 0) == 1;
+}
+
 static struct bufferevent *open_tls_stream(const struct call *call, const struct route *route,
                                            struct download *download)
 {
@@ -192,7 +200,7 @@ static struct bufferevent *open_tls_stream(const struct call *call, const struct
     ASSERT(tls != NULL);
     SSL_set_verify(tls, SSL_VERIFY_PEER, NULL);
     SSL_set_tlsext_host_name(tls, route->server.host);
-    ASSERT(!verify_host || SSL_set1_host(tls, route->server.host) == 1);
+    ASSERT(!verify_host || expect_host(tls, route->server.host));
     struct bufferevent *stream =
         bufferevent_openssl_socket_new(download->base, -1, tls, BUFFEREVENT_SSL_CONNECTING,
                                        BEV_OPT_CLOSE_ON_FREE | BEV_OPT_DEFER_CALLBACKS);
