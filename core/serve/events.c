@@ -68,7 +68,10 @@ bool events_fire(struct shard *shard, const struct applied_entry *entry)
             return false;
         }
         const struct op_outcome *op = &entry->ops[i];
-        enum watch_event event = opcode_info_of(op->type)->event;
+        const struct opcode_info *info = opcode_info_of(op->type);
+        if (shard->index == 0 && (info->txn & FIELD_PATH) != 0)
+            shard_sample(shard, SAMPLE_WRITE, op->path, entry->session);
+        enum watch_event event = info->event;
         if (event == 0)
             continue;
         if (shard->index == 0)

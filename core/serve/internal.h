@@ -146,6 +146,13 @@ bool events_fire(struct shard *shard, const struct applied_entry *entry);
 
 struct client_conn *shard_find_session(const struct shard *shard, int64_t session);
 
+static inline void shard_sample(struct shard *shard, enum sample_kind kind, struct slice path,
+                                int64_t session)
+{
+    if (sampler_is_due(&shard->sampler))
+        sampler_take(&shard->sampler, kind, path, session, shard->now_us);
+}
+
 static inline size_t request_memory_bytes(const struct request *request)
 {
     return sizeof *request + request->body_bytes;

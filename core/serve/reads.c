@@ -33,9 +33,10 @@ static bool may(struct read *read, struct found found, int32_t perms)
 
 static int32_t find(struct read *read, struct slice path, int32_t perms, struct found *found)
 {
-    const struct shard *shard = read->client->shard;
+    struct shard *shard = read->client->shard;
     if (read->body.failed || slice_is_null(path))
         return ZK_MARSHALLING_ERROR;
+    shard_sample(shard, SAMPLE_READ, path, read->client->session);
     if (read->access_cost_bytes > LIMIT_ACCESS_COST_BYTES)
         return ZK_BAD_ARGUMENTS;
     found->node = view_find(shard->tree, shard->view, path);

@@ -51,6 +51,7 @@ void shard_free(struct shard *shard)
     table_free(&shard->shares.by_address);
     buffer_free(&shard->touches);
     watch_table_free(&shard->watches);
+    sampler_free(&shard->sampler);
 }
 
 struct client_conn *shard_find_session(const struct shard *shard, int64_t session)

@@ -15,6 +15,7 @@
 #include "core/serve/fair_share.h"
 #include "core/serve/rate_limits.h"
 #include "core/serve/reply_cache.h"
+#include "core/serve/sampler.h"
 #include "core/serve/statistics.h"
 #include "core/serve/stream_entry.h"
 #include "core/settings/settings.h"
@@ -141,6 +142,7 @@ struct shard {
     struct event_log event_logs[EVENT_LOGS];
     struct reply_cache replies;
     struct shard_statistics statistics;
+    struct sampler sampler;
 };
 
 enum client_conn_stage {

@@ -31,14 +31,6 @@ static struct namespace_traffic *find_namespace(struct shard_statistics *s, stru
 void statistics_count_access(struct shard_statistics *s, struct slice path, size_t data_bytes,
                              bool is_write)
 {
-    if (++s->since_sample >= SAMPLE_EVERY_REQUESTS && path.size <= SAMPLE_PATH_BYTES) {
-        struct path_sample *sample = &s->samples[s->samples_taken++ % MOST_SAMPLES];
-        slice_copy(sample->path, path);
-        sample->path_bytes = (uint32_t)path.size;
-        sample->data_bytes = (uint32_t)data_bytes;
-        sample->is_write = is_write;
-        s->since_sample = 0;
-    }
     struct namespace_traffic *space = path.size > 1 ? find_namespace(s, slice_from(path, 1)) : NULL;
     if (space == NULL) {
         s->outside_namespaces += path.size > 1;

@@ -7,9 +7,6 @@
 enum {
     MOST_NAMESPACES = 64, /* for each shard; later ones are not counted */
     NAMESPACE_BYTES = 56, /* nor are longer ones */
-    SAMPLE_EVERY_REQUESTS = 61,
-    MOST_SAMPLES = 256,
-    SAMPLE_PATH_BYTES = 240, /* a longer path is not sampled */
 };
 
 /* Bytes moved under one child of the root. */
@@ -18,13 +15,6 @@ struct namespace_traffic {
     size_t name_bytes;
     struct summary read_bytes;
     struct summary written_bytes;
-};
-
-struct path_sample {
-    char path[SAMPLE_PATH_BYTES];
-    uint32_t path_bytes;
-    uint32_t data_bytes;
-    bool is_write;
 };
 
 struct shard_statistics {
@@ -50,12 +40,6 @@ struct shard_statistics {
     size_t namespace_count;
     size_t last_namespace;
     struct namespace_traffic namespaces[MOST_NAMESPACES];
-
-    /* A ring: the newest sample is at (samples_taken - 1) % MOST_SAMPLES. Writes are sampled by
-     * shard 0 alone, whichever member's client made them. */
-    uint64_t samples_taken;
-    uint32_t since_sample;
-    struct path_sample samples[MOST_SAMPLES];
 };
 
 struct client_conn_statistics {

@@ -34,6 +34,7 @@ int32_t watch_request_add(struct read *read)
     if (read->body.failed || slice_is_null(path) ||
         (mode != ADD_WATCH_PERSISTENT && mode != ADD_WATCH_RECURSIVE))
         return ZK_MARSHALLING_ERROR;
+    shard_sample(read->client->shard, SAMPLE_READ, path, read->client->session);
     put_i32(&read->client->output.own, ZK_OK);
     return read_set_watch(read, path,
                           mode == ADD_WATCH_RECURSIVE ? WATCH_RECURSIVE : WATCH_PERSISTENT);

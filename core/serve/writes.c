@@ -113,10 +113,26 @@ static void put_success(struct buffer *out, const struct request *own,
     }
 }
 
+/* A refusal's transaction names no path, so only the shard that has the request can sample it. */
+static void sample_refusal(const struct request *own)
+{
+    struct shard *shard = own->client->shard;
+    struct reader r = reader_of(request_body(own));
+    struct write_op op = {0};
+    if (own->opcode == OP_MULTI) {
+        while (multi_read_op(&r, &op))
+            shard_sample(shard, SAMPLE_REFUSED_WRITE, op.path, own->client->session);
+    } else if ((opcode_info_of(own->opcode)->request & FIELD_PATH) != 0) {
+        shard_sample(shard, SAMPLE_REFUSED_WRITE, reader_slice(&r), own->client->session);
+    }
+}
+
 void write_reply(const struct request *own, const struct stream_entry *entry)
 {
     struct client_conn *client = own->client;
     int32_t error = own->refusal != ZK_OK ? own->refusal : entry->error;
+    if (error != ZK_OK)
+        sample_refusal(own);
     /* A failed multi tells of its failure part by part. */
     if (entry->kind == ENTRY_APPLIED && entry->applied.type == OP_MULTI)
         error = ZK_OK;

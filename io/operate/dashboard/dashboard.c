@@ -37,7 +37,6 @@ struct dashboard {
     struct kept_answer members;
     struct kept_answer insights;
     struct viewer insights_viewer; /* they are for nobody else */
-    struct sample_marks marks;
 };
 
 static bool is_fresh(const struct kept_answer *kept)
@@ -75,7 +74,7 @@ static json_t *answer_insights(struct dashboard *d, struct http_exchange *exchan
     d->insights_viewer = viewer;
     if (!same_viewer || !is_fresh(&d->insights)) {
         int64_t began_us = clock_read_us(CLOCK_THREAD_CPUTIME_ID);
-        json_t *value = panel_insights(d->server, &viewer, &d->marks);
+        json_t *value = panel_insights(d->server, &viewer);
         int64_t took_ms = (clock_read_us(CLOCK_THREAD_CPUTIME_ID) - began_us) / 1000;
         keep(&d->insights, value, GREATER(took_ms * INSIGHTS_REST_FACTOR, INSIGHTS_FRESH_MS));
     }
@@ -163,6 +162,5 @@ void dashboard_free(struct dashboard *dashboard)
     if (dashboard->previous_stats != NULL)
         stats_free(dashboard->previous_stats);
     viewer_free(&dashboard->insights_viewer);
-    free(dashboard->marks.taken);
     free(dashboard);
 }

@@ -5,12 +5,12 @@
 #include "core/tree/path.h"
 #include "io/operate/doctor/checks.h"
 #include "io/operate/status/ranking.h"
+#include "io/operate/status/samples.h"
 #include "io/os/clock.h"
 
 enum {
     PATHS_SHOWN = 6,
     FEWEST_SAMPLES_FOR_FINDING = 5,
-    LONGEST_SAMPLING_MS = 5 * 60 * 1000,
 };
 
 struct tree_scan {
@@ -81,63 +81,20 @@ static void study_watches(struct tree_scan *tree_scan, const struct path_list *w
     put_ranking(tree_scan, "watched", &shown);
 }
 
-struct weighed_sample {
-    struct path_sample sample;
-    double per_s; /* the requests that it stands for */
-};
-
-static struct slice sample_path(const struct weighed_sample *weighed)
-{
-    return slice_of(weighed->sample.path, weighed->sample.path_bytes);
-}
-
-/* The samples that are new since the marks, which it moves. False if there were no recent marks. */
-static bool take_samples(struct reactor_group *reactor_group, struct sample_marks *marks,
-                         struct buffer *samples)
-{
-    unsigned reactors = reactor_group_size(reactor_group);
-    int64_t interval_ms = GREATER(clock_now_ms() - marks->at_ms, 1);
-    bool marked = marks->taken != NULL && interval_ms <= LONGEST_SAMPLING_MS;
-    if (marks->taken == NULL)
-        marks->taken = must_zalloc(reactors * sizeof *marks->taken);
-    marks->at_ms += interval_ms;
-    struct reactor_figures *figures = must_alloc(sizeof *figures);
-    for (unsigned i = 0; i < reactors; i++) {
-        reactor_group_figures(reactor_group, i, figures);
-        uint64_t taken = figures->shard.samples_taken, fresh = taken - marks->taken[i];
-        uint64_t kept = marked ? LESSER(fresh, (uint64_t)MOST_SAMPLES) : 0;
-        for (uint64_t n = taken - kept; n < taken; n++) {
-            struct weighed_sample weighed = {figures->shard.samples[n % MOST_SAMPLES],
-                                             (double)(fresh * SAMPLE_EVERY_REQUESTS * 1000) /
-                                                 (double)kept / (double)interval_ms};
-            buffer_append(samples, slice_of(&weighed, sizeof weighed));
-        }
-        marks->taken[i] = taken;
-    }
-    free(figures);
-    return marked;
-}
-
-static int compare_samples(const void *left, const void *right)
-{
-    return compare_paths(sample_path(left), sample_path(right));
-}
-
-static void study_samples(struct tree_scan *tree_scan, struct weighed_sample *samples, size_t count)
+static void study_samples(struct tree_scan *tree_scan, const struct sample_list *samples)
 {
     struct ranking hottest = {.most = PATHS_SHOWN};
-    if (count > 0)
-        qsort(samples, count, sizeof *samples, compare_samples);
-    for (size_t i = 0; i < count;) {
-        struct slice path = sample_path(&samples[i]);
+    for (size_t i = 0; i < samples->count;) {
+        struct slice path = sample_path(&samples->items[i]);
         double per_s = 0, writes_per_s = 0;
         size_t writes = 0;
-        for (; i < count && slice_equal(sample_path(&samples[i]), path); i++) {
-            per_s += samples[i].per_s;
-            writes += samples[i].sample.is_write;
-            writes_per_s += samples[i].sample.is_write ? samples[i].per_s : 0;
+        for (size_t end = sample_list_path_end(samples, i); i < end; i++) {
+            bool is_write = samples->items[i].sample.kind == SAMPLE_WRITE;
+            per_s += samples->items[i].per_s;
+            writes += is_write;
+            writes_per_s += is_write ? samples->items[i].per_s : 0;
         }
-        if (viewer_find(tree_scan->viewer, &tree_scan->at, path) == NULL)
+        if (!path_is_valid(path) || viewer_find(tree_scan->viewer, &tree_scan->at, path) == NULL)
             continue;
         ranking_offer(&hottest, path, (int64_t)per_s);
         if (writes >= FEWEST_SAMPLES_FOR_FINDING)
@@ -146,16 +103,12 @@ static void study_samples(struct tree_scan *tree_scan, struct weighed_sample *sa
     put_ranking(tree_scan, "hottest", &hottest);
 }
 
-static void study_tree(struct tree_scan *tree_scan, struct sample_marks *marks)
+static void study_tree(struct tree_scan *tree_scan)
 {
-    struct buffer samples = {0};
-    bool sampled = take_samples(tree_scan->server->reactor_group, marks, &samples);
+    struct sample_list samples = list_samples(tree_scan->server);
     struct path_list watches = list_watches(tree_scan->server, WATCH_ANY, BY_PATH);
     if (reading_begin(&tree_scan->at, tree_scan->server)) {
-        if (sampled) {
-            study_samples(tree_scan, (struct weighed_sample *)samples.data,
-                          samples.size / sizeof(struct weighed_sample));
-        }
+        study_samples(tree_scan, &samples);
         study_nodes(tree_scan);
         study_watches(tree_scan, &watches);
         reading_end(&tree_scan->at);
@@ -163,18 +116,17 @@ static void study_tree(struct tree_scan *tree_scan, struct sample_marks *marks)
         json_put_text(tree_scan->out, "hidden", "This server is not serving.");
     }
     path_list_free(&watches);
-    buffer_free(&samples);
+    sample_list_free(&samples);
 }
 
-json_t *panel_insights(const struct server_parts *server, const struct viewer *viewer,
-                       struct sample_marks *marks)
+json_t *panel_insights(const struct server_parts *server, const struct viewer *viewer)
 {
     struct tree_scan tree_scan = {.server = server, .viewer = viewer, .out = json_object()};
     gather_server_facts(server, viewer, &tree_scan.facts);
     if (viewer->shut_out != NULL)
         json_put_text(tree_scan.out, "hidden", viewer->shut_out);
     else
-        study_tree(&tree_scan, marks);
+        study_tree(&tree_scan);
 
     struct diagnosis diagnosis = doctor_diagnose(&tree_scan.facts);
     json_t *findings = json_put(tree_scan.out, "findings", json_array());

@@ -4,17 +4,10 @@
 #include "io/http/json.h"
 #include "io/operate/status/viewer.h"
 
-/* Where each reactor's path samples stood when they were last read. */
-struct sample_marks {
-    uint64_t *taken; /* NULL before the first reading */
-    int64_t at_ms;
-};
-
 /* Rates are since `*previous`, which may be NULL and is replaced. */
 json_t *panel_figures(const struct server_parts *server, struct server_stats **previous);
 json_t *panel_members(const struct server_parts *server);
-json_t *panel_insights(const struct server_parts *server, const struct viewer *viewer,
-                       struct sample_marks *marks);
+json_t *panel_insights(const struct server_parts *server, const struct viewer *viewer);
 /* Sets the exchange's status if it fails. */
 json_t *panel_node(const struct server_parts *server, const struct viewer *viewer,
                    struct http_exchange *exchange);

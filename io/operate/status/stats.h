@@ -82,7 +82,7 @@ struct server_stats {
     int64_t consensus_cpu_us;
     struct disk_statistics disk;
 
-    struct reactor_figures clients; /* summed over the reactors, without path samples */
+    struct reactor_figures clients; /* summed over the reactors */
     struct summary latency_us;      /* of reads and writes together */
     struct namespace_traffic *namespaces;
     size_t namespace_count;

@@ -14,6 +14,8 @@ struct survey {
     void (*visit_connection)(struct survey *survey, struct connection *connection);
     void (*show_connection)(void *context, const struct connection_figures *figures);
     void (*show_watch)(void *context, int64_t session, struct slice path, unsigned kinds);
+    void (*show_sample)(void *context, const struct path_sample *sample, double per_s);
+    int32_t window_ms;
     void *context;
 };
 
@@ -145,6 +147,27 @@ void reactor_group_each_watch(struct reactor_group *reactor_group,
 {
     survey_reactors(reactor_group, slice_of_watches,
                     (struct survey){.show_watch = visit, .context = context});
+}
+
+static void show_samples(void *context)
+{
+    const struct survey *survey = context;
+    const struct sampler *sampler = &survey->reactor->shard.sampler;
+    reactor_serve(survey->reactor);
+    struct sample_window window =
+        sampler_window(sampler, clock_now_us(), (int64_t)survey->window_ms * 1000);
+    for (size_t age = 0; age < window.count; age++)
+        survey->show_sample(survey->context, sampler_at(sampler, age), window.per_s);
+}
+
+void reactor_group_each_sample(struct reactor_group *reactor_group, int32_t window_ms,
+                               void (*visit)(void *context, const struct path_sample *sample,
+                                             double per_s),
+                               void *context)
+{
+    survey_reactors(
+        reactor_group, show_samples,
+        (struct survey){.show_sample = visit, .window_ms = window_ms, .context = context});
 }
 
 static void reset_statistics(void *context)

@@ -5,6 +5,7 @@
  * slices may be missed or seen twice. */
 #pragma once
 
+#include "core/serve/sampler.h"
 #include "core/serve/statistics.h"
 #include "core/session/submission.h"
 #include "core/watch/watch_table.h"
@@ -62,6 +63,11 @@ void reactor_group_each_watch(struct reactor_group *reactor_group,
                               void (*visit)(void *context, int64_t session, struct slice path,
                                             unsigned kinds),
                               void *context);
+/* The samples of the last `window_ms`, each with the requests a second that it stands for. */
+void reactor_group_each_sample(struct reactor_group *reactor_group, int32_t window_ms,
+                               void (*visit)(void *context, const struct path_sample *sample,
+                                             double per_s),
+                               void *context);
 /* For srst: packets and latencies. */
 void reactor_group_reset_statistics(struct reactor_group *reactor_group);
 /* For crst. */
