@@ -75,7 +75,6 @@ struct tcp_conn_pool *tcp_conn_pool_create(struct loop *loop, const struct tcp_c
 
 static void tcp_conn_free(struct tcp_conn *conn)
 {
-    close(conn->fd);
     list_remove(&conn->in_pool);
     tls_engine_free(conn->tls);
     buffer_free(&conn->wire);
@@ -85,16 +84,21 @@ static void tcp_conn_free(struct tcp_conn *conn)
 
 void tcp_conn_pool_free(struct tcp_conn_pool *pool)
 {
-    LIST_EACH (entry, &pool->conns)
-        tcp_conn_free(CONTAINER_OF(entry, struct tcp_conn, in_pool));
+    LIST_EACH (entry, &pool->conns) {
+        struct tcp_conn *conn = CONTAINER_OF(entry, struct tcp_conn, in_pool);
+        close(conn->fd);
+        tcp_conn_free(conn);
+    }
     buffer_free(&pool->plain);
     free(pool);
 }
 
 static void end_operation(struct tcp_conn *conn)
 {
-    if (--conn->operations == 0 && conn->owner == NULL)
-        tcp_conn_free(conn);
+    if (--conn->operations > 0 || conn->owner != NULL)
+        return;
+    loop_close(conn->pool->loop, conn->fd);
+    tcp_conn_free(conn);
 }
 
 static void report_loss(struct tcp_conn *conn, const char *reason)

@@ -185,6 +185,7 @@ const struct key keys[] = {
     {"metricsProvider.httpPort",      KEY_IN_FILE,  PORT(metrics.address.port, "7000")},
 
     {"paddock.electionTimeoutMs",   KEY_BARE_FLAG, RANGE(quorum.election_timeout_ms, "500", 50, 60000)},
+    {"paddock.io",                  KEY_BARE_FLAG, CHOICE(io, "auto", io_backend_names)},
     {"paddock.reactors",            KEY_BARE_FLAG, RANGE(reactors, "0", 0, 64)},
     {"paddock.outputBudgetInKb",    KEY_BARE_FLAG, KILOBYTES(client.output_budget_bytes, 0, 0)},
     {"paddock.requestBudgetInKb",   KEY_BARE_FLAG, KILOBYTES(client.request_budget_bytes, 0, 0)},

@@ -9,6 +9,7 @@
 #include "core/base/log.h"
 #include "core/membership/membership.h"
 #include "core/session/password_policy.h"
+#include "core/settings/io_backend.h"
 #include "core/tree/tree.h"
 #include "core/txn/prepare.h"
 
@@ -263,6 +264,7 @@ struct settings {
 
     bool ipv4_only;   /* java.net.preferIPv4Stack */
     int32_t reactors; /* 0 goes by the number of CPUs */
+    enum io_backend io;
     enum log_level log_level;
 
     const char *config_path;         /* NULL when the command line gave the settings */

@@ -21,9 +21,10 @@ struct io_result {
 /* Embed one for each operation that can be in flight. */
 struct completion {
     void (*done)(struct completion *completion, struct io_result result);
+    int fd; /* the loop's own note, by which it finds the operation to cancel */
 };
 
-/* The new socket is close-on-exec. */
+/* `fd` must be non-blocking. The new socket is close-on-exec. */
 void loop_accept(struct loop *loop, struct completion *completion, int fd, struct sockaddr *peer,
                  socklen_t *peer_size);
 void loop_connect(struct loop *loop, struct completion *completion, int fd,
@@ -76,3 +77,8 @@ void loop_await_time(struct loop *loop, struct completion *completion, const str
 
 /* The operation still completes: with -ECANCELED, or with its result if this comes too late. */
 void loop_cancel(struct loop *loop, struct completion *completion);
+
+/* The only way to close a socket that has had an operation, for as long as the loop exists: epoll
+ * would take the next socket with that number for one that it already watches. If operations are
+ * in flight, shut the socket down first. They still complete, perhaps with -ECANCELED. */
+void loop_close(struct loop *loop, int fd);

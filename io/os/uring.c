@@ -339,3 +339,9 @@ void loop_cancel(struct loop *loop, struct completion *completion)
 {
     io_uring_prep_cancel(next_sqe(loop->backend, NULL), completion, 0);
 }
+
+void loop_close(struct loop *loop, int fd)
+{
+    (void)loop;
+    close(fd);
+}

@@ -33,7 +33,8 @@ static void on_accept(struct completion *completion, struct io_result result)
         listener->accepted(listener, result.value, &peer);
     } else if (result.value >= 0) {
         close(result.value);
-    } else if (listener->listening && result.value != -EINVAL && result.value != -ECONNABORTED) {
+    } else if (listener->listening && result.value != -EINVAL && result.value != -ECANCELED &&
+               result.value != -ECONNABORTED) {
         /* Out of descriptors, most likely: trying again at once would spin. */
         log_debug("cannot accept on the %s port: %s", listener->purpose, strerror(-result.value));
         loop_set_timer(listener->loop, &listener->retry,
@@ -115,5 +116,5 @@ void peer_listener_close(struct peer_listener *listener)
      * then ends it. */
     loop_submit(listener->loop);
     shutdown(listener->fd, SHUT_RDWR);
-    close(listener->fd);
+    loop_close(listener->loop, listener->fd);
 }

@@ -5,7 +5,6 @@
 
 #include <errno.h>
 #include <netinet/tcp.h>
-#include <unistd.h>
 
 enum {
     FIRST_RECEIVE_BYTES = 4 << 10,
@@ -54,7 +53,7 @@ bool peer_socket_release(struct peer_socket *link)
         return !link->closed;
     ASSERT(link->closed);
     if (link->fd >= 0)
-        close(link->fd);
+        loop_close(link->peers->options.loop, link->fd);
     tls_engine_free(link->tls);
     quorum_exchange_free(link->exchange);
     buffer_free(&link->arrived);

@@ -243,8 +243,8 @@ static int open_listener(struct acceptor *acceptor, struct listener *listener,
                          struct listen_address address, enum transport transport,
                          struct error *error)
 {
-    *listener =
-        (struct listener){acceptor, -1, -1, transport, {on_readable}, .retry.fire = on_retry};
+    *listener = (struct listener){
+        acceptor, -1, -1, transport, .readable.done = on_readable, .retry.fire = on_retry};
     if (address.port < 0)
         return 0;
     const struct client_settings *client = &acceptor->reactor_group->settings->client;
@@ -296,7 +296,7 @@ static void close_listener(struct listener *listener)
         return;
     /* The armed poll holds the socket open, so closing alone would not stop it listening. */
     shutdown(listener->fd, SHUT_RDWR);
-    close(listener->fd);
+    loop_close(home_of(listener->acceptor)->loop, listener->fd);
     listener->fd = -1;
 }
 

@@ -2,8 +2,6 @@
 #include "io/os/clock.h"
 #include "io/server/reactor/internal.h"
 
-#include <unistd.h>
-
 enum {
     CLOSING_TIME_MS = 10000,
     LARGEST_USUAL_OUTPUT_BYTES = 64 << 10
@@ -120,7 +118,7 @@ static void destroy(struct connection *connection)
 {
     if (connection->counted)
         stop_counting(connection);
-    close(connection->fd);
+    loop_close(connection->reactor->loop, connection->fd);
     table_remove(&connection->reactor->connections, &connection->by_generation);
     list_remove(&connection->by_deadline);
     list_remove(&connection->in_slow_readers);
