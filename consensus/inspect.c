@@ -24,6 +24,7 @@ void consensus_status(struct consensus *c, struct consensus_status *out)
         .serving = c->hold.active ? SERVING_NOTHING : c->serving,
         .holding = c->hold.active,
         .leader_id = -1,
+        .master_id = -1,
         .accepted_epoch = c->disk.accepted_epoch,
         .current_epoch = c->disk.current_epoch,
         .last_logged_zxid = journal_last_zxid(&c->journal),

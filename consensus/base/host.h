@@ -15,6 +15,7 @@ typedef uint64_t link_id;
 enum peer_port {
     PEER_PORT_ELECTION,
     PEER_PORT_QUORUM,
+    PEER_PORT_MASTER, /* observerMasterPort, which is secured like the quorum port */
 };
 
 struct dial_target {

@@ -46,6 +46,7 @@ struct consensus_counters {
 struct learner_status {
     int64_t id;
     link_id link;
+    int64_t master_id; /* the follower that sends it the transactions; -1 if this member does */
     bool observer;
     bool voter;
     bool synced;
@@ -63,6 +64,7 @@ struct consensus_status {
     enum serving_mode serving; /* nothing while it holds */
     bool holding;              /* it keeps its clients waiting until it has a leader again */
     int64_t leader_id;         /* -1 while looking */
+    int64_t master_id;         /* who sends a learner its transactions: the leader, or a follower */
     bool leader_is_paddock;
     int64_t accepted_epoch;
     int64_t current_epoch;

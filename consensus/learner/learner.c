@@ -300,7 +300,7 @@ void following_describe(const struct consensus *c, struct consensus_status *out)
     out->phase = f->stage == FOLLOWING_LIVE          ? ZAB_BROADCAST
                  : f->stage >= FOLLOWING_EPOCH_ACKED ? ZAB_SYNCHRONIZATION
                                                      : ZAB_DISCOVERY;
-    out->leader_id = f->leader_id;
+    out->leader_id = out->master_id = f->leader_id;
     out->leader_is_paddock = f->paddock;
 }
 

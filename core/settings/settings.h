@@ -84,6 +84,8 @@ struct quorum_settings {
     int32_t election_bind_retries;         /* 0 is for ever */
     int32_t election_timeout_ms;           /* paddock.electionTimeoutMs */
     int32_t commit_log_count;
+    int32_t observer_master_port;        /* 0 for none */
+    int32_t observer_master_cache_bytes; /* observerMaster.sizeLimit; 0 for the default */
     bool standalone_enabled;
     bool reconfig_enabled;
     bool observers_log; /* syncEnabled */
