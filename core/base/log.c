@@ -10,12 +10,24 @@ enum {
 };
 
 static log_sink *current_sink;
-static enum log_level lowest_level;
+static enum log_level lowest_level; /* atomic */
+
+const char *const log_level_names[] = {"debug", "info", "warn", "error", NULL};
 
 void log_set_sink(log_sink *sink, enum log_level lowest)
 {
     current_sink = sink;
-    lowest_level = lowest;
+    log_set_level(lowest);
+}
+
+void log_set_level(enum log_level lowest)
+{
+    STORE_RELAXED(lowest_level, lowest);
+}
+
+enum log_level log_level_now(void)
+{
+    return LOAD_RELAXED(lowest_level);
 }
 
 static void emit(log_sink *sink, enum log_level level, const char *format, va_list arguments)
@@ -37,7 +49,7 @@ static void emit(log_sink *sink, enum log_level level, const char *format, va_li
 
 void log_write(enum log_level level, const char *format, ...)
 {
-    if (current_sink == NULL || level < lowest_level)
+    if (current_sink == NULL || level < log_level_now())
         return;
     va_list arguments;
     va_start(arguments, format);

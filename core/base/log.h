@@ -24,7 +24,12 @@ enum exit_code {
 
 typedef void log_sink(enum log_level level, const char *line);
 
+/* By level, as paddock.logLevel has them, and then NULL. */
+extern const char *const log_level_names[];
+
 void log_set_sink(log_sink *sink, enum log_level lowest);
+void log_set_level(enum log_level lowest);
+enum log_level log_level_now(void);
 PRINTF_LIKE(2) void log_write(enum log_level level, const char *format, ...);
 
 #define log_debug(...) log_write(LOG_LEVEL_DEBUG, __VA_ARGS__)

@@ -74,14 +74,6 @@ static int ask_client_port(const struct endpoint *server, struct tls_context *tl
     return answered ? 0 : error_set(error, "%s: %s", server->text, error->text);
 }
 
-static int append_part(void *answer, struct slice part, struct error *error)
-{
-    buffer_append(answer, part);
-    return ((struct buffer *)answer)->size < LARGEST_ANSWER_BYTES
-               ? 0
-               : error_set(error, "the answer does not end");
-}
-
 bool word_is_refused(struct slice answer, const char *word)
 {
     return slice_starts_with(answer, slice_text(word)) &&
@@ -104,8 +96,10 @@ int endpoint_ask(const struct endpoint *server, struct tls_context *tls, const c
     (void)snprintf(path, sizeof path, "/words/%.4s", word);
     struct buffer second = {0};
     struct error ignored; /* the client port's refusal says more */
-    const struct operator_request request = {path, until_ms - clock_now_ms(), NULL, append_part,
-                                             &second};
+    const struct operator_request request = {.path = path,
+                                             .silence_ms = until_ms - clock_now_ms(),
+                                             .on_body = operator_append_body,
+                                             .context = &second};
     if (operator_get(fd, &request, &ignored) == OPERATOR_OK) {
         answer->size = start;
         buffer_append(answer, buffer_slice(&second));

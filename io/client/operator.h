@@ -1,10 +1,12 @@
-/* operator.h: requests to a server on this host over its operator socket. The kernel says who is
- * asking, so no credential is sent.
+/* operator.h: an operator's requests to a server. One on this host is asked over its operator
+ * socket, where the kernel says who is asking, and any other over its admin port.
  *
  * Thread: any that may block. */
 #pragma once
 
-#include "io/client/endpoint.h"
+#include "io/client/client.h"
+
+#include <jansson.h>
 
 enum {
     OPERATOR_OK = 200
@@ -21,7 +23,21 @@ struct operator_request {
     void (*on_head)(void *context, int status, struct slice headers); /* may be NULL */
     int (*on_body)(void *context, struct slice part, struct error *error);
     void *context;
+    const char *post; /* the body of a POST, which may be empty; NULL for a GET */
 };
+
+/* An `on_body` whose context is a struct buffer. It gives up at 1 GiB. */
+int operator_append_body(void *buffer, struct slice part, struct error *error);
 
 /* Closes `fd`. Returns the HTTP status once the whole answer has come, or -1. */
 int operator_get(int fd, const struct operator_request *request, struct error *error);
+
+/* The same, to the Paddock whose client port is `member`, by whichever way reaches it. The path
+ * starts with /commands, wherever the server has those. Only the admin port is sent the credential,
+ * and with TLS in `options` never in the clear. */
+int operator_ask(const struct client_options *options, const struct endpoint *member,
+                 const struct operator_request *request, struct error *error);
+/* Runs an admin command, given as its name and any query. Returns the answer, or NULL if there is
+ * none or it is an error. */
+json_t *operator_command(const struct client_options *options, const struct endpoint *member,
+                         const char *command, const char *post, struct error *error);

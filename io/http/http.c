@@ -199,6 +199,7 @@ static void free_job(struct job *job)
     buffer_free(&job->part);
     buffer_free(&job->exchange.body);
     free((char *)job->exchange.path);
+    free((char *)job->exchange.query);
     free((char *)job->exchange.client.subject);
     free((char *)job->exchange.client.authorization);
     free(job);
@@ -258,6 +259,7 @@ static void on_request(void *context, const struct http_port *port, struct http_
     *job = (struct job){
         .exchange = {.client = client,
                      .path = must_strdup(path != NULL ? path : ""),
+                     .query = must_strdup(query != NULL ? query : ""),
                      .is_post = evhttp_request_get_command(request) == EVHTTP_REQ_POST,
                      .is_head = evhttp_request_get_command(request) == EVHTTP_REQ_HEAD,
                      .status = STATUS_OK,
@@ -272,7 +274,7 @@ static void on_request(void *context, const struct http_port *port, struct http_
         .conn = conn,
     };
     ASSERT(job->upload != NULL && job->wake != NULL);
-    evhttp_parse_query_str(query != NULL ? query : "", &job->parameters);
+    evhttp_parse_query_str(job->exchange.query, &job->parameters);
     evbuffer_add_buffer(job->upload, evhttp_request_get_input_buffer(request));
     list_append(&server->jobs, &job->link);
     http_conn_attach(conn, job);

@@ -34,7 +34,8 @@ struct http_client {
 
 struct http_exchange {
     struct http_client client;
-    const char *path; /* not decoded */
+    const char *path;  /* these two are not decoded */
+    const char *query; /* empty for none */
     bool is_post;
     bool is_head;
 

@@ -46,6 +46,8 @@ static bool add_port(struct admin *admin, struct http_port port, const char *pur
     if (port.fd >= 0) {
         log_info("the %s port is %s", purpose, address_text(&bound).text);
         admin->ports[admin->port_count++] = port;
+        if (port.route == route_admin)
+            admin->server->admin_address = bound;
         return true;
     }
     if (admin->server->settings->standalone)
@@ -108,8 +110,9 @@ static int open_ports(struct admin *admin, struct error *error)
 
 int admin_start(struct server_parts *server, struct admin **out, struct error *error)
 {
-    static const char *const queue_names[QUEUE_COUNT] = {
-        "http-quick", "http-monitors", "http-lists", "http-members", "http-transfers"};
+    static const char *const queue_names[QUEUE_COUNT] = {"http-quick",     "http-monitors",
+                                                         "http-lists",     "http-members",
+                                                         "http-transfers", "http-actions"};
     struct admin *admin = *out = must_zalloc(sizeof *admin);
     admin->server = server;
     admin->routes = routes_create(server);

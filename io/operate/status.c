@@ -55,10 +55,12 @@ struct status *status_create(const struct settings *settings, struct replica *re
 }
 
 struct server_parts *status_attach(struct status *status, struct reactor_group *reactor_group,
-                                   const struct authenticator *authenticator)
+                                   const struct authenticator *authenticator,
+                                   struct audit_log *audit)
 {
     status->server.reactor_group = reactor_group;
     status->server.authenticator = authenticator;
+    status->server.audit = audit;
     return &status->server;
 }
 

@@ -13,7 +13,8 @@ struct status *status_create(const struct settings *settings, struct replica *re
 /* Completes the description of the server, which lasts as long as the status. status_start must
  * follow. */
 struct server_parts *status_attach(struct status *status, struct reactor_group *reactor_group,
-                                   const struct authenticator *authenticator);
+                                   const struct authenticator *authenticator,
+                                   struct audit_log *audit);
 /* Words wait until this. If the server `will_run`, status_retire must follow. */
 void status_start(struct status *status, bool will_run);
 /* For reactor_group_services, with the status as its context. */

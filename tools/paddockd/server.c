@@ -116,8 +116,9 @@ static int open_parts(struct server *server, struct error *error)
         return EXIT_UNEXPECTED;
     server->client_port =
         client_port_create(s, server->reactor_group, on_client_port_moved, server);
-    code = admin_start(status_attach(server->status, server->reactor_group, server->authenticator),
-                       &server->admin, error);
+    code = admin_start(
+        status_attach(server->status, server->reactor_group, server->authenticator, server->audit),
+        &server->admin, error);
     status_start(server->status, code == 0);
     return code;
 }

@@ -187,6 +187,7 @@ enum {
     MOST_NAMES = 3,
     EVEN_UNSERVING = 1,
     BY_POST = 2,
+    AUDITED = 4, /* as every command with ACCESS_OPERATORS is */
 };
 
 /* Operators may run every command. This says who else may. */
@@ -243,7 +244,7 @@ static const struct command commands[] = {
      QUEUE_QUICK,
      EVEN_UNSERVING,
      command_set_trace_mask},
-    {{"snapshot", "snap"}, ACCESS_FILTERED, QUEUE_TRANSFERS, 0, command_snapshot},
+    {{"snapshot", "snap"}, ACCESS_FILTERED, QUEUE_TRANSFERS, AUDITED, command_snapshot},
     {{"stat_reset", "srst"}, ACCESS_AS_WORD, QUEUE_QUICK, 0, command_stat_reset},
     {{"stats", "stat"}, ACCESS_FILTERED, QUEUE_MONITORS, 0, command_stats},
     {{"system_properties", "sysp"},
@@ -343,6 +344,11 @@ void command_run(struct console *console, const char *name, struct http_exchange
         json_put(call.answer, "error", json_format("Unknown command: %s", name));
     else
         run_known(command, &call);
+    if (command != NULL && (command->access == ACCESS_OPERATORS || (command->flags & AUDITED))) {
+        bool failed =
+            exchange->status != STATUS_OK || json_object_get(call.answer, "error") != NULL;
+        viewer_audit(&viewer, console->server, exchange, command->names[0], !failed);
+    }
     viewer_free(&viewer);
     if (call.answer == NULL)
         return;

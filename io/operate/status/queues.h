@@ -8,5 +8,6 @@ enum request_queue {
     QUEUE_LISTS,
     QUEUE_MEMBERS,
     QUEUE_TRANSFERS,
+    QUEUE_ACTIONS,
     QUEUE_COUNT
 };

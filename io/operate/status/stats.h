@@ -14,6 +14,7 @@
 /* The version and the time of the build, in the form that clients parse. */
 extern const char full_version[];
 
+struct audit_log;
 struct authenticator;
 
 /* The parts of a running server. */
@@ -24,7 +25,9 @@ struct server_parts {
     int64_t started_ms;
     int64_t trace_mask; /* atomic; kept for gtmk and stmk, though nothing is traced */
     const struct authenticator *authenticator;
-    bool had_damaged_aside; /* atomic; at the last subject_measure_damage */
+    struct audit_log *audit;     /* may be NULL */
+    union address admin_address; /* zero if there is no admin port */
+    bool had_damaged_aside;      /* atomic; at the last subject_measure_damage */
 };
 
 struct learner_stats {

@@ -3,7 +3,12 @@
 #include "core/settings/settings.h"
 #include "core/tree/path.h"
 #include "io/operate/status/listings.h"
+#include "io/security/auth/audit.h"
 #include "io/security/auth/authenticator.h"
+
+enum {
+    MOST_AUDITED_QUERY_BYTES = 1024
+};
 
 /* Binding a client port to one network shuts out the others, but not the host itself. */
 static bool reaches(struct client_listener listener, const struct http_client *client)
@@ -95,6 +100,23 @@ bool viewer_equal(const struct viewer *a, const struct viewer *b)
 {
     return a->is_operator == b->is_operator && a->shut_out == b->shut_out &&
            slice_equal(buffer_slice(&a->identities), buffer_slice(&b->identities));
+}
+
+void viewer_audit(const struct viewer *viewer, const struct server_parts *server,
+                  const struct http_exchange *exchange, const char *operation, bool succeeded)
+{
+    struct slice query =
+        slice_of(exchange->query, strnlen(exchange->query, MOST_AUDITED_QUERY_BYTES));
+    if (exchange->client.is_local) {
+        audit_operator_request(server->audit, SLICE_NULL, operation, query, succeeded);
+        return;
+    }
+    /* Its address is recorded also where that is no identity. */
+    struct buffer identities = {0};
+    buffer_append(&identities, buffer_slice(&viewer->identities));
+    auth_add_address(&exchange->client.peer.any, &identities);
+    audit_operator_request(server->audit, buffer_slice(&identities), operation, query, succeeded);
+    buffer_free(&identities);
 }
 
 bool viewer_may_ask(const struct viewer *viewer, const char *word)

@@ -24,6 +24,10 @@ struct viewer viewer_of(const struct server_parts *server, const struct http_cli
 void viewer_free(struct viewer *viewer);
 bool viewer_equal(const struct viewer *a, const struct viewer *b);
 
+/* Puts a request that is for operators, or its refusal, in the audit log with its query. */
+void viewer_audit(const struct viewer *viewer, const struct server_parts *server,
+                  const struct http_exchange *exchange, const char *operation, bool succeeded);
+
 /* Whether it could send this four-letter word to the client port and be answered. */
 bool viewer_may_ask(const struct viewer *viewer, const char *word);
 bool viewer_may_read(const struct viewer *viewer, const struct reading *at,

@@ -161,6 +161,20 @@ static void answer_stmk(struct word_call *call)
     buffer_printf(call->out, "%" PRId64, call->argument);
 }
 
+/* Tools ask this before they send a credential, so that they need not guess at a port. */
+static void answer_admn(struct word_call *call)
+{
+    const struct admin_settings *s = &call->server->settings->admin;
+    const union address *bound = &call->server->admin_address;
+    if (bound->any.sa_family == AF_UNSPEC) {
+        buffer_printf(call->out, "Port: none\n");
+        return;
+    }
+    const char *tls = s->port_unification ? "optional" : "no";
+    buffer_printf(call->out, "Port: %u\nAddress: %s\nTLS: %s\nCommands: %s\n", address_port(bound),
+                  address_host_text(bound).text, s->force_https ? "required" : tls, s->command_url);
+}
+
 static const struct word words[] = {
     {"ruok", WORD_QUICK, false, answer_ruok},   {"isro", WORD_QUICK, false, answer_isro},
     {"envi", WORD_QUICK, false, answer_envi},   {"gtmk", WORD_QUICK, false, answer_gtmk},
@@ -171,7 +185,7 @@ static const struct word words[] = {
     {"cons", WORD_LISTS, true, answer_cons},    {"crst", WORD_LISTS, true, answer_crst},
     {"wchs", WORD_LISTS, true, answer_wchs},    {"wchc", WORD_LISTS, true, answer_wchc},
     {"wchp", WORD_LISTS, true, answer_wchp},    {"dump", WORD_LISTS, true, answer_dump},
-    {"wtop", WORD_LISTS, true, answer_wtop},
+    {"wtop", WORD_LISTS, true, answer_wtop},    {"admn", WORD_QUICK, false, answer_admn},
 };
 
 const struct word *word_find(const char *letters)
@@ -199,7 +213,8 @@ void word_answer(const struct word *word, struct server_parts *server, int64_t a
 {
     bool comes_with_wchp =
         word->put == answer_wtop && settings_word_allowed(server->settings, "wchp");
-    if (comes_with_wchp || settings_word_allowed(server->settings, word->letters))
+    if (comes_with_wchp || word->put == answer_admn ||
+        settings_word_allowed(server->settings, word->letters))
         word_answer_operator(word, server, argument, out);
     else
         buffer_printf(out, "%s is not executed because it is not in the whitelist.\n",

@@ -18,9 +18,11 @@ struct audit_log {
 };
 
 struct event {
-    const struct write_request *request; /* NULL for the server's own doing */
-    int64_t session;                     /* 0 for none */
+    struct slice identities; /* of a client; otherwise null, and then `user` says who it was */
+    const char *user;        /* NULL for the server itself */
+    int64_t session;         /* 0 for none */
     const char *operation;
+    struct slice arguments;
     struct write_op op;
     const char *result;
 };
@@ -116,11 +118,16 @@ static void record(struct audit_log *audit, struct event event)
     put_time(&line);
     if (event.session != 0)
         buffer_printf(&line, "session=0x%" PRIx64 "\t", (uint64_t)event.session);
-    if (event.request != NULL)
-        put_client(&line, event.request->identities);
+    if (!slice_is_null(event.identities))
+        put_client(&line, event.identities);
     else
-        buffer_printf(&line, "user=%s\t", audit->server_user);
+        buffer_printf(&line, "user=%s\t", event.user ?: audit->server_user);
     buffer_printf(&line, "operation=%s\t", event.operation);
+    if (event.arguments.size > 0) {
+        buffer_printf(&line, "arguments=");
+        put_escaped(&line, event.arguments);
+        buffer_printf(&line, "\t");
+    }
     if (!slice_is_null(event.op.path)) {
         buffer_printf(&line, "znode=");
         put_escaped(&line, event.op.path);
@@ -152,7 +159,7 @@ void audit_write(struct audit_log *audit, const struct write_request *request,
         return;
     bool succeeded = outcome != NULL && outcome->error == ZK_OK;
     struct event event = {
-        .request = request,
+        .identities = request->identities,
         .session = request->session,
         .operation = opcode_info_of(request->opcode)->audit_name,
         .result = succeeded ? "success" : "failure",
@@ -182,6 +189,18 @@ void audit_session_end(struct audit_log *audit, const struct txn_outcome *outcom
         if (outcome->ops[i].type == OP_DELETE)
             record_op(audit, event, outcome, i);
     }
+}
+
+void audit_operator_request(struct audit_log *audit, struct slice identities, const char *operation,
+                            struct slice arguments, bool succeeded)
+{
+    if (audit == NULL)
+        return;
+    record(audit, (struct event){.identities = identities,
+                                 .user = "operator-socket",
+                                 .operation = operation,
+                                 .arguments = arguments,
+                                 .result = succeeded ? "success" : "failure"});
 }
 
 int audit_open(const struct settings *settings, struct audit_log **out, struct error *error)

@@ -25,3 +25,7 @@ void audit_write(struct audit_log *audit, const struct write_request *request,
 /* Records the ephemeral nodes that went with a session, and ignores any other transaction. Every
  * member calls it, once for each transaction. */
 void audit_session_end(struct audit_log *audit, const struct txn_outcome *outcome);
+/* A request that is for operators, or its refusal. `identities` is null for a caller on the
+ * operator socket, and `arguments` may be empty. */
+void audit_operator_request(struct audit_log *audit, struct slice identities, const char *operation,
+                            struct slice arguments, bool succeeded);

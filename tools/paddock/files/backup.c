@@ -267,7 +267,10 @@ static int fetch_as_operator(const struct call *call, int fd, struct download *d
     static const char where[] = "the server's operator socket";
     const struct operator_request request = {"/commands/snapshot",
                                              option_number(call, "timeout", DEFAULT_SILENCE_MS),
-                                             on_operator_head, take_part, download};
+                                             on_operator_head,
+                                             take_part,
+                                             download,
+                                             NULL};
     download->complete = operator_get(fd, &request, download->error) > 0;
     draft_end_progress(download->draft);
     if (download->code == 0)
