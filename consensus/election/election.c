@@ -187,6 +187,14 @@ static bool weigh(struct consensus *c, struct peer *peer, bool repeated)
     return !was_counted || vote_beats(e->vote, peer->vote);
 }
 
+/* Our chosen leader may have missed its hand-over. In a later round it counts only those who look
+ * too, so it would wait for us while we wait for it. */
+static bool is_our_leader_in_later_round(const struct consensus *c, const struct peer *peer)
+{
+    return peer->id == c->election->vote.leader && peer->role == PEER_LOOKING &&
+           peer->round > c->election->round && !c->broadcasting;
+}
+
 void election_hear(struct consensus *c, struct peer *peer, const struct notification *n)
 {
     log_debug("Member %" PRId64 ", in role %d and round %" PRId64 ", votes for %" PRId64
@@ -205,7 +213,10 @@ void election_hear(struct consensus *c, struct peer *peer, const struct notifica
     peer->mark = peer->has_mark ? n->mark : (struct mark){.kind = MARK_NONE};
 
     if (c->role != PEER_LOOKING) {
-        if (peer->role == PEER_LOOKING)
+        if (is_our_leader_in_later_round(c, peer))
+            transition_look(&c->election->next, "member %" PRId64 " began another election",
+                            peer->id);
+        else if (peer->role == PEER_LOOKING)
             election_tell(c, peer);
     } else if (peer_is_marked(peer) && c->election->vote.leader == peer->id) {
         /* It has lost the history that we voted for, and no other vote would beat that one. */

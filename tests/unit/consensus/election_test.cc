@@ -27,6 +27,21 @@ TEST_F(Election, DoesNotWaitForALeaderThatIsGone)
     EXPECT_EQ(status().role, PEER_LEADING);
 }
 
+TEST_F(Election, LooksAgainAtOnceIfItsChosenLeaderBeginsAnotherRound)
+{
+    start();
+    vote(1, PEER_LOOKING, 1, Z(1, 3));
+    pass(200);
+    ASSERT_EQ(status().role, PEER_FOLLOWING);
+    vote(1, PEER_LOOKING, 1, Z(1, 3), 1);
+    vote(2, PEER_LOOKING, 2, Z(1, 3), 2);
+    EXPECT_EQ(status().role, PEER_FOLLOWING);
+    election_link(1).out.clear();
+    vote(1, PEER_LOOKING, 1, Z(1, 3), 2);
+    EXPECT_EQ(status().role, PEER_LOOKING);
+    EXPECT_EQ(election_link(1).votes().at(0), "LOOKING 3 1:2");
+}
+
 TEST_F(Election, AnswersAnEarlierRoundWithoutCountingIt)
 {
     start();
