@@ -103,6 +103,8 @@ void client_conn_settle(struct client_conn *client, int64_t now_us)
         budget_recharge(&client->shard->request_account, &client->input_charge_bytes, 0);
     }
     if (client->stage == CONN_DROPPED) {
+        if (client->shed_for != NULL)
+            shedding_log(client);
         long_reads_forget(client);
         output_free(&client->output);
     }

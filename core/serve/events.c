@@ -4,7 +4,7 @@
 #include "core/txn/write_op.h"
 
 enum {
-    MOST_RELEASED_PER_TURN = 2048
+    MOST_RELEASED_PER_TURN = 512
 };
 
 struct firing {

@@ -101,6 +101,9 @@ void lag_release(struct shard *shard);
 
 void shedding_enforce_budgets(struct shard *shard);
 void shedding_review_lag(struct shard *shard);
+/* Waits for the connection's turn to close, since thousands of lines at once would stall a shard.
+ */
+void shedding_log(struct client_conn *client);
 
 /* admission.c */
 

@@ -180,6 +180,8 @@ struct client_conn {
     uint64_t lag_period;
     size_t lag_events;
     bool has_send_turn;
+    const struct shedding_cause *shed_for; /* until that is logged */
+    size_t shed_amount;
 
     /* Input that it has not taken. */
     bool has_read_turn;

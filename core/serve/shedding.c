@@ -21,7 +21,7 @@ struct holder {
     size_t amount;
 };
 
-struct cause {
+struct shedding_cause {
     size_t (*amount_of)(const struct client_conn *client);
     const char *unit;
     const char *reason;
@@ -35,7 +35,7 @@ static int largest_first(const void *a, const void *b)
 }
 
 /* Returns how many it closed to be rid of `excess`. */
-static int64_t close_largest(struct shard *shard, const struct cause *cause, size_t excess)
+static int64_t close_largest(struct shard *shard, const struct shedding_cause *cause, size_t excess)
 {
     if (cause->left_by_closed != NULL)
         excess -= LESSER(excess, cause->left_by_closed(shard));
@@ -54,14 +54,21 @@ static int64_t close_largest(struct shard *shard, const struct cause *cause, siz
         qsort(holders, count, sizeof *holders, largest_first);
     for (; closed < count && excess > 0; closed++) {
         struct holder holder = holders[closed];
-        log_warn("closing the connection of session 0x%" PRIx64 " from %.*s, which has %zu %s: %s",
-                 holder.client->session, SLICE_ARGS(client_conn_address(holder.client)),
-                 holder.amount, cause->unit, cause->reason);
+        holder.client->shed_for = cause;
+        holder.client->shed_amount = holder.amount;
         turn_drop_later(holder.client);
         excess -= LESSER(excess, holder.amount);
     }
     buffer_free(&found);
     return (int64_t)closed;
+}
+
+void shedding_log(struct client_conn *client)
+{
+    log_warn("closing the connection of session 0x%" PRIx64 " from %.*s, which has %zu %s: %s",
+             client->session, SLICE_ARGS(client_conn_address(client)), client->shed_amount,
+             client->shed_for->unit, client->shed_for->reason);
+    client->shed_for = NULL;
 }
 
 static size_t output_held(const struct client_conn *client)
@@ -107,8 +114,8 @@ static size_t recent_events(const struct client_conn *client)
 }
 
 static int64_t enforce(struct shard *shard, struct budget_account *account,
-                       struct shedding_state *state, const struct cause *exceeded,
-                       const struct cause *stalled)
+                       struct shedding_state *state, const struct shedding_cause *exceeded,
+                       const struct shedding_cause *stalled)
 {
     if (!account->is_tight) {
         state->was_tight = false;
@@ -133,12 +140,13 @@ void shedding_enforce_budgets(struct shard *shard)
 {
     static const char output_reason[] = "paddock.outputBudgetInKb is used up";
     static const char request_reason[] = "paddock.requestBudgetInKb is used up";
-    static const struct cause output = {output_held, "bytes of unsent output", output_reason, NULL};
-    static const struct cause requests = {requests_held, "bytes of requests", request_reason,
-                                          abandoned_request_bytes};
+    static const struct shedding_cause output = {output_held, "bytes of unsent output",
+                                                 output_reason, NULL};
+    static const struct shedding_cause requests = {requests_held, "bytes of requests",
+                                                   request_reason, abandoned_request_bytes};
     /* Whole requests wait for us, and closing their connections would not hurry them. */
-    static const struct cause frames = {unfinished_frame_held, "bytes of an unfinished request",
-                                        request_reason, NULL};
+    static const struct shedding_cause frames = {
+        unfinished_frame_held, "bytes of an unfinished request", request_reason, NULL};
     shard->statistics.output_budget_closed +=
         enforce(shard, &shard->output_account, &shard->output_shedding, &output, &output);
     shard->statistics.request_budget_closed +=
@@ -155,8 +163,8 @@ static void begin_period(struct shard *shard)
 
 void shedding_review_lag(struct shard *shard)
 {
-    static const struct cause watchers = {recent_events, "recent watch events",
-                                          "the server cannot keep up with them", NULL};
+    static const struct shedding_cause watchers = {recent_events, "recent watch events",
+                                                   "the server cannot keep up with them", NULL};
     struct lag_state *lag = &shard->lag;
     if (shard->entries_taken >= lag->entries) {
         lag->entries = shard->entries_published;

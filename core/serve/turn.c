@@ -83,6 +83,7 @@ void turn_drop_later(struct client_conn *client)
 {
     client_conn_close(client, CONN_DROPPED);
     list_remove(&client->in_ready_list);
+    event_pacer_leave(&client->shard->pacer, &client->in_pacer);
     list_append(&client->shard->senders, &client->in_senders);
 }
 

@@ -219,6 +219,29 @@ TEST_F(Load, AShardThatCannotKeepUpShedsTheWatchersThatCauseIt)
     EXPECT_EQ(closed(light), 0u);
 }
 
+TEST_F(Load, ShedWatchersAreClosedAFewInEachTurn)
+{
+    create_children("/hot", 1);
+    std::vector<Client *> watchers = watchers_of("/hot", 3000);
+    for (int i = 0; i < 3000; i++)
+        writer.send(set_op("/hot/n0", ""));
+    commit_elsewhere();
+    server.turn(0);
+    server.now_us += SECOND_US;
+    // By hand, since the test server's turn settles every connection.
+    shard_begin_turn(&busy, server.now_us);
+    queue_pair_catch_up(server.queue_pairs[0], &busy);
+    shard_release_events(&busy);
+    shard_end_turn(&busy);
+    ASSERT_GE(closed(watchers), 1000u);
+    auto is_due = [](const Client *client) {
+        return client_conn_is_closing(&client->conn) && list_is_linked(&client->conn.in_ready_list);
+    };
+    auto due = std::count_if(watchers.begin(), watchers.end(), is_due);
+    EXPECT_GT(due, 0);
+    EXPECT_LE(due, 256);
+}
+
 TEST_F(Load, ManyLongReadsTakeTurnsWithSmallOnes)
 {
     constexpr int NODES = 30000;
