@@ -1,1 +1,1 @@
-paddock_library(client paddock_core paddock_os paddock_tls PkgConfig::jansson)
+paddock_library(client paddock_core paddock_os paddock_tls paddock_security PkgConfig::jansson)

@@ -15,6 +15,7 @@
 #include "io/client/endpoint.h"
 
 struct client;
+struct sasl_login;
 
 enum {
     CLIENT_INTERRUPTED = -1000,
@@ -23,12 +24,14 @@ enum {
 };
 
 struct client_options {
-    const char *servers;     /* host:port[,host:port...][/chroot] */
-    int session_timeout_ms;  /* 0 for 30 s */
-    int connect_timeout_ms;  /* how long a request tries to reach a server; 0 for 10 s */
-    bool accept_read_only;   /* a member that has no quorum will do */
-    struct tls_context *tls; /* borrowed; NULL for plain text */
-    const char *credential;  /* user:password for a digest identity, or NULL */
+    const char *servers;           /* host:port[,host:port...][/chroot] */
+    int session_timeout_ms;        /* 0 for 30 s */
+    int connect_timeout_ms;        /* how long a request tries to reach a server; 0 for 10 s */
+    bool accept_read_only;         /* a member that has no quorum will do */
+    struct tls_context *tls;       /* borrowed; NULL for plain text */
+    const char *credential;        /* user:password for a digest identity, or NULL */
+    const struct sasl_login *sasl; /* borrowed; NULL for no SASL */
+    const char *server_principal;  /* _HOST stands for the server; NULL for zookeeper/_HOST */
 };
 
 /* Connects to nothing yet. NULL if the server list is malformed. */

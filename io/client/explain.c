@@ -34,6 +34,8 @@ const char *client_explain(const struct client *client, int32_t result)
 {
     if (result == ZK_CONNECTION_LOSS || result == ZK_OPERATION_TIMEOUT)
         return client->cause.text[0] != 0 ? client->cause.text : "no answer in time";
+    if (result == ZK_AUTH_FAILED && client->login_failed)
+        return client->cause.text;
     for (size_t i = 0; i < ARRAY_COUNT(explanations); i++) {
         if (explanations[i].result == result)
             return explanations[i].words;

@@ -60,21 +60,28 @@ static void send_handshake(struct client *client)
     buffer_free(&frame);
 }
 
-static enum link_result shake_hands(struct client *client, int64_t until_ms, struct slice *reply)
+enum link_result session_await_frame(struct client *client, size_t most_bytes, int64_t until_ms,
+                                     struct slice *frame)
 {
-    send_handshake(client);
-    while (take_frame(&client->link, LARGEST_HANDSHAKE_BYTES, reply)) {
-        if (!slice_is_null(*reply))
+    while (take_frame(&client->link, most_bytes, frame)) {
+        if (!slice_is_null(*frame))
             return LINK_OK;
         enum link_result result = link_wait(&client->link, until_ms, &client->cause);
-        if (result == LINK_CLOSED)
-            error_set(&client->cause, "it closed the connection: it has no quorum, is at its "
-                                      "connection limit or expects TLS");
         if (result != LINK_OK)
             return result;
     }
     error_set(&client->cause, "it does not speak the ZooKeeper client protocol here");
     return LINK_REFUSED;
+}
+
+static enum link_result shake_hands(struct client *client, int64_t until_ms, struct slice *reply)
+{
+    send_handshake(client);
+    enum link_result result = session_await_frame(client, LARGEST_HANDSHAKE_BYTES, until_ms, reply);
+    if (result == LINK_CLOSED)
+        error_set(&client->cause, "it closed the connection: it has no quorum, is at its "
+                                  "connection limit or expects TLS");
+    return result;
 }
 
 static void forget_session(struct client *client)
@@ -119,6 +126,16 @@ static int32_t accept_handshake(struct client *client, struct slice reply)
     return ZK_OK;
 }
 
+/* A login that has worked may fail for a while, as when the KDC is down. The session is then worth
+ * more tries. */
+static int32_t log_in(struct client *client, const struct endpoint *server, int64_t until_ms)
+{
+    int32_t result = session_log_in(client, server, until_ms);
+    client->ever_logged_in |= result == ZK_OK;
+    client->login_failed = result == ZK_AUTH_FAILED;
+    return client->login_failed && client->ever_logged_in ? ZK_CONNECTION_LOSS : result;
+}
+
 /* Clears `*all_refused` if trying this server again might help. */
 static int32_t try_next_server(struct client *client, int64_t until_ms, bool *all_refused)
 {
@@ -141,6 +158,8 @@ static int32_t try_next_server(struct client *client, int64_t until_ms, bool *al
     int32_t result = reached == LINK_INTERRUPTED ? CLIENT_INTERRUPTED : ZK_CONNECTION_LOSS;
     if (reached == LINK_OK)
         result = accept_handshake(client, reply);
+    if (result == ZK_OK && client->options.sasl != NULL)
+        result = log_in(client, server, until_ms);
     if (result == ZK_OK) {
         client->state.connected_to = server;
         client->state.handshake_ms = now_ms;

@@ -27,7 +27,9 @@ struct client {
 
     uint8_t password[PASSWORD_BYTES];
     bool ever_connected;
-    bool may_own_nodes; /* so that closing the session is worth a new connection */
+    bool ever_logged_in; /* by SASL */
+    bool login_failed;   /* on the last connection; `cause` says why */
+    bool may_own_nodes;  /* so that closing the session is worth a new connection */
     struct buffer auth_frames;
     struct list watches;
     struct buffer events; /* each an i32 type, an i64 zxid and a path */
@@ -47,4 +49,9 @@ struct client {
 int32_t session_connect(struct client *client, int64_t until_ms);
 /* The next frame of a connected session, pinging meanwhile. */
 int32_t session_read_frame(struct client *client, int64_t until_ms, struct slice *frame);
+/* The next frame while a connection is being set up. A longer one is LINK_REFUSED. */
+enum link_result session_await_frame(struct client *client, size_t most_bytes, int64_t until_ms,
+                                     struct slice *frame);
+/* sasl.c: authenticates a connection that has just got its session. */
+int32_t session_log_in(struct client *client, const struct endpoint *server, int64_t until_ms);
 void session_queue_event(struct client *client, int32_t type, int64_t zxid, struct slice path);

@@ -140,3 +140,23 @@ int address_resolve(const char *host, uint16_t port, union address *out, struct 
     int code = look_up(host, port, 0, out);
     return code == 0 ? 0 : error_set(error, "cannot resolve %s: %s", host, gai_strerror(code));
 }
+
+/* Whoever holds an address chooses its reverse name, so the name must lead back to it. */
+bool address_find_name(const union address *address, struct host_name *out)
+{
+    char *name = out->text;
+    struct addrinfo hints = {.ai_family = address->any.sa_family, .ai_socktype = SOCK_STREAM};
+    struct addrinfo *found;
+    if (getnameinfo(&address->any, address_size(address), name, sizeof out->text, NULL, 0,
+                    NI_NAMEREQD) ||
+        getaddrinfo(name, NULL, &hints, &found) != 0)
+        return false;
+    bool confirmed = false;
+    for (const struct addrinfo *each = found; each != NULL; each = each->ai_next) {
+        union address other = {.v6 = {0}};
+        memcpy(&other, each->ai_addr, LESSER(each->ai_addrlen, sizeof other));
+        confirmed |= strcmp(address_host_text(&other).text, address_host_text(address).text) == 0;
+    }
+    freeaddrinfo(found);
+    return confirmed;
+}

@@ -17,6 +17,10 @@ struct address_text {
     char text[64];
 };
 
+struct host_name {
+    char text[256];
+};
+
 /* For the whole process, before it starts a thread: names resolve to IPv4 addresses only, and a
  * listener on all addresses takes no IPv6. */
 void address_set_ipv4_only(bool only);
@@ -42,3 +46,5 @@ struct address_text address_text(const union address *address);
 bool address_parse(const char *host, uint16_t port, union address *out);
 /* Takes a name too, and so may block for long. Like Java, prefers IPv4. */
 int address_resolve(const char *host, uint16_t port, union address *out, struct error *error);
+/* The reverse DNS name, if it resolves back to the address. May block for long. */
+bool address_find_name(const union address *address, struct host_name *out);

@@ -137,6 +137,8 @@ def test_unreadable_node_is_reported_and_stops_a_recursive_delete(cli, client, t
     done = cli.run("ls", "-R", top)
     assert done.returncode == 1 and f"{top}/b" in done.stdout.decode()
     assert done.stderr.decode() == f"paddock: {top}/a/y: permission denied\n"
+    rows = cli.run("ls", "-lR", f"{top}/a").stdout.decode().splitlines()
+    assert rows[2].split() == ["-", "-", "-", "-", f"{top}/a/y"] and len(rows[2]) == len(rows[1])
     cli.fails("delete", "-r", top)
     assert client.run(op.get_all_children_number(top)) == 5
 

@@ -110,6 +110,8 @@ def test_cmake_install_gives_a_unit_that_systemd_accepts(lab):
     unit = prefix / "lib/systemd/system/paddock.service"
     env = {**os.environ, "MANPATH": str(prefix / "share/man")}
     assert run("systemd-analyze", "verify", unit, env=env).stderr == ""
+    backups = [unit.with_name(f"paddock-backup.{kind}") for kind in ("service", "timer")]
+    assert run("systemd-analyze", "verify", *backups, env=env).stderr == ""
     run("systemd-analyze", "security", "--offline=true", "--threshold=20", unit)
 
     drop_ins = unit.with_suffix(".service.d")

@@ -10,10 +10,12 @@ if(NOT EXISTS $ENV{DESTDIR}${config_dir}/zoo.cfg)
     file(INSTALL ${CMAKE_CURRENT_LIST_DIR}/zoo.cfg DESTINATION ${config_dir})
 endif()
 
-foreach(name paddock.service as-zookeeper.conf)
+foreach(name paddock.service paddock-backup.service as-zookeeper.conf)
     configure_file(${CMAKE_CURRENT_LIST_DIR}/${name}.in ${staging}/${name} @ONLY)
 endforeach()
-file(INSTALL ${staging}/paddock.service DESTINATION ${CMAKE_INSTALL_PREFIX}/lib/systemd/system)
+file(INSTALL ${staging}/paddock.service ${staging}/paddock-backup.service
+     ${CMAKE_CURRENT_LIST_DIR}/paddock-backup.timer
+     DESTINATION ${CMAKE_INSTALL_PREFIX}/lib/systemd/system)
 file(INSTALL ${staging}/as-zookeeper.conf DESTINATION ${CMAKE_INSTALL_PREFIX}/share/paddock)
 
 foreach(page paddock.1 paddockd.8)

@@ -2,7 +2,6 @@
 
 #include "core/base/buffer.h"
 
-#include <netdb.h>
 #include <openssl/x509v3.h>
 
 /* Any other attribute is written as its OID and the hex of its encoding. */
@@ -119,24 +118,6 @@ static bool names_host(X509 *certificate, const char *host)
     return X509_check_host(certificate, host, 0, X509_CHECK_FLAG_NEVER_CHECK_SUBJECT, NULL) == 1;
 }
 
-/* Whoever holds an address chooses its reverse name, so the name must lead back to it. */
-static bool find_host_name(const union address *address, char name[NI_MAXHOST])
-{
-    struct addrinfo hints = {.ai_family = address->any.sa_family, .ai_socktype = SOCK_STREAM};
-    struct addrinfo *found;
-    if (getnameinfo(&address->any, address_size(address), name, NI_MAXHOST, NULL, 0, NI_NAMEREQD) ||
-        getaddrinfo(name, NULL, &hints, &found) != 0)
-        return false;
-    bool confirmed = false;
-    for (const struct addrinfo *each = found; each != NULL; each = each->ai_next) {
-        union address other = {.v6 = {0}};
-        memcpy(&other, each->ai_addr, LESSER(each->ai_addrlen, sizeof other));
-        confirmed |= strcmp(address_host_text(&other).text, address_host_text(address).text) == 0;
-    }
-    freeaddrinfo(found);
-    return confirmed;
-}
-
 int certificate_check_host(X509 *certificate, const struct tls_peer *peer, struct error *error)
 {
     const char *host = peer->dialled_host;
@@ -149,13 +130,13 @@ int certificate_check_host(X509 *certificate, const struct tls_peer *peer, struc
     if (names_host(certificate, address.text))
         return 0;
     union address literal;
-    char name[NI_MAXHOST];
+    struct host_name name;
     if (host == NULL || address_parse(host, 0, &literal)) {
-        if (!peer->allow_reverse_dns || !find_host_name(&peer->address, name))
+        if (!peer->allow_reverse_dns || !address_find_name(&peer->address, &name))
             return error_set(error, "it does not name the host %s", address.text);
-        if (names_host(certificate, name))
+        if (names_host(certificate, name.text))
             return 0;
-        host = name;
+        host = name.text;
     }
     return error_set(error, "it does not name the host %s or its address %s", host, address.text);
 }

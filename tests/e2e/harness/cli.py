@@ -11,6 +11,7 @@ from .lab import Lab
 from .process import HOST, PATIENCE_S, SANITIZER_REPORT, Process, binary
 
 Word = str | int | Path
+CREDENTIALS = ("AUTH", "CA", "CERT", "KEY", "JAAS", "SASL", "SERVER_PRINCIPAL")
 
 
 class Cli:
@@ -21,7 +22,7 @@ class Cli:
         self.env = {
             "PADDOCK_SERVER": servers or f"{HOST}:{lab.port()}",
             "PADDOCK_ADMIN": f"{HOST}:{admin_port or lab.port()}",
-            **{f"PADDOCK_{name}": "" for name in ("AUTH", "CA", "CERT", "KEY")},
+            **{f"PADDOCK_{name}": "" for name in CREDENTIALS},
             "HOME": str(lab.root),
         }
 

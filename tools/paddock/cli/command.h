@@ -55,6 +55,8 @@ struct tool {
     struct client *client; /* NULL after the shell's `close` */
     char *servers;
     char *credential;
+    struct sasl_login *sasl_login;
+    char *sasl_credential; /* what a login from the environment points into */
     bool shows_certificate;
     bool json;
     bool in_shell;

@@ -1,4 +1,6 @@
 /* The connection that commands use, and the signals that interrupt it. */
+#include "core/settings/settings.h"
+#include "io/security/sasl/login.h"
 #include "io/security/tls/context.h"
 #include "tools/paddock/cli/command.h"
 
@@ -10,6 +12,10 @@ const struct option_spec connection_options[] = {
     {"server", 0, VALUE_TEXT, "HOST:PORT[,...][/CHROOT]",
      "default $PADDOCK_SERVER, then 127.0.0.1:2181"},
     {"auth", 0, VALUE_TEXT, "USER:PASSWORD", "a digest identity; default $PADDOCK_AUTH"},
+    {"jaas", 0, VALUE_TEXT, "FILE", "SASL, by its section Client; default $PADDOCK_JAAS"},
+    {"kerberos", 0, VALUE_NONE, NULL, "SASL, with the ticket that kinit got"},
+    {"server-principal", 0, VALUE_TEXT, "NAME",
+     "default $PADDOCK_SERVER_PRINCIPAL, then zookeeper/_HOST"},
     {"tls", 0, VALUE_NONE, NULL, "use TLS; --ca and --cert imply it"},
     {"ca", 0, VALUE_TEXT, "FILE", "trust these PEM authorities; default $PADDOCK_CA"},
     {"cert", 0, VALUE_TEXT, "FILE", "show this PEM certificate; default $PADDOCK_CERT"},
@@ -28,12 +34,15 @@ const struct option_spec output_options[] = {
     {0},
 };
 
-static const char *setting(const struct call *call, const char *option, const char *variable)
+static const char *variable_text(const char *variable)
 {
-    if (option_given(call, option))
-        return option_text(call, option);
     const char *value = getenv(variable);
     return value != NULL && value[0] != 0 ? value : NULL;
+}
+
+static const char *setting(const struct call *call, const char *option, const char *variable)
+{
+    return option_given(call, option) ? option_text(call, option) : variable_text(variable);
 }
 
 static int configure_tls(struct tool *tool, const struct call *call, struct error *error)
@@ -51,6 +60,32 @@ static int configure_tls(struct tool *tool, const struct call *call, struct erro
     return tool->client_options.tls != NULL ? 0 : -1;
 }
 
+/* No option takes a SASL password, since arguments are on show in the process list. */
+static int open_sasl_login(struct tool *tool, const struct call *call, struct error *error)
+{
+    const char *file = setting(call, "jaas", "PADDOCK_JAAS");
+    const char *credential = variable_text("PADDOCK_SASL");
+    if (option_given(call, "kerberos")) {
+        if (option_given(call, "jaas"))
+            return error_set(error, "give --jaas or --kerberos, not both");
+        tool->sasl_login = must_zalloc(sizeof *tool->sasl_login);
+        tool->sasl_login->kerberos = true;
+    } else if (file != NULL) {
+        const struct settings settings = {.sasl.jaas_file = file};
+        return sasl_login_open(&settings, "Client", SASL_DIALS, true, &tool->sasl_login, error);
+    } else if (credential != NULL) {
+        tool->sasl_credential = must_strdup(credential);
+        char *colon = strchr(tool->sasl_credential, ':');
+        if (colon == NULL)
+            return error_set(error, "$PADDOCK_SASL takes USER:PASSWORD");
+        *colon = 0;
+        tool->sasl_login = must_zalloc(sizeof *tool->sasl_login);
+        tool->sasl_login->user = tool->sasl_credential;
+        tool->sasl_login->password = colon + 1;
+    }
+    return 0;
+}
+
 int tool_configure(struct tool *tool, const struct call *call, struct error *error)
 {
     const char *credential = setting(call, "auth", "PADDOCK_AUTH");
@@ -62,12 +97,16 @@ int tool_configure(struct tool *tool, const struct call *call, struct error *err
     char *shown = option_text(call, "auth");
     if (shown != NULL)
         memset(shown, '*', strlen(shown));
+    if (open_sasl_login(tool, call, error) < 0)
+        return -1;
 
     tool->client_options = (struct client_options){
         .session_timeout_ms = (int)LESSER(option_number(call, "session-timeout", 0), INT32_MAX),
         .connect_timeout_ms = (int)LESSER(option_number(call, "connect-timeout", 0), INT32_MAX),
         .accept_read_only = option_given(call, "read-only"),
         .credential = tool->credential,
+        .sasl = tool->sasl_login,
+        .server_principal = setting(call, "server-principal", "PADDOCK_SERVER_PRINCIPAL"),
     };
     if (configure_tls(tool, call, error) < 0)
         return -1;
@@ -98,6 +137,8 @@ void tool_close(struct tool *tool)
     tls_context_free(tool->client_options.tls);
     free(tool->servers);
     free(tool->credential);
+    sasl_login_free(tool->sasl_login);
+    free(tool->sasl_credential);
     if (tool->signal_fd >= 0)
         close(tool->signal_fd);
 }

@@ -104,7 +104,7 @@ static int fill_folders(const struct restore *job, struct storage *storage, stru
                   give_to_owner(job->options.data_log_dir, "", -1, error) == 0 &&
                   draft_publish(&draft, error) == 0;
     if (placed)
-        print_snapshot_result(job->call, path, draft.bytes, &job->facts);
+        print_snapshot_result(job->call, path, draft.bytes, &job->facts, NULL);
     draft_close(&draft);
     free(path);
     return placed ? 0 : -1;

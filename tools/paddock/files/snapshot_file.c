@@ -72,16 +72,20 @@ int snapshot_verify(const struct call *call, const char *path, int64_t begun_zxi
 }
 
 void print_snapshot_result(const struct call *call, const char *path, int64_t bytes,
-                           const struct snapshot_facts *facts)
+                           const struct snapshot_facts *facts, const struct names *removed)
 {
-    if (call->json)
-        print_json(json_pack("{so so sI sI so sb}", "file", text_json(slice_text(path)), "zxid",
+    if (call->json) {
+        print_json(json_pack("{so so sI sI so sb so*}", "file", text_json(slice_text(path)), "zxid",
                              hex_json(facts->zxid), "nodes", (json_int_t)facts->totals.nodes,
                              "bytes", (json_int_t)bytes, "digest",
-                             json_sprintf("%lu", facts->digest), "fuzzy", facts->fuzzy));
-    else
-        print_line("%s: zxid 0x%lx, %ld nodes, %ld bytes, digest %lu%s", path, facts->zxid,
-                   facts->totals.nodes, bytes, facts->digest, facts->fuzzy ? ", fuzzy" : "");
+                             json_sprintf("%lu", facts->digest), "fuzzy", facts->fuzzy, "removed",
+                             removed != NULL ? names_json(removed) : NULL));
+        return;
+    }
+    print_line("%s: zxid 0x%lx, %ld nodes, %ld bytes, digest %lu%s", path, facts->zxid,
+               facts->totals.nodes, bytes, facts->digest, facts->fuzzy ? ", fuzzy" : "");
+    for (size_t i = 0; removed != NULL && i < removed->count; i++)
+        print_line("removed %s", removed->items[i]);
 }
 
 static const char *volatile unpublished_path;

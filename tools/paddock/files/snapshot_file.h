@@ -35,8 +35,9 @@ int snapshot_verify(const struct call *call, const char *path, int64_t begun_zxi
 /* The same, but returns the tree, or NULL. */
 struct tree *snapshot_load_verified(const struct call *call, const char *path, int64_t begun_zxid,
                                     struct snapshot_facts *facts, struct error *error);
+/* `removed` is the older backups that made way for it, or NULL. */
 void print_snapshot_result(const struct call *call, const char *path, int64_t bytes,
-                           const struct snapshot_facts *facts);
+                           const struct snapshot_facts *facts, const struct names *removed);
 
 /* One at a time. A signal that ends the program removes the draft. */
 struct draft_file {

@@ -62,6 +62,8 @@ static void list_node(struct walker *walker, const struct walk_node *node)
     const char *name = recursive ? node->path : name_of(node);
     if (call->json)
         print_node_json(node);
+    else if (option_given(call, "long") && node->result != ZK_OK)
+        print_line("- %8s %7s %-24s %s", "-", "-", "-", name);
     else if (option_given(call, "long"))
         print_line("%c %8d %7d %s %s", node->stat.ephemeral_owner != 0 ? 'e' : '-',
                    node->stat.data_bytes, node->stat.child_count,
