@@ -4,6 +4,7 @@
 #include "consensus/election/election.h"
 #include "consensus/leader/leader.h"
 #include "consensus/learner/learner.h"
+#include "consensus/master/master.h"
 
 bool consensus_is_broadcasting(const struct consensus *c)
 {
@@ -41,6 +42,8 @@ void consensus_status(struct consensus *c, struct consensus_status *out)
         leader_describe(c, &c->learner_statuses, out);
     else if (c->role != PEER_LOOKING)
         following_describe(c, out);
+    if (c->master != NULL)
+        master_describe(c, &c->learner_statuses, out);
 }
 
 void consensus_check(const struct consensus *c)
@@ -60,4 +63,6 @@ void consensus_check(const struct consensus *c)
         leader_check(c);
     else if (c->role != PEER_LOOKING)
         following_check(c);
+    if (c->master != NULL)
+        master_check(c);
 }

@@ -4,6 +4,7 @@
 #include "consensus/election/election.h"
 #include "consensus/leader/leader.h"
 #include "consensus/learner/learner.h"
+#include "consensus/master/master.h"
 
 enum {
     DEFAULT_OPEN_TXNS = 8192,
@@ -16,6 +17,9 @@ static struct consensus_options with_defaults(struct consensus_options options)
 {
     options.open_txns = options.open_txns ?: DEFAULT_OPEN_TXNS;
     options.open_bytes = options.open_bytes ?: DEFAULT_OPEN_BYTES;
+    const struct quorum_settings *quorum = &options.settings->quorum;
+    if (options.cache_bytes == 0 && quorum->observer_master_port != 0)
+        options.cache_bytes = (size_t)quorum->observer_master_cache_bytes;
     options.cache_bytes = options.cache_bytes ?: DEFAULT_CACHE_BYTES;
     options.backlog_bytes = options.backlog_bytes ?: DEFAULT_BACKLOG_BYTES;
     options.final_counter = options.final_counter ?: UINT32_MAX;
@@ -92,6 +96,7 @@ void consensus_destroy(struct consensus *c)
     if (c == NULL)
         return;
     term_destroy(c->term);
+    master_destroy(c->master);
     following_destroy(c->following);
     election_destroy(c->election);
     links_free(&c->links);
@@ -217,8 +222,12 @@ static void end_link_event(struct consensus *c)
 
 link_id consensus_link_accepted(struct consensus *c, enum peer_port port)
 {
-    return links_accept(c, port == PEER_PORT_ELECTION ? &peer_handshake_handler
-                                                      : &learner_handshake_handler);
+    static const struct link_handler *const greeters[] = {
+        [PEER_PORT_ELECTION] = &peer_handshake_handler,
+        [PEER_PORT_QUORUM] = &learner_handshake_handler,
+        [PEER_PORT_MASTER] = &observer_handshake_handler,
+    };
+    return links_accept(c, greeters[port]);
 }
 
 void consensus_link_up(struct consensus *c, link_id id)
@@ -248,8 +257,12 @@ void consensus_log_durable(struct consensus *c, int64_t zxid)
 void consensus_log_read(struct consensus *c, int64_t base_zxid, struct buffer *txns)
 {
     c->disk.reading_log = false;
+    if (c->role == PEER_LEADING || c->master != NULL)
+        c->counters.log_reads += journal_prepend(&c->journal, base_zxid, txns);
     if (c->role == PEER_LEADING)
-        feed_take_log(c, base_zxid, txns);
+        feed_note_log_read(c);
+    else if (c->master != NULL)
+        master_note_log_read(c);
     buffer_free(txns);
 }
 

@@ -41,7 +41,7 @@ void consensus_flush(struct consensus *c);
  */
 int64_t consensus_deadline_ms(const struct consensus *c);
 
-/* Listen on both ports all the time, in any role. LINK_NONE means too many: close the socket. */
+/* Listen on the ports all the time, in any role. LINK_NONE means too many: close the socket. */
 link_id consensus_link_accepted(struct consensus *c, enum peer_port port);
 void consensus_link_up(struct consensus *c, link_id id);
 /* Takes bytes, cut anywhere, and returns how many. That is all of them unless `authenticate` was

@@ -17,6 +17,11 @@ static struct link *link_of(struct list *in_list)
     return CONTAINER_OF(in_list, struct link, in_list);
 }
 
+static struct link *relayed_link_of(struct list *in_carrier)
+{
+    return CONTAINER_OF(in_carrier, struct link, in_carrier);
+}
+
 static struct link *find_link(struct consensus *c, link_id id)
 {
     struct table_link *found = table_find(&c->links.by_id, hash_number(id));
@@ -35,6 +40,7 @@ static struct link *open_link(struct consensus *c, const struct link_handler *ha
         .deadline_ms = c->now_ms + c->connect_timeout_ms,
         .most_unread_bytes = NAMELESS_UNREAD_BYTES,
     };
+    list_init(&link->relayed);
     list_append(&c->links.open, &link->in_list);
     table_insert(&c->links.by_id, &link->by_id, hash_number(link->id));
     return link;
@@ -55,6 +61,12 @@ static void forget_link(struct consensus *c, struct link *link)
     table_remove(&c->links.by_id, &link->by_id);
     list_remove(&link->in_list);
     list_append(&c->links.closed, &link->in_list);
+    list_remove(&link->in_carrier);
+    /* Their handlers are told later, since our caller may be walking a list that holds them. */
+    for (struct list *each; (each = list_take_first(&link->relayed)) != NULL;) {
+        relayed_link_of(each)->carrier = NULL;
+        wake_now(c);
+    }
 }
 
 void link_hang_up(struct consensus *c, struct link *link)
@@ -63,7 +75,10 @@ void link_hang_up(struct consensus *c, struct link *link)
         return;
     link_flush(c, link);
     forget_link(c, link);
-    c->host.close(c->host.context, link->id);
+    if (!link_is_relayed(link))
+        c->host.close(c->host.context, link->id);
+    else if (link->carrier != NULL)
+        packet_put(&link->carrier->out, PACKET_RELAY, link->channel, SLICE_NULL);
 }
 
 static void tell_lost(struct consensus *c, struct link *link)
@@ -96,12 +111,23 @@ void link_refuse(struct consensus *c, struct link *link, const char *format, ...
 
 void link_flush(struct consensus *c, struct link *link)
 {
-    if (link->out.size > 0)
+    if (link->out.size == 0)
+        return;
+    if (!link_is_relayed(link)) {
         c->host.send(c->host.context, link->id, &link->out);
+        return;
+    }
+    if (link->carrier != NULL)
+        packet_put(&link->carrier->out, PACKET_RELAY, link->channel, buffer_slice(&link->out));
+    link->out.size = 0;
 }
 
 size_t link_room_bytes(struct consensus *c, struct link *link)
 {
+    if (link_is_relayed(link))
+        link = link->carrier;
+    if (link == NULL)
+        return 0;
     size_t unsent = c->host.unsent_bytes(c->host.context, link->id);
     return unsent < SEND_WINDOW_BYTES ? SEND_WINDOW_BYTES - unsent : 0;
 }
@@ -177,6 +203,47 @@ link_id links_accept(struct consensus *c, const struct link_handler *greeter)
     return open_link(c, greeter)->id;
 }
 
+void link_admit_learner(const struct consensus *c, struct link *link, int64_t member_id,
+                        const struct link_handler *handler, void *owner)
+{
+    link->owner = owner;
+    link->handler = handler;
+    link->member_id = member_id;
+    link->deadline_ms = INT64_MAX;
+    link->most_unread_bytes = 4 * learner_packet_limit_bytes(c);
+}
+
+static struct link *find_relayed(const struct link *carrier, int64_t channel)
+{
+    LIST_EACH (each, &carrier->relayed) {
+        if (relayed_link_of(each)->channel == channel)
+            return relayed_link_of(each);
+    }
+    return NULL;
+}
+
+void link_take_relay(struct consensus *c, struct link *carrier, const struct packet *packet,
+                     const struct link_handler *greeter)
+{
+    int64_t channel = packet->zxid;
+    if (channel > carrier->last_channel) {
+        carrier->last_channel = channel;
+        if (c->links.by_id.count >= MOST_LINKS) {
+            packet_put(&carrier->out, PACKET_RELAY, channel, SLICE_NULL);
+            return;
+        }
+        struct link *opened = open_link(c, greeter);
+        opened->channel = channel;
+        opened->carrier = carrier;
+        list_append(&carrier->relayed, &opened->in_carrier);
+    }
+    const struct link *link = find_relayed(carrier, channel);
+    if (link != NULL && slice_is_null(packet->data))
+        links_closed(c, link->id);
+    else if (link != NULL)
+        links_receive(c, link->id, packet->data);
+}
+
 void links_up(struct consensus *c, link_id id)
 {
     struct link *link = find_link(c, id);
@@ -204,9 +271,10 @@ void links_resume(struct consensus *c)
     for (struct list *each; (each = list_take_first(&c->links.unvisited)) != NULL;) {
         struct link *link = link_of(each);
         list_append(&c->links.open, each);
-        if (link->stalled)
+        bool is_cut = link_is_relayed(link) && link->carrier == NULL;
+        if (link->stalled && !is_cut)
             read_buffered(c, link);
-        if (!link->closed && c->now_ms >= link->deadline_ms)
+        if (!link->closed && (is_cut || c->now_ms >= link->deadline_ms))
             give_up(c, link);
     }
 }
@@ -227,6 +295,8 @@ void links_send(struct consensus *c)
 {
     LIST_EACH (each, &c->links.open) {
         struct link *link = link_of(each);
+        LIST_EACH (inner, &link->relayed)
+            link_flush(c, relayed_link_of(inner));
         link_flush(c, link);
         if (link->held_back && link_room_bytes(c, link) > 0)
             wake_now(c);

@@ -49,6 +49,14 @@ struct link {
     bool held_back;      /* more is to be sent once there is room */
     bool closed;
 
+    /* A relayed link runs inside an observer master's, in RELAY packets, and the host does not know
+     * of it. It is lost in the flush after its carrier is. */
+    int64_t channel;      /* 0 unless it is relayed */
+    struct link *carrier; /* NULL once that is closed */
+    struct list in_carrier;
+    struct list relayed; /* the links that this one carries */
+    int64_t last_channel;
+
     struct list in_list;
     struct table_link by_id;
 };
@@ -69,6 +77,12 @@ void links_closed(struct consensus *c, link_id id);
 
 struct link *link_dial(struct consensus *c, const struct dial_target *target,
                        const struct link_handler *handler);
+/* It has greeted us, and `handler` reads the rest. */
+void link_admit_learner(const struct consensus *c, struct link *link, int64_t member_id,
+                        const struct link_handler *handler, void *owner);
+/* A RELAY that came on `carrier`. A new channel is a new link, which `greeter` reads. */
+void link_take_relay(struct consensus *c, struct link *carrier, const struct packet *packet,
+                     const struct link_handler *greeter);
 /* Sends what is buffered first. The handler is not told. Accepts NULL and a closed link. */
 void link_hang_up(struct consensus *c, struct link *link);
 /* Closes a link over what it sent, with a warning, and tells its handler. */
@@ -78,6 +92,18 @@ PRINTF_LIKE(3) void link_refuse(struct consensus *c, struct link *link, const ch
 void link_flush(struct consensus *c, struct link *link);
 /* The size that `out` may grow to before the link counts as full. */
 size_t link_room_bytes(struct consensus *c, struct link *link);
+
+/* If not, a turn comes once there is room. */
+static inline bool link_has_room(struct link *link, size_t room_bytes)
+{
+    link->held_back = link->out.size >= room_bytes;
+    return !link->held_back;
+}
+
+static inline bool link_is_relayed(const struct link *link)
+{
+    return link->channel != 0;
+}
 
 /* At the start of a flush: offers stalled input again, and applies the deadlines. */
 void links_resume(struct consensus *c);

@@ -20,6 +20,7 @@ enum {
     /* Transactions applied in one go, so that a long backlog does not hold up pings. */
     APPLY_BUDGET_TXNS = 4096,
     FIRST_PATIENCE_MS = 1000,
+    LEAST_PACKET_LIMIT_BYTES = 16 << 20,
 };
 
 enum incoming_stage {
@@ -109,6 +110,7 @@ struct consensus {
     struct election *election;
     struct term *term; /* NULL unless we lead */
     struct following *following;
+    struct master *master; /* NULL unless we follow, in broadcast, and observers may join us */
 
     struct consensus_counters counters;
     struct buffer learner_statuses;
@@ -181,6 +183,12 @@ static inline bool mark_yields_to(struct mark mark, int64_t reach)
 static inline int64_t patience_ms(const struct consensus *c)
 {
     return LESSER((int64_t)FIRST_PATIENCE_MS << LESSER(c->failed_attempts, 6), c->init_timeout_ms);
+}
+
+/* A ping lists every active session of its learner. */
+static inline size_t learner_packet_limit_bytes(const struct consensus *c)
+{
+    return GREATER(2 * (size_t)c->settings->client.max_frame_bytes, LEAST_PACKET_LIMIT_BYTES);
 }
 
 /* replica.c: the tree, and our own clients. */

@@ -6,7 +6,7 @@ static struct learner_status describe_learner(const struct consensus *c, const s
     struct learner_status status = {
         .id = l->id,
         .link = l->link->id,
-        .master_id = -1,
+        .master_id = l->link->carrier != NULL ? l->link->carrier->member_id : -1,
         .observer = l->observer,
         .voter = !l->observer && membership_is_voter(c->quorum_config.active, l->id),
         .synced = l->stage == LEARNER_LIVE,

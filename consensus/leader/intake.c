@@ -1,10 +1,10 @@
 /* intake.c: reads what learners send, from their first packet on. */
 #include "consensus/leader/term.h"
 
+#include "consensus/wire/greeting.h"
+#include "consensus/wire/request.h"
+
 enum {
-    MOST_GREETING_BYTES = 4096,
-    /* A ping lists every active session of its learner. */
-    LEAST_PACKET_LIMIT_BYTES = 16 << 20,
     /* A learner may reach its conclusion before we do, so its link waits for ours. */
     WAIT_WHILE_LOOKING_MS = 1000,
     WAIT_WHILE_FOLLOWING_MS = 250,
@@ -144,12 +144,8 @@ static bool take_revalidate(struct consensus *c, struct learner *l, const struct
 
 static bool take_request(struct consensus *c, struct learner *l, const struct packet *packet)
 {
-    struct reader r = reader_of(packet->data);
-    struct write_request request = {.session = reader_i64(&r), .identities = packet->identities};
-    request.cxid = reader_i32(&r);
-    request.opcode = reader_i32(&r);
-    request.body = reader_rest(&r);
-    if (r.failed)
+    struct write_request request;
+    if (!request_parse(packet, &request))
         return false;
     /* A closing term never reopens, so this and all later requests end with the link. */
     if (c->term->closing != TERM_OPEN)
@@ -203,14 +199,14 @@ static bool take_packet(struct consensus *c, struct learner *l, const struct pac
         return take_revalidate(c, l, packet);
     case PACKET_TRANSFER:
         return take_transfer(c, l, packet->data);
+    case PACKET_RELAY:
+        if (l->observer || l->extension < EXTENSION_HEARTBEATS)
+            return false;
+        link_take_relay(c, l->link, packet, &learner_handshake_handler);
+        return true;
     default:
         return false;
     }
-}
-
-static size_t packet_limit_bytes(const struct consensus *c)
-{
-    return GREATER(2 * (size_t)c->settings->client.max_frame_bytes, LEAST_PACKET_LIMIT_BYTES);
 }
 
 static enum read_result read_packet(struct consensus *c, struct link *link, struct slice *bytes)
@@ -218,7 +214,7 @@ static enum read_result read_packet(struct consensus *c, struct link *link, stru
     if (transition_is_due(&c->term->next))
         return READ_LATER;
     struct packet packet;
-    enum parse_result result = packet_parse(bytes, packet_limit_bytes(c), &packet);
+    enum parse_result result = packet_parse(bytes, learner_packet_limit_bytes(c), &packet);
     if (result == PARSE_SHORT)
         return READ_SHORT;
     if (result == PARSE_BAD)
@@ -228,7 +224,7 @@ static enum read_result read_packet(struct consensus *c, struct link *link, stru
     return READ_TAKEN;
 }
 
-static void admit(struct consensus *c, struct link *link, const struct learner *greeting)
+static void admit(struct consensus *c, struct link *link, const struct greeting *greeting)
 {
     static const struct link_handler learning = {
         .read = read_packet, .lost = on_lost, .release = free_learner};
@@ -237,43 +233,32 @@ static void admit(struct consensus *c, struct link *link, const struct learner *
         learner_drop(c, earlier, "it has connected anew");
 
     struct learner *l = must_alloc(sizeof *l);
-    *l = *greeting;
-    l->link = link;
-    l->its_clock_ms = NO_ECHO;
+    *l = (struct learner){
+        .link = link,
+        .id = greeting->id,
+        .observer = greeting->observer,
+        .paddock = greeting->extension > 0,
+        .extension = greeting->extension,
+        .mark = greeting->mark,
+        .accepted_epoch = greeting->accepted_epoch,
+        .its_clock_ms = NO_ECHO,
+    };
     l->confirmed_ms = l->reported_ms = l->heartbeat_ms = INT64_MIN / 2;
     c->term->logs_resumes |= l->extension >= EXTENSION_HEARTBEATS;
     list_append(&c->term->learners, &l->in_list);
     learner_enter(c, l, LEARNER_GREETED);
-    link->owner = l;
-    link->handler = &learning;
-    link->member_id = l->id;
-    link->deadline_ms = INT64_MAX;
-    link->most_unread_bytes = 4 * packet_limit_bytes(c);
+    link_admit_learner(c, link, l->id, &learning, l);
 }
 
 static enum read_result read_greeting(struct consensus *c, struct link *link, struct slice *bytes)
 {
     struct slice rest = *bytes;
-    struct packet packet = {0};
-    enum parse_result result = packet_parse(&rest, MOST_GREETING_BYTES, &packet);
-    bool greets = packet.type == PACKET_FOLLOWER_INFO || packet.type == PACKET_OBSERVER_INFO;
-    if (result == PARSE_SHORT && (greets || bytes->size < sizeof(int32_t)))
+    struct greeting greeting;
+    enum parse_result result = greeting_parse(&rest, !c->options.no_extensions, &greeting);
+    if (result == PARSE_SHORT)
         return READ_SHORT;
 
-    struct reader r = reader_of(packet.data);
-    struct learner greeting = {
-        .id = reader_i64(&r),
-        .observer = packet.type == PACKET_OBSERVER_INFO,
-        .accepted_epoch = zxid_epoch(packet.zxid),
-    };
-    bool speaks_zab = reader_i32(&r) >= QUORUM_PROTOCOL_VERSION;
-    int64_t membership_version = reader_i64(&r);
-    greeting.extension = c->options.no_extensions ? 0 : extension_read(&r);
-    greeting.paddock = greeting.extension > 0;
-    if (greeting.extension >= EXTENSION_MARKS)
-        greeting.mark = mark_read(&r);
-
-    if (result != PARSE_DONE || !greets || !speaks_zab || greeting.accepted_epoch >= INT32_MAX) {
+    if (result == PARSE_BAD || (link_is_relayed(link) && !greeting.observer)) {
         link_refuse(c, link, "it did not begin with FOLLOWERINFO or OBSERVERINFO");
     } else if (!quorum_config_admits(&c->quorum_config, greeting.id)) {
         link_refuse(c, link, "%" PRId64 " is not the id of another member", greeting.id);
@@ -282,7 +267,7 @@ static enum read_result read_greeting(struct consensus *c, struct link *link, st
                                                    ? WAIT_WHILE_LOOKING_MS
                                                    : WAIT_WHILE_FOLLOWING_MS);
         return READ_LATER;
-    } else if (membership_version > c->quorum_config.active->version) {
+    } else if (greeting.membership_version > c->quorum_config.active->version) {
         link_refuse(c, link, "member %" PRId64 " has a newer membership than ours", greeting.id);
     } else if (c->term->phase > TERM_GATHERING && greeting.accepted_epoch > c->term->epoch &&
                membership_find(c->quorum_config.active, greeting.id) != NULL) {

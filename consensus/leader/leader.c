@@ -3,8 +3,6 @@
 enum {
     /* A follower that lost its link, or was not told of a hand-over, has this long to dial. */
     QUORUM_GRACE_MS = 200,
-    /* A learner is silent while it stores what it was sent. It is given time for a slow disk. */
-    SLOWEST_STORE_BYTES_PER_MS = 4 << 10,
 };
 
 void leader_begin(struct consensus *c)
@@ -282,23 +280,16 @@ static void establish(struct consensus *c)
     }
 }
 
-/* A transfer may take any time, so long as it moves. */
-static int64_t sync_deadline_ms(struct consensus *c, struct learner *l)
-{
-    uint64_t sent_bytes = c->host.sent_bytes(c->host.context, l->link->id);
-    if (sent_bytes != l->sent_bytes)
-        l->sent_ms = c->now_ms;
-    l->sent_bytes = sent_bytes;
-    bool is_storing = l->stage == LEARNER_NEW_LEADER_SENT && l->link->out.size == 0 &&
-                      c->host.unsent_bytes(c->host.context, l->link->id) == 0;
-    int64_t storing_ms = is_storing ? (int64_t)(sent_bytes / SLOWEST_STORE_BYTES_PER_MS) : 0;
-    return GREATER(l->stage_ms, l->sent_ms) + c->init_timeout_ms + storing_ms;
-}
-
 static const char *overdue(struct consensus *c, struct learner *l)
 {
-    if (l->stage < LEARNER_LIVE)
-        return is_due(c, sync_deadline_ms(c, l)) ? "its sync made no progress for initLimit" : NULL;
+    /* Only an observer's master can see whether its sync moves. */
+    if (l->stage < LEARNER_LIVE && link_is_relayed(l->link))
+        return NULL;
+    if (l->stage < LEARNER_LIVE) {
+        int64_t deadline_ms = history_deadline_ms(c, l->link, &l->progress, l->stage_ms,
+                                                  l->stage == LEARNER_NEW_LEADER_SENT);
+        return is_due(c, deadline_ms) ? "its sync made no progress for initLimit" : NULL;
+    }
     if (heartbeats_have_stopped(c, l))
         return "it was silent for paddock.electionTimeoutMs";
     if (is_due(c, l->link->heard_ms + c->sync_timeout_ms))
@@ -318,10 +309,7 @@ static uint64_t tend_learners(struct consensus *c)
         struct learner *l = learner_of(each);
         const char *fault = overdue(c, l);
         uint64_t needed = feed_needed_position(c, l);
-        if (fault == NULL && needed < c->applied &&
-            journal_bytes_after(&c->journal, needed) -
-                    journal_bytes_after(&c->journal, c->applied) >
-                c->options.backlog_bytes)
+        if (fault == NULL && history_is_too_far_behind(c, needed))
             fault = "it has fallen too far behind";
         if (fault != NULL) {
             learner_drop(c, l, fault);

@@ -26,8 +26,8 @@ bool leader_takes_requests(const struct consensus *c);
 void broadcast_submit(struct consensus *c, struct submission *own);
 void sessions_touch(struct consensus *c, struct session_touch touch);
 void leader_passwords_note_switched(struct consensus *c, struct slice ids);
-/* The answer to the host's `read_log`. */
-void feed_take_log(struct consensus *c, int64_t base_zxid, struct buffer *txns);
+/* The host's `read_log` has ended. */
+void feed_note_log_read(struct consensus *c);
 /* False if nobody can take over. */
 bool handover_before_stopping(struct consensus *c);
 

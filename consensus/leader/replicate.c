@@ -1,7 +1,10 @@
 /* replicate.c: brings a learner from its own history to ours, and keeps it there.
  *
  * Every learner gets the stream that ZooKeeper's are known to take: only committed history before
- * NEWLEADER, nothing between that and UPTODATE, and open proposals after. */
+ * NEWLEADER, nothing between that and UPTODATE, and open proposals after.
+ *
+ * An observer on a relayed link gets no transaction from us. A COMMIT stands in their place, and
+ * its master sends it those up to that zxid. */
 #include "consensus/leader/term.h"
 
 enum {
@@ -25,36 +28,9 @@ static void send_epoch(struct consensus *c, struct learner *l)
     learner_enter(c, l, LEARNER_EPOCH_SENT);
 }
 
-enum relation {
-    SHARES_OUR_HISTORY,
-    HAS_A_STRAY_TAIL,
-    UNKNOWN_HISTORY,
-};
-
-/* `*shared` is the last position that the learner has, unless its history is unknown. */
-static enum relation relate(const struct consensus *c, int64_t last_zxid, uint64_t *shared)
+static struct recipient recipient_of(const struct consensus *c, const struct learner *l)
 {
-    const struct journal *j = &c->journal;
-    if (last_zxid < journal_zxid(j, j->base))
-        return UNKNOWN_HISTORY;
-    *shared = journal_find(j, last_zxid);
-    if (journal_zxid(j, *shared) == last_zxid)
-        return SHARES_OUR_HISTORY;
-    /* A transaction proves that its epoch was established, and so that we share all before it. */
-    if (zxid_counter(last_zxid) != 0)
-        return HAS_A_STRAY_TAIL;
-    /* The start of an epoch is only a label, which proves nothing unless we went that way too. */
-    int64_t next_epoch =
-        *shared < j->last ? zxid_epoch(journal_zxid(j, *shared + 1)) : c->term->epoch;
-    return next_epoch == zxid_epoch(last_zxid) ? SHARES_OUR_HISTORY : UNKNOWN_HISTORY;
-}
-
-/* ZooKeeper can only cut at a record of its log, and we cannot know which those are. */
-static bool needs_image(const struct consensus *c, const struct learner *l)
-{
-    uint64_t shared;
-    enum relation relation = relate(c, l->last_zxid, &shared);
-    return relation == UNKNOWN_HISTORY || (relation == HAS_A_STRAY_TAIL && !l->paddock);
+    return (struct recipient){l->link, c->term->epoch, l->last_zxid, l->paddock};
 }
 
 /* A deposed leader lacks the newest commits, and a marked learner cannot tell. Its promise counts
@@ -66,30 +42,8 @@ static bool may_sync(const struct consensus *c, const struct learner *l)
             c->term->tickets_confirmed >= l->refill_ticket);
 }
 
-/* A base that is only the start of an epoch came with a snapshot, and has no log before it. */
-static bool log_may_help(const struct consensus *c, const struct learner *l)
+void feed_note_log_read(struct consensus *c)
 {
-    int64_t base_zxid = journal_zxid(&c->journal, c->journal.base);
-    return l->log_lookup != LOG_TRIED && l->last_zxid > 0 && l->last_zxid < base_zxid &&
-           zxid_counter(base_zxid) != 0;
-}
-
-/* Past the size of the tree a snapshot is cheaper, and the learner holds a DIFF in memory. */
-static void read_log(struct consensus *c, struct learner *l)
-{
-    if (c->disk.reading_log)
-        return;
-    size_t tree_bytes = (size_t)tree_totals(c->tree).data_bytes;
-    size_t most_bytes = c->options.backlog_bytes;
-    c->disk.reading_log = true;
-    l->log_lookup = LOG_READING;
-    c->host.read_log(c->host.context, l->last_zxid, journal_zxid(&c->journal, c->journal.base),
-                     LESSER(GREATER(tree_bytes, most_bytes / 4), most_bytes / 2));
-}
-
-void feed_take_log(struct consensus *c, int64_t base_zxid, struct buffer *txns)
-{
-    c->counters.log_reads += journal_prepend(&c->journal, base_zxid, txns);
     LIST_EACH (each, &c->term->learners) {
         if (learner_of(each)->log_lookup == LOG_READING)
             learner_of(each)->log_lookup = LOG_TRIED;
@@ -98,7 +52,9 @@ void feed_take_log(struct consensus *c, int64_t base_zxid, struct buffer *txns)
 
 bool feed_awaits_image(const struct consensus *c, const struct learner *l)
 {
-    return may_sync(c, l) && !log_may_help(c, l) && needs_image(c, l);
+    struct recipient to = recipient_of(c, l);
+    return may_sync(c, l) && !history_log_may_help(c, &to, l->log_lookup) &&
+           history_needs_image(c, &to);
 }
 
 uint64_t feed_needed_position(const struct consensus *c, const struct learner *l)
@@ -110,39 +66,26 @@ uint64_t feed_needed_position(const struct consensus *c, const struct learner *l
     return by_acks ? LESSER(l->told, l->acked) : l->told;
 }
 
-static uint64_t send_image(struct consensus *c, struct learner *l)
+static void send_commit(struct consensus *c, struct learner *l)
 {
-    /* ZooKeeper keeps its old log, and would replay any of it that lies above the label. */
-    int64_t label = journal_zxid(&c->journal, c->applied);
-    if (!l->paddock && label <= l->last_zxid)
-        label = zxid_make(c->term->epoch, 0);
-    log_info("Sending member %" PRId64 " a snapshot at 0x%" PRIx64 "; it was at 0x%" PRIx64, l->id,
-             label, l->last_zxid);
-    packet_put(&l->link->out, PACKET_SNAP, label, SLICE_NULL);
-    link_flush(c, l->link);
-    c->host.send_image(c->host.context, l->link->id, tree_pin(c->tree));
-    put_text(&l->link->out, SNAP_SIGNATURE);
-    c->counters.snaps_sent++;
-    struct tree_totals totals = tree_totals(c->tree);
-    l->image_bytes = (uint64_t)(totals.data_bytes + totals.nodes * IMAGE_BYTES_PER_NODE);
-    return c->applied;
+    packet_put(&l->link->out, PACKET_COMMIT, journal_zxid(&c->journal, l->told), SLICE_NULL);
 }
 
 static void begin_sync(struct consensus *c, struct learner *l)
 {
+    struct recipient to = recipient_of(c, l);
     uint64_t history = GREATER(c->applied, c->term->inherited);
-    uint64_t shared = 0;
-    if (needs_image(c, l)) {
+    if (history_log_may_help(c, &to, l->log_lookup)) {
+        history_read_log(c, &to, &l->log_lookup);
+        return;
+    }
+    if (history_needs_image(c, &to)) {
         if (c->applied < history)
             return;
-        shared = send_image(c, l);
-    } else if (relate(c, l->last_zxid, &shared) == HAS_A_STRAY_TAIL) {
-        packet_put(&l->link->out, PACKET_TRUNC, journal_zxid(&c->journal, shared), SLICE_NULL);
-        c->counters.truncs_sent++;
-    } else {
-        packet_put(&l->link->out, PACKET_DIFF, journal_zxid(&c->journal, history), SLICE_NULL);
-        c->counters.diffs_sent++;
+        struct tree_totals totals = tree_totals(c->tree);
+        l->image_bytes = (uint64_t)(totals.data_bytes + totals.nodes * IMAGE_BYTES_PER_NODE);
     }
+    uint64_t shared = history_begin(c, &to, history);
     /* It may hold proposals of ours that are still open. It keeps them, they count as acknowledged
      * with NEWLEADER, and UPTODATE waits until they are committed. */
     l->sent = l->told = shared;
@@ -152,82 +95,78 @@ static void begin_sync(struct consensus *c, struct learner *l)
     learner_enter(c, l, LEARNER_SYNCING);
 }
 
-static void send_new_leader(struct consensus *c, struct learner *l)
+/* It may hold any of our open proposals, and its master waits until they are committed. */
+static void begin_relayed_sync(struct consensus *c, struct learner *l)
 {
+    l->sent = l->told = l->sync_point = c->journal.last;
+    send_commit(c, l);
+    learner_enter(c, l, LEARNER_SYNCING);
+}
+
+static void send_difference(struct consensus *c, struct learner *l)
+{
+    struct recipient to = recipient_of(c, l);
+    bool is_done = history_send_difference(c, &to, &l->sent, l->sync_point);
+    l->told = l->sent;
+    if (!is_done)
+        return;
     leader_passwords_offer(c, l);
     bool has_proposed =
         c->quorum_config.proposed != NULL && l->sync_point >= c->term->reconfig_position;
-    struct membership *m =
-        membership_copy(has_proposed ? c->quorum_config.proposed : c->quorum_config.active);
-    if (m->version == 0 && c->settings->quorum.reconfig_enabled)
-        m->version = zxid_make(c->term->epoch, 0);
-    size_t begun = packet_begin(&l->link->out, PACKET_NEW_LEADER, zxid_make(c->term->epoch, 0));
-    membership_format(m, &l->link->out);
-    packet_end(&l->link->out, begun, SLICE_NULL);
-    membership_free(m);
+    history_send_new_leader(c, &to,
+                            has_proposed ? c->quorum_config.proposed : c->quorum_config.active);
     learner_enter(c, l, LEARNER_NEW_LEADER_SENT);
 }
 
-static bool has_room(struct learner *l, size_t room_bytes)
+static int64_t leader_after(const struct consensus *c, uint64_t position)
 {
-    l->link->held_back = l->link->out.size >= room_bytes;
-    return !l->link->held_back;
-}
-
-static void send_difference(struct consensus *c, struct learner *l, size_t room_bytes)
-{
-    while (l->sent < l->sync_point) {
-        if (!has_room(l, room_bytes))
-            return;
-        const struct journal_entry *entry = journal_at(&c->journal, ++l->sent);
-        packet_put(&l->link->out, PACKET_PROPOSAL, entry->zxid, journal_txn(entry));
-        if (!l->paddock || l->sent == l->sync_point)
-            packet_put(&l->link->out, PACKET_COMMIT, entry->zxid, SLICE_NULL);
-        l->told = l->sent;
-    }
-    send_new_leader(c, l);
-}
-
-static void put_activation(struct consensus *c, struct learner *l, uint64_t position)
-{
-    const struct journal_entry *entry = journal_at(&c->journal, position);
     bool last =
         c->term->closing == TERM_RECONFIGURED_AWAY && position == c->term->reconfig_position;
-    struct buffer *out = &l->link->out;
-    size_t begun = packet_begin(
-        out, l->observer ? PACKET_INFORM_AND_ACTIVATE : PACKET_COMMIT_AND_ACTIVATE, entry->zxid);
-    put_i64(out, last ? c->term->successor_id : c->id);
-    if (l->observer)
-        buffer_append(out, journal_txn(entry));
-    packet_end(out, begun, SLICE_NULL);
+    return last ? c->term->successor_id : c->id;
 }
 
-static void send_commits(struct consensus *c, struct learner *l, uint64_t through,
-                         size_t room_bytes)
+static void send_commits(struct consensus *c, struct learner *l, uint64_t through)
 {
-    while (l->told < through && (!l->observer || has_room(l, room_bytes))) {
+    while (l->told < through) {
         const struct journal_entry *entry = journal_at(&c->journal, ++l->told);
-        if (entry->type == OP_RECONFIG)
-            put_activation(c, l, l->told);
-        else if (l->observer)
-            packet_put(&l->link->out, PACKET_INFORM, entry->zxid, journal_txn(entry));
-        else if (!l->paddock || l->told == through)
+        if (entry->type == OP_RECONFIG) {
+            size_t begun = packet_begin(&l->link->out, PACKET_COMMIT_AND_ACTIVATE, entry->zxid);
+            put_i64(&l->link->out, leader_after(c, l->told));
+            packet_end(&l->link->out, begun, SLICE_NULL);
+        } else if (!l->paddock || l->told == through) {
             packet_put(&l->link->out, PACKET_COMMIT, entry->zxid, SLICE_NULL);
+        }
     }
-    if (l->observer)
-        l->sent = l->told;
+}
+
+static void inform(struct consensus *c, struct learner *l, uint64_t through, size_t room_bytes)
+{
+    while (l->told < through && link_has_room(l->link, room_bytes)) {
+        if (link_is_relayed(l->link)) {
+            l->told = through;
+            send_commit(c, l);
+        } else {
+            l->told++;
+            history_inform(c, l->link, l->told, leader_after(c, l->told));
+        }
+    }
+    l->sent = l->told;
 }
 
 static void send_live(struct consensus *c, struct learner *l, size_t room_bytes)
 {
-    while (!l->observer && l->sent < c->journal.last && has_room(l, room_bytes)) {
+    while (!l->observer && l->sent < c->journal.last && link_has_room(l->link, room_bytes)) {
         const struct journal_entry *entry = journal_at(&c->journal, ++l->sent);
         packet_put(&l->link->out, PACKET_PROPOSAL, entry->zxid, journal_txn(entry));
     }
     uint64_t committed = l->observer ? c->applied : LESSER(c->applied, l->sent);
     /* SYNC names nothing, so it must fall exactly between the commits that its request did. */
     for (;;) {
-        send_commits(c, l, LESSER(committed, sync_next_barrier(&l->syncs)), room_bytes);
+        uint64_t through = LESSER(committed, sync_next_barrier(&l->syncs));
+        if (l->observer)
+            inform(c, l, through, room_bytes);
+        else
+            send_commits(c, l, through);
         if (!sync_take(c, &l->syncs, l->told, c->applied > l->told))
             return;
         packet_put(&l->link->out, PACKET_SYNC, 0, SLICE_NULL);
@@ -249,6 +188,8 @@ void ping_learner(struct consensus *c, struct learner *l)
 static void send_up_to_date(struct consensus *c, struct learner *l)
 {
     packet_put(&l->link->out, PACKET_UP_TO_DATE, -1, SLICE_NULL);
+    if (link_is_relayed(l->link))
+        send_commit(c, l);
     learner_enter(c, l, LEARNER_LIVE);
     l->link->heard_ms = l->ack_progress_ms = c->now_ms;
     /* It has had no clients so far, unless it held them. */
@@ -265,12 +206,15 @@ void replicate_to_learner(struct consensus *c, struct learner *l)
     enum term_phase phase = c->term->phase;
     if (l->stage == LEARNER_GREETED && phase >= TERM_PROMISING)
         send_epoch(c, l);
-    if (may_sync(c, l) && log_may_help(c, l))
-        read_log(c, l);
+    if (may_sync(c, l) && link_is_relayed(l->link))
+        begin_relayed_sync(c, l);
     else if (may_sync(c, l))
         begin_sync(c, l);
     if (l->stage == LEARNER_SYNCING)
-        send_difference(c, l, link_room_bytes(c, l->link));
+        send_difference(c, l);
+    /* However long its sync takes, it is its master's journal that keeps what it lacks. */
+    if (link_is_relayed(l->link) && l->stage >= LEARNER_SYNCING && l->stage < LEARNER_LIVE)
+        l->sent = l->told = GREATER(l->told, c->applied);
     if (l->stage == LEARNER_NEW_LEADER_ACKED && phase == TERM_BROADCASTING &&
         c->applied >= l->sync_point && leader_passwords_admit(c, l))
         send_up_to_date(c, l);

@@ -3,6 +3,7 @@
  * The leader keeps no queue for a learner, only its positions in the journal. */
 #pragma once
 
+#include "consensus/base/history.h"
 #include "consensus/leader/leader.h"
 
 enum term_phase {
@@ -37,12 +38,6 @@ enum learner_stage {
 struct waiting_sync {
     uint64_t barrier;
     uint64_t ticket;
-};
-
-enum log_lookup {
-    LOG_UNTRIED,
-    LOG_READING,
-    LOG_TRIED,
 };
 
 /* What a leader keeps for one term. */
@@ -82,9 +77,7 @@ struct learner {
     uint64_t refill_ticket; /* a marked learner is sent nothing until this is confirmed */
     enum log_lookup log_lookup;
 
-    /* What the kernel has taken for it, and when that last grew. Kept until it is live. */
-    uint64_t sent_bytes;
-    int64_t sent_ms;
+    struct send_progress progress; /* kept until it is live */
 
     /* See throttle.c. Byte counts are the journal's running totals. */
     bool catching_up;

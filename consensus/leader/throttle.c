@@ -30,8 +30,8 @@ static uint64_t allowance_bytes(const struct consensus *c, const struct learner 
         return least + (taken_bytes - l->taken_bytes) / 2;
     double share = (double)elapsed_ms / ROOM_LASTS_MS;
     /* However long an image takes, a third of the room is left for storing it. */
-    if (l->sent_bytes < l->image_bytes) {
-        double sent = (double)(l->sent_bytes - l->paced_sent_bytes);
+    if (l->progress.bytes < l->image_bytes) {
+        double sent = (double)(l->progress.bytes - l->paced_sent_bytes);
         double left = 1.5 * (double)l->image_bytes - (double)l->paced_sent_bytes;
         share = LESSER(share, sent / left);
     }
@@ -59,7 +59,7 @@ static void update(struct consensus *c, struct learner *l)
         l->ceiling_bytes = applied_bytes;
     }
     l->taken_bytes = taken_bytes;
-    l->paced_sent_bytes = l->sent_bytes;
+    l->paced_sent_bytes = l->progress.bytes;
     l->ceiling_ms = c->now_ms;
 }
 

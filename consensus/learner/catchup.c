@@ -4,6 +4,7 @@
 #include "consensus/election/election.h"
 #include "consensus/learner/following.h"
 
+#include "consensus/wire/greeting.h"
 #include "core/tree/view.h"
 
 static struct buffer *to_leader(struct consensus *c)
@@ -13,18 +14,16 @@ static struct buffer *to_leader(struct consensus *c)
 
 void catchup_greet(struct consensus *c)
 {
-    struct buffer *out = to_leader(c);
-    size_t begun =
-        packet_begin(out, c->role == PEER_OBSERVING ? PACKET_OBSERVER_INFO : PACKET_FOLLOWER_INFO,
-                     zxid_make(c->disk.accepted_epoch, 0));
-    put_i64(out, c->id);
-    put_i32(out, QUORUM_PROTOCOL_VERSION);
-    put_i64(out, c->quorum_config.active->version);
-    if (!c->options.no_extensions) {
-        extension_put(out);
-        mark_put(out, declared_mark(c));
-    }
-    packet_end(out, begun, SLICE_NULL);
+    const struct greeting greeting = {
+        .id = c->id,
+        .observer = c->role == PEER_OBSERVING,
+        .accepted_epoch = c->disk.accepted_epoch,
+        .membership_version = c->quorum_config.active->version,
+        .extension = c->options.no_extensions ? 0 : EXTENSION_VERSION,
+        .mark = declared_mark(c),
+        .leader_id = has_master(c->following) ? c->following->leader_id : -1,
+    };
+    greeting_put(to_leader(c), &greeting);
     following_enter(c, FOLLOWING_GREETED);
 }
 
@@ -65,6 +64,11 @@ static bool take_epoch(struct consensus *c, const struct packet *packet)
                         c->disk.accepted_epoch, f->epoch);
         return true;
     }
+    if (has_master(f) && f->epoch < election_result(c).epoch) {
+        transition_look(&f->next, "member %" PRId64 " still follows an earlier leader",
+                        f->master_id);
+        return true;
+    }
     f->epoch_is_new = f->epoch > c->disk.accepted_epoch;
     f->extension = c->options.no_extensions ? 0 : extension_read(&r);
     f->paddock = f->extension > 0;
@@ -81,7 +85,7 @@ static bool take_epoch(struct consensus *c, const struct packet *packet)
             return false;
     }
     if (!has_heartbeats(f))
-        hold_abandon(c, "the new leader is a ZooKeeper or an older Paddock");
+        hold_abandon(c, "we now follow a ZooKeeper or an older Paddock");
     if (f->paddock)
         quorum_config_activate(&c->quorum_config,
                                quorum_config_parse_newer(&c->quorum_config, membership_text));
@@ -136,6 +140,13 @@ static bool take_trunc(struct consensus *c, int64_t zxid)
     const struct journal *j = &c->journal;
     if (c->following->from_nothing || zxid < 0 || zxid > journal_last_zxid(j))
         return false;
+    /* No transaction of the present epoch is a stray one. */
+    if (has_master(c->following) && history_epoch(c) == c->following->epoch &&
+        zxid < journal_last_zxid(j)) {
+        transition_look(&c->following->next, "member %" PRId64 " is behind us",
+                        c->following->master_id);
+        return true;
+    }
     if (zxid >= journal_zxid(j, j->base)) {
         int64_t kept = journal_zxid(j, journal_find(j, zxid));
         if (kept != zxid && zxid_counter(zxid) != 0) {
@@ -299,7 +310,10 @@ static void go_live(struct consensus *c)
     acknowledge_new_leader(c);
     following_enter(c, FOLLOWING_LIVE);
     passwords_go_live(c);
+    masters_settle(c);
     replica_begin_broadcast(c);
+    if (c->role == PEER_FOLLOWING && c->settings->quorum.observer_master_port != 0)
+        master_begin(c, f->link, has_heartbeats(f));
     if (has_heartbeats(f)) {
         lease_fence(c);
     } else {

@@ -5,6 +5,8 @@
 #pragma once
 
 #include "consensus/learner/learner.h"
+#include "consensus/master/master.h"
+#include "consensus/wire/request.h"
 
 enum following_stage {
     FOLLOWING_DIALLING,
@@ -30,10 +32,20 @@ struct following_passwords {
     int64_t acknowledged;
 };
 
+/* An observer's search for a follower of this leader that will take it. See masters.c. */
+struct master_search {
+    bool has_begun;
+    int64_t leader_id;
+    int64_t began_ms;
+    voter_set tried;    /* in this round */
+    bool is_last_round; /* before the leader itself is tried */
+};
+
 struct following {
     struct transition next;
     enum following_stage stage; /* LIVE exactly while the member is in broadcast */
     int64_t leader_id;
+    int64_t master_id; /* whom we dialled: the leader, or an observer master */
     struct link *link; /* open in every stage but the first */
     int64_t began_ms;
     int64_t dial_ms;
@@ -73,6 +85,7 @@ struct following {
 
     /* These outlast a leader. */
     uint32_t next_cxid;
+    struct master_search masters;
     struct refill {
         bool wanted;
         int64_t leader_id;
@@ -85,6 +98,11 @@ static inline bool has_heartbeats(const struct following *f)
     return f->extension >= EXTENSION_HEARTBEATS;
 }
 
+static inline bool has_master(const struct following *f)
+{
+    return f->master_id != f->leader_id;
+}
+
 static inline enum serving_mode serving_mode_of(const struct consensus *c)
 {
     return c->role == PEER_OBSERVING ? SERVING_OBSERVER : SERVING_FOLLOWER;
@@ -95,6 +113,14 @@ static inline enum serving_mode serving_mode_of(const struct consensus *c)
 void lease_fence(struct consensus *c);
 void lease_pass_fence(struct consensus *c);
 void lease_advance(struct consensus *c);
+
+/* masters.c */
+
+/* Whom to dial: `leader`, or a follower on its observerMasterPort. NULL to wait for a later turn.
+ */
+const struct member *masters_choose(struct consensus *c, const struct member *leader);
+/* We are in broadcast. */
+void masters_settle(struct consensus *c);
 
 /* learner.c: the link to the leader, and broadcast. */
 
@@ -131,7 +157,6 @@ void passwords_go_live(struct consensus *c);
 
 /* The submission that this transaction answers, or NULL. */
 struct submission *forward_match(const struct consensus *c, struct slice txn);
-void forward_sync(struct consensus *c, int64_t session, int32_t cxid);
 /* A ZooKeeper takes touches that it has not asked for, and its pings may be held up. */
 void forward_overdue_touches(struct consensus *c);
 void forward_answer_ping(struct consensus *c, int64_t zxid);

@@ -18,16 +18,6 @@ static int32_t take_cxid(struct consensus *c)
     return (int32_t)(1U << 31 | (uint32_t)(uint8_t)c->id << CXID_MEMBER_SHIFT | counter);
 }
 
-static void put_request(struct buffer *out, const struct write_request *request, int32_t cxid)
-{
-    size_t begun = packet_begin(out, PACKET_REQUEST, -1);
-    put_i64(out, request->session);
-    put_i32(out, cxid);
-    put_i32(out, request->opcode);
-    buffer_append(out, request->body);
-    packet_end(out, begun, request->identities);
-}
-
 static void forward_transfer(struct consensus *c, struct submission *own)
 {
     struct following *f = c->following;
@@ -51,30 +41,16 @@ void forward_submit(struct consensus *c, struct submission *own)
     own_add(c, own);
     own->forwarded_cxid = take_cxid(c);
     if (own->kind == SUBMIT_WRITE) {
-        put_request(out, &own->request, own->forwarded_cxid);
+        request_put(out, &own->request, own->forwarded_cxid);
         return;
     }
 
     /* The verdict comes at once. The sync behind it waits for the session's earlier writes. */
-    if (own->kind == SUBMIT_RESUME) {
-        size_t begun = packet_begin(out, PACKET_REVALIDATE, -1);
-        put_i64(out, own->request.session);
-        put_i32(out, own->timeout_ms);
-        packet_end(out, begun, SLICE_NULL);
-    }
-    forward_sync(c, own->request.session, own->forwarded_cxid);
-}
-
-void forward_sync(struct consensus *c, int64_t session, int32_t cxid)
-{
-    static const uint8_t root_path[] = {0, 0, 0, 1, '/'};
-    struct write_request sync = {
-        .session = session,
-        .opcode = OP_SYNC,
-        .body = slice_of(root_path, sizeof root_path),
-        .identities = slice_text(""),
-    };
-    put_request(&c->following->link->out, &sync, cxid);
+    if (own->kind == SUBMIT_RESUME)
+        revalidate_put(out, (struct session_touch){own->request.session, own->timeout_ms});
+    sync_put(out, own->request.session, own->forwarded_cxid);
+    if (c->master != NULL)
+        master_note_own(c, own);
 }
 
 struct submission *forward_match(const struct consensus *c, struct slice txn)

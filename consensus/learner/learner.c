@@ -20,7 +20,7 @@ void following_enter(struct consensus *c, enum following_stage stage)
 void following_begin(struct consensus *c)
 {
     struct following *f = c->following;
-    f->leader_id = election_result(c).leader;
+    f->leader_id = f->master_id = election_result(c).leader;
     /* A leader that keeps turning us away is not pressed at the speed of the network. */
     int retries = LESSER(c->failed_attempts - 1, 8);
     f->dial_ms = c->now_ms + (retries > 0 ? LESSER(REDIAL_MS << retries, LONGEST_BACKOFF_MS) : 0);
@@ -32,7 +32,7 @@ static void forget_leader(struct following *f)
     membership_free(f->leader_membership);
     fifo_free(&f->verdicts);
     password_policy_free(&f->passwords.offered);
-    *f = (struct following){.next_cxid = f->next_cxid, .refill = f->refill};
+    *f = (struct following){.next_cxid = f->next_cxid, .masters = f->masters, .refill = f->refill};
     list_init(&f->transfers);
 }
 
@@ -69,6 +69,7 @@ void following_end(struct consensus *c)
 {
     while (forward_answer_transfer(c, ZK_CONNECTION_LOSS))
         continue;
+    master_end(c);
     link_hang_up(c, c->following->link);
     incoming_abandon(c);
     forget_leader(c->following);
@@ -96,6 +97,8 @@ bool following_apply(struct consensus *c)
             return false;
         if (entry->type == OP_RECONFIG)
             apply_reconfig(c, entry->zxid);
+        else if (entry->type == OP_CLOSE_SESSION && c->master != NULL)
+            master_note_closed_session(c, journal_txn(entry));
     }
     if (!f->redirected)
         return true;
@@ -128,6 +131,11 @@ static bool take_deadlines(struct consensus *c, struct slice entries)
     return true;
 }
 
+static bool is_for_an_observer(struct consensus *c, const struct packet *answer)
+{
+    return c->master != NULL && master_take_answer(c, answer);
+}
+
 /* What may come on either side of NEWLEADER and UPTODATE. */
 static bool take_broadcast_packet(struct consensus *c, const struct packet *packet)
 {
@@ -151,9 +159,11 @@ static bool take_broadcast_packet(struct consensus *c, const struct packet *pack
             forward_answer_ping(c, packet->zxid);
         return true;
     case PACKET_SYNC:
-        return live && forward_take_sync(c);
+        return live && (is_for_an_observer(c, packet) || forward_take_sync(c));
     case PACKET_REVALIDATE:
-        return live && forward_take_verdict(c, packet->data);
+        return live && (is_for_an_observer(c, packet) || forward_take_verdict(c, packet->data));
+    case PACKET_RELAY:
+        return c->master != NULL && master_take_relay(c, packet);
     case PACKET_TRANSFER:
         return live && forward_take_transfer(c, packet->data);
     case PACKET_PASSWORDS:
@@ -225,17 +235,34 @@ static void on_lost(struct consensus *c, struct link *link)
     struct following *f = c->following;
     f->link = NULL;
     /* A member whose election link is down as well is gone, not slow. */
-    if (f->stage == FOLLOWING_DIALLING && election_link_to(c, link->member_id) != NULL)
+    if (f->stage == FOLLOWING_DIALLING && election_link_to(c, f->leader_id) != NULL)
         f->dial_ms = c->now_ms + REDIAL_MS;
     else
-        transition_look(&c->following->next,
-                        "the link to member %" PRId64 ", our leader, is closed", link->member_id);
+        transition_look(&c->following->next, "the link to member %" PRId64 ", our %s, is closed",
+                        link->member_id, has_master(f) ? "observer master" : "leader");
+}
+
+static void dial(struct consensus *c, const struct member *leader)
+{
+    static const struct link_handler following = {
+        .up = on_up, .read = read_from_leader, .lost = on_lost};
+    struct following *f = c->following;
+    const struct member *master = masters_choose(c, leader);
+    if (master == NULL)
+        return;
+    f->master_id = master->id;
+    struct dial_target target = {PEER_PORT_QUORUM, master->id, master->host, master->quorum_port};
+    if (has_master(f)) {
+        target.kind = PEER_PORT_MASTER;
+        target.port = c->settings->quorum.observer_master_port;
+    }
+    f->link = link_dial(c, &target, &following);
+    if (has_master(f))
+        f->link->deadline_ms = c->now_ms + patience_ms(c);
 }
 
 static void dial_when_due(struct consensus *c)
 {
-    static const struct link_handler following = {
-        .up = on_up, .read = read_from_leader, .lost = on_lost};
     struct following *f = c->following;
     int64_t leader_id = c->following->leader_id;
     const struct member *leader = election_locate(c, leader_id);
@@ -246,9 +273,7 @@ static void dial_when_due(struct consensus *c)
         transition_look(&c->following->next, "member %" PRId64 " cannot be reached to follow it",
                         leader_id);
     } else if (persist_is_settled(c) && is_due(c, f->dial_ms)) {
-        struct dial_target target = {PEER_PORT_QUORUM, leader_id, leader->host,
-                                     leader->quorum_port};
-        f->link = link_dial(c, &target, &following);
+        dial(c, leader);
     }
 }
 
@@ -271,8 +296,9 @@ static void advance(struct consensus *c)
     bool acknowledges = f->stage >= FOLLOWING_NEW_LEADER_ACKED && c->role == PEER_FOLLOWING;
     if (acknowledges)
         proposals_acknowledge(c);
+    uint64_t needed = c->master != NULL ? master_advance(c) : UINT64_MAX;
     if (f->stage == FOLLOWING_LIVE)
-        replica_trim(c, acknowledges ? f->acked : UINT64_MAX);
+        replica_trim(c, acknowledges ? LESSER(f->acked, needed) : needed);
 
     if (has_heartbeats(f))
         lease_advance(c);
@@ -280,9 +306,12 @@ static void advance(struct consensus *c)
         forward_overdue_touches(c);
 
     int64_t timeout_ms = f->stage == FOLLOWING_LIVE ? c->sync_timeout_ms : c->init_timeout_ms;
+    /* A master has no quorum to wait for, and there are others. */
+    if (f->stage == FOLLOWING_GREETED && has_master(f))
+        timeout_ms = patience_ms(c);
     if (!is_busy(c) && is_due(c, f->link->heard_ms + timeout_ms))
-        transition_look(&c->following->next, "our leader was silent for %" PRId64 " ms",
-                        timeout_ms);
+        transition_look(&c->following->next, "our %s was silent for %" PRId64 " ms",
+                        has_master(f) ? "observer master" : "leader", timeout_ms);
     else if (f->stage == FOLLOWING_LIVE &&
              journal_bytes_after(&c->journal, c->disk.durable) > c->options.backlog_bytes)
         transition_look(&c->following->next, "our log cannot keep up with the leader");
@@ -300,7 +329,8 @@ void following_describe(const struct consensus *c, struct consensus_status *out)
     out->phase = f->stage == FOLLOWING_LIVE          ? ZAB_BROADCAST
                  : f->stage >= FOLLOWING_EPOCH_ACKED ? ZAB_SYNCHRONIZATION
                                                      : ZAB_DISCOVERY;
-    out->leader_id = out->master_id = f->leader_id;
+    out->leader_id = f->leader_id;
+    out->master_id = f->master_id;
     out->leader_is_paddock = f->paddock;
 }
 

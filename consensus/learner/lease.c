@@ -56,7 +56,7 @@ void lease_fence(struct consensus *c)
 {
     c->following->fencing = true;
     c->following->fenced_ms = c->now_ms;
-    forward_sync(c, 0, 0);
+    sync_put(&c->following->link->out, 0, 0);
 }
 
 void lease_pass_fence(struct consensus *c)

@@ -1,4 +1,5 @@
 /* passwords.c: a learner takes on its leader's policy for session passwords. */
+#include "consensus/election/election.h"
 #include "consensus/learner/following.h"
 
 void passwords_adopt(struct consensus *c)
@@ -8,8 +9,10 @@ void passwords_adopt(struct consensus *c)
         password_policy_copy(&c->passwords.latest, &f->passwords.offered);
         password_policy_free(&f->passwords.offered);
     } else {
+        /* If the leader has a policy to share, it is our master that is the ZooKeeper. */
+        bool leader_has_one = election_extension_of(c, f->leader_id) >= EXTENSION_PASSWORDS;
         struct known_member leader = {
-            .id = f->leader_id,
+            .id = leader_has_one ? f->master_id : f->leader_id,
             .software = f->paddock ? SOFTWARE_OLDER_PADDOCK : SOFTWARE_ZOOKEEPER,
         };
         password_policy_follow_other(&c->passwords.latest, f->epoch, leader);

@@ -36,6 +36,7 @@ enum packet_type {
     PACKET_PASSWORDS_IN_FORCE = 0x5005,
     PACKET_SWITCHED = 0x5006,
     PACKET_DEADLINES = 0x5007,
+    PACKET_RELAY = 0x5008,
 };
 
 enum {
@@ -43,7 +44,7 @@ enum {
     EXTENSION_MAGIC = 0x5044434b, /* "PDCK" */
     EXTENSION_MARKS = 2,          /* the first version that knows of marked members */
     EXTENSION_PASSWORDS = 2,      /* and of the secret for session passwords */
-    EXTENSION_HEARTBEATS = 3,     /* and of connections that outlast a leader */
+    EXTENSION_HEARTBEATS = 3,     /* and of connections that outlast a leader, and RELAY */
     EXTENSION_VERSION = 3,
     BARE_PACKET_BYTES = 20,
 };

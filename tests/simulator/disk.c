@@ -314,6 +314,8 @@ static void on_clear_mark(void *context)
         s->world, !status.leader_is_paddock || status.current_epoch >= s->process.epoch_at_greeting,
         "is refilled in epoch %" PRId64 ", though epoch %" PRId64 " had begun before it greeted",
         status.current_epoch, s->process.epoch_at_greeting);
+    s->world->coverage->refills_by_masters +=
+        status.master_id != status.leader_id && status.role == PEER_OBSERVING;
     begin_job(s, SIM_JOB_CLEAR_MARK);
 }
 

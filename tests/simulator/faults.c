@@ -194,6 +194,9 @@ static void delay_one_port(struct world *w)
 {
     struct server *s = random_server(w);
     enum peer_port port = random_percent(w, 70) ? PEER_PORT_QUORUM : PEER_PORT_ELECTION;
+    if (port == PEER_PORT_QUORUM && w->settings.quorum.observer_master_port != 0 &&
+        random_percent(w, 50))
+        port = PEER_PORT_MASTER;
     int64_t until_us = w->now_us + (int64_t)(TICK_MS + random_below(w, 2 * TICK_MS)) * MS;
     w->lagging_until_us[server_index(s)][port] = until_us;
     TRACE(w, "member %" PRId64 " hears nothing on port %d until %" PRId64, s->id, port,

@@ -145,7 +145,7 @@ static void on_dialled(struct world *w, void *subject, uint64_t unused)
     }
     if (!server_enter(s, on_dialled, dialler, unused))
         return;
-    if (acceptor->port == PEER_PORT_QUORUM)
+    if (acceptor->port != PEER_PORT_ELECTION)
         dialler->server->process.epoch_at_greeting = record_newest_epoch(w);
     acceptor->link = consensus_link_accepted(s->process.consensus, acceptor->port);
     if (acceptor->link == LINK_NONE) {
@@ -172,7 +172,7 @@ static void on_dial(void *context, link_id link, const struct dial_target *targe
         .server = &w->servers[target->member_id - 1], .other = &ends[0], .port = target->kind};
     list_append(&s->process.ends, &ends[0].in_process);
     world_schedule(w, random_delay_us(w, w->network_us), on_dialled, &ends[0], 0);
-    if (s->has_forgotten && target->kind == PEER_PORT_QUORUM)
+    if (s->has_forgotten && target->kind != PEER_PORT_ELECTION)
         faults_ambush_refill(s, ends[1].server);
 }
 
@@ -188,7 +188,7 @@ static size_t on_unsent_bytes(void *context, link_id link)
 {
     struct server *s = context;
     struct end *end = find_end(s, link);
-    return end->outgoing.size * (end->port == PEER_PORT_QUORUM ? s->world->backlog_scale : 1);
+    return end->outgoing.size * (end->port != PEER_PORT_ELECTION ? s->world->backlog_scale : 1);
 }
 
 static uint64_t on_sent_bytes(void *context, link_id link)
@@ -247,7 +247,7 @@ static struct end *find_end_towards(struct server *s, const struct server *peer,
 {
     LIST_EACH (each, &s->process.ends) {
         struct end *end = CONTAINER_OF(each, struct end, in_process);
-        if (end->other->server == peer && (!quorum_port || end->port == PEER_PORT_QUORUM))
+        if (end->other->server == peer && (!quorum_port || end->port != PEER_PORT_ELECTION))
             return end;
     }
     return NULL;

@@ -59,6 +59,10 @@ static void on_serve(void *context, enum serving_mode mode, struct tree *tree)
     s->world->coverage->read_only_spells += mode == SERVING_READ_ONLY;
     gateway_serve(s->process.gateway, mode, tree);
     if (takes_writes(s)) {
+        struct consensus_status status;
+        consensus_status(s->process.consensus, &status);
+        s->world->coverage->syncs_by_masters +=
+            mode == SERVING_OBSERVER && status.master_id != status.leader_id;
         record_shown(s, NULL);
         effects_record(s, NULL);
         sessions_note_tree(s);

@@ -122,7 +122,8 @@ static void put_member(struct buffer *text, size_t id, bool observer)
 static struct membership *draw_members(struct world *w)
 {
     size_t voters = random_percent(w, 55) ? 3 : 5;
-    size_t members = voters + (random_percent(w, 35) ? 1 + random_below(w, 2) : 0);
+    int observer_percent = w->settings.quorum.observer_master_port != 0 ? 90 : 25;
+    size_t members = voters + (random_percent(w, observer_percent) ? 1 + random_below(w, 2) : 0);
     w->server_count = members + (w->settings.quorum.reconfig_enabled ? random_below(w, 3) : 0);
 
     struct buffer text = {0};
@@ -157,6 +158,7 @@ static void draw_settings(struct world *w, const struct settings *defaults)
     s->quorum.reconfig_enabled = random_percent(w, 50);
     s->quorum.standalone_enabled = random_percent(w, 50);
     s->quorum.observers_log = random_percent(w, 60);
+    s->quorum.observer_master_port = random_percent(w, 35) ? 2191 : 0;
     s->quorum.read_only_mode = random_percent(w, 30);
     s->session.min_timeout_ms = TICK_MS;
     s->client.outstanding_limit = random_percent(w, 15) ? 6 : s->client.outstanding_limit;

@@ -58,6 +58,8 @@ enum {
     X(files_damaged)                                                                               \
     X(losses_amid_refill)                                                                          \
     X(starts_as_damaged)                                                                           \
+    X(syncs_by_masters)                                                                            \
+    X(refills_by_masters)                                                                          \
     X(refills)                                                                                     \
     X(operator_calls)                                                                              \
     X(reconfigs)                                                                                   \
@@ -261,7 +263,7 @@ struct world {
     struct server servers[MOST_SERVERS];
     size_t server_count;
     int64_t blocked_until_us[MOST_SERVERS][MOST_SERVERS]; /* from, to */
-    int64_t lagging_until_us[MOST_SERVERS][2];            /* to, by enum peer_port */
+    int64_t lagging_until_us[MOST_SERVERS][3];            /* to, by enum peer_port */
     struct list connections;
 
     struct client clients[CLIENT_COUNT];

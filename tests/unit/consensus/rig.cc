@@ -343,6 +343,7 @@ Lines Link::lines(bool with_pings)
         NAMED(PASSWORDS),
         NAMED(PASSWORDSINFORCE),
         NAMED(SWITCHED),
+        NAMED(RELAY),
     };
     Lines lines;
     for (const Packet &p : packets()) {

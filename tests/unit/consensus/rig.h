@@ -43,6 +43,7 @@ enum Type {
     PASSWORDSINFORCE,
     SWITCHED,
     DEADLINES,
+    RELAY,
 };
 
 enum Kind {
