@@ -18,12 +18,31 @@ enum peer_port {
     PEER_PORT_MASTER, /* observerMasterPort, which is secured like the quorum port */
 };
 
+/* The host connects to whichever of the addresses answers. */
 struct dial_target {
     enum peer_port kind;
     int64_t member_id;
-    const char *host; /* as configured: look it up anew each time */
-    int32_t port;
+    const char *principal_host; /* the one in the member's Kerberos principal */
+    size_t count;
+    struct {
+        const char *host; /* as configured: look it up anew each time */
+        int32_t port;
+    } addresses[MEMBER_MAX_ADDRESSES];
 };
+
+/* The result borrows the member's hosts. */
+static inline struct dial_target dial_target_of(const struct member *member, enum peer_port kind)
+{
+    struct dial_target target = {
+        kind, member->id, member_host(member), member->address_count, {{NULL, 0}}};
+    for (size_t i = 0; i < target.count; i++) {
+        const struct member_address *address = &member->addresses[i];
+        target.addresses[i].host = address->host;
+        target.addresses[i].port =
+            kind == PEER_PORT_ELECTION ? address->election_port : address->quorum_port;
+    }
+    return target;
+}
 
 enum stored_epoch {
     STORED_EPOCH_ACCEPTED,

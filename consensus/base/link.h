@@ -33,9 +33,9 @@ struct link_handler {
 struct link {
     link_id id;
     const struct link_handler *handler;
-    int64_t member_id; /* -1 until the other end has said who it is */
-    void *owner;       /* the handler's */
-    struct peer_address claimed_address;
+    int64_t member_id;     /* -1 until the other end has said who it is */
+    void *owner;           /* the handler's */
+    struct member claimed; /* by an election handshake */
 
     int64_t opened_ms;
     int64_t heard_ms;

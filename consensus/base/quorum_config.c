@@ -50,12 +50,33 @@ struct membership *quorum_config_parse_newer(const struct quorum_config *r, stru
         return NULL;
     struct error error;
     struct membership *m = membership_parse(text, &error);
-    if (m == NULL)
+    if (m == NULL) {
         log_warn("Ignoring a membership from another member: %s", error.text);
-    else if (m->version > r->active->version && m->voter_count > 0)
+    } else if (m->version > r->active->version && m->voter_count > 0) {
+        /* A ZooKeeper that leads hands its own line on as it stands in its file. */
+        membership_replace_wildcards(m, r->active);
         return m;
+    }
     membership_free(m);
     return NULL;
+}
+
+void quorum_config_learn_hosts(struct quorum_config *r, struct slice text)
+{
+    if (!r->settings->quorum.reconfig_enabled || !membership_has_wildcard(r->active))
+        return;
+    struct error unused;
+    struct membership *theirs = membership_parse(text, &unused);
+    struct membership *named = membership_copy(r->active);
+    if (theirs != NULL && membership_replace_wildcards(named, theirs)) {
+        set_active(r, named);
+        /* The files change only once a leader has given the membership a version. */
+        r->active_unstored |= named->version > 0;
+        r->host->membership_changed(r->host->context, named);
+    } else {
+        membership_free(named);
+    }
+    membership_free(theirs);
 }
 
 struct membership *quorum_config_read_newer(const struct quorum_config *r, const struct tree *tree)
@@ -78,6 +99,7 @@ void quorum_config_activate(struct quorum_config *r, struct membership *committe
         membership_free(committed);
         return;
     }
+    membership_replace_wildcards(committed, r->active);
     set_active(r, committed);
     r->is_promoted = false;
     drop_if_overtaken(r, &r->proposed);

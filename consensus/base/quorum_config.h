@@ -26,6 +26,9 @@ void quorum_config_check(const struct quorum_config *r);
 struct membership *quorum_config_parse_newer(const struct quorum_config *r, struct slice text);
 /* The same for the tree's config node. */
 struct membership *quorum_config_read_newer(const struct quorum_config *r, const struct tree *tree);
+/* Replaces wildcards in the active membership with the hosts in another member's, of any version.
+ * This is how a member whose own line is 0.0.0.0 finds its name before it can hand that line on. */
+void quorum_config_learn_hosts(struct quorum_config *r, struct slice text);
 /* Takes a membership that is known to be committed. Accepts NULL. */
 void quorum_config_activate(struct quorum_config *r, struct membership *committed);
 /* Takes a membership, or NULL, into `*slot`, which is `proposed` or `incoming`. */

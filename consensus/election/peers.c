@@ -94,6 +94,12 @@ static enum read_result read_heartbeat(struct consensus *c, struct link *link, s
     return READ_TAKEN;
 }
 
+static void hear(struct consensus *c, struct peer *peer, const struct notification *n)
+{
+    quorum_config_learn_hosts(&c->quorum_config, n->membership);
+    election_hear(c, peer, n);
+}
+
 static enum read_result read_notification(struct consensus *c, struct link *link,
                                           struct slice *bytes)
 {
@@ -109,7 +115,7 @@ static enum read_result read_notification(struct consensus *c, struct link *link
     else if (link->out.size + c->host.unsent_bytes(c->host.context, link->id) > MOST_UNSENT_BYTES)
         link_refuse(c, link, "it does not read our votes");
     else
-        election_hear(c, peer, &n);
+        hear(c, peer, &n);
     return READ_TAKEN;
 }
 
@@ -151,15 +157,15 @@ static void dialled(struct consensus *c, struct link *link)
 {
     static const struct link_handler trusted = {
         .up = dialled_and_trusted, .read = read_notification, .lost = on_lost};
-    handshake_put(&link->out, &c->quorum_config.self);
+    handshake_put(&link->out, &c->quorum_config.self, c->settings->quorum.multi_address);
     authenticate(c, link, &trusted);
 }
 
-static void dial(struct consensus *c, int64_t id, const char *host, int32_t port)
+static void dial(struct consensus *c, const struct member *member)
 {
     static const struct link_handler dialling = {
         .up = dialled, .read = read_notification, .lost = on_lost};
-    struct dial_target target = {PEER_PORT_ELECTION, id, host, port};
+    struct dial_target target = dial_target_of(member, PEER_PORT_ELECTION);
     replace_peer(c, link_dial(c, &target, &dialling));
 }
 
@@ -168,7 +174,7 @@ static void dial_voters_of(struct consensus *c, const struct membership *m)
     for (size_t i = 0; m != NULL && i < m->voter_count; i++) {
         const struct member *voter = &m->members[i];
         if (voter->id != c->id && peers_find(c, voter->id) == NULL)
-            dial(c, voter->id, voter->host, voter->election_port);
+            dial(c, voter);
     }
 }
 
@@ -188,7 +194,7 @@ void election_redial(struct consensus *c, int64_t id, int64_t since_ms)
     const struct peer *peer = peers_find(c, id);
     const struct member *member = election_locate(c, id);
     if (member != NULL && (peer == NULL || (peer->connected && peer->link->heard_ms <= since_ms)))
-        dial(c, id, member->host, member->election_port);
+        dial(c, member);
 }
 
 /* After a partition the kernel may take many seconds to try an old link again. A ZooKeeper that is
@@ -206,6 +212,18 @@ void peers_drop_silent(struct consensus *c)
     }
 }
 
+static bool claims_another_port(const struct member *claimed, const struct member *known)
+{
+    for (size_t i = 0; i < claimed->address_count; i++) {
+        bool is_known = false;
+        for (size_t j = 0; known != NULL && j < known->address_count; j++)
+            is_known |= known->addresses[j].election_port == claimed->addresses[i].election_port;
+        if (!is_known)
+            return true;
+    }
+    return false;
+}
+
 static void greeted_and_trusted(struct consensus *c, struct link *link)
 {
     if (link->member_id > c->id) {
@@ -215,21 +233,18 @@ static void greeted_and_trusted(struct consensus *c, struct link *link)
     link_hang_up(c, link);
     /* It may have moved since the membership that we hold, so with reconfig its own word counts. */
     const struct member *member = election_locate(c, link->member_id);
-    const struct peer_address *claimed = &link->claimed_address;
-    bool believed = c->settings->quorum.reconfig_enabled && claimed->port != PORT_NONE &&
-                    (member == NULL || member->election_port != claimed->port);
-    if (believed)
-        dial(c, link->member_id, claimed->host, claimed->port);
+    if (c->settings->quorum.reconfig_enabled && claims_another_port(&link->claimed, member))
+        dial(c, &link->claimed);
     else if (member != NULL)
-        dial(c, link->member_id, member->host, member->election_port);
+        dial(c, member);
 }
 
 static enum read_result read_handshake(struct consensus *c, struct link *link, struct slice *bytes)
 {
     static const struct link_handler trusted = {.up = greeted_and_trusted,
                                                 .read = read_notification};
-    int64_t id;
-    enum parse_result result = handshake_parse(bytes, &id, &link->claimed_address);
+    enum parse_result result = handshake_parse(bytes, &link->claimed);
+    int64_t id = link->claimed.id;
     if (result == PARSE_SHORT)
         return READ_SHORT;
     if (result == PARSE_BAD) {

@@ -37,9 +37,10 @@ static int32_t work_out(struct consensus *c, const struct write_request *request
         return ZK_RECONFIG_IN_PROGRESS;
 
     struct error why;
+    const struct reconfig_rules rules = {c->settings->quorum.standalone_enabled,
+                                         c->settings->quorum.multi_address};
     int32_t error =
-        membership_reconfigure(c->quorum_config.active, &change,
-                               c->settings->quorum.standalone_enabled, context->zxid, next, &why);
+        membership_reconfigure(c->quorum_config.active, &change, rules, context->zxid, next, &why);
     if (error != ZK_OK) {
         log_info("Refusing a reconfig: %s", why.text);
         return error;
@@ -75,8 +76,7 @@ bool reconfig_keeps_leader(const struct consensus *c, const struct membership *n
 {
     const struct member *self = membership_find(next, c->id);
     return self != NULL && !self->observer &&
-           self->quorum_port == c->quorum_config.self.quorum_port &&
-           strcmp(self->host, c->quorum_config.self.host) == 0;
+           member_same_quorum_addresses(self, &c->quorum_config.self);
 }
 
 void reconfig_committed(struct consensus *c)

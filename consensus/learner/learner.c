@@ -251,10 +251,11 @@ static void dial(struct consensus *c, const struct member *leader)
     if (master == NULL)
         return;
     f->master_id = master->id;
-    struct dial_target target = {PEER_PORT_QUORUM, master->id, master->host, master->quorum_port};
+    struct dial_target target = dial_target_of(master, PEER_PORT_QUORUM);
     if (has_master(f)) {
         target.kind = PEER_PORT_MASTER;
-        target.port = c->settings->quorum.observer_master_port;
+        for (size_t i = 0; i < target.count; i++)
+            target.addresses[i].port = c->settings->quorum.observer_master_port;
     }
     f->link = link_dial(c, &target, &following);
     if (has_master(f))

@@ -1,5 +1,6 @@
 #include "consensus/wire/notification.h"
 
+#include "core/membership/parse.h"
 #include "core/wire/protocol.h"
 
 enum {
@@ -12,13 +13,10 @@ enum {
     LAST_ROLE = 3,
 };
 
-/* Takes the first of `host:port|host:port`. A member's own line says where it is, so an address
- * that makes no sense is only left out. */
-static void parse_address(struct slice text, struct peer_address *out)
+/* A member's own line says where it is, so an address that makes no sense is only left out. So is a
+ * wildcard, at which we would reach ourselves. */
+static void parse_address(struct slice text, struct member *out)
 {
-    const uint8_t *bar = memchr(text.data, '|', text.size);
-    if (bar != NULL)
-        text.size = (size_t)(bar - text.data);
     const uint8_t *colon = memrchr(text.data, ':', text.size);
     if (colon == NULL)
         return;
@@ -29,30 +27,27 @@ static void parse_address(struct slice text, struct peer_address *out)
             return;
         port = port * 10 + (*digit - '0');
     }
+    struct member_address address = {.quorum_port = PORT_NONE, .election_port = port};
     struct slice host = slice_of(text.data, (size_t)(colon - text.data));
-    if (host.size >= 2 && host.data[0] == '[' && host.data[host.size - 1] == ']')
-        host = slice_of(host.data + 1, host.size - 2);
-    if (port == 0 || port > UINT16_MAX || host.size == 0 || host.size >= sizeof out->host)
-        return;
-    *slice_copy(out->host, host) = 0;
-    out->port = port;
+    if (port > 0 && port <= UINT16_MAX && host.size > 0 && host_normalize(host, address.host) &&
+        !host_is_wildcard(address.host))
+        member_add_address(out, &address);
 }
 
-enum parse_result handshake_parse(struct slice *bytes, int64_t *id, struct peer_address *address)
+enum parse_result handshake_parse(struct slice *bytes, struct member *out)
 {
     struct reader r = reader_of(*bytes);
-    *address = (struct peer_address){.port = PORT_NONE};
-    *id = reader_i64(&r);
-    if (*id < 0) {
-        if (*id != HANDSHAKE_ONE_ADDRESS && *id != HANDSHAKE_MANY_ADDRESSES)
+    *out = (struct member){.id = reader_i64(&r)};
+    if (out->id < 0) {
+        if (out->id != HANDSHAKE_ONE_ADDRESS && out->id != HANDSHAKE_MANY_ADDRESSES)
             return PARSE_BAD;
-        *id = reader_i64(&r);
+        out->id = reader_i64(&r);
         int32_t length = reader_i32(&r);
         if (!r.failed && (length <= 0 || length > MOST_ADDRESS_BYTES))
             return PARSE_BAD;
         struct slice text = reader_take(&r, (size_t)length);
-        if (!r.failed)
-            parse_address(text, address);
+        for (struct slice address; !r.failed && text_next_part(&text, '|', &address);)
+            parse_address(address, out);
     }
     if (r.failed)
         return PARSE_SHORT;
@@ -60,13 +55,20 @@ enum parse_result handshake_parse(struct slice *bytes, int64_t *id, struct peer_
     return PARSE_DONE;
 }
 
-void handshake_put(struct buffer *out, const struct member *self)
+void handshake_put(struct buffer *out, const struct member *self, bool multi_address_enabled)
 {
-    put_i64(out, HANDSHAKE_ONE_ADDRESS);
+    bool many = multi_address_enabled || self->address_count > 1;
+    put_i64(out, many ? HANDSHAKE_MANY_ADDRESSES : HANDSHAKE_ONE_ADDRESS);
     put_i64(out, self->id);
-    size_t length = put_placeholder(out);
-    bool brackets = strchr(self->host, ':') != NULL;
-    buffer_printf(out, brackets ? "[%s]:%d" : "%s:%d", self->host, self->election_port);
+    size_t length = put_placeholder(out), start = out->size;
+    for (size_t i = 0; i < self->address_count; i++) {
+        const struct member_address *address = &self->addresses[i];
+        size_t before = out->size;
+        buffer_printf(out, strchr(address->host, ':') != NULL ? "%s[%s]:%d" : "%s%s:%d",
+                      i > 0 ? "|" : "", address->host, address->election_port);
+        if (out->size - start > MOST_ADDRESS_BYTES)
+            out->size = before;
+    }
     put_length_at(out, length);
 }
 

@@ -6,11 +6,6 @@
 #include "consensus/wire/packet.h"
 #include "core/membership/membership.h"
 
-struct peer_address {
-    char host[HOST_NAME_BYTES];
-    int32_t port; /* PORT_NONE if there is no address */
-};
-
 struct vote {
     int64_t leader;
     int64_t zxid;
@@ -30,9 +25,10 @@ struct notification {
     struct mark mark;
 };
 
-/* Both parsers take what they parsed off the front of `*bytes`. */
-enum parse_result handshake_parse(struct slice *bytes, int64_t *id, struct peer_address *address);
-void handshake_put(struct buffer *out, const struct member *self);
+/* Both parsers take what they parsed off the front of `*bytes`. A handshake gives only an id, and
+ * hosts with election ports, of which there may be none. */
+enum parse_result handshake_parse(struct slice *bytes, struct member *out);
+void handshake_put(struct buffer *out, const struct member *self, bool multi_address_enabled);
 
 enum parse_result notification_parse(struct slice *bytes, struct notification *out);
 void notification_put(struct buffer *out, const struct notification *n);

@@ -103,20 +103,43 @@ static int32_t parse_port(struct slice text, int32_t *port, struct error *error)
 
 static int32_t wrong_form(struct error *error)
 {
-    error_set(error, "expected host:quorumPort:electionPort[:role][;[clientHost:]clientPort], "
-                     "with IPv6 addresses in brackets");
+    error_set(error, "expected host:quorumPort:electionPort[|...][:role][;[host:]clientPort]"
+                     "[;[host:]securePort], with IPv6 addresses in brackets");
     return ZK_BAD_ARGUMENTS;
 }
 
-static int32_t parse_client_part(struct slice text, struct member *member, struct error *error)
+static int32_t parse_client_part(struct slice text, char host[HOST_NAME_BYTES], int32_t *port,
+                                 struct error *error)
 {
+    if (text.size == 0)
+        return ZK_OK;
     struct slice fields[2];
     size_t count = split_address(text, fields, ARRAY_COUNT(fields));
     if (count < 1 || count > 2)
         return wrong_form(error);
-    int32_t result =
-        parse_host(count == 2 ? fields[0] : slice_text("0.0.0.0"), member->client_host, error);
-    return result != ZK_OK ? result : parse_port(fields[count - 1], &member->client_port, error);
+    int32_t result = parse_host(count == 2 ? fields[0] : slice_text("0.0.0.0"), host, error);
+    return result != ZK_OK ? result : parse_port(fields[count - 1], port, error);
+}
+
+bool member_has_address(const struct member *member, const struct member_address *address)
+{
+    for (size_t i = 0; i < member->address_count; i++) {
+        const struct member_address *own = &member->addresses[i];
+        if (strcasecmp(own->host, address->host) == 0 && own->quorum_port == address->quorum_port &&
+            own->election_port == address->election_port)
+            return true;
+    }
+    return false;
+}
+
+bool member_add_address(struct member *member, const struct member_address *address)
+{
+    if (member_has_address(member, address))
+        return true;
+    if (member->address_count == MEMBER_MAX_ADDRESSES)
+        return false;
+    member->addresses[member->address_count++] = *address;
+    return true;
 }
 
 static bool is_role(struct slice text, const char *role)
@@ -124,46 +147,68 @@ static bool is_role(struct slice text, const char *role)
     return text.size == strlen(role) && strncasecmp((const char *)text.data, role, text.size) == 0;
 }
 
-static int32_t parse_server_part(struct slice text, struct member *member, struct error *error)
+/* Any of a member's addresses may carry its role. */
+static int32_t parse_role(struct slice text, struct member *member, bool *has_role,
+                          struct error *error)
 {
-    if (memchr(text.data, '|', text.size) != NULL) {
-        error_set(error, "several addresses for one member are not supported yet");
+    bool observer = is_role(text, "observer");
+    if (!observer && !is_role(text, "participant")) {
+        error_set(error, "the role is participant or observer, not '%.*s'", SLICE_ARGS(text));
         return ZK_BAD_ARGUMENTS;
     }
+    if (*has_role && member->observer != observer) {
+        error_set(error, "its addresses give different roles");
+        return ZK_BAD_ARGUMENTS;
+    }
+    *has_role = true;
+    member->observer = observer;
+    return ZK_OK;
+}
+
+static int32_t parse_address(struct slice text, struct member *member, bool *has_role,
+                             struct error *error)
+{
     struct slice fields[4];
     size_t count = split_address(text, fields, ARRAY_COUNT(fields));
     if (count < 3 || count > 4)
         return wrong_form(error);
-    int32_t result = parse_host(fields[0], member->host, error);
+    struct member_address address = {0};
+    int32_t result = parse_host(fields[0], address.host, error);
     if (result == ZK_OK)
-        result = parse_port(fields[1], &member->quorum_port, error);
+        result = parse_port(fields[1], &address.quorum_port, error);
     if (result == ZK_OK)
-        result = parse_port(fields[2], &member->election_port, error);
+        result = parse_port(fields[2], &address.election_port, error);
     if (result != ZK_OK)
         return result;
 
-    if (member->quorum_port == member->election_port) {
+    if (address.quorum_port == address.election_port) {
         error_set(error, "the quorum port and the election port are both %d; they must differ",
-                  member->quorum_port);
+                  address.quorum_port);
         return ZK_BAD_ARGUMENTS;
     }
-    member->observer = count == 4 && is_role(fields[3], "observer");
-    if (count == 4 && !member->observer && !is_role(fields[3], "participant")) {
-        error_set(error, "the role is participant or observer, not '%.*s'", SLICE_ARGS(fields[3]));
+    if (!member_add_address(member, &address)) {
+        error_set(error, "a member has at most %d addresses", MEMBER_MAX_ADDRESSES);
         return ZK_BAD_ARGUMENTS;
     }
-    return ZK_OK;
+    return count == 4 ? parse_role(fields[3], member, has_role, error) : ZK_OK;
 }
 
 int32_t member_parse(int64_t id, struct slice text, struct member *out, struct error *error)
 {
-    *out = (struct member){.id = id, .client_port = PORT_NONE};
-    struct slice server, client = SLICE_NULL;
+    *out = (struct member){.id = id, .client_port = PORT_NONE, .secure_port = PORT_NONE};
+    struct slice server, client = SLICE_NULL, secure = SLICE_NULL;
     if (!text_next_part(&text, ';', &server))
         return wrong_form(error);
     text_next_part(&text, ';', &client);
+    text_next_part(&text, ';', &secure);
     if (text.size > 0)
         return wrong_form(error);
-    int32_t result = client.size > 0 ? parse_client_part(client, out, error) : ZK_OK;
-    return result != ZK_OK ? result : parse_server_part(server, out, error);
+    int32_t result = parse_client_part(client, out->client_host, &out->client_port, error);
+    if (result == ZK_OK)
+        result = parse_client_part(secure, out->secure_host, &out->secure_port, error);
+
+    bool has_role = false;
+    for (struct slice address; result == ZK_OK && text_next_part(&server, '|', &address);)
+        result = parse_address(address, out, &has_role, error);
+    return result == ZK_OK && out->address_count == 0 ? wrong_form(error) : result;
 }

@@ -1,4 +1,4 @@
-#include "core/membership/membership.h"
+#include "core/membership/parse.h"
 
 #include <inttypes.h>
 
@@ -24,10 +24,46 @@ const struct member *membership_find(const struct membership *m, int64_t id)
     return NULL;
 }
 
+const struct member *membership_find_multi_address(const struct membership *m)
+{
+    for (size_t i = 0; i < m->count; i++) {
+        if (m->members[i].address_count > 1)
+            return &m->members[i];
+    }
+    return NULL;
+}
+
+static bool has_quorum_addresses_of(const struct member *member, const struct member *other)
+{
+    for (size_t i = 0; i < other->address_count; i++) {
+        bool found = false;
+        for (size_t j = 0; j < member->address_count && !found; j++)
+            found = member->addresses[j].quorum_port == other->addresses[i].quorum_port &&
+                    strcasecmp(member->addresses[j].host, other->addresses[i].host) == 0;
+        if (!found)
+            return false;
+    }
+    return true;
+}
+
+bool member_same_quorum_addresses(const struct member *a, const struct member *b)
+{
+    return has_quorum_addresses_of(a, b) && has_quorum_addresses_of(b, a);
+}
+
+static bool same_addresses(const struct member *a, const struct member *b)
+{
+    for (size_t i = 0; i < a->address_count; i++) {
+        if (!member_has_address(b, &a->addresses[i]))
+            return false;
+    }
+    return a->address_count == b->address_count;
+}
+
 static bool member_equal(const struct member *a, const struct member *b)
 {
-    return a->id == b->id && a->observer == b->observer && strcasecmp(a->host, b->host) == 0 &&
-           a->quorum_port == b->quorum_port && a->election_port == b->election_port &&
+    return a->id == b->id && a->observer == b->observer && same_addresses(a, b) &&
+           strcasecmp(a->secure_host, b->secure_host) == 0 && a->secure_port == b->secure_port &&
            strcasecmp(a->client_host, b->client_host) == 0 && a->client_port == b->client_port &&
            a->grouped == b->grouped && a->group == b->group && a->weighted == b->weighted &&
            a->weight == b->weight;
@@ -71,14 +107,34 @@ static void format_address(const char *host, int32_t port, struct buffer *out)
     buffer_printf(out, strchr(host, ':') != NULL ? "[%s]:%d" : "%s:%d", host, port);
 }
 
+static int compare_addresses(const void *left, const void *right)
+{
+    const struct member_address *a = left, *b = right;
+    int order = strcmp(a->host, b->host);
+    if (order == 0)
+        order = a->quorum_port - b->quorum_port;
+    return order != 0 ? order : a->election_port - b->election_port;
+}
+
 void member_format(const struct member *member, struct buffer *out)
 {
-    format_address(member->host, member->quorum_port, out);
-    buffer_printf(out, ":%d:%s", member->election_port,
-                  member->observer ? "observer" : "participant");
+    /* ZooKeeper writes them in the order of their hosts. */
+    struct member_address sorted[MEMBER_MAX_ADDRESSES];
+    memcpy(sorted, member->addresses, member->address_count * sizeof sorted[0]);
+    qsort(sorted, member->address_count, sizeof sorted[0], compare_addresses);
+    for (size_t i = 0; i < member->address_count; i++) {
+        format_address(sorted[i].host, sorted[i].quorum_port, out);
+        buffer_printf(out, ":%d%s", sorted[i].election_port,
+                      i + 1 < member->address_count ? "|" : "");
+    }
+    buffer_printf(out, ":%s", member->observer ? "observer" : "participant");
     if (member->client_port != PORT_NONE) {
         buffer_printf(out, ";");
         format_address(member->client_host, member->client_port, out);
+    }
+    if (member->secure_port != PORT_NONE) {
+        buffer_printf(out, "%s", member->client_port != PORT_NONE ? ";" : ";;");
+        format_address(member->secure_host, member->secure_port, out);
     }
 }
 

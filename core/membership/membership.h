@@ -1,7 +1,7 @@
 /* membership.h: who belongs to an ensemble, and which of them form a quorum. Reads and writes the
  * text of /zookeeper/config. Host names stay text: nothing here looks one up.
  *
- * Thread: any. Only `version` may be changed, and only before the value is shared.
+ * Thread: any. A value may be changed only before it is shared.
  * Memory: one allocation with no pointers in it; release it with membership_free. */
 #pragma once
 
@@ -11,6 +11,7 @@
 enum {
     MEMBERSHIP_MAX_VOTERS = 64,
     MEMBERSHIP_MAX_MEMBERS = 255,
+    MEMBER_MAX_ADDRESSES = 8,
     HOST_NAME_BYTES = 256, /* with its NUL */
     PORT_NONE = -1,
 };
@@ -18,14 +19,22 @@ enum {
 /* Bit i stands for members[i]. Observers have no bit. */
 typedef uint64_t voter_set;
 
-struct member {
-    int64_t id;
-    bool observer;
+/* Where the other members reach one. */
+struct member_address {
     char host[HOST_NAME_BYTES]; /* no brackets; IPv6 is spelled out, as in 0:0:0:0:0:0:0:1 */
     int32_t quorum_port;
     int32_t election_port;
+};
+
+struct member {
+    int64_t id;
+    bool observer;
+    size_t address_count;                                  /* at least 1 */
+    struct member_address addresses[MEMBER_MAX_ADDRESSES]; /* as written, less any repeats */
     char client_host[HOST_NAME_BYTES]; /* 0.0.0.0 when the line gives only a port */
-    int32_t client_port;               /* PORT_NONE when the line has no client part */
+    int32_t client_port;               /* PORT_NONE when the line gives none */
+    char secure_host[HOST_NAME_BYTES]; /* likewise for the secure client port */
+    int32_t secure_port;
 
     /* For hierarchical quorums. */
     bool grouped;
@@ -61,6 +70,23 @@ void member_format(const struct member *member, struct buffer *out);
 
 /* Whether a listener on this host is on all addresses. NULL is the wildcard too. */
 bool host_is_wildcard(const char *host);
+
+/* A server line with a wildcard host says where its member listens, and not how to reach it. */
+bool member_has_wildcard(const struct member *member);
+bool membership_has_wildcard(const struct membership *m);
+/* Replaces each wildcard with the hosts that `known` has for that member. Ports stay. Returns
+ * whether it changed anything. */
+bool membership_replace_wildcards(struct membership *m, const struct membership *known);
+
+/* The first member that has more than one address, or NULL. */
+const struct member *membership_find_multi_address(const struct membership *m);
+/* Whether both have the same hosts and quorum ports, in any order. */
+bool member_same_quorum_addresses(const struct member *a, const struct member *b);
+/* The one host that stands for a member, as in its Kerberos principal: ZooKeeper takes the last. */
+static inline const char *member_host(const struct member *member)
+{
+    return member->addresses[member->address_count - 1].host;
+}
 
 /* The same members, addresses, roles, groups and weights. Versions are not compared. */
 bool membership_equal(const struct membership *a, const struct membership *b);
@@ -103,9 +129,14 @@ struct membership_change {
     int64_t from_version; /* -1 for any */
 };
 
+struct reconfig_rules {
+    bool standalone_enabled;
+    bool multi_address_enabled;
+};
+
 /* Works out the membership that a request asks for, with `zxid` as its version. Returns ZK_OK, or
  * the zk_error for the client with the reason in `why`. The caller checks before it that reconfig
  * is enabled and that none is in progress, and after it that a quorum of *out is in sync. */
 int32_t membership_reconfigure(const struct membership *current,
-                               const struct membership_change *change, bool standalone_enabled,
+                               const struct membership_change *change, struct reconfig_rules rules,
                                int64_t zxid, struct membership **out, struct error *why);

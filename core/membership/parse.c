@@ -7,6 +7,9 @@
 /* No sum of weights can overflow. */
 #define MAX_WEIGHT (INT64_MAX / (MEMBERSHIP_MAX_MEMBERS + 1))
 
+/* A vote carries two memberships, and ZooKeeper reads at most 512 KiB of one. */
+#define MAX_HOST_BYTES (160 << 10)
+
 bool is_membership_key(const struct property *p)
 {
     return property_starts_with(p, "server.") || property_starts_with(p, "group.") ||
@@ -21,15 +24,29 @@ static int compare_members(const void *left, const void *right)
     return (a->id > b->id) - (a->id < b->id);
 }
 
+static size_t host_bytes(const struct member *member)
+{
+    size_t bytes = strlen(member->client_host) + strlen(member->secure_host);
+    for (size_t i = 0; i < member->address_count; i++)
+        bytes += strlen(member->addresses[i].host);
+    return bytes;
+}
+
 int32_t membership_from_members(const struct member *members, size_t count, struct membership **out,
                                 struct error *error)
 {
-    size_t voters = 0;
-    for (size_t i = 0; i < count; i++)
+    size_t voters = 0, bytes = 0;
+    for (size_t i = 0; i < count; i++) {
         voters += !members[i].observer;
+        bytes += host_bytes(&members[i]);
+    }
     if (voters > MEMBERSHIP_MAX_VOTERS || count > MEMBERSHIP_MAX_MEMBERS) {
         error_set(error, "an ensemble has at most %d participants, and %d members in all",
                   MEMBERSHIP_MAX_VOTERS, MEMBERSHIP_MAX_MEMBERS);
+        return ZK_BAD_ARGUMENTS;
+    }
+    if (bytes > MAX_HOST_BYTES) {
+        error_set(error, "the host names of an ensemble take at most %d KiB", MAX_HOST_BYTES >> 10);
         return ZK_BAD_ARGUMENTS;
     }
     struct membership *m = must_zalloc(sizeof *m + count * sizeof *members);
@@ -44,10 +61,10 @@ int32_t membership_from_members(const struct member *members, size_t count, stru
 struct membership *membership_of_one(int64_t id)
 {
     struct member only = {.id = id,
-                          .host = "localhost",
-                          .quorum_port = PORT_NONE,
-                          .election_port = PORT_NONE,
-                          .client_port = PORT_NONE};
+                          .address_count = 1,
+                          .addresses = {{"localhost", PORT_NONE, PORT_NONE}},
+                          .client_port = PORT_NONE,
+                          .secure_port = PORT_NONE};
     struct membership *m = NULL;
     struct error unused;
     membership_from_members(&only, 1, &m, &unused);

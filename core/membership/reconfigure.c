@@ -50,9 +50,26 @@ static bool listens_on(const struct member *member, const char *host, int32_t po
 {
     if (host_is_wildcard(host) || host_is_loopback(host))
         return false;
+    for (size_t i = 0; i < member->address_count; i++) {
+        const struct member_address *address = &member->addresses[i];
+        if ((port == address->quorum_port || port == address->election_port) &&
+            strcasecmp(host, address->host) == 0)
+            return true;
+    }
     return (port == member->client_port && strcasecmp(host, member->client_host) == 0) ||
-           ((port == member->quorum_port || port == member->election_port) &&
-            strcasecmp(host, member->host) == 0);
+           (port == member->secure_port && strcasecmp(host, member->secure_host) == 0);
+}
+
+static bool share_an_address(const struct member *a, const struct member *b)
+{
+    for (size_t i = 0; i < b->address_count; i++) {
+        const struct member_address *address = &b->addresses[i];
+        if (listens_on(a, address->host, address->quorum_port) ||
+            listens_on(a, address->host, address->election_port))
+            return true;
+    }
+    return listens_on(a, b->client_host, b->client_port) ||
+           listens_on(a, b->secure_host, b->secure_port);
 }
 
 static int32_t parse_id(struct slice text, int64_t *id, struct error *why)
@@ -79,7 +96,7 @@ static int32_t parse_joiner(struct slice text, struct member *joiner, struct err
     int32_t result = parse_id(slice_from(parts[0], id_start), &id, why);
     if (result == ZK_OK)
         result = member_parse(id, parts[1], joiner, why);
-    if (result == ZK_OK && joiner->client_port == PORT_NONE) {
+    if (result == ZK_OK && joiner->client_port == PORT_NONE && joiner->secure_port == PORT_NONE) {
         error_set(why, "server.%" PRId64 " needs a client port, after a semicolon", id);
         return ZK_BAD_ARGUMENTS;
     }
@@ -96,9 +113,7 @@ static int32_t member_list_join(struct member_list *member_list, struct slice te
     member_list_remove(member_list, joiner.id);
     for (size_t i = 0; i < member_list->count; i++) {
         const struct member *other = &member_list->members[i];
-        if (listens_on(other, joiner.host, joiner.quorum_port) ||
-            listens_on(other, joiner.host, joiner.election_port) ||
-            listens_on(other, joiner.client_host, joiner.client_port)) {
+        if (share_an_address(other, &joiner)) {
             error_set(why, "server.%" PRId64 " has an address of server.%" PRId64, joiner.id,
                       other->id);
             return ZK_BAD_ARGUMENTS;
@@ -139,8 +154,33 @@ static int32_t amend_members(const struct membership *current,
     return result;
 }
 
+/* An ensemble that already has such lines may go on with them. */
+static int32_t check_addresses(const struct membership *current, const struct membership *next,
+                               struct reconfig_rules rules, struct error *why)
+{
+    const struct member *member = membership_find_multi_address(next);
+    if (member != NULL && !rules.multi_address_enabled &&
+        membership_find_multi_address(current) == NULL) {
+        error_set(why,
+                  "server.%" PRId64 " has several addresses, which needs "
+                  "multiAddress.enabled=true on every member",
+                  member->id);
+        return ZK_BAD_ARGUMENTS;
+    }
+    for (member = next->members; member < next->members + next->count; member++) {
+        if (member_has_wildcard(member) && !membership_has_wildcard(current)) {
+            error_set(why,
+                      "server.%" PRId64 " has a wildcard address; name the host at which the "
+                      "others reach it",
+                      member->id);
+            return ZK_BAD_ARGUMENTS;
+        }
+    }
+    return ZK_OK;
+}
+
 int32_t membership_reconfigure(const struct membership *current,
-                               const struct membership_change *change, bool standalone_enabled,
+                               const struct membership_change *change, struct reconfig_rules rules,
                                int64_t zxid, struct membership **out, struct error *why)
 {
     if (change->from_version != -1 && change->from_version != current->version) {
@@ -154,13 +194,18 @@ int32_t membership_reconfigure(const struct membership *current,
         return ZK_BAD_ARGUMENTS;
     }
     struct membership *next = NULL;
-    int32_t result = slice_is_null(change->new_members)
-                         ? amend_members(current, change, &next, why)
-                         : replace_members(change->new_members, standalone_enabled, &next, why);
-    size_t fewest_voters = standalone_enabled ? 2 : 1;
+    int32_t result =
+        slice_is_null(change->new_members)
+            ? amend_members(current, change, &next, why)
+            : replace_members(change->new_members, rules.standalone_enabled, &next, why);
+    size_t fewest_voters = rules.standalone_enabled ? 2 : 1;
     if (result == ZK_OK && next->voter_count < fewest_voters) {
         error_set(why, "the new membership needs at least %zu participants", fewest_voters);
         result = ZK_BAD_ARGUMENTS;
+    }
+    if (result == ZK_OK) {
+        membership_replace_wildcards(next, current);
+        result = check_addresses(current, next, rules, why);
     }
     if (result != ZK_OK) {
         membership_free(next);

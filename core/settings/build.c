@@ -282,8 +282,7 @@ int settings_apply_keys(struct settings *s, const struct settings_sources *from,
         return error_set(error, "%s: dataDir is not set", from->origin);
     if (check_listener(from, &s->client.plain, "clientPortAddress", "clientPort", error) < 0 ||
         check_listener(from, &s->client.secure, "secureClientPortAddress", "secureClientPort",
-                       error) < 0 ||
-        settings_apply_security(s, from, error) < 0)
+                       error) < 0)
         return -1;
     settings_derive(s);
     settings_record_sources(s, from);

@@ -41,9 +41,9 @@ const struct property *sources_find(const struct settings_sources *from, const c
 /* Steps through the entries that decide keys named `prefix`*, from a cursor that starts at 0. */
 const struct property *sources_next(const struct settings_sources *from, const char *prefix,
                                     size_t *cursor, const char **name);
+/* These two come last, since a server line may give the secure client port. */
 int settings_apply_security(struct settings *s, const struct settings_sources *from,
                             struct error *error);
-/* Once it is known whether the server is standalone. */
 int settings_apply_stores(struct settings *s, const struct settings_sources *from,
                           struct error *error);
 /* Fills in whatever follows from other fields. */

@@ -46,6 +46,16 @@ static int check_member_counts(const struct settings *s, const char *origin, str
     return 0;
 }
 
+static void report_multi_address(const struct settings *s, const struct settings_sources *from)
+{
+    const struct member *member = membership_find_multi_address(s->membership);
+    bool is_flag = properties_find(&from->flags, ZOOKEEPER_PREFIX "multiAddress.enabled") != NULL;
+    if (member != NULL && !(is_flag && s->quorum.multi_address))
+        log_warn("%s: server.%" PRId64 " has several addresses, so going back to ZooKeeper will "
+                 "need -Dzookeeper.multiAddress.enabled=true",
+                 from->origin, member->id);
+}
+
 int settings_apply_membership(struct settings *s, const struct settings_sources *from,
                               struct error *error)
 {
@@ -66,9 +76,10 @@ int settings_apply_membership(struct settings *s, const struct settings_sources 
         return error_set(error, "%s: %s is not set, and an ensemble needs it", from->origin,
                          s->quorum.init_limit_ticks == 0 ? "initLimit" : "syncLimit");
     }
+    report_multi_address(s, from);
     s->session.local &= !s->standalone;
     s->prepare.local_sessions = s->session.local;
-    return settings_apply_stores(s, from, error);
+    return 0;
 }
 
 static const struct property *line_of(const struct settings *s, const struct settings_sources *from,
@@ -83,25 +94,49 @@ static const struct property *line_of(const struct settings *s, const struct set
     UNREACHABLE();
 }
 
-static int adopt_client_address(struct settings *s, const struct property *line,
-                                const struct member *me, struct error *error)
+struct client_part {
+    const char *name;
+    const char *key;
+    struct listen_address in_line;
+};
+
+static int adopt_client_part(struct client_part part, const struct property *line,
+                             struct listen_address *own, struct error *error)
 {
-    struct listen_address *plain = &s->client.plain;
-    if (me->client_port == PORT_NONE)
+    const char *host = part.in_line.host;
+    if (part.in_line.port == PORT_NONE)
         return 0;
-    if (plain->port != PORT_NONE && plain->port != me->client_port) {
-        return property_error(line, error, "its client port is %d, but clientPort is %d",
-                              me->client_port, plain->port);
+    if (own->port != PORT_NONE && own->port != part.in_line.port) {
+        return property_error(line, error, "its %s port is %d, but %s is %d", part.name,
+                              part.in_line.port, part.key, own->port);
     }
     /* Two names, or a name and an address, may well mean the same. */
-    if (plain->host != NULL && strcasecmp(plain->host, me->client_host) != 0 &&
-        (host_is_wildcard(me->client_host) ||
-         (host_is_address(plain->host) && host_is_address(me->client_host)))) {
-        return property_error(line, error, "its client address is %s, but clientPortAddress is %s",
-                              me->client_host, plain->host);
+    if (own->host != NULL && strcasecmp(own->host, host) != 0 &&
+        (host_is_wildcard(host) || (host_is_address(own->host) && host_is_address(host)))) {
+        return property_error(line, error, "its %s address is %s, but %sAddress is %s", part.name,
+                              host, part.key, own->host);
     }
-    plain->host = host_is_wildcard(me->client_host) ? NULL : me->client_host;
-    plain->port = me->client_port;
+    *own = (struct listen_address){host_is_wildcard(host) ? NULL : host, part.in_line.port};
+    return 0;
+}
+
+static int adopt_client_addresses(struct settings *s, const struct property *line,
+                                  const struct member *me, struct error *error)
+{
+    const struct client_part plain = {"client", "clientPort", {me->client_host, me->client_port}};
+    const struct client_part secure = {
+        "secure client", "secureClientPort", {me->secure_host, me->secure_port}};
+    if (adopt_client_part(plain, line, &s->client.plain, error) < 0)
+        return -1;
+    if (me->secure_port == PORT_NONE || s->client.secure.port != PORT_NONE ||
+        s->client_tls.key_store.location != NULL)
+        return adopt_client_part(secure, line, &s->client.secure, error);
+
+    property_error(line, error, "its secure client port needs ssl.keyStore.location too");
+    /* What the ensemble has committed can only be mended by a member that starts. */
+    if (s->membership->version == 0)
+        return -1;
+    log_warn("%s, and stays closed", error->text);
     return 0;
 }
 
@@ -113,12 +148,12 @@ static bool addresses_clash(struct listen_address a, struct listen_address b)
            host_is_wildcard(b.host) || strcasecmp(a.host, b.host) == 0;
 }
 
-/* `line` and `me` are NULL on a server that has no quorum ports. */
+/* `line` and `own` are NULL on a server that has no quorum ports. */
 static int check_own_ports(const struct settings *s, const struct settings_sources *from,
-                           const struct property *line, const struct member *me,
+                           const struct property *line, const struct member_address *own,
                            struct error *error)
 {
-    const char *host = me != NULL && !s->quorum.listen_on_all_addresses ? me->host : NULL;
+    const char *host = own != NULL && !s->quorum.listen_on_all_addresses ? own->host : NULL;
     const struct listen_address off = {NULL, PORT_NONE};
     /* In the order in which they are opened. A member goes on without an HTTP port that is taken.
      */
@@ -134,8 +169,8 @@ static int check_own_ports(const struct settings *s, const struct settings_sourc
          sources_find(from, "admin.serverPort"), !s->standalone},
         {"the metrics port", s->metrics.prometheus ? s->metrics.address : off,
          sources_find(from, "metricsProvider.httpPort"), !s->standalone},
-        {"the quorum port", {host, me != NULL ? me->quorum_port : PORT_NONE}, line, false},
-        {"the election port", {host, me != NULL ? me->election_port : PORT_NONE}, line, false},
+        {"the quorum port", {host, own != NULL ? own->quorum_port : PORT_NONE}, line, false},
+        {"the election port", {host, own != NULL ? own->election_port : PORT_NONE}, line, false},
     };
     for (size_t i = 1; i < ARRAY_COUNT(listeners); i++) {
         for (size_t j = 0; j < i && !listeners[i].optional; j++) {
@@ -151,7 +186,7 @@ static int check_own_ports(const struct settings *s, const struct settings_sourc
     return 0;
 }
 
-static int32_t shared_port(const struct member *a, const struct member *b)
+static int32_t shared_port(const struct member_address *a, const struct member_address *b)
 {
     if (strcasecmp(a->host, b->host) != 0)
         return PORT_NONE;
@@ -163,14 +198,17 @@ static int32_t shared_port(const struct member *a, const struct member *b)
 }
 
 static int check_neighbours(const struct settings *s, const struct property *line,
-                            const struct member *me, struct error *error)
+                            const struct member_address *own, struct error *error)
 {
     const struct membership *m = s->membership;
     for (const struct member *other = m->members; other < m->members + m->count; other++) {
-        if (other == me || shared_port(me, other) == PORT_NONE)
+        int32_t port = PORT_NONE;
+        for (size_t i = 0; i < other->address_count && port == PORT_NONE; i++)
+            port = shared_port(own, &other->addresses[i]);
+        if (other->id == s->my_id || port == PORT_NONE)
             continue;
-        property_error(line, error, "server.%" PRId64 " uses port %d on %s too", other->id,
-                       shared_port(me, other), me->host);
+        property_error(line, error, "server.%" PRId64 " uses port %d on %s too", other->id, port,
+                       own->host);
         /* What the ensemble has committed can only be mended by a member that starts. */
         if (m->version == 0)
             return -1;
@@ -193,19 +231,26 @@ static int join_ensemble(struct settings *s, const struct settings_sources *from
     const struct property *type = properties_find(&from->file, "peerType");
     if (type != NULL && (strcasecmp(type->value, "observer") == 0) != me->observer)
         property_warn(type, "ignored, since the line %s gives another role", line->key);
-    if (check_own_ports(s, from, line, me, error) < 0)
-        return -1;
-    return check_neighbours(s, line, me, error);
+    /* This outlasts the line, which under reconfig comes to name the host that the others dial. */
+    s->quorum.listen_on_all_addresses |= member_has_wildcard(me);
+    for (size_t i = 0; i < me->address_count; i++) {
+        if (check_own_ports(s, from, line, &me->addresses[i], error) < 0 ||
+            check_neighbours(s, line, &me->addresses[i], error) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 int settings_apply_identity(struct settings *s, const struct settings_sources *from,
                             const struct member *me, struct error *error)
 {
     const struct property *line = me != NULL ? line_of(s, from, me->id) : NULL;
-    if (me != NULL && adopt_client_address(s, line, me, error) < 0)
+    if (me != NULL && adopt_client_addresses(s, line, me, error) < 0)
         return -1;
     if (s->standalone)
         s->membership = settings_keep(s, membership_of_one(0));
+    if (settings_apply_security(s, from, error) < 0 || settings_apply_stores(s, from, error) < 0)
+        return -1;
     if (me != NULL && !s->standalone)
         return join_ensemble(s, from, line, me, error);
     return check_own_ports(s, from, NULL, NULL, error);

@@ -1,9 +1,20 @@
 /* The settings for authentication, which must agree with each other. */
 #include "core/settings/build.h"
 
+/* The leader checks the ACLs of every member's clients. */
+static bool may_serve_tls(const struct settings *s)
+{
+    for (size_t i = 0; i < s->membership->count; i++) {
+        if (s->membership->members[i].secure_port != PORT_NONE)
+            return true;
+    }
+    return s->client.secure.port != PORT_NONE || s->client.port_unification ||
+           (s->quorum.reconfig_enabled && s->client_tls.key_store.location != NULL);
+}
+
 static void enable_schemes(struct settings *s, const struct settings_sources *from)
 {
-    s->access.x509_scheme = s->client.secure.port != PORT_NONE || s->client.port_unification;
+    s->access.x509_scheme = may_serve_tls(s);
     const char *name;
     size_t cursor = 0;
     for (const struct property *p; (p = sources_next(from, "authProvider.", &cursor, &name));) {
@@ -85,6 +96,7 @@ int settings_apply_security(struct settings *s, const struct settings_sources *f
                             struct error *error)
 {
     enable_schemes(s, from);
+    s->prepare.access = s->access;
     gather_super_users(s, from);
     const struct property *context = sources_find(from, "sasl.serverconfig");
     s->sasl.server_context_is_set = context != NULL && context->value[0] != 0;

@@ -88,8 +88,9 @@ struct quorum_settings {
     int32_t observer_master_cache_bytes; /* observerMaster.sizeLimit; 0 for the default */
     bool standalone_enabled;
     bool reconfig_enabled;
-    bool observers_log; /* syncEnabled */
-    bool listen_on_all_addresses;
+    bool observers_log;           /* syncEnabled */
+    bool listen_on_all_addresses; /* also when this member's line has a wildcard */
+    bool multi_address;
     bool leader_serves;
     bool read_only_mode;
     bool tcp_keep_alive;

@@ -111,17 +111,21 @@ int settings_apply_stores(struct settings *s, const struct settings_sources *fro
 static int check_stores(const struct tls_settings *tls, struct tls_users users,
                         const struct settings_sources *from, struct error *error)
 {
+    const char *user = NULL;
     if (users.of_keys != NULL && tls->key_store.location == NULL) {
-        return property_error(sources_find(from, users.of_keys), error,
-                              "needs %skeyStore.location too", tls->key_prefix);
+        user = users.of_keys;
+        error_set(error, "needs %skeyStore.location too", tls->key_prefix);
+    } else if (users.of_trust != NULL && tls->trust_store.location == NULL) {
+        user = users.of_trust;
+        error_set(error, "needs %strustStore.location too, to say whose certificates to accept",
+                  tls->key_prefix);
     }
-    if (users.of_trust != NULL && tls->trust_store.location == NULL) {
-        return property_error(
-            sources_find(from, users.of_trust), error,
-            "needs %strustStore.location too, to say whose certificates to accept",
-            tls->key_prefix);
-    }
-    return 0;
+    if (user == NULL)
+        return 0;
+    const struct property *p = sources_find(from, user);
+    return p != NULL ? property_error(p, error, "%s", error->text)
+                     : error_set(error, "%s: the secure client port in the server line %s",
+                                 from->origin, error->text);
 }
 
 int settings_check_stores(const struct settings *s, const struct settings_sources *from,

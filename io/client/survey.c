@@ -99,10 +99,38 @@ static struct member_stats *find_member(struct survey *survey, int64_t id, const
     return NULL;
 }
 
+static struct endpoint endpoint_in_line(const struct member *member, bool secure, size_t index,
+                                        int32_t fallback_port)
+{
+    const char *host = secure ? member->secure_host : member->client_host;
+    int32_t port = secure ? member->secure_port : member->client_port;
+    return endpoint_of(host_is_wildcard(host) ? member->addresses[index].host : host,
+                       port != PORT_NONE ? port : fallback_port);
+}
+
 struct endpoint member_client_endpoint(const struct member *member)
 {
-    bool is_wildcard = host_is_wildcard(member->client_host);
-    return endpoint_of(is_wildcard ? member->host : member->client_host, member->client_port);
+    return endpoint_in_line(member, false, 0, PORT_NONE);
+}
+
+struct endpoint member_secure_endpoint(const struct member *member)
+{
+    return endpoint_in_line(member, true, 0, PORT_NONE);
+}
+
+void survey_ask_listed(struct member_stats *stats, const struct member *member, int32_t port,
+                       struct tls_context *tls)
+{
+    stats->address = endpoint_in_line(member, tls != NULL, 0, port);
+    survey_ask(stats, tls);
+    for (size_t i = 1; i < member->address_count && !stats->reachable; i++) {
+        struct member_stats other = *stats;
+        other.address = endpoint_in_line(member, tls != NULL, i, port);
+        if (strcmp(other.address.text, stats->address.text) != 0)
+            survey_ask(&other, tls);
+        if (other.reachable)
+            *stats = other;
+    }
 }
 
 static struct member_stats *place_member(struct survey *survey, const struct member *listed,
@@ -112,18 +140,16 @@ static struct member_stats *place_member(struct survey *survey, const struct mem
     if (member != NULL)
         return member;
 
-    /* A server line gives the plain port, never the TLS one. */
-    bool has_port = listed->client_port != PORT_NONE && tls == NULL;
-    struct endpoint address = has_port ? member_client_endpoint(listed)
-                                       : endpoint_of(listed->host, survey->members[0].address.port);
-    member = find_member(survey, -1, address.text);
+    int32_t port = survey->members[0].address.port;
+    for (size_t i = 0; i < listed->address_count && member == NULL; i++)
+        member = find_member(survey, -1, endpoint_in_line(listed, tls != NULL, i, port).text);
     if (member == NULL) {
-        member = add_member(survey, listed->id, address);
-        survey_ask(member, tls);
+        member = add_member(survey, listed->id, (struct endpoint){0});
+        survey_ask_listed(member, listed, port, tls);
     } else if (member->id < 0) {
         member->id = listed->id;
     } else {
-        member = add_member(survey, listed->id, endpoint_of(listed->host, 0));
+        member = add_member(survey, listed->id, endpoint_of(member_host(listed), 0));
         error_set(&member->problem, "the client port of member %ld is unknown; list it as a server",
                   listed->id);
     }

@@ -39,7 +39,13 @@ struct survey {
  * no client port is tried on the port of the first server. Returns -1 if the list is malformed. */
 int survey_take(const struct client_options *options, struct survey *out, struct error *error);
 void survey_free(struct survey *survey);
-/* Where clients reach a member whose line has a client port. */
+/* Where clients reach a member whose line has a client port, by the first of its addresses. */
 struct endpoint member_client_endpoint(const struct member *member);
+/* The same for its secure client port. */
+struct endpoint member_secure_endpoint(const struct member *member);
+/* Asks at each of a member's hosts until one answers: at the port in its line, or at `port` if that
+ * gives none. `stats->address` becomes the one that answered, or else the first. */
+void survey_ask_listed(struct member_stats *stats, const struct member *member, int32_t port,
+                       struct tls_context *tls);
 /* Asks one member again. */
 void survey_ask(struct member_stats *member, struct tls_context *tls);

@@ -1,62 +1,9 @@
 """Members join, leave, move and change roles while the ensemble serves."""
 
-import base64
-import hashlib
-
 import pytest
 
 from harness import PADDOCK, ZOOKEEPER, Ensemble, Err, assert_same_trees, op, wait_until
-
-LOGIN = "super:secret"
-DIGEST = "super:" + base64.b64encode(hashlib.sha1(LOGIN.encode()).digest()).decode()
-SETTINGS = {
-    "reconfigEnabled": True,
-    "standaloneEnabled": False,
-    "DigestAuthenticationProvider.superDigest": DIGEST,
-}
-
-
-def line(server, role="participant"):
-    return f"server.{server.myid}={server.member_line(role)}"
-
-
-def config_of(client):
-    """The server lines, sorted, and the version."""
-    client.sync()
-    *lines, version = client.get("/zookeeper/config")[0].decode().split("\n")
-    return sorted(lines), int(version.removeprefix("version="), 16)
-
-
-def reconfigure(through, **change):
-    """Returns the error code. None means that the change cost the connection its answer."""
-    try:
-        return through.connect().login(LOGIN).error(op.reconfig(**change))
-    except ConnectionError:
-        return None
-
-
-def await_membership(servers, lines):
-    """Each server shows these lines, and has them in its files. Returns the leader."""
-
-    def shown(server):
-        try:
-            lines_now, version = config_of(server.connect())
-        except ConnectionError:
-            return None
-        return version if lines_now == sorted(lines) else None
-
-    def stored(server, version):
-        dynamic = server.home / f"zoo.cfg.dynamic.{version:x}"
-        return (
-            f"dynamicConfigFile={dynamic}\n" in server.config.read_text()
-            and sorted(dynamic.read_text().split()) == sorted(lines)
-            and not (server.home / "zoo.cfg.dynamic.next").exists()
-        )
-
-    for server in servers:
-        version = wait_until(lambda: shown(server), f"{server} to show the membership")
-        wait_until(lambda: stored(server, version), f"{server} to store the membership")
-    return Ensemble(servers).leader()
+from harness.reconfig import SETTINGS, await_membership, config_of, line, reconfigure
 
 
 def start_joiner(lab, members, myid, kind=PADDOCK):

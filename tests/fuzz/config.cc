@@ -38,7 +38,7 @@ static void reconfigure(const membership *current, const std::vector<Piece> &pie
     membership_change change{list(JOINING_PIECE), list(LEAVING_PIECE), list(MEMBERS_PIECE), -1};
     membership *next;
     error why;
-    if (membership_reconfigure(current, &change, false, 5, &next, &why) != ZK_OK)
+    if (membership_reconfigure(current, &change, {false, true}, 5, &next, &why) != ZK_OK)
         return;
     check_round_trip(next);
     membership_free(next);
@@ -99,6 +99,10 @@ static Inputs seeds()
         join({base + "reconfigEnabled=true\ndynamicConfigFile=/d.100000000\n",
               members + "group.1=1:2\ngroup.2=3\nweight.1=2\n", "", "", "",
               "server.1=a:1:2,server.2=b:1:2"}),
+        join({base + "multiAddress.enabled=true\nssl.keyStore.location=k.pem\n"
+                     "server.1=0.0.0.0:1:2|[::]:3:4;5;6\nserver.2=b:1:2|[::1]:3:4:observer;;b:5\n"
+                     "server.3=c:1:2:participant|d:1:2;c:3;[::]:4\n",
+              "", "", "server.3=0.0.0.0:1:2|e:1:2;;3,server.4=[::]:7:8;9"}),
     };
 }
 

@@ -24,14 +24,17 @@ int preflight_own_certificate(const struct settings *s, struct tls_context *tls,
                               struct error *error)
 {
     const struct member *me = membership_find(s->membership, s->my_id);
-    /* A wildcard does not say how the others reach this member. */
-    if (tls == NULL || !s->quorum.tls || host_is_wildcard(me->host))
-        return 0;
-    union address address;
-    bool known = address_resolve(me->host, 0, &address, error) == 0;
-    if (tls_context_check_own_host(tls, me->host, known ? &address : NULL, error) == 0)
-        return 0;
-    return error_set(error, "server.%ld: %s", me->id, error->text);
+    for (size_t i = 0; tls != NULL && s->quorum.tls && i < me->address_count; i++) {
+        const char *host = me->addresses[i].host;
+        /* A wildcard does not say how the others reach this member. */
+        if (host_is_wildcard(host))
+            continue;
+        union address address;
+        bool known = address_resolve(host, 0, &address, error) == 0;
+        if (tls_context_check_own_host(tls, host, known ? &address : NULL, error) < 0)
+            return error_set(error, "server.%ld: %s", me->id, error->text);
+    }
+    return 0;
 }
 
 static enum listen_probe probe(struct listen_address address, const char *purpose, bool wait,
@@ -67,11 +70,22 @@ int preflight_data(const struct settings *s, struct loop *loop, bool in_use, str
     return code;
 }
 
-int preflight_other_ports(const struct settings *s, struct error *error)
+/* One address that can be bound is enough, as it is for the server. */
+static bool can_bind_peer_port(const struct settings *s, bool election, struct error *error)
 {
     const struct member *me = membership_find(s->membership, s->my_id);
-    const char *host = s->quorum.listen_on_all_addresses ? NULL : me->host;
-    bool gives_up = !s->standalone && s->quorum.election_bind_retries > 0;
+    for (size_t i = 0; i < me->address_count; i++) {
+        const struct member_address *own = &me->addresses[i];
+        const struct listen_address address = {s->quorum.listen_on_all_addresses ? NULL : own->host,
+                                               election ? own->election_port : own->quorum_port};
+        if (probe(address, election ? "election" : "quorum", false, error) != LISTEN_IMPOSSIBLE)
+            return true;
+    }
+    return false;
+}
+
+int preflight_other_ports(const struct settings *s, struct error *error)
+{
     const struct {
         const char *purpose;
         struct listen_address address;
@@ -80,13 +94,15 @@ int preflight_other_ports(const struct settings *s, struct error *error)
     } ports[] = {
         {"admin", s->admin.address, s->standalone && s->admin.enabled, EXIT_ADMIN_PORT},
         {"metrics", s->metrics.address, s->standalone && s->metrics.prometheus, EXIT_ADMIN_PORT},
-        {"election", {host, me->election_port}, gives_up, EXIT_ELECTION_PORT},
-        {"quorum", {host, me->quorum_port}, gives_up, EXIT_UNEXPECTED},
     };
     for (size_t i = 0; i < ARRAY_COUNT(ports); i++) {
         if (ports[i].needed &&
             probe(ports[i].address, ports[i].purpose, false, error) == LISTEN_IMPOSSIBLE)
             return (int)ports[i].code;
     }
-    return 0;
+    if (s->standalone || s->quorum.election_bind_retries == 0)
+        return 0;
+    if (!can_bind_peer_port(s, true, error))
+        return EXIT_ELECTION_PORT;
+    return can_bind_peer_port(s, false, error) ? 0 : EXIT_UNEXPECTED;
 }

@@ -13,6 +13,30 @@ json_t *json_address(const char *host, int32_t port)
                                      : json_format("%s:%d", host, port);
 }
 
+static json_t *peer_addresses(const struct member *member, bool election)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < member->address_count; i++) {
+        const struct member_address *a = &member->addresses[i];
+        json_array_append_new(list,
+                              json_address(a->host, election ? a->election_port : a->quorum_port));
+    }
+    return list;
+}
+
+/* As in a server line, with | between them. */
+static json_t *joined_peer_addresses(const struct member *member, bool election)
+{
+    json_t *list = peer_addresses(member, election);
+    struct buffer text = {0};
+    for (size_t i = 0; i < json_array_size(list); i++)
+        buffer_printf(&text, i > 0 ? "|%s" : "%s", json_string_value(json_array_get(list, i)));
+    json_t *joined = json_format("%.*s", SLICE_ARGS(text));
+    buffer_free(&text);
+    json_decref(list);
+    return joined;
+}
+
 void command_leader(struct command_call *call)
 {
     const struct consensus_status *c = &call->stats->consensus;
@@ -23,7 +47,7 @@ void command_leader(struct command_call *call)
     const struct member *leader = membership_find(c->membership, c->leader_id);
     json_put_flag(call->answer, "is_leader", stats_is_leader(call->stats));
     json_put_number(call->answer, "leader_id", c->leader_id);
-    json_put_text(call->answer, "leader_ip", leader != NULL ? leader->host : "");
+    json_put_text(call->answer, "leader_ip", leader != NULL ? member_host(leader) : "");
 }
 
 void command_observers(struct command_call *call)
@@ -55,10 +79,8 @@ void command_voting_view(struct command_call *call)
         char *id = must_format("%" PRId64, voter->id);
         json_t *entry = json_put(view, id, json_object());
         free(id);
-        json_put(entry, "server_addresses",
-                 json_pack("[o]", json_address(voter->host, voter->quorum_port)));
-        json_put(entry, "election_addresses",
-                 json_pack("[o]", json_address(voter->host, voter->election_port)));
+        json_put(entry, "server_addresses", peer_addresses(voter, false));
+        json_put(entry, "election_addresses", peer_addresses(voter, true));
         json_put(entry, "client_address", json_address(voter->client_host, voter->client_port));
         json_put_text(entry, "learner_type", "participant");
     }
@@ -77,8 +99,8 @@ void command_zabstate(struct command_call *call)
     json_put_flag(call->answer, "is_leader", stats_is_leader(r));
     const struct member *me = membership_find(r->consensus.membership, s->my_id);
     if (me != NULL) {
-        json_put(call->answer, "quorum_address", json_address(me->host, me->quorum_port));
-        json_put(call->answer, "election_address", json_address(me->host, me->election_port));
+        json_put(call->answer, "quorum_address", joined_peer_addresses(me, false));
+        json_put(call->answer, "election_address", joined_peer_addresses(me, true));
         json_put(call->answer, "client_address", json_address(me->client_host, me->client_port));
     }
     json_put(call->answer, "last_zxid", json_format("0x%" PRIx64, r->zxid));

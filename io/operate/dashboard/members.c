@@ -32,7 +32,7 @@ static struct member_stats ask(const struct server_parts *server, const struct m
         (void)snprintf(answer.version, sizeof answer.version, SERVER_VERSION);
         stats_free(own);
     } else if (member->client_port != PORT_NONE) {
-        survey_ask(&answer, NULL);
+        survey_ask_listed(&answer, member, PORT_NONE, NULL);
     }
     return answer;
 }
@@ -54,7 +54,7 @@ static void put_member(json_t *out, const struct server_stats *stats, const stru
     json_put(out, "id", json_format("%" PRId64, member->id));
     json_put_flag(out, "is_self", member->id == stats->settings->my_id);
     json_put_text(out, "address",
-                  member->client_port != PORT_NONE ? answer->address.text : member->host);
+                  member->client_port != PORT_NONE ? answer->address.text : member_host(member));
     json_put_text(out, "state",
                   answer->serving     ? answer->mode
                   : answer->reachable ? "not serving"

@@ -78,8 +78,8 @@ static void put_member_conf(struct word_call *call)
     if (me == NULL) /* removed, and still running on the ports that it had */
         me = membership_find(s->membership, s->my_id);
     if (me != NULL) {
-        buffer_printf(call->out, "electionPort=%d\nquorumPort=%d\npeerType=%d\n", me->election_port,
-                      me->quorum_port, me->observer);
+        buffer_printf(call->out, "electionPort=%d\nquorumPort=%d\npeerType=%d\n",
+                      me->addresses[0].election_port, me->addresses[0].quorum_port, me->observer);
     }
     buffer_printf(call->out, "membership: \n");
     membership_format(membership, call->out);

@@ -84,22 +84,33 @@ int config_store_proposed(const struct settings *s, const struct membership *pro
     return result;
 }
 
-static bool moves_to_dynamic_file(const struct property *p, bool line_has_client_address)
+#define LISTEN_ON_ALL_KEY "quorumListenOnAllIPs"
+
+/* `me` is NULL for a member that has left. */
+static bool moves_to_dynamic_file(const struct property *p, const struct member *me)
 {
     if (strcmp(p->key, "clientPort") == 0 || strcmp(p->key, "clientPortAddress") == 0)
-        return line_has_client_address;
+        return me != NULL && me->client_port != PORT_NONE;
+    if (strcmp(p->key, "secureClientPort") == 0 || strcmp(p->key, "secureClientPortAddress") == 0)
+        return me != NULL && me->secure_port != PORT_NONE;
     return is_membership_key(p) || strcmp(p->key, "dynamicConfigFile") == 0 ||
            strcmp(p->key, "peerType") == 0;
 }
 
 /* Every line that stays is kept as the operator wrote it, comments included. */
-static void rewrite_static_text(const struct properties *file, bool line_has_client_address,
-                                const char *dynamic_path, struct buffer *out)
+static void rewrite_static_text(const struct settings *s, const struct properties *file,
+                                const struct member *me, const char *dynamic_path,
+                                struct buffer *out)
 {
+    /* A wildcard in this member's line has given way to a host that it may be unable to bind. */
+    const struct property *all = properties_find(file, LISTEN_ON_ALL_KEY);
+    bool adds_all =
+        s->quorum.listen_on_all_addresses && (all == NULL || strcasecmp(all->value, "true") != 0);
     struct slice text = buffer_slice(&file->text);
     size_t at = 0;
     for (size_t i = 0; i < file->count; i++) {
-        if (!moves_to_dynamic_file(&file->items[i], line_has_client_address))
+        bool is_replaced = adds_all && strcmp(file->items[i].key, LISTEN_ON_ALL_KEY) == 0;
+        if (!is_replaced && !moves_to_dynamic_file(&file->items[i], me))
             continue;
         buffer_append(out, slice_of(text.data + at, file->items[i].start - at));
         at = file->items[i].end;
@@ -112,6 +123,8 @@ static void rewrite_static_text(const struct properties *file, bool line_has_cli
         buffer_printf(out, "\n\n");
     else if (out->size > 0 && out->data[out->size - 1] != '\n')
         buffer_printf(out, "\n");
+    if (adds_all)
+        buffer_printf(out, LISTEN_ON_ALL_KEY "=true\n");
     buffer_printf(out, "dynamicConfigFile=");
     properties_escape(dynamic_path, out);
     buffer_printf(out, "\n");
@@ -128,7 +141,7 @@ static int point_at(const struct settings *s, const char *dynamic_path,
     int result = config_file_parse(s->config_path, &file, error) < 0 ? -1 : 0;
     if (result == 0) {
         const struct member *me = membership_find(committed, s->my_id);
-        rewrite_static_text(&file, me != NULL && me->client_port != PORT_NONE, absolute, &text);
+        rewrite_static_text(s, &file, me, absolute, &text);
         result = config_file_replace(s->config_path, buffer_slice(&text), s->config_path, error);
     }
     buffer_free(&text);

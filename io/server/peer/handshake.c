@@ -8,7 +8,7 @@
 
 static bool is_dialled(const struct peer_socket *link)
 {
-    return link->dialled_host != NULL;
+    return link->dial != NULL;
 }
 
 static void enter(struct peer_socket *link, enum peer_socket_phase phase)
@@ -30,13 +30,16 @@ void peer_socket_begin_sasl(struct peer_socket *link)
 {
     const struct peers *peers = link->peers;
     if (is_dialled(link)) {
-        link->exchange = quorum_exchange_dial(peers->options.sasl, link->dialled_host);
+        link->exchange = quorum_exchange_dial(peers->options.sasl, dial_principal_host(link->dial));
     } else {
-        const char *hosts[MEMBERSHIP_MAX_MEMBERS];
-        for (size_t i = 0; i < peers->membership->count; i++)
-            hosts[i] = peers->membership->members[i].host;
-        link->exchange =
-            quorum_exchange_accept(peers->options.sasl, hosts, peers->membership->count);
+        const struct membership *m = peers->membership;
+        const char *hosts[MEMBERSHIP_MAX_MEMBERS * MEMBER_MAX_ADDRESSES];
+        size_t count = 0;
+        for (const struct member *member = m->members; member < m->members + m->count; member++) {
+            for (size_t i = 0; i < member->address_count; i++)
+                hosts[count++] = member->addresses[i].host;
+        }
+        link->exchange = quorum_exchange_accept(peers->options.sasl, hosts, count);
     }
     enter(link, link->exchange != NULL ? LINK_SASL : LINK_OPEN);
 }

@@ -44,15 +44,43 @@ static void on_accept(struct completion *completion, struct io_result result)
     accept_next(listener);
 }
 
+/* Whether another address of the same port works, or still may. */
+static bool has_alternative(const struct peer_listener *listener)
+{
+    for (size_t i = 0; listener->set != NULL && i < MEMBER_MAX_ADDRESSES; i++) {
+        const struct peer_listener *other = &listener->set->listeners[i];
+        if (other != listener && other->port != 0 && !other->overdue)
+            return true;
+    }
+    return false;
+}
+
+/* Two names may have one address. */
+static bool is_covered(const struct peer_listener *listener, const union address *address)
+{
+    for (size_t i = 0; listener->set != NULL && i < MEMBER_MAX_ADDRESSES; i++) {
+        const struct peer_listener *other = &listener->set->listeners[i];
+        if (other->listening && other->port == listener->port &&
+            address_same_host(&other->bound, address))
+            return true;
+    }
+    return false;
+}
+
 static void retry_or_give_up(struct peer_listener *listener, const char *reason)
 {
     int64_t now_ms = loop_now_ms(listener->loop);
     int64_t failing_ms = now_ms - listener->failing_since_ms;
     int64_t patience_ms = (int64_t)listener->settings->election_bind_retries * RETRY_UNIT_MS;
-    if (patience_ms > 0 && failing_ms >= patience_ms)
-        fatal(listener->failure_code, "%s", reason);
-    if (failing_ms >= RETRY_UNIT_MS)
+    if (patience_ms > 0 && failing_ms >= patience_ms) {
+        if (!has_alternative(listener))
+            fatal(listener->failure_code, "%s", reason);
+        if (!listener->overdue)
+            log_warn("%s; going on with the other addresses until this one can be used", reason);
+        listener->overdue = true;
+    } else if (failing_ms >= RETRY_UNIT_MS) {
         log_warn("%s; trying again", reason);
+    }
     loop_set_timer(listener->loop, &listener->retry,
                    now_ms + LESSER(FIRST_PAUSE_MS + failing_ms / 2, RETRY_UNIT_MS));
 }
@@ -66,6 +94,13 @@ static void on_resolved(struct name_query *query, const union address *found, co
         retry_or_give_up(listener, error.text);
         return;
     }
+    if (is_covered(listener, found)) {
+        /* A reconfig may take the other name away. */
+        loop_set_timer(listener->loop, &listener->retry,
+                       loop_now_ms(listener->loop) + RETRY_UNIT_MS);
+        listener->failing_since_ms = loop_now_ms(listener->loop);
+        return;
+    }
     union address address = *found;
     struct listen_options options = {.purpose = listener->purpose,
                                      .keep_alive = listener->settings->tcp_keep_alive};
@@ -75,7 +110,9 @@ static void on_resolved(struct name_query *query, const union address *found, co
         return;
     }
     log_info("listening on the %s port %s", listener->purpose, address_text(&address).text);
+    listener->bound = address;
     listener->listening = true;
+    listener->overdue = false;
     accept_next(listener);
 }
 
@@ -88,11 +125,17 @@ static void on_retry(struct timer *timer)
         resolver_ask(listener->resolver, &listener->query, listener->host, listener->port);
 }
 
+static bool is_at(const struct peer_listener *listener, const char *host, int32_t port)
+{
+    return listener->port == port &&
+           (listener->settings->listen_on_all_addresses || strcmp(listener->host, host) == 0);
+}
+
 void peer_listener_move(struct peer_listener *listener, const char *host, uint16_t port)
 {
     if (listener->settings->listen_on_all_addresses)
         host = "0.0.0.0";
-    if (listener->port == port && strcmp(listener->host, host) == 0)
+    if (is_at(listener, host, port))
         return;
     peer_listener_close(listener);
     snprintf(listener->host, sizeof listener->host, "%s", host);
@@ -109,6 +152,7 @@ void peer_listener_close(struct peer_listener *listener)
     name_query_cancel(&listener->query);
     timer_cancel(&listener->retry);
     listener->port = 0;
+    listener->overdue = false;
     if (!listener->listening)
         return;
     listener->listening = false;
@@ -117,4 +161,62 @@ void peer_listener_close(struct peer_listener *listener)
     loop_submit(listener->loop);
     shutdown(listener->fd, SHUT_RDWR);
     loop_close(listener->loop, listener->fd);
+}
+
+void listener_set_init(struct listener_set *set, const struct peer_listener *model)
+{
+    for (size_t i = 0; i < MEMBER_MAX_ADDRESSES; i++) {
+        set->listeners[i] = *model;
+        set->listeners[i].set = set;
+    }
+}
+
+static void close_unwanted(struct listener_set *set, const struct dial_target *self)
+{
+    for (size_t i = 0; i < MEMBER_MAX_ADDRESSES; i++) {
+        bool wanted = false;
+        for (size_t j = 0; j < self->count; j++)
+            wanted |= is_at(&set->listeners[i], self->addresses[j].host, self->addresses[j].port);
+        if (!wanted)
+            peer_listener_close(&set->listeners[i]);
+    }
+}
+
+/* The one that is there already, or else an unused one. */
+static struct peer_listener *listener_for(struct listener_set *set, const char *host, int32_t port)
+{
+    struct peer_listener *unused = NULL;
+    for (size_t i = MEMBER_MAX_ADDRESSES; i-- > 0;) {
+        if (is_at(&set->listeners[i], host, port))
+            return &set->listeners[i];
+        if (set->listeners[i].port == 0)
+            unused = &set->listeners[i];
+    }
+    ASSERT(unused != NULL);
+    return unused;
+}
+
+void listener_set_move(struct listener_set *set, const struct dial_target *self)
+{
+    close_unwanted(set, self);
+    for (size_t i = 0; i < self->count; i++) {
+        const char *host = self->addresses[i].host;
+        uint16_t port = (uint16_t)self->addresses[i].port;
+        peer_listener_move(listener_for(set, host, port), host, port);
+    }
+}
+
+void listener_set_close(struct listener_set *set)
+{
+    for (size_t i = 0; i < MEMBER_MAX_ADDRESSES; i++)
+        peer_listener_close(&set->listeners[i]);
+}
+
+bool listener_set_is_accepting(const struct listener_set *set)
+{
+    for (size_t i = 0; i < MEMBER_MAX_ADDRESSES; i++) {
+        if (set->listeners[i].accepting)
+            return true;
+    }
+    return false;
 }

@@ -9,13 +9,14 @@ enum {
 
 static void on_election_socket(struct peer_listener *listener, int fd, const union address *peer)
 {
-    peer_socket_accept(CONTAINER_OF(listener, struct peers, election), PEER_PORT_ELECTION, fd,
+    peer_socket_accept(CONTAINER_OF(listener->set, struct peers, election), PEER_PORT_ELECTION, fd,
                        peer);
 }
 
 static void on_quorum_socket(struct peer_listener *listener, int fd, const union address *peer)
 {
-    peer_socket_accept(CONTAINER_OF(listener, struct peers, quorum), PEER_PORT_QUORUM, fd, peer);
+    peer_socket_accept(CONTAINER_OF(listener->set, struct peers, quorum), PEER_PORT_QUORUM, fd,
+                       peer);
 }
 
 struct peers *peers_create(const struct peer_options *options)
@@ -29,7 +30,7 @@ struct peers *peers_create(const struct peer_options *options)
     list_init(&peers->unauthenticated);
     list_init(&peers->ready);
 
-    peers->election = (struct peer_listener){
+    struct peer_listener model = {
         .loop = options->loop,
         .resolver = peers->resolver,
         .settings = &options->settings->quorum,
@@ -37,24 +38,26 @@ struct peers *peers_create(const struct peer_options *options)
         .failure_code = EXIT_ELECTION_PORT,
         .accepted = on_election_socket,
     };
-    peers->quorum = peers->election;
-    peers->quorum.purpose = "quorum";
-    peers->quorum.failure_code = EXIT_UNEXPECTED;
-    peers->quorum.accepted = on_quorum_socket;
+    listener_set_init(&peers->election, &model);
+    model.purpose = "quorum";
+    model.failure_code = EXIT_UNEXPECTED;
+    model.accepted = on_quorum_socket;
+    listener_set_init(&peers->quorum, &model);
     return peers;
 }
 
 void peers_shut(struct peers *peers)
 {
-    peer_listener_close(&peers->election);
-    peer_listener_close(&peers->quorum);
+    listener_set_close(&peers->election);
+    listener_set_close(&peers->quorum);
     LIST_EACH (entry, &peers->links)
         peer_socket_close(CONTAINER_OF(entry, struct peer_socket, all));
 }
 
 bool peers_are_idle(const struct peers *peers)
 {
-    return peers->live_count == 0 && !peers->election.accepting && !peers->quorum.accepting;
+    return peers->live_count == 0 && !listener_set_is_accepting(&peers->election) &&
+           !listener_set_is_accepting(&peers->quorum);
 }
 
 void peers_destroy(struct peers *peers)
@@ -76,8 +79,10 @@ void peers_set_membership(struct peers *peers, const struct membership *active)
     const struct member *self = membership_find(active, peers->options.settings->my_id);
     if (self == NULL)
         return;
-    peer_listener_move(&peers->election, self->host, (uint16_t)self->election_port);
-    peer_listener_move(&peers->quorum, self->host, (uint16_t)self->quorum_port);
+    const struct dial_target election = dial_target_of(self, PEER_PORT_ELECTION);
+    const struct dial_target quorum = dial_target_of(self, PEER_PORT_QUORUM);
+    listener_set_move(&peers->election, &election);
+    listener_set_move(&peers->quorum, &quorum);
 }
 
 bool peers_have_events(const struct peers *peers)

@@ -4,7 +4,6 @@
 #include "io/security/tls/engine.h"
 
 #include <errno.h>
-#include <netinet/tcp.h>
 
 enum {
     FIRST_RECEIVE_BYTES = 4 << 10,
@@ -32,7 +31,7 @@ void peer_socket_break(struct peer_socket *link, const char *reason)
     peer_socket_wake(link);
 }
 
-void peer_socket_refuse(struct peer_socket *link, const char *what, const char *reason)
+void peer_socket_warn(struct peer_socket *link, const char *what, const char *reason)
 {
     /* Whoever can reach the port can cause these, so they must not fill the log. */
     struct peers *peers = link->peers;
@@ -44,6 +43,11 @@ void peer_socket_refuse(struct peer_socket *link, const char *what, const char *
         log_warn("dropping the %s link %s %s: %s: %s", port_name(link),
                  peer != NULL ? "to" : "from", peer != NULL ? peer : address.text, what, reason);
     }
+}
+
+void peer_socket_refuse(struct peer_socket *link, const char *what, const char *reason)
+{
+    peer_socket_warn(link, what, reason);
     peer_socket_break(link, reason);
 }
 
@@ -60,7 +64,7 @@ bool peer_socket_release(struct peer_socket *link)
     buffer_free(&link->unread);
     buffer_free(&link->step_output);
     link->peers->live_count--;
-    free(link->dialled_host);
+    dial_free(link->dial);
     free(link);
     return false;
 }
@@ -69,6 +73,15 @@ static void leave_unauthenticated(struct peer_socket *link)
 {
     link->peers->unauthenticated_count -= list_is_linked(&link->in_unauthenticated);
     list_remove(&link->in_unauthenticated);
+}
+
+/* Whether the member spoke on the link, and it did not end in silence. */
+static bool has_worked(const struct peer_socket *link)
+{
+    const struct peer_options *options = &link->peers->options;
+    int64_t silent_ms = loop_now_ms(options->loop) - link->delivered_ms;
+    return link->delivered_ms != 0 &&
+           (link->at_end || silent_ms < options->settings->quorum.election_timeout_ms / 2);
 }
 
 void peer_socket_close(struct peer_socket *link)
@@ -81,13 +94,14 @@ void peer_socket_close(struct peer_socket *link)
     leave_unauthenticated(link);
     list_remove(&link->all);
     list_remove(&link->ready);
-    name_query_cancel(&link->query);
     timer_cancel(&link->deadline);
     /* A shutdown ends a receive or a poll, but not a connect that the kernel has yet to see. */
-    if (link->fd >= 0 && link->phase == LINK_DIALLING)
-        loop_cancel(link->peers->options.loop, &link->connect);
+    if (link->dial != NULL && link->phase == LINK_DIALLING)
+        dial_cancel(link);
     else if (link->fd >= 0)
         shutdown(link->fd, SHUT_RDWR);
+    if (link->dial != NULL && has_worked(link))
+        dial_confirm(link);
     peer_socket_release(link);
 }
 
@@ -132,52 +146,15 @@ static void set_id(struct peer_socket *link, link_id id)
     table_insert(&link->peers->by_id, &link->by_id, hash_number(id));
 }
 
-static void on_connect(struct completion *completion, struct io_result result)
-{
-    struct peer_socket *link = CONTAINER_OF(completion, struct peer_socket, connect);
-    if (!peer_socket_release(link))
-        return;
-    if (result.value < 0)
-        peer_socket_break(link, strerror(-result.value));
-    else
-        peer_socket_begin_handshake(link);
-}
-
-static void on_resolved(struct name_query *query, const union address *address, const char *failure)
-{
-    struct peer_socket *link = CONTAINER_OF(query, struct peer_socket, query);
-    if (address == NULL) {
-        peer_socket_refuse(link, "no address", failure);
-        return;
-    }
-    link->address = *address;
-    link->fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (link->fd < 0) {
-        peer_socket_refuse(link, "no socket", strerror(errno));
-        return;
-    }
-    const struct peer_options *options = &link->peers->options;
-    int on = 1;
-    setsockopt(link->fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-    if (options->settings->quorum.tcp_keep_alive)
-        setsockopt(link->fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
-    link->holds++;
-    link->connect.done = on_connect;
-    loop_connect(options->loop, &link->connect, link->fd, &link->address.any,
-                 address_size(address));
-}
-
 void peer_socket_dial(struct peers *peers, link_id id, const struct dial_target *target)
 {
     struct peer_socket *link = peer_socket_create(peers, target->kind, -1);
     set_id(link, id);
-    link->dialled_host = must_strdup(target->host);
     int32_t timeout_ms = peers->options.settings->quorum.connect_timeout_ms;
     if (timeout_ms > 0)
         loop_set_timer(peers->options.loop, &link->deadline,
                        loop_now_ms(peers->options.loop) + timeout_ms);
-    link->query.done = on_resolved;
-    resolver_ask(peers->resolver, &link->query, target->host, (uint16_t)target->port);
+    dial_start(link, target);
 }
 
 void peer_socket_accept(struct peers *peers, enum peer_port port, int fd, const union address *peer)
@@ -206,6 +183,12 @@ static void receive_more(struct peer_socket *link)
                  link->arrived.capacity);
 }
 
+static size_t deliver(struct peer_socket *link, struct consensus *consensus, struct slice bytes)
+{
+    link->delivered_ms = loop_now_ms(link->peers->options.loop);
+    return consensus_link_bytes(consensus, link->id, bytes);
+}
+
 /* Moves what has arrived to `unread`, unless consensus can take it from where it is. */
 static void take_arrival(struct peer_socket *link, struct consensus *consensus)
 {
@@ -219,7 +202,7 @@ static void take_arrival(struct peer_socket *link, struct consensus *consensus)
         link->at_end |= status == TLS_CLOSED;
         peer_socket_flush(link);
     } else if (link->phase == LINK_OPEN && !link->announce && link->unread.size == 0) {
-        size_t taken = consensus_link_bytes(consensus, link->id, bytes);
+        size_t taken = deliver(link, consensus, bytes);
         buffer_append(&link->unread, slice_from(bytes, taken));
     } else {
         buffer_append(&link->unread, bytes);
@@ -258,7 +241,7 @@ static bool take_a_step(struct peer_socket *link, struct consensus *consensus)
     } else if (link->announce) {
         announce(link, consensus);
     } else if (link->unread.size > 0) {
-        size_t taken = consensus_link_bytes(consensus, link->id, buffer_slice(&link->unread));
+        size_t taken = deliver(link, consensus, buffer_slice(&link->unread));
         buffer_consume(&link->unread, link->closed ? 0 : taken);
     } else if (link->at_end) {
         peer_socket_break(link, "the peer closed it");

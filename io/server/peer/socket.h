@@ -13,8 +13,10 @@ struct peers {
     struct resolver *resolver;
     struct worker *handshaker; /* NULL unless there is TLS or SASL */
     struct membership *membership;
-    struct peer_listener election;
-    struct peer_listener quorum;
+    struct listener_set election;
+    struct listener_set quorum;
+    /* Where the next dial starts among a member's addresses, by port and the id's low byte. */
+    uint8_t first_address[2][UINT8_MAX + 1];
 
     struct list links;           /* those that are not closed */
     struct list unauthenticated; /* accepted, and not yet past TLS and SASL; oldest first */
@@ -46,7 +48,8 @@ struct peer_socket {
     link_id id; /* LINK_NONE until consensus has taken an accepted link */
     enum peer_port port;
     enum peer_socket_phase phase;
-    char *dialled_host; /* NULL for an accepted link */
+    struct dial *dial;        /* NULL for an accepted link */
+    const char *dialled_host; /* likewise; the dial owns it */
     union address address;
     int fd;
     unsigned holds;
@@ -58,14 +61,13 @@ struct peer_socket {
     struct list in_unauthenticated;
     struct list ready;
     struct table_link by_id;
-    struct name_query query;
     struct timer deadline;
-    struct completion connect;
 
     /* Input. */
     struct completion receive;
     bool receiving;
     bool at_end;
+    int64_t delivered_ms;  /* when consensus last got bytes; 0 for never */
     struct buffer arrived; /* the receive's target */
     struct buffer unread;  /* plain text, or a TLS handshake's bytes; the worker's */
 
@@ -97,12 +99,24 @@ void peer_socket_advance(struct peer_socket *link, struct consensus *consensus);
 void peer_socket_wake(struct peer_socket *link);
 /* Ends the link at the next delivery, which tells consensus. */
 void peer_socket_break(struct peer_socket *link, const char *reason);
-/* The same with a warning, for what the operator has to put right. */
+/* For what the operator has to put right. At most one a second is logged. */
+void peer_socket_warn(struct peer_socket *link, const char *what, const char *reason);
+/* Warns and breaks. */
 void peer_socket_refuse(struct peer_socket *link, const char *what, const char *reason);
 /* Ends it at once and tells nobody. */
 void peer_socket_close(struct peer_socket *link);
 /* Drops a reference. False if the link is closed, and then perhaps freed. */
 bool peer_socket_release(struct peer_socket *link);
+
+/* dial.c */
+/* Ends in peer_socket_begin_handshake, or breaks the link. */
+void dial_start(struct peer_socket *link, const struct dial_target *target);
+/* The link has worked, so the next dial starts at the same address. */
+void dial_confirm(struct peer_socket *link);
+const char *dial_principal_host(const struct dial *dial);
+void dial_cancel(struct peer_socket *link);
+/* Accepts NULL. */
+void dial_free(struct dial *dial);
 
 /* output.c */
 void peer_socket_send(struct peer_socket *link, struct buffer *plain);

@@ -54,11 +54,12 @@ static void print_report(const struct diagnosis *diagnosis, const struct names *
 /* The client addresses that a zoo.cfg gives. Leaves the list empty if it gives none. */
 static void list_servers(const struct settings *settings, bool secure, struct buffer *list)
 {
-    for (size_t i = 0; !secure && !settings->standalone && i < settings->membership->count; i++) {
+    for (size_t i = 0; !settings->standalone && i < settings->membership->count; i++) {
         const struct member *member = &settings->membership->members[i];
-        if (member->client_port != PORT_NONE)
-            buffer_printf(list, "%s%s", list->size > 0 ? "," : "",
-                          member_client_endpoint(member).text);
+        if ((secure ? member->secure_port : member->client_port) != PORT_NONE)
+            buffer_printf(
+                list, "%s%s", list->size > 0 ? "," : "",
+                (secure ? member_secure_endpoint(member) : member_client_endpoint(member)).text);
     }
     const struct listen_address *own = secure ? &settings->client.secure : &settings->client.plain;
     if (list->size == 0 && own->port > 0)

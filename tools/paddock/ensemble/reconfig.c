@@ -24,14 +24,16 @@ static json_t *membership_json(const struct membership *membership)
     return json_pack("{so so}", "version", hex_json(membership->version), "members", members);
 }
 
-static void print_server_list(const struct membership *membership)
+static void print_server_list(const struct membership *membership, bool tls)
 {
     struct buffer list = {0};
     for (size_t i = 0; i < membership->count; i++) {
         const struct member *member = &membership->members[i];
-        if (member->client_port != PORT_NONE)
-            buffer_printf(&list, "%s%s", list.size > 0 ? "," : "",
-                          member_client_endpoint(member).text);
+        bool secure = tls && member->secure_port != PORT_NONE;
+        if (secure || member->client_port != PORT_NONE)
+            buffer_printf(
+                &list, "%s%s", list.size > 0 ? "," : "",
+                (secure ? member_secure_endpoint(member) : member_client_endpoint(member)).text);
     }
     print_line("%lx %.*s", membership->version, SLICE_ARGS(list));
     buffer_free(&list);
@@ -47,7 +49,7 @@ static int print_config(const struct call *call, struct slice text, const struct
         if (call->json)
             print_json(membership_json(membership));
         else
-            print_server_list(membership);
+            print_server_list(membership, call->tool->client_options.tls != NULL);
         membership_free(membership);
     } else if (text.size > 0) {
         print_data(text, true);
@@ -137,8 +139,9 @@ static int send_reconfig(const struct call *call, const struct buffer lists[3], 
         return complain(
             CONFIG_PATH
             ": the server refused this membership; a member is "
-            "server.ID=HOST:PORT:PORT[:ROLE];CLIENT_PORT with addresses of its own, and "
-            "two voters must remain");
+            "server.ID=HOST:PORT:PORT[:ROLE];CLIENT_PORT with addresses of its own and no "
+            "wildcard HOST, several addresses need multiAddress.enabled, and two voters must "
+            "remain");
     if (result != ZK_OK)
         return call_write_failed(call, CONFIG_PATH, result);
     struct slice text = reader_slice(&reply);

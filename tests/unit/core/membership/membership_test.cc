@@ -77,6 +77,60 @@ TEST(Membership, IsWrittenAsZooKeeperWritesIt)
     EXPECT_EQ(format(parse(format(m))), format(m));
 }
 
+std::string written(const std::string &value)
+{
+    std::string text = format(parse("server.1=" + value));
+    return text.substr(strlen("server.1="), text.find('\n') - strlen("server.1="));
+}
+
+TEST(Membership, SeveralAddressesAreWrittenByHostWithOneRole)
+{
+    EXPECT_EQ(written("b:3:4:observer | [::1]:5:6|a:1:2|B:3:4;7"),
+              "[0:0:0:0:0:0:0:1]:5:6|a:1:2|b:3:4:observer;0.0.0.0:7");
+    auto m = parse("server.1=b:1:2|a:1:2");
+    EXPECT_STREQ(member_host(&m->members[0]), "a");
+    EXPECT_TRUE(membership_equal(m.get(), parse("server.1=a:1:2|b:1:2").get()));
+    for (const char *other : {"server.1=a:1:2", "server.1=a:1:2|b:1:3", "server.1=a:1:2|c:1:2"})
+        EXPECT_FALSE(membership_equal(m.get(), parse(other).get())) << other;
+}
+
+TEST(Membership, AllHostNamesMustFitAVote)
+{
+    std::string text, host(250, 'h');
+    for (int id = 1; id <= 255; id++)
+        text += "server." + std::to_string(id) + "=a" + host + ":1:2|b" + host + ":1:2|c" + host +
+                ":1:2:observer\n";
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, "at most 160 KiB", refusal(text));
+}
+
+TEST(Membership, ASecureClientPortFollowsASecondSemicolon)
+{
+    EXPECT_EQ(written("a:1:2;3;4"), "a:1:2:participant;0.0.0.0:3;0.0.0.0:4");
+    EXPECT_EQ(written("a:1:2;;[::1]:4"), "a:1:2:participant;;[0:0:0:0:0:0:0:1]:4");
+    EXPECT_EQ(written("a:1:2;3;"), "a:1:2:participant;0.0.0.0:3");
+    EXPECT_FALSE(
+        membership_equal(parse("server.1=a:1:2;3;4").get(), parse("server.1=a:1:2;3").get()));
+}
+
+TEST(Membership, AWildcardGivesWayToTheHostsThatAreKnown)
+{
+    const char *const cases[][3] = {
+        {"0.0.0.0:1:2;3", "a:1:2;9", "a:1:2;3"},
+        {"[::]:5:6", "a:1:2|b:3:4", "a:5:6|b:5:6"},
+        {"0.0.0.0:1:2|0.0.0.0:3:4", "a:1:2|b:3:4", "a:1:2|b:3:4"},
+        {"0.0.0.0:1:2|c:3:4", "a:1:2", "a:1:2|c:3:4"},
+        {"0.0.0.0:1:2", "[::]:1:2", "0.0.0.0:1:2"},
+        {"a:1:2", "b:1:2", "a:1:2"},
+    };
+    const std::string key = "server.1=";
+    for (const auto &[given, known, expected] : cases) {
+        auto m = parse(key + given);
+        EXPECT_EQ(membership_replace_wildcards(m.get(), parse(key + known).get()),
+                  strcmp(given, expected) != 0);
+        EXPECT_EQ(format(m), format(parse(key + expected)));
+    }
+}
+
 TEST(Membership, LinesComeInTheOrderOfAJavaHashMap)
 {
     const std::string role = ":participant";
@@ -100,12 +154,17 @@ TEST(Membership, RefusesBadTextAndSaysWhy)
         {"server.1=a:1", "membership:1: server.1: expected host:quorumPort"},
         {"server.1=::1:2888:3888", "brackets"},
         {"server.1=[::1:2888:3888", "expected host"},
-        {"server.1=a:1:2;3;4", "expected host"},
+        {"server.1=a:1:2;3;4;5", "expected host"},
         {"server.1=", "expected host"},
         {"server.1=a:1:1", "must differ"},
         {"server.1=a:1:70000", "'70000' is not a port"},
         {"server.1=a:1:2:voter", "participant or observer"},
-        {"server.1=a:1:2|b:1:2", "several addresses"},
+        {"server.1=a:1:2||b:1:2", "expected host"},
+        {"server.1=;2181", "expected host"},
+        {"server.1=a:1:2|b:3:3", "must differ"},
+        {"server.1=a:1:2:observer|b:1:2:participant", "different roles"},
+        {"server.1=a:1:2|b:1:2|c:1:2|d:1:2|e:1:2|f:1:2|g:1:2|h:1:2|i:1:2", "at most 8 addresses"},
+        {"server.1=a:1:2;;tls", "'tls' is not a port"},
         {"server.1=a\\nversion:1:2", "not a host"},
         {"server.1=" + std::string(256, 'a') + ":1:2", "not a host"},
         {"server.one=a:1:2", "'one' is not a whole number"},
@@ -178,6 +237,7 @@ struct Request {
     const char *members = nullptr;
     int64_t from = -1;
     bool standalone_enabled = true;
+    bool multi_address_enabled = false;
 };
 
 std::pair<int32_t, std::string> reconfigure(const Request &request,
@@ -187,9 +247,41 @@ std::pair<int32_t, std::string> reconfigure(const Request &request,
                              slice_text(request.members), request.from};
     membership *next = nullptr;
     error why{};
-    int32_t code = membership_reconfigure(parse(current + "version=7").get(), &change,
-                                          request.standalone_enabled, 0x2a, &next, &why);
+    int32_t code = membership_reconfigure(
+        parse(current + "version=7").get(), &change,
+        {request.standalone_enabled, request.multi_address_enabled}, 0x2a, &next, &why);
     return {code, code == ZK_OK ? format(Membership(next, membership_free)) : why.text};
+}
+
+TEST(Reconfig, SeveralAddressesNeedTheSettingAndMayNotBeShared)
+{
+    const char *joiner = "server.4=x:1:2|y:1:2;3";
+    EXPECT_EQ(reconfigure({.joining = joiner}).first, ZK_BAD_ARGUMENTS);
+    EXPECT_EQ(reconfigure({.joining = joiner, .multi_address_enabled = true}).first, ZK_OK);
+    const std::string current = servers(3) + "server.5=z:1:2|y:7:8;;y:9\n";
+    EXPECT_EQ(reconfigure({.joining = joiner}, current).first, ZK_OK);
+    for (const char *clash :
+         {"server.4=x:1:2|y:1:8;3", "server.4=x:1:2;y:9", "server.4=x:1:2;;y:7"})
+        EXPECT_EQ(reconfigure({.joining = clash}, current).second,
+                  "server.4 has an address of server.5");
+}
+
+TEST(Reconfig, AJoinerMayHaveOnlyASecureClientPort)
+{
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, "server.4=x:1:2:participant;;0.0.0.0:3\n",
+                        reconfigure({.joining = "server.4=x:1:2;;3"}).second);
+}
+
+TEST(Reconfig, BringsInNoWildcard)
+{
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, "server.2=h2:1:2:participant;0.0.0.0:3\n",
+                        reconfigure({.joining = "server.2=0.0.0.0:1:2;3"}).second);
+    EXPECT_EQ(reconfigure({.joining = "server.4=[::]:1:2;3"}).first, ZK_BAD_ARGUMENTS);
+    // All on one host, where the wildcard does reach each member.
+    EXPECT_EQ(reconfigure({.joining = "server.3=0.0.0.0:5:6;7"},
+                          "server.1=0.0.0.0:1:2\nserver.2=0.0.0.0:3:4\n")
+                  .first,
+              ZK_OK);
 }
 
 TEST(Reconfig, AddsRemovesAndChangesMembers)

@@ -169,7 +169,7 @@ TEST_F(Config, AMistakeIsNamedByFileLineAndKey)
         {"sslQuorum\u00A0=true", "the key holds a character that is not ASCII"},
         {"electionAlg=0", "electionAlg: only 3"},
         {"peerType=voter", "peerType: is participant or observer"},
-        {"server.1=a:1:2|b:1:2", "server.1: several addresses"},
+        {"server.1=a:1:2|b:1", "server.1: expected host"},
         {"observerMasterPort=2191", "observerMasterPort: observer masters are not supported"},
         {"oraclePath=/x", "oraclePath: the quorum oracle is not supported"},
         {"ssl.quorum.ocsp=true", "ssl.quorum.ocsp: OCSP is not supported"},
@@ -507,6 +507,54 @@ TEST_F(Config, TheDynamicFileHoldsTheMembersAndNothingElse)
     EXPECT_HAS(refusal(text), "members.1a:4: tickTime: only server.N");
     write("members.1a", "");
     EXPECT_HAS(refusal(text), "members.1a: has no server.N lines");
+}
+
+TEST_F(Config, EachOfAMembersAddressesIsChecked)
+{
+    const std::string others = LIMITS "clientPort=7\nserver.1=a:1:2|x:5:6\nserver.3=c:1:2\n";
+    load(others + "server.2=b:1:2|x:3:4");
+    EXPECT_HAS(logged, "going back to ZooKeeper will need -Dzookeeper.multiAddress.enabled=true");
+    setenv("JVMFLAGS", "-Dzookeeper.multiAddress.enabled=true", 1);
+    load(others + "server.2=b:1:2|x:3:4");
+    EXPECT_EQ(logged.find("multiAddress"), std::string::npos) << logged;
+    EXPECT_HAS(refusal(others + "server.2=b:1:2|x:3:6"), "server.1 uses port 6 on x too");
+    EXPECT_HAS(refusal(others + "server.2=b:1:2|x:3:7"), "are both 7");
+}
+
+TEST_F(Config, AServerLineMayGiveTheSecureClientPort)
+{
+    const std::string others = LIMITS "server.1=a:1:2\nserver.3=c:1:2\n";
+    const std::string keys = "ssl.keyStore.location=k.pem\n";
+    const std::string tls = others + keys + "ssl.trustStore.location=t.pem\n";
+    load(tls + "server.2=b:1:2;;b:4\nenforce.auth.enabled=true\nenforce.auth.schemes=x509");
+    EXPECT_EQ(s->client.plain.port, PORT_NONE);
+    EXPECT_EQ(s->client.secure.port, 4);
+    EXPECT_STREQ(s->client.secure.host, "b");
+    EXPECT_TRUE(s->prepare.access.x509_scheme);
+    EXPECT_HAS(refusal(tls + "server.2=b:1:2;3;4\nsecureClientPort=5"),
+               "its secure client port is 4, but secureClientPort is 5");
+    EXPECT_HAS(refusal(tls + "server.2=b:1:2;3;3"), "are both 3");
+    EXPECT_HAS(refusal(others + "server.2=b:1:2;3;4"), "needs ssl.keyStore.location");
+    EXPECT_HAS(refusal(others + keys + "server.2=b:1:2;3;4"), "needs ssl.trustStore.location");
+
+    load(tls + "server.2=b:1:2;3;4\nsecureClientPort=4\nreconfigEnabled=true");
+    ASSERT_EQ(store(config_store_committed, "server.1=a:1:2\nserver.2=b:1:2;3;5\nversion=9"), 0);
+    ASSERT_EQ(reload(), 0) << why.text;
+    EXPECT_EQ(s->client.secure.port, 5);
+    load(LIMITS "dynamicConfigFile=zoo.cfg.dynamic.9");
+    EXPECT_HAS(logged, "needs ssl.keyStore.location too, and stays closed");
+    EXPECT_EQ(s->client.secure.port, PORT_NONE);
+}
+
+TEST_F(Config, AMemberStillListensEverywhereOnceItsWildcardIsReplaced)
+{
+    load(LIMITS "reconfigEnabled=true\nquorumListenOnAllIPs=false\n"
+                "server.1=a:2888:3888\nserver.2=[::]:2888:3888\n");
+    for (const char *text : {SERVERS "version=100", SERVERS "version=101"})
+        ASSERT_EQ(store(config_store_committed, text), 0) << why.text;
+    EXPECT_EQ(read("zoo.cfg"), LIMITS "reconfigEnabled=true\nquorumListenOnAllIPs=true\n"
+                                      "dynamicConfigFile=" +
+                                   (folder / "zoo.cfg.dynamic.101\n").string());
 }
 
 TEST_F(Config, AReconfigSurvivesARestartAtEachStep)
