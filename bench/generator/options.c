@@ -1,6 +1,8 @@
 #include "bench/generator/options.h"
 
+#include "core/base/log.h"
 #include "core/base/slice.h"
+#include "io/os/backend_choice.h"
 #include "io/security/tls/context.h"
 
 #include <arpa/inet.h>
@@ -56,6 +58,7 @@ static struct options given = {
     .restarts = 1000,
 };
 static const char *server_list = "127.0.0.1:2181";
+static const char *io_name = "auto";
 static const char *source, *ca_file, *certificate_file, *key_file;
 static bool wants_tls, wants_help, wants_version;
 
@@ -105,6 +108,7 @@ static const struct flag flags[] = {
     {"tls-ca", 0, FLAG_TEXT, "FILE", &ca_file, 0, 0, "authorities to trust, as PEM (the system's)"},
     {"tls-cert", 0, FLAG_TEXT, "FILE", &certificate_file, 0, 0, "certificate to show, as PEM"},
     {"tls-key", 0, FLAG_TEXT, "FILE", &key_file, 0, 0, "its key, if in another file"},
+    {"io", 0, FLAG_TEXT, "NAME", &io_name, 0, 0, "io_uring, epoll, or the first that works (auto)"},
     {"json", 0, FLAG_SWITCH, "", &given.json, 0, 0, "print the result as JSON"},
     {"quiet", 'q', FLAG_SWITCH, "", &given.quiet, 0, 0, "print no progress"},
     {"help", 'h', FLAG_SWITCH, "", &wants_help, 0, 0, "print this"},
@@ -259,6 +263,28 @@ static void choose_workload(const struct workload *workloads, const char *name)
     given.threads = LESSER(given.threads, given.connections);
 }
 
+static void print_log_line(enum log_level level, const char *line)
+{
+    (void)level;
+    fprintf(stderr, "paddock-bench: %s\n", line);
+}
+
+static void choose_io(void)
+{
+    int wanted = 0;
+    while (io_backend_names[wanted] != NULL && strcmp(io_backend_names[wanted], io_name) != 0)
+        wanted++;
+    if (io_backend_names[wanted] == NULL)
+        usage_error("--io takes auto, io_uring or epoll, not '%s'", io_name);
+    if (!given.quiet)
+        log_set_sink(print_log_line, LOG_LEVEL_INFO);
+    struct error error;
+    if (io_backend_choose((enum io_backend)wanted, &error) < 0) {
+        print_log_line(LOG_LEVEL_ERROR, error.text);
+        exit(EXIT_FAILURE);
+    }
+}
+
 void options_parse(struct options *options, const struct workload *workloads, int argc, char **argv)
 {
     read_flags(argc, argv);
@@ -277,5 +303,6 @@ void options_parse(struct options *options, const struct workload *workloads, in
     if (given.duration_s == 0)
         usage_error("--duration must be above 0");
     read_servers();
+    choose_io();
     *options = given;
 }

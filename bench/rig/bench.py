@@ -1,4 +1,4 @@
-"""The options, preparations and ending that the two commands share."""
+"""The options, preparations and ending that the commands share."""
 
 import argparse
 import os

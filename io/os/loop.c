@@ -18,8 +18,8 @@ struct loop *loop_create(unsigned submission_entries, struct error *error)
         error_set(error, "cannot make an eventfd: %s", strerror(errno));
         goto free_loop;
     }
-    loop->backend = backend_create(submission_entries, loop->wakeup_fd, error);
-    if (loop->backend == NULL)
+    loop->submission_entries = submission_entries;
+    if (backend_open(loop, error) < 0)
         goto close_eventfd;
     list_init(&loop->timers);
     loop->now_us = clock_now_us();
@@ -34,20 +34,21 @@ free_loop:
 
 void loop_attach(struct loop *loop)
 {
-    backend_attach(loop->backend);
+    backend_attach(loop);
     loop->now_us = clock_now_us();
 }
 
 void loop_destroy(struct loop *loop)
 {
-    backend_destroy(loop->backend);
+    backend_close(loop);
+    pools_free(loop->pools);
     close(loop->wakeup_fd);
     free(loop);
 }
 
 void loop_submit(struct loop *loop)
 {
-    backend_submit(loop->backend);
+    loop->backend->type->submit(loop->backend);
 }
 
 int64_t loop_now_us(const struct loop *loop)
@@ -120,24 +121,32 @@ static void run_timers(struct loop *loop)
     }
 }
 
-void loop_turn(struct loop *loop, bool (*has_work)(void *context), void *context)
+static void sleep_unless_busy(struct loop *loop, bool (*has_work)(void *context), void *context)
 {
-    backend_begin_turn(loop->backend, GREATER(next_deadline_ms(loop), 0));
     /* Both sides exchange the flag, and so order themselves: either the waker sees the sleep, or
      * this thread sees what the waker published. */
     __atomic_exchange_n(&loop->asleep, 1, __ATOMIC_SEQ_CST);
     if (LOAD_RELAXED(loop->posted) != NULL || (has_work != NULL && has_work(context))) {
         __atomic_exchange_n(&loop->asleep, 0, __ATOMIC_SEQ_CST);
-        backend_poll(loop->backend, false);
+        loop->backend->type->poll(loop->backend, false);
     } else {
-        backend_poll(loop->backend, true);
+        loop->backend->type->poll(loop->backend, true);
         __atomic_exchange_n(&loop->asleep, 0, __ATOMIC_SEQ_CST);
     }
-    if (loop->gathers_all)
-        backend_gather(loop->backend);
+}
+
+void loop_turn(struct loop *loop, bool (*has_work)(void *context), void *context)
+{
+    struct backend *backend = loop->backend;
+    const struct backend_type *type = backend->type;
+    if (type->begin_turn(backend, GREATER(next_deadline_ms(loop), 0)))
+        type->poll(backend, false);
+    else
+        sleep_unless_busy(loop, has_work, context);
+    type->gather(backend, loop->gathers_all);
     loop->gathers_all = false;
     loop->now_us = clock_now_us();
-    backend_run_completions(loop->backend);
+    type->run_completions(backend);
     run_posted(loop);
     run_timers(loop);
 }

@@ -22,7 +22,7 @@ struct timer {
     struct list link;
 };
 
-/* NULL where io_uring is forbidden or too old; the error says how to allow it. */
+/* On the back end that backend_choice.h gives. NULL on failure. */
 struct loop *loop_create(unsigned submission_entries, struct error *error);
 void loop_attach(struct loop *loop);
 /* Once the thread has ended. Cancels what is in flight, without completions. */

@@ -9,10 +9,15 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import Client, Ensemble, Lab, Server  # noqa: E402
+from harness import Client, Ensemble, Lab, Server, syscall_filter  # noqa: E402
 
 
 def pytest_configure() -> None:
+    io = os.environ.get("PADDOCK_IO", "auto")
+    if io not in ("auto", "epoll"):
+        raise pytest.UsageError(f"PADDOCK_IO is auto or epoll, not '{io}'")
+    if io == "epoll":
+        syscall_filter.install("no-io-uring")
     # A run in the background ignores these, and its programs would inherit that; a handler they
     # do not inherit.
     for number in signal.SIGINT, signal.SIGQUIT, signal.SIGHUP:

@@ -11,21 +11,6 @@ from harness.process import PATIENCE_S
 
 # In a user namespace that maps nobody, even root is bound by the files' modes.
 UNPRIVILEGED = ("unshare", "--user")
-# Runs a program with io_uring_setup refused, as a container's default profile does.
-WITHOUT_IO_URING = """
-import ctypes, errno, os, struct, sys
-LOAD_NUMBER, IF_EQUAL, RETURN, IO_URING_SETUP = 0x20, 0x15, 0x06, 425
-rules = ctypes.create_string_buffer(struct.pack("HBBI" * 4,
-    LOAD_NUMBER, 0, 0, 0,
-    IF_EQUAL, 0, 1, IO_URING_SETUP,
-    RETURN, 0, 0, 0x00050000 | errno.EPERM,
-    RETURN, 0, 0, 0x7FFF0000))
-NO_NEW_PRIVS, SET_SECCOMP, FILTER = 38, 22, 2
-prctl = ctypes.CDLL(None).prctl
-assert prctl(NO_NEW_PRIVS, 1, 0, 0, 0) == 0
-assert prctl(SET_SECCOMP, FILTER, struct.pack("HP", 4, ctypes.addressof(rules))) == 0
-os.execv(sys.argv[1], sys.argv[1:])
-"""
 
 
 def paddockd(*arguments):
@@ -56,16 +41,6 @@ def test_check_reads_the_settings_and_touches_nothing(lab):
     server.write_config()
     run = paddockd("--check", server.config)
     assert run.returncode == 2 and str(server.config) in run.stderr and "tickTime" in run.stderr
-
-
-def test_where_io_uring_is_forbidden_it_says_how_to_allow_it(lab):
-    server = lab.server()
-    server.wrapper = ("/usr/bin/python3", "-c", WITHOUT_IO_URING)
-    status, output = server.fail_to_start()
-    assert status == 1 and "cannot use io_uring" in output and "seccomp" in output
-    assert server.files("*") == []
-    status, output = server.check()
-    assert status == 1 and "cannot use io_uring" in output
 
 
 def test_flags_that_java_reads_by_itself_keep_protecting(lab):

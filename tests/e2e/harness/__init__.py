@@ -8,6 +8,7 @@
         assert_same_trees(ensemble.servers)
 
 $PADDOCK_BUILD names the folder of the binaries (default build/).
+$PADDOCK_IO=epoll denies io_uring to every program that the tests start.
 $PADDOCK_REFERENCE=1 runs ZooKeeper in Paddock's place, to check a test's expectations.
 $ZOOKEEPER_CLASSPATH names another ZooKeeper than Debian's.
 """
