@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 from harness import HOST, REPOSITORY, Code, Err, binary, dump_tree, wait_until
+from harness.io_uring import needs_io_uring
 
 BRIEFLY = "--warmup 0 --duration 0.2"
 PATIENCE_S = 120
@@ -334,6 +335,12 @@ def run_script(lab, name, *arguments):
     lab.cleanup.callback(lambda: process.running() and (process.child.terminate(), process.wait()))
     assert process.wait(600) == 0
     return [line for line in process.output().splitlines() if line.startswith("| ")][2:]
+
+
+@needs_io_uring
+def test_backends_measures_both(lab):
+    (row,) = run_script(lab, "backends", "--rows", "set")
+    assert [cell.endswith("/s") for cell in row.split(" | ")[1:3]] == [True, True]
 
 
 def test_compare_measures_paddock_with_and_without_tls(lab):

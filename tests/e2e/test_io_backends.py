@@ -1,15 +1,14 @@
 """Where the server runs on io_uring and where on epoll, and what its log writes keep on epoll."""
 
-import ctypes
 import os
-import struct
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from harness import Closed, binary, op, wait_until
-from harness.syscall_filter import SETUP, under
+from harness.io_uring import has_io_uring, is_built_with_io_uring, needs_io_uring
+from harness.syscall_filter import under
 
 # It stalls while one file exists, and fails while another does.
 FAULTY_SYNC = """
@@ -28,22 +27,6 @@ int fdatasync(int fd) {
 """
 
 
-def is_built_with_io_uring():
-    return b"liburing.so" in Path(binary("paddockd")).read_bytes()
-
-
-def has_io_uring():
-    """Asks the kernel for a ring with deferred task work, which came with Linux 6.1."""
-    parameters = ctypes.create_string_buffer(struct.pack("III", 0, 0, 3 << 12), 120)
-    ring = ctypes.CDLL(None).syscall(SETUP, 1, parameters)
-    if ring >= 0:
-        os.close(ring)
-    return ring >= 0 and is_built_with_io_uring()
-
-
-needs_io_uring = pytest.mark.skipif(not has_io_uring(), reason="io_uring cannot be used here")
-
-
 def rings(server):
     descriptors = Path(f"/proc/{server.alive().pid}/fd").iterdir()
     return sum(os.path.realpath(path).endswith("[io_uring]") for path in descriptors)
@@ -58,6 +41,8 @@ def assert_serves_on(server, backend):
     client.create("/a", b"1")
     client.set("/a", b"2")
     assert client.get("/a")[0] == b"2"
+    assert f"\npaddock.io={backend}\n" in server.word("envi")
+    assert server.metrics()["paddock_io_uring"] == str(int(backend == "io_uring"))
     assert rings(server) == (server.settings["paddock.reactors"] + 1) * (backend == "io_uring")
 
 

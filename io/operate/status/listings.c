@@ -4,6 +4,7 @@
 #include "core/tree/path.h"
 #include "core/wire/opcode_info.h"
 #include "io/operate/status/reading.h"
+#include "io/os/backend_choice.h"
 
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -269,7 +270,7 @@ void each_environment_entry(void (*visit)(void *context, const char *name, const
         {"os.name", system.sysname},          {"os.arch", system.machine},
         {"os.version", system.release},       {"user.name", getenv("USER")},
         {"user.home", getenv("HOME")},        {"user.dir", folder},
-        {"paddock.version", PADDOCK_VERSION},
+        {"paddock.version", PADDOCK_VERSION}, {"paddock.io", io_backend_names[io_backend_in_use()]},
     };
     for (size_t i = 0; i < ARRAY_COUNT(entries); i++)
         visit(context, entries[i][0], entries[i][1] != NULL ? entries[i][1] : "<NA>");

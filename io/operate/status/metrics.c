@@ -3,6 +3,7 @@
 #include "io/operate/status/metrics.h"
 
 #include "core/settings/settings.h"
+#include "io/os/backend_choice.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -304,6 +305,8 @@ static void list_process(const struct listing *l, const struct server_stats *r)
          (double)r->consensus_cpu_us / 1e6, "CPU time of the consensus thread.");
     real(l, METRIC_COUNTER, "process_cpu_seconds_total", (double)r->host.cpu_us / 1e6,
          "CPU time of the process.");
+    gauge(l, "paddock_io_uring", io_backend_in_use() == IO_BACKEND_URING,
+          "1 on io_uring, 0 on epoll.");
     gauge(l, "process_resident_memory_bytes", r->host.resident_bytes, "Resident memory.");
     gauge(l, "uptime", r->consensus.broadcasting_ms, "Time under the present leader, ms.");
     gauge(l, "paddock_uptime_seconds", r->uptime_ms / 1000, "Time since the start.");
