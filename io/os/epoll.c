@@ -186,15 +186,19 @@ static void ring_by(struct epoll *epoll, int64_t deadline_ns)
 {
     if (deadline_ns >= epoll->alarm_ns)
         return;
-    /* A time of zero would disarm it. */
-    epoll->alarm_ns = GREATER(deadline_ns, 1);
-    struct itimerspec time = {.it_value = {epoll->alarm_ns / NS_PER_S, epoll->alarm_ns % NS_PER_S}};
-    ASSERT(timerfd_settime(epoll->alarm_fd, TFD_TIMER_ABSTIME, &time, NULL) == 0);
+    epoll->alarm_ns = deadline_ns;
+    /* Relative, since libfaketime takes an absolute time for one of the wall clock. Zero would
+     * disarm it. */
+    int64_t left_ns = deadline_ns - clock_now_us() * 1000;
+    left_ns = GREATER(left_ns, 1);
+    struct itimerspec time = {.it_value = {left_ns / NS_PER_S, left_ns % NS_PER_S}};
+    ASSERT(timerfd_settime(epoll->alarm_fd, 0, &time, NULL) == 0);
 }
 
 static void on_alarm(struct epoll *epoll)
 {
-    int64_t rang_ns = GREATER(epoll->alarm_ns, clock_now_us() * 1000);
+    int64_t now_ns = clock_now_us() * 1000;
+    int64_t rang_ns = GREATER(epoll->alarm_ns, now_ns);
     epoll->alarm_ns = INT64_MAX;
     LIST_EACH (link, &epoll->awaiting_time) {
         if (time_ns(pending_of(link)->operation.time) <= rang_ns)
