@@ -93,7 +93,8 @@ static bool expire_one(struct consensus *c)
     struct write_request request = {.opcode = OP_CLOSE_SESSION, .body = slice_text("")};
     if (!expiry_take(c, &request.session))
         return false;
-    log_info("Expiring session 0x%" PRIx64, request.session);
+    if (log_limit_admits(&c->term->expiry_lines, c->now_ms, LOG_LEVEL_INFO, "expiring sessions"))
+        log_info("Expiring session 0x%" PRIx64, request.session);
     c->counters.sessions_expired++;
     broadcast_propose(c, &request, owner_of(c->id), false);
     return true;

@@ -5,6 +5,7 @@
 
 #include "consensus/base/history.h"
 #include "consensus/leader/leader.h"
+#include "core/base/log_limit.h"
 
 enum term_phase {
     TERM_GATHERING, /* a quorum's accepted epochs */
@@ -157,6 +158,7 @@ struct term {
 
     struct session_tracker *sessions;
     struct expiry_round expiry;
+    struct log_limit expiry_lines;
     int64_t no_expiry_until_ms;     /* a member that we do not hear may answer clients until then */
     uint64_t housekeeping_position; /* of the last expiry or reaping */
     int64_t reap_ms;

@@ -95,6 +95,15 @@ struct identity reader_identity(struct reader *r)
     return identity;
 }
 
+struct slice identity_shown_id(struct identity identity)
+{
+    struct slice id = identity.id;
+    const uint8_t *colon = id.size > 0 ? memchr(id.data, ':', id.size) : NULL;
+    if (colon != NULL && slice_is(identity.scheme, "digest"))
+        id.size = (size_t)(colon - id.data);
+    return id;
+}
+
 struct slice reader_acl(struct reader *r)
 {
     if (slice_starts_with(reader_rest(r), acl_open()))

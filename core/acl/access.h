@@ -27,6 +27,8 @@ struct identity {
 struct acl_entry reader_acl_entry(struct reader *r);
 void put_acl_entry(struct buffer *b, struct acl_entry entry);
 struct identity reader_identity(struct reader *r);
+/* Less the hash of a digest id, from which the password could be guessed. */
+struct slice identity_shown_id(struct identity identity);
 /* A whole list, count included. */
 struct slice reader_acl(struct reader *r);
 

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <strings.h>
 
 enum {
     MESSAGE_BYTES = 2048,
@@ -13,6 +14,17 @@ static log_sink *current_sink;
 static enum log_level lowest_level; /* atomic */
 
 const char *const log_level_names[] = {"debug", "info", "warn", "error", NULL};
+
+bool log_level_parse(const char *name, enum log_level *out)
+{
+    for (size_t i = 0; log_level_names[i] != NULL; i++) {
+        if (strcasecmp(name, log_level_names[i]) == 0) {
+            *out = (enum log_level)i;
+            return true;
+        }
+    }
+    return false;
+}
 
 void log_set_sink(log_sink *sink, enum log_level lowest)
 {

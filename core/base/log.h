@@ -27,6 +27,8 @@ typedef void log_sink(enum log_level level, const char *line);
 /* By level, as paddock.logLevel has them, and then NULL. */
 extern const char *const log_level_names[];
 
+/* In any case. */
+bool log_level_parse(const char *name, enum log_level *out);
 void log_set_sink(log_sink *sink, enum log_level lowest);
 void log_set_level(enum log_level lowest);
 enum log_level log_level_now(void);

@@ -243,17 +243,28 @@ void gateway_serve(struct gateway *gateway, enum serving_mode mode, struct tree 
     sessions_reset(gateway);
 }
 
-/* Fills in whose answer the entry is. The upgrade of a local session is nobody's. */
+/* Fills in whose answer the entry is. A request of the server's own is no shard's. */
 static void address(struct gateway *gateway, struct stream_entry *entry, struct submission *own)
 {
     struct request *request = CONTAINER_OF(own, struct request, submission);
     if (request->client == NULL) {
-        free(request);
+        own_request_finish(request, entry->error);
         return;
     }
     entry->own = request;
     entry->shard = request->shard;
     entry->error = sessions_answered(gateway, request, entry->error);
+}
+
+static void log_session_end(struct gateway *gateway, const struct txn_header *header,
+                            const struct submission *own)
+{
+    if (own == NULL)
+        sessions_log_end(gateway, header->session,
+                         header->cxid == 0 ? "has expired"
+                                           : "was evicted or closed through another member");
+    else if (CONTAINER_OF(own, struct request, submission)->client == NULL)
+        sessions_log_end(gateway, header->session, "was evicted");
 }
 
 void gateway_applied(struct gateway *gateway, const struct txn_outcome *outcome,
@@ -268,6 +279,8 @@ void gateway_applied(struct gateway *gateway, const struct txn_outcome *outcome,
                     .op_count = (uint32_t)outcome->op_count,
                     .type = outcome->header.type},
     };
+    if (entry.applied.type == OP_CLOSE_SESSION)
+        log_session_end(gateway, &outcome->header, own);
     if (own != NULL) {
         if (gateway->host.audit != NULL)
             gateway->host.audit_write(gateway->host.audit, &own->request, outcome);

@@ -27,6 +27,18 @@ bool gateway_has_work(struct gateway *gateway, bool admitting);
 /* When gateway_begin_turn is next needed; INT64_MAX if never. */
 int64_t gateway_next_deadline_ms(const struct gateway *gateway);
 
+/* Who is told the outcome of a request of the server's own: once, and perhaps at once. */
+struct gateway_caller {
+    void (*answer)(void *context, int32_t error);
+    void *context;
+};
+
+/* These two make an operator's request, which is then to be submitted like those of gateway_next.
+ * NULL if it has been answered. A session that this member does not know is ZK_UNKNOWN_SESSION. */
+struct submission *gateway_evict(struct gateway *gateway, int64_t session,
+                                 struct gateway_caller caller);
+struct submission *gateway_transfer_leader(int64_t member, struct gateway_caller caller);
+
 /* Copies the policy. Before the first call, passwords are in ZooKeeper's form. */
 void gateway_set_passwords(struct gateway *gateway, const struct passwords_in_force *passwords);
 /* Shares the tree with the reactors at its current view, or with SERVING_NOTHING and NULL takes

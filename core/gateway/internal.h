@@ -1,6 +1,7 @@
 /* internal.h: the gateway's state, for the files of core/gateway. */
 #pragma once
 
+#include "core/base/log_limit.h"
 #include "core/concurrent/ck.h"
 #include "core/gateway/gateway.h"
 #include "core/gateway/queue_pair.h"
@@ -69,6 +70,7 @@ struct gateway {
     struct table session_bindings;          /* which connection speaks for each session */
     struct session_tracker *local_sessions; /* NULL unless they are enabled */
     struct request *after_upgrade;
+    struct log_limit session_end_lines;
 
     struct password_policy passwords;
     bool sync_updates_passwords;
@@ -79,6 +81,13 @@ struct gateway {
 };
 
 void gateway_append_entry(struct gateway *gateway, const struct stream_entry *entry);
+
+/* own_requests.c */
+
+/* Zeroed, so with no client. The caller's `answer` may be NULL. */
+struct request *own_request_create(struct gateway_caller caller, size_t body_bytes);
+/* Tells the caller, and frees it. */
+void own_request_finish(struct request *request, int32_t error);
 
 /* sessions.c */
 
@@ -93,5 +102,9 @@ bool sessions_superseded(const struct gateway *gateway, const struct request *re
 /* No connection of ours speaks for it any more. False if none did. */
 bool sessions_lose(struct gateway *gateway, int64_t session);
 void sessions_forget(struct gateway *gateway, int64_t session);
+/* Logs where the client was, if it was last on this member. `how` completes the sentence. */
+void sessions_log_end(struct gateway *gateway, int64_t session, const char *how);
+/* False if it is not a local session of this member. */
+bool sessions_evict_local(struct gateway *gateway, int64_t session);
 void sessions_reset(struct gateway *gateway);
 void sessions_expire_local(struct gateway *gateway);

@@ -1,10 +1,18 @@
 #include "core/gateway/internal.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
+enum {
+    ADDRESS_BYTES = 48
+};
+
 /* Reactors learn of a resume only when they next catch up, so an old connection can still submit
  * after it. Here, where requests are ordered, only a session's newest connection is heard. */
 struct session_binding {
     struct table_link by_session;
     uint64_t generation;
+    char address[ADDRESS_BYTES]; /* a session usually expires long after its connection has gone */
 
     /* For a session from before the switch to secret passwords. Both tags are 0 for none, and mean
      * nothing once the policy has another. */
@@ -53,6 +61,8 @@ static void give_session(struct gateway *gateway, const struct request *request)
                                                     .taken = {session, request->generation}});
     }
     session_binding->generation = request->generation;
+    (void)snprintf(session_binding->address, sizeof session_binding->address, "%.*s",
+                   SLICE_ARGS(identity_set_address(request->identities)));
 }
 
 static void set_switching(struct gateway *gateway, struct session_binding *session_binding,
@@ -72,6 +82,14 @@ void sessions_forget(struct gateway *gateway, int64_t session)
     set_switching(gateway, session_binding, 0);
     table_remove(&gateway->session_bindings, &session_binding->by_session);
     free(session_binding);
+}
+
+void sessions_log_end(struct gateway *gateway, int64_t session, const char *how)
+{
+    const struct session_binding *session_binding = find_session_binding(gateway, session);
+    if (session_binding != NULL && log_limit_admits(&gateway->session_end_lines, gateway->now_ms,
+                                                    LOG_LEVEL_INFO, "sessions that end"))
+        log_info("session 0x%" PRIx64 " from %s %s", session, session_binding->address, how);
 }
 
 bool sessions_lose(struct gateway *gateway, int64_t session)
@@ -234,7 +252,7 @@ static struct submission *screen_resume(struct gateway *gateway, struct request 
 static struct submission *upgrade(struct gateway *gateway, struct request *write)
 {
     int64_t session = write->submission.request.session;
-    struct request *request = must_zalloc(sizeof *request + sizeof(int32_t));
+    struct request *request = own_request_create((struct gateway_caller){0}, sizeof(int32_t));
     store_i32(request->body, write->submission.timeout_ms);
     request->submission = (struct submission){
         .kind = SUBMIT_WRITE,
@@ -294,16 +312,29 @@ int32_t sessions_answered(struct gateway *gateway, struct request *request, int3
     return error;
 }
 
+static void end_local(struct gateway *gateway, int64_t session, const char *how)
+{
+    sessions_log_end(gateway, session, how);
+    session_tracker_remove(gateway->local_sessions, session);
+    sessions_forget(gateway, session);
+    gateway_append_entry(gateway, &(struct stream_entry){.kind = ENTRY_SESSION_TAKEN,
+                                                         .taken = {session, NO_GENERATION}});
+}
+
+bool sessions_evict_local(struct gateway *gateway, int64_t session)
+{
+    if (!is_local(gateway, session))
+        return false;
+    end_local(gateway, session, "was evicted");
+    return true;
+}
+
 void sessions_expire_local(struct gateway *gateway)
 {
     int64_t session;
     for (int i = 0;
          i < EXPIRIES_PER_TURN && gateway->local_sessions != NULL &&
          session_tracker_take_expired(gateway->local_sessions, gateway->now_ms, &session);
-         i++) {
-        session_tracker_remove(gateway->local_sessions, session);
-        sessions_forget(gateway, session);
-        gateway_append_entry(gateway, &(struct stream_entry){.kind = ENTRY_SESSION_TAKEN,
-                                                             .taken = {session, NO_GENERATION}});
-    }
+         i++)
+        end_local(gateway, session, "has expired");
 }

@@ -2,6 +2,8 @@
 
 #include "core/txn/lookahead.h"
 
+#include <inttypes.h>
+
 /* Cuts a connection's bytes into frames and takes each in, or says why it has to wait. This is the
  * only place where a connection pauses: whatever is admitted runs at its place in the stream. */
 
@@ -38,6 +40,19 @@ static void admit_read(struct client_conn *client, int32_t xid, int32_t opcode, 
     client->untimed_replies++;
 }
 
+bool shard_may_log_auth_failure(struct shard *shard)
+{
+    return log_limit_admits(&shard->auth_failure_lines, shard->now_us / 1000, LOG_LEVEL_WARN,
+                            "failures to authenticate");
+}
+
+void client_conn_log_auth_failure(struct client_conn *client, const char *cause)
+{
+    if (shard_may_log_auth_failure(client->shard))
+        log_warn("session 0x%" PRIx64 " from %.*s failed to authenticate: %s", client->session,
+                 SLICE_ARGS(client_conn_address(client)), cause);
+}
+
 static void admit_auth(struct client_conn *client, int32_t xid, struct slice body)
 {
     struct reader r = reader_of(body);
@@ -55,6 +70,7 @@ static void admit_auth(struct client_conn *client, int32_t xid, struct slice bod
         return;
     }
     client->shard->statistics.auth_failures++;
+    client_conn_log_auth_failure(client, "its auth request was refused");
     if (verdict == CREDENTIAL_REFUSED)
         reply_bare(client, xid, 0, ZK_AUTH_FAILED);
     client_conn_close(client, CONN_CLOSING);
@@ -141,6 +157,7 @@ static bool admit_request(struct client_conn *client, struct slice frame, struct
     }
     if (!client->sufficient) {
         client->shard->statistics.auth_failures++;
+        client_conn_log_auth_failure(client, "it has no identity of a required scheme");
         close_after(client, xid, 0, ZK_SESSION_CLOSED_REQUIRE_AUTH);
         return true;
     }

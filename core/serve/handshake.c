@@ -20,8 +20,8 @@ void handshake_receive(struct client_conn *client, struct slice frame)
     bool accepts_read_only = client->wants_read_only_flag && reader_bool(&r);
 
     /* No reply sends the client on to another member. */
-    bool serves =
-        shard->mode != SERVING_NOTHING && (shard->mode != SERVING_READ_ONLY || accepts_read_only);
+    bool serves = !shard->refuses_sessions && shard->mode != SERVING_NOTHING &&
+                  (shard->mode != SERVING_READ_ONLY || accepts_read_only);
     if (r.failed || !serves || zxid_seen > shard->zxid) {
         if (!r.failed && serves)
             log_info("refusing a client that has seen zxid 0x%" PRIx64 ": ours is 0x%" PRIx64,

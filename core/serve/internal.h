@@ -171,10 +171,7 @@ static inline struct slice client_conn_identities(const struct client_conn *clie
     return buffer_slice(&client->identities->bytes);
 }
 
-/* As text. It is the first of the identities. */
 static inline struct slice client_conn_address(const struct client_conn *client)
 {
-    struct reader r = reader_of(client_conn_identities(client));
-    reader_i32(&r);
-    return reader_identity(&r).id;
+    return identity_set_address(client->identities);
 }

@@ -109,6 +109,14 @@ static void look_ahead(const struct tree *tree, const struct request *request)
     lookahead_fetch(&group, tree);
 }
 
+static void time_request(const struct request *request, bool is_write)
+{
+    struct shard *shard = request->client->shard;
+    count_latency(request->client, is_write, shard->now_us, request->arrived_us, 1);
+    if (UNLIKELY(shard->now_us - request->arrived_us >= SLOW_REQUEST_US))
+        slow_requests_add(&shard->slow_requests, request, shard->now_us);
+}
+
 void queue_serve_ready(struct client_conn *client)
 {
     struct shard *shard = client->shard;
@@ -122,7 +130,7 @@ void queue_serve_ready(struct client_conn *client)
         else
             serve_read(client, request->xid, request->opcode, request_body(request),
                        buffer_slice(&request->identities->bytes));
-        count_latency(client, false, shard->now_us, request->arrived_us, 1);
+        time_request(request, false);
         request_free(request);
         shard->work++;
         client_conn_charge_output(client);
@@ -144,7 +152,7 @@ static void answer(struct request *own, const struct stream_entry *entry)
     else
         write_reply(own, entry);
     count_reply(client, own->opcode, own->xid);
-    count_latency(client, true, client->shard->now_us, own->arrived_us, 1);
+    time_request(own, true);
     queue_serve_ready(client);
 }
 

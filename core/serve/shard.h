@@ -10,12 +10,14 @@
  * Thread: its reactor's. */
 #pragma once
 
+#include "core/base/log_limit.h"
 #include "core/serve/event_log.h"
 #include "core/serve/event_pacer.h"
 #include "core/serve/fair_share.h"
 #include "core/serve/rate_limits.h"
 #include "core/serve/reply_cache.h"
 #include "core/serve/sampler.h"
+#include "core/serve/slow_requests.h"
 #include "core/serve/statistics.h"
 #include "core/serve/stream_entry.h"
 #include "core/settings/settings.h"
@@ -81,6 +83,7 @@ struct shard {
     int64_t now_us;
     int32_t max_frame_bytes; /* these two are the limits in force */
     size_t max_txn_bytes;
+    bool refuses_sessions; /* new and resumed ones; the host sets it for a drain */
 
     struct list ready_list; /* connections with output, or that may go on, or that are closing */
     struct list starved;    /* waiting for room among the submissions */
@@ -143,6 +146,8 @@ struct shard {
     struct reply_cache replies;
     struct shard_statistics statistics;
     struct sampler sampler;
+    struct slow_requests slow_requests;
+    struct log_limit auth_failure_lines;
 };
 
 enum client_conn_stage {
@@ -276,6 +281,9 @@ struct buffer *client_conn_edit_identities(struct client_conn *client);
 void client_conn_identities_changed(struct client_conn *client);
 void client_conn_sasl_done(struct client_conn *client, int32_t error, struct slice body,
                            bool close);
+/* These two share a cap on their rate. The second is for a line of the host's own. */
+void client_conn_log_auth_failure(struct client_conn *client, const char *cause);
+bool shard_may_log_auth_failure(struct shard *shard);
 /* Takes over `text`. */
 void client_conn_word_done(struct client_conn *client, struct buffer *text);
 

@@ -2,6 +2,7 @@
  * stream entries the other way, which every reactor takes in the same order. */
 #pragma once
 
+#include "core/acl/access.h"
 #include "core/session/submission.h"
 #include "core/txn/apply.h"
 
@@ -12,6 +13,14 @@ struct identity_set {
     size_t references;
     struct buffer bytes;
 };
+
+/* As text. It is the first of the identities. */
+static inline struct slice identity_set_address(const struct identity_set *set)
+{
+    struct reader r = reader_of(buffer_slice(&set->bytes));
+    reader_i32(&r);
+    return reader_identity(&r).id;
+}
 
 /* A request that cannot be answered as it arrives: a write, or whatever is behind one. Its reactor
  * makes and frees it. A submitted one comes back in exactly one entry, so a reply is matched to

@@ -68,6 +68,19 @@ static void count_kinds(struct watch_counts *counts, unsigned kinds, int64_t sig
     counts->recursive += kinds & WATCH_RECURSIVE ? sign : 0;
 }
 
+static int32_t change_in(enum watch_kind kind, unsigned before, unsigned after)
+{
+    return ((after & kind) != 0) - ((before & kind) != 0);
+}
+
+static void recount_watcher(struct watcher_counts *counts, unsigned before, unsigned after)
+{
+    counts->data += change_in(WATCH_DATA, before, after);
+    counts->children += change_in(WATCH_CHILDREN, before, after);
+    counts->persistent += change_in(WATCH_PERSISTENT, before, after);
+    counts->recursive += change_in(WATCH_RECURSIVE, before, after);
+}
+
 static struct watch_group *find_or_add_group(struct watched_path *watched, unsigned kinds)
 {
     struct watch_group *vacant = NULL, *group = &watched->first_group;
@@ -92,6 +105,7 @@ static void set_kinds(struct watch_table *t, struct watch *watch, unsigned kinds
 {
     if (kinds == watch->kinds)
         return;
+    recount_watcher(&watch->watcher->counts, watch->kinds, kinds);
     count_kinds(&t->counts, watch->kinds, -1);
     watch->kinds = kinds;
     count_kinds(&t->counts, kinds, 1);

@@ -19,11 +19,20 @@ enum watch_kind {
     WATCH_ANY = WATCH_DATA_TABLE | WATCH_CHILD_TABLE,
 };
 
+/* One watcher's watches. A path that it watches in two ways counts in both. */
+struct watcher_counts {
+    int32_t data;
+    int32_t children;
+    int32_t persistent;
+    int32_t recursive;
+};
+
 /* Zero it and list_init its list. */
 struct watcher {
     struct list watches;
     size_t bytes;
     uint64_t last_firing;
+    struct watcher_counts counts;
 };
 
 struct watch_counts {

@@ -1,6 +1,7 @@
 #include "io/client/survey.h"
 
 #include "core/membership/membership.h"
+#include "io/client/operator.h"
 #include "io/client/requests.h"
 #include "io/os/clock.h"
 
@@ -37,6 +38,8 @@ void survey_ask(struct member_stats *member, struct tls_context *tls)
     struct slice mark = answer_field(answer, "Mark: ");
     snprintf(member->mark, sizeof member->mark, "%.*s", SLICE_ARGS(mark));
     member->set_aside_bytes = number_field(answer, "Bytes set aside: ");
+    member->draining = answer_field(answer, "Draining: ").size > 0;
+    member->sessions_to_move = number_field(answer, "Draining: ");
     struct slice version = answer_field(answer, "Zookeeper version: ");
     snprintf(member->version, sizeof member->version, "%.*s", SLICE_ARGS(version));
     *strchrnul(member->version, ',') = 0;
@@ -45,6 +48,25 @@ void survey_ask(struct member_stats *member, struct tls_context *tls)
     member->outstanding = number_field(answer, "Outstanding: ");
     member->nodes = number_field(answer, "Node count: ");
     buffer_free(&text);
+}
+
+json_t *survey_command(const struct client_options *options, const struct member_stats *member,
+                       const char *command, const char *post, struct error *error)
+{
+    if (!member->reachable) {
+        /* The caller says where it is. */
+        struct slice problem = slice_text(member->problem.text);
+        struct slice address = slice_text(member->address.text);
+        if (slice_starts_with(problem, address))
+            problem = slice_from(problem, address.size + strlen(": "));
+        error_set(error, "%.*s", SLICE_ARGS(problem));
+        return NULL;
+    }
+    if (member->serving && !member_is_paddock(member)) {
+        error_set(error, "it is a ZooKeeper, which has no such command");
+        return NULL;
+    }
+    return operator_command(options, &member->address, command, post, error);
 }
 
 static struct member_stats *add_member(struct survey *survey, int64_t id, struct endpoint address)
@@ -56,16 +78,16 @@ static struct member_stats *add_member(struct survey *survey, int64_t id, struct
 }
 
 /* A session's id begins with the low byte of its server's id, and its password shows the form in
- * force. Keeps the newest membership. */
-static void identify(const struct client_options *options, struct survey *survey,
-                     struct member_stats *member, struct membership **newest)
+ * force. */
+static struct membership *identify_by_session(const struct client_options *options,
+                                              struct survey *survey, struct member_stats *member)
 {
     struct client_options direct = *options;
     direct.servers = member->address.text;
     struct error error;
     struct client *client = client_create(&direct, &error);
     if (client == NULL)
-        return;
+        return NULL;
     client_set_deadline(client, clock_now_ms() + ANSWER_TIMEOUT_MS);
 
     struct slice text;
@@ -80,7 +102,32 @@ static void identify(const struct client_options *options, struct survey *survey
             member->id = membership->members[i].id;
     }
     client_destroy(client);
+    return membership;
+}
 
+static struct membership *identify_by_command(const struct client_options *options,
+                                              struct member_stats *member)
+{
+    struct error error;
+    json_t *answer = survey_command(options, member, "membership", NULL, &error);
+    const char *text = json_string_value(json_object_get(answer, "membership"));
+    struct membership *membership =
+        text != NULL ? membership_parse(slice_text(text), &error) : NULL;
+    if (membership != NULL)
+        member->id = json_integer_value(json_object_get(answer, "member"));
+    json_decref(answer);
+    return membership;
+}
+
+/* Keeps the newest membership. A member that is draining gives no session, and one that requires
+ * authentication may give a useless one. */
+static void identify(const struct client_options *options, struct survey *survey,
+                     struct member_stats *member, struct membership **newest)
+{
+    struct membership *membership =
+        member->draining ? NULL : identify_by_session(options, survey, member);
+    if (membership == NULL && strcmp(member->mode, "standalone") != 0)
+        membership = identify_by_command(options, member);
     if (membership != NULL && (*newest == NULL || membership->version > (*newest)->version)) {
         membership_free(*newest);
         *newest = membership;
@@ -192,7 +239,7 @@ int survey_take(const struct client_options *options, struct survey *out, struct
     for (size_t i = 0; i < client_state(listing)->server_count; i++) {
         struct member_stats *member = add_member(out, -1, client_state(listing)->servers[i]);
         survey_ask(member, options->tls);
-        if (member->serving)
+        if (member->serving || member->draining)
             identify(options, out, member, &membership);
         /* One member may be listed under two names. */
         if (member->id >= 0 && find_member(out, member->id, NULL) != member)

@@ -6,6 +6,8 @@
 
 #include "io/client/client.h"
 
+#include <jansson.h>
+
 struct member;
 
 struct member_stats {
@@ -16,9 +18,11 @@ struct member_stats {
     char mark[16];           /* blank or damaged; empty if it is not marked */
     bool gave_reason;        /* `problem` is in the member's own words */
     int64_t set_aside_bytes; /* 0 unless some of those files are damaged */
-    bool serving;            /* then the fields below hold */
-    struct error problem;    /* otherwise */
-    char mode[16];           /* standalone, leader, follower, observer or read-only */
+    bool draining;
+    int64_t sessions_to_move; /* by its drain */
+    bool serving;             /* then the fields below hold */
+    struct error problem;     /* otherwise */
+    char mode[16];            /* standalone, leader, follower, observer or read-only */
     char version[64];
     int64_t zxid;
     int64_t lag; /* transactions behind the leader, at least; -1 with no leader */
@@ -49,3 +53,17 @@ void survey_ask_listed(struct member_stats *stats, const struct member *member, 
                        struct tls_context *tls);
 /* Asks one member again. */
 void survey_ask(struct member_stats *member, struct tls_context *tls);
+/* As operator_command, but it says why a member that is down or is no Paddock cannot be asked. */
+json_t *survey_command(const struct client_options *options, const struct member_stats *member,
+                       const char *command, const char *post, struct error *error);
+
+static inline bool member_leads(const struct member_stats *member)
+{
+    return strcmp(member->mode, "leader") == 0;
+}
+
+/* False too while it does not serve, and so gives no version. */
+static inline bool member_is_paddock(const struct member_stats *member)
+{
+    return strstr(member->version, "paddock") != NULL;
+}

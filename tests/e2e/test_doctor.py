@@ -15,6 +15,7 @@ from harness import HOST, PADDOCK, ZOOKEEPER, Acl, Flag, Perm, op, wait_until
 from harness.cli import Cli
 from harness.disk import write_snapshot
 from harness.relay import relay_quorum_links
+from harness.web import WITH_ADMIN
 
 GOOD_TIMEOUT = {"timeout_ms": 30_000}
 OWNER = "app:s3cret"
@@ -43,7 +44,7 @@ def findings(lab, servers, *words):
 @pytest.mark.sanitize
 def test_healthy_ensemble_gets_no_findings(lab):
     other_disk = lab.cleanup.enter_context(tempfile.TemporaryDirectory(dir="/dev/shm"))
-    ensemble = lab.ensemble(4, {"maxClientCnxns": 60}, None, 1, False)
+    ensemble = lab.ensemble(4, {**WITH_ADMIN, "maxClientCnxns": 60}, None, 1, False)
     for server in ensemble.servers:
         server.settings["dataLogDir"] = f"{other_disk}/{server.myid}"
         lab.cleanup.callback(lambda server=server: server.process and server.stop())
@@ -242,4 +243,5 @@ def test_says_what_the_whitelist_hides(lab):
     _, unchecked = examine(lab, server.address)
     hidden = [line.partition(": ")[2] for line in unchecked]
     words = ("mntr", "conf", "cons", "wtop")
-    assert hidden == [f"{word} is not in 4lw.commands.whitelist" for word in words]
+    assert hidden[:-1] == [f"{word} is not in 4lw.commands.whitelist" for word in words]
+    assert hidden[-1].startswith("it has no admin port")

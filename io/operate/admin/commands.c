@@ -4,6 +4,7 @@
 #include "io/operate/status/listings.h"
 #include "io/operate/status/metrics.h"
 #include "io/operate/status/quotas.h"
+#include "io/operate/status/session_order.h"
 #include "io/server/reactor/reactor_group.h"
 
 #include <errno.h>
@@ -29,6 +30,31 @@ void command_refuse(struct command_call *call, const char *who)
 void command_note_left_out(struct command_call *call)
 {
     json_put_text(call->answer, "left_out", LEFT_OUT_TEXT);
+}
+
+bool command_take_number(struct command_call *call, const char *name, int64_t most, int64_t *out)
+{
+    const char *text = http_parameter(call->exchange, name);
+    if (text == NULL)
+        return true;
+    char *end = NULL;
+    errno = 0;
+    *out = strtoll(text, &end, 10);
+    if (end > text && *end == 0 && errno == 0 && *out >= 0 && *out <= most)
+        return true;
+    call->exchange->status = STATUS_BAD_REQUEST;
+    json_put(call->answer, "error",
+             json_format("%s is a whole number from 0 to %" PRId64, name, most));
+    return false;
+}
+
+bool command_take_session(struct command_call *call, int64_t *out)
+{
+    const char *text = http_parameter(call->exchange, "session");
+    if (text == NULL || session_id_parse(text, out))
+        return true;
+    command_fail(call, STATUS_BAD_REQUEST, "session is an id, such as 0x100000a2f3c0000");
+    return false;
 }
 
 static void command_nothing(struct command_call *call)
@@ -187,6 +213,7 @@ enum {
     MOST_NAMES = 3,
     EVEN_UNSERVING = 1,
     BY_POST = 2,
+    ACTS_ANY_TIME = BY_POST | EVEN_UNSERVING,
     AUDITED = 4, /* as every command with ACCESS_OPERATORS is */
 };
 
@@ -207,6 +234,7 @@ struct command {
 };
 
 static const struct command commands[] = {
+    {{"cancel_drain"}, ACCESS_OPERATORS, QUEUE_ACTIONS, ACTS_ANY_TIME, command_cancel_drain},
     {{"configuration", "conf", "config"}, ACCESS_FILTERED, QUEUE_QUICK, 0, command_configuration},
     {{"connection_stat_reset", "crst"},
      ACCESS_AS_WORD,
@@ -215,12 +243,14 @@ static const struct command commands[] = {
      command_connection_stat_reset},
     {{"connections", "cons"}, ACCESS_OPERATORS, QUEUE_LISTS, 0, command_connections},
     {{"dirs"}, ACCESS_OPEN, QUEUE_MONITORS, 0, command_dirs},
+    {{"drain"}, ACCESS_OPERATORS, QUEUE_ACTIONS, ACTS_ANY_TIME, command_drain},
     {{"dump"}, ACCESS_FILTERED, QUEUE_LISTS, 0, command_dump},
     {{"environment", "env", "envi"},
      ACCESS_AS_WORD,
      QUEUE_QUICK,
      EVEN_UNSERVING,
      command_environment},
+    {{"evict"}, ACCESS_OPERATORS, QUEUE_ACTIONS, BY_POST, command_evict},
     {{"get_trace_mask", "gtmk"}, ACCESS_OPEN, QUEUE_QUICK, EVEN_UNSERVING, command_get_trace_mask},
     /* Digests would confirm a guess at the data of a node that the caller may not read. */
     {{"hash"}, ACCESS_AS_WORD, QUEUE_QUICK, 0, command_hash},
@@ -232,6 +262,8 @@ static const struct command commands[] = {
     {{"is_read_only", "isro"}, ACCESS_OPEN, QUEUE_QUICK, 0, command_is_read_only},
     {{"last_snapshot", "lsnp"}, ACCESS_OPEN, QUEUE_QUICK, 0, command_last_snapshot},
     {{"leader", "lead"}, ACCESS_OPEN, QUEUE_QUICK, 0, command_leader},
+    {{"log_level"}, ACCESS_OPERATORS, QUEUE_QUICK, EVEN_UNSERVING, command_log_level},
+    {{"membership"}, ACCESS_OPEN, QUEUE_QUICK, EVEN_UNSERVING, command_membership},
     {{"monitor", "mntr"}, ACCESS_FILTERED, QUEUE_MONITORS, 0, command_monitor},
     /* Nothing that `observers` shows accumulates. */
     {{"observer_connection_stat_reset", "orst"}, ACCESS_OPEN, QUEUE_QUICK, 0, command_nothing},
@@ -239,11 +271,18 @@ static const struct command commands[] = {
     {{"restore", "rest"}, ACCESS_OPERATORS, QUEUE_TRANSFERS, BY_POST, command_restore},
     {{"ruok"}, ACCESS_OPEN, QUEUE_QUICK, 0, command_nothing},
     {{"server_stats", "srvr"}, ACCESS_OPEN, QUEUE_MONITORS, 0, command_server_stats},
+    {{"sessions"}, ACCESS_OPERATORS, QUEUE_LISTS, EVEN_UNSERVING, command_sessions},
+    {{"set_log_level"}, ACCESS_OPERATORS, QUEUE_QUICK, ACTS_ANY_TIME, command_set_log_level},
     {{"set_trace_mask", "stmk"},
      ACCESS_AS_WORD,
      QUEUE_QUICK,
      EVEN_UNSERVING,
      command_set_trace_mask},
+    {{"shed_connections", "shed"},
+     ACCESS_OPERATORS,
+     QUEUE_ACTIONS,
+     BY_POST,
+     command_shed_connections},
     {{"snapshot", "snap"}, ACCESS_FILTERED, QUEUE_TRANSFERS, AUDITED, command_snapshot},
     {{"stat_reset", "srst"}, ACCESS_AS_WORD, QUEUE_QUICK, 0, command_stat_reset},
     {{"stats", "stat"}, ACCESS_FILTERED, QUEUE_MONITORS, 0, command_stats},
@@ -252,6 +291,7 @@ static const struct command commands[] = {
      QUEUE_QUICK,
      EVEN_UNSERVING,
      command_system_properties},
+    {{"top"}, ACCESS_OPERATORS, QUEUE_LISTS, EVEN_UNSERVING, command_top},
     {{"voting_view"}, ACCESS_OPEN, QUEUE_QUICK, 0, command_voting_view},
     {{"watch_summary", "wchs"}, ACCESS_OPEN, QUEUE_LISTS, 0, command_watch_summary},
     {{"watches", "wchc"}, ACCESS_FILTERED, QUEUE_LISTS, 0, command_watches},
@@ -322,8 +362,9 @@ static void run_known(const struct command *command, struct command_call *call)
     call->stats = stats_collect(call->server);
     if (command->queue == QUEUE_MONITORS)
         stats_add_host(call->stats, call->server);
-    /* ZooKeeper says this with 200, which would pass for a backup that was made. */
-    enum http_status unserved = command->queue == QUEUE_TRANSFERS ? STATUS_UNAVAILABLE : STATUS_OK;
+    /* ZooKeeper says this with 200, which would pass for a backup or an action that was done. */
+    bool must_fail = command->queue == QUEUE_TRANSFERS || command->queue == QUEUE_ACTIONS;
+    enum http_status unserved = must_fail ? STATUS_UNAVAILABLE : STATUS_OK;
     if (call->stats->consensus.serving == SERVING_NOTHING && !(command->flags & EVEN_UNSERVING))
         command_fail(call, unserved, NOT_SERVING_TEXT);
     else

@@ -1,4 +1,4 @@
-/* commands.h: ZooKeeper's admin commands.
+/* commands.h: the admin commands, ZooKeeper's and our own.
  *
  * Thread: the queue that command_queue names, unless a function says otherwise. */
 #pragma once
@@ -36,6 +36,22 @@ void command_fail(struct command_call *call, enum http_status status, const char
 /* Fails the call with 401 or 403. `who` is whom the command is for. */
 void command_refuse(struct command_call *call, const char *who);
 void command_note_left_out(struct command_call *call);
+/* These two leave `*out` alone if the query has no such parameter. If it is malformed they fail the
+ * call and return false. */
+bool command_take_number(struct command_call *call, const char *name, int64_t most, int64_t *out);
+bool command_take_session(struct command_call *call, int64_t *out);
+
+/* command_actions.c */
+void command_cancel_drain(struct command_call *call);
+void command_drain(struct command_call *call);
+void command_evict(struct command_call *call);
+void command_log_level(struct command_call *call);
+void command_set_log_level(struct command_call *call);
+void command_shed_connections(struct command_call *call);
+
+/* command_clients.c */
+void command_sessions(struct command_call *call);
+void command_top(struct command_call *call);
 
 /* command_lists.c */
 void command_put_connections(struct command_call *call, bool brief);
@@ -48,6 +64,7 @@ void command_watches_by_path(struct command_call *call);
 
 /* command_ensemble.c */
 void command_leader(struct command_call *call);
+void command_membership(struct command_call *call);
 void command_observers(struct command_call *call);
 void command_voting_view(struct command_call *call);
 void command_zabstate(struct command_call *call);

@@ -61,11 +61,15 @@ static void serve_health(void *context, struct http_exchange *exchange)
 static void serve_readiness(void *context, struct http_exchange *exchange)
 {
     struct condition condition;
-    enum serving_mode mode = server_mode(((struct routes *)context)->console.server, &condition);
-    if (mode == SERVING_NOTHING || mode == SERVING_READ_ONLY)
+    const struct server_parts *server = ((struct routes *)context)->console.server;
+    enum serving_mode mode = server_mode(server, &condition);
+    bool is_draining = reactor_group_is_draining(server->reactor_group);
+    if (mode == SERVING_NOTHING || mode == SERVING_READ_ONLY || is_draining)
         exchange->status = STATUS_UNAVAILABLE;
     buffer_printf(&exchange->body, "%s\n", mode_name(mode));
     condition_put(&condition, &exchange->body);
+    if (is_draining)
+        buffer_printf(&exchange->body, "Draining: it takes no new clients\n");
 }
 
 static void serve_refusal(void *context, struct http_exchange *exchange)
@@ -74,7 +78,7 @@ static void serve_refusal(void *context, struct http_exchange *exchange)
     exchange->status = exchange->is_post ? STATUS_WRONG_METHOD : STATUS_NOT_FOUND;
     if (exchange->is_post)
         http_add_header(exchange, "Allow", "GET, HEAD");
-    buffer_printf(&exchange->body, exchange->is_post ? "Only restore takes POST\n" : "Not found\n");
+    buffer_printf(&exchange->body, exchange->is_post ? "Only commands take POST\n" : "Not found\n");
 }
 
 /* stmk is left out, since it needs an argument. */

@@ -4,6 +4,7 @@
 
 #include "core/tree/path.h"
 #include "io/operate/doctor/checks.h"
+#include "io/operate/status/activity.h"
 #include "io/operate/status/ranking.h"
 #include "io/operate/status/samples.h"
 #include "io/os/clock.h"
@@ -128,6 +129,8 @@ json_t *panel_insights(const struct server_parts *server, const struct viewer *v
     else
         study_tree(&tree_scan);
 
+    if (viewer->is_operator)
+        tree_scan.facts.activity = activity_of(server, ORDER_REQUESTS, OFFENDERS_NAMED);
     struct diagnosis diagnosis = doctor_diagnose(&tree_scan.facts);
     json_t *findings = json_put(tree_scan.out, "findings", json_array());
     for (size_t i = 0; i < diagnosis.count; i++) {

@@ -1,5 +1,7 @@
 #include "io/operate/doctor/checks.h"
 
+#include "io/operate/status/session_order.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -29,7 +31,14 @@ PRINTF_LIKE(2) static void cite(struct evidence *evidence, const char *format, .
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    buffer_printf(&evidence->text, "%s: %s\n", evidence->topic, line);
+    struct buffer *text = &evidence->text;
+    size_t start = text->size;
+    buffer_printf(text, "%s: %s\n", evidence->topic, line);
+    /* A client's identity, or a path that it asked for, must not forge a line. */
+    for (size_t i = start; i + 1 < text->size; i++) {
+        if (text->data[i] < ' ')
+            text->data[i] = '?';
+    }
 }
 
 static void check_leader(const struct doctor_facts *facts, struct evidence *evidence)
@@ -80,6 +89,12 @@ static void check_set_aside(const struct member_facts *member, struct evidence *
 {
     if (member->set_aside_bytes > 0)
         cite(evidence, "%ld bytes", member->set_aside_bytes);
+}
+
+static void check_drain(const struct member_facts *member, struct evidence *evidence)
+{
+    if (member->draining)
+        cite(evidence, "it takes no new clients");
 }
 
 static void check_lag(const struct member_facts *member, struct evidence *evidence)
@@ -174,6 +189,74 @@ static void check_timeouts(const struct member_facts *member, struct evidence *e
              member->longest_timeout_ms);
 }
 
+/* For the caller to free. */
+static char *describe_client(const json_t *client)
+{
+    struct buffer text = {0};
+    buffer_printf(&text, "session %s", json_text_at(client, "session", "?"));
+    const char *address = json_text_at(client, "address", NULL);
+    if (address != NULL)
+        buffer_printf(&text, " from %s", address);
+    const json_t *identities = json_object_get(client, "identities");
+    size_t count = json_array_size(identities);
+    for (size_t i = 0; i < count; i++)
+        buffer_printf(&text, "%s%s%s", i == 0 ? " (" : " ",
+                      json_string_value(json_array_get(identities, i)) ?: "",
+                      i + 1 == count ? ")" : "");
+    return (char *)text.data;
+}
+
+/* The lists have the worst first. NULL past the last that a finding names. */
+static const json_t *worst_of(const struct doctor_facts *facts, const char *list, size_t place)
+{
+    return place < OFFENDERS_NAMED ? json_array_get(json_object_get(facts->activity, list), place)
+                                   : NULL;
+}
+
+static void check_hot_paths(const struct doctor_facts *facts, struct evidence *evidence)
+{
+    const json_t *path;
+    for (size_t i = 0; (path = worst_of(facts, "paths", i)) != NULL; i++) {
+        double per_s = json_number_at(path, "requests_per_s");
+        if (per_s < HOT_PATH_PER_S)
+            return;
+        const json_t *client = json_object_get(path, "client");
+        char *who = describe_client(client);
+        evidence->topic = json_text_at(path, "path", "?");
+        cite(evidence, "%.0f requests a second, %.0f of them by %s", per_s,
+             json_number_at(client, "requests_per_s"), who);
+        free(who);
+    }
+}
+
+static void check_watch_leaks(const struct doctor_facts *facts, struct evidence *evidence)
+{
+    const json_t *client;
+    for (size_t i = 0; (client = worst_of(facts, "watchers", i)) != NULL; i++) {
+        double watches = json_number_at(json_object_get(client, "watches"), "total");
+        if (watches < LEAKED_WATCHES)
+            return;
+        char *who = describe_client(client);
+        evidence->topic = who;
+        cite(evidence, "%.0f watches", watches);
+        free(who);
+    }
+}
+
+static void check_session_leaks(const struct doctor_facts *facts, struct evidence *evidence)
+{
+    const json_t *address;
+    for (size_t i = 0; (address = worst_of(facts, "addresses", i)) != NULL; i++) {
+        double sessions = json_number_at(address, "sessions");
+        if (sessions < LEAKED_SESSIONS)
+            return;
+        char *who = describe_client(json_object_get(address, "client"));
+        evidence->topic = json_text_at(address, "address", "?");
+        cite(evidence, "%.0f sessions, such as %s", sessions, who);
+        free(who);
+    }
+}
+
 /* One of the three ways to examine is set: the ensemble, each member, or a trouble of nodes. */
 struct check {
     struct finding finding;
@@ -231,6 +314,21 @@ static const struct check checks[] = {
             "At 2147483647 sequential creates under this node start to fail. Delete and re-create "
             "the node while it is unused."),
      .trouble = TROUBLE_LATE_SEQUENCE, .figure_is = "of 2147483647 numbers used"},
+    {ADVICE("member-draining", "A member is draining",
+            "Once the work on it is done, restart it or run: paddock drain ID --cancel"),
+     .member = check_drain},
+    {ADVICE("hot-path", "A path is very busy",
+            "A client that polls should set a watch instead. paddock evict SESSION ends its "
+            "session, and paddock.requestsPerSecondPerAddress slows it for good."),
+     .ensemble = check_hot_paths},
+    {ADVICE("watch-leak", "A session holds very many watches",
+            "Unless it caches that many nodes, it should remove the watches that it no longer "
+            "needs, or use one recursive watch. paddock evict SESSION frees them."),
+     .ensemble = check_watch_leaks},
+    {ADVICE("session-leak", "One address holds very many sessions",
+            "Unless it is a proxy, a program there opens clients and does not close them. paddock "
+            "sessions --address lists them, and maxClientCnxns caps them."),
+     .ensemble = check_session_leaks},
     {ADVICE("files-set-aside", "A member has set damaged files aside",
             "Its log says what was wrong with them: check that disk. Once every member "
             "serves and nothing is missing, delete version-2/paddock-aside.* in its folders."),

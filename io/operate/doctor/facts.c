@@ -6,6 +6,7 @@
 #include "core/wire/protocol.h"
 
 #include <ctype.h>
+#include <jansson.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -24,6 +25,7 @@ void doctor_facts_free(struct doctor_facts *facts)
             free(facts->offenders[trouble].paths[i]);
     }
     free(facts->members);
+    json_decref(facts->activity);
     *facts = (struct doctor_facts){0};
 }
 
@@ -37,6 +39,7 @@ struct member_facts *doctor_add_member(struct doctor_facts *facts, const char *n
     snprintf(member->name, sizeof member->name, "%s", name);
     member->outage[0] = member->busiest_address[0] = 0;
     member->outage_kind = OUTAGE_PLAIN;
+    member->draining = false;
     member->short_sessions = member->long_sessions = 0;
     return member;
 }

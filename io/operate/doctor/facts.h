@@ -7,6 +7,7 @@
 
 #include "core/wire/stat.h"
 
+struct json_t;
 struct settings;
 
 enum {
@@ -18,6 +19,10 @@ enum {
     MANY_CHILDREN = 10000,
     MANY_REWRITES_PER_S = 10,
     HERD_WATCHERS = 20,
+    HOT_PATH_PER_S = 1000,
+    LEAKED_WATCHES = 10000, /* of one session */
+    LEAKED_SESSIONS = 100,  /* of one address */
+    ACTIVITY_ENTRIES = 20,  /* to ask of each member */
     LATE_SEQUENCE_NUMBER = INT32_MAX / 10 * 9,
 };
 
@@ -35,6 +40,7 @@ enum outage_kind {
 /* Of one member, or of one zoo.cfg. Numbers start as FACT_UNKNOWN, unless marked as counts. */
 struct member_facts {
     char name[FACT_TEXT_BYTES];
+    bool draining;
     char outage[5 * FACT_TEXT_BYTES]; /* why it does not serve; empty if it does */
     enum outage_kind outage_kind;
     int64_t set_aside_bytes;
@@ -97,6 +103,7 @@ struct doctor_facts {
     struct member_facts *members;
     size_t member_count;
     struct offenders offenders[TROUBLE_COUNT];
+    struct json_t *activity; /* as activity.h gives it, which is for operators; NULL if unknown */
 };
 
 void doctor_facts_free(struct doctor_facts *facts);

@@ -14,6 +14,7 @@ struct gathering {
     struct doctor_facts *facts;
     struct names *unchecked;
     struct table watched;
+    struct json_t *activities; /* an array of the members' */
 };
 
 /* Drops a sentence that is there already. */

@@ -3,6 +3,7 @@
 
 #include "io/client/survey.h"
 #include "io/operate/doctor/gathering.h"
+#include "io/operate/status/activity.h"
 #include "io/server/config/config.h"
 
 #include <stdarg.h>
@@ -201,7 +202,7 @@ static void ask_about_watchers(struct member_query *member_query)
 {
     static const char topic[] = "watchers on locks";
     struct names *unchecked = member_query->gathering->unchecked;
-    bool is_paddock = strstr(member_query->stats->version, "paddock") != NULL;
+    bool is_paddock = member_is_paddock(member_query->stats);
     if (!is_paddock && member_query->watches > MOST_WATCHES_TO_LIST)
         note_unchecked(unchecked, "%s: %s has too many watches to list", topic,
                        member_query->member->name);
@@ -210,6 +211,20 @@ static void ask_about_watchers(struct member_query *member_query)
     if (!is_paddock)
         note_unchecked(unchecked,
                        "one-time child watches on ZooKeeper members: they list only other watches");
+}
+
+static void ask_about_clients(struct gathering *gathering, const struct member_stats *stats,
+                              const struct client_options *options)
+{
+    struct error error;
+    char *command = must_format("top?limit=%d", ACTIVITY_ENTRIES);
+    json_t *answer = survey_command(options, stats, command, NULL, &error);
+    free(command);
+    if (answer != NULL)
+        json_array_append_new(gathering->activities, answer);
+    else
+        note_unchecked(gathering->unchecked, "hot paths and leaks on %s: %s", stats->address.text,
+                       error.text);
 }
 
 static void examine_member(struct gathering *gathering, const struct member_stats *stats,
@@ -226,6 +241,7 @@ static void examine_member(struct gathering *gathering, const struct member_stat
     free(name);
     struct member_facts *member = member_query.member;
     member->set_aside_bytes = stats->set_aside_bytes;
+    member->draining = stats->draining;
     if (!stats->serving) {
         if (stats->gave_reason)
             member->outage_kind = stats->mark[0] != 0 ? OUTAGE_MARKED : OUTAGE_WAITING;
@@ -258,7 +274,8 @@ int doctor_gather_remote(const struct client_options *options, struct client *cl
     struct survey survey;
     if (survey_take(options, &survey, error) < 0)
         return -1;
-    struct gathering gathering = {.facts = facts, .unchecked = unchecked};
+    struct gathering gathering = {
+        .facts = facts, .unchecked = unchecked, .activities = json_array()};
     int64_t voters = 0;
     bool any_reachable = false;
     bool any_serving = false;
@@ -266,6 +283,8 @@ int doctor_gather_remote(const struct client_options *options, struct client *cl
     for (const struct member_stats *stats = survey.members; stats < survey.members + survey.count;
          stats++) {
         examine_member(&gathering, stats, options->tls);
+        if (stats->serving)
+            ask_about_clients(&gathering, stats, options);
         voters += stats->id >= 0 && !stats->observer;
         any_reachable |= stats->reachable;
         any_serving |= stats->serving;
@@ -276,6 +295,8 @@ int doctor_gather_remote(const struct client_options *options, struct client *cl
     /* A member that follows has a leader, even one that cannot be reached from here. */
     facts->lacks_leader = any_reachable && !any_led;
     facts->passwords = survey.passwords;
+    facts->activity = activity_merge(gathering.activities, ORDER_REQUESTS, ACTIVITY_ENTRIES);
+    json_decref(gathering.activities);
     survey_free(&survey);
 
     if (client != NULL && any_serving)

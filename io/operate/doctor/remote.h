@@ -1,5 +1,6 @@
 /* remote.h: gathers the doctor's facts from outside, with the client protocol and four-letter
- * words, so from ZooKeeper too. It changes nothing, though its sessions are transactions.
+ * words, so from ZooKeeper too. Only the clients' activity needs Paddock and an operator. It
+ * changes nothing, though its sessions are transactions.
  *
  * Thread: any that may block. */
 #pragma once

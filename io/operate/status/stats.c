@@ -154,6 +154,7 @@ static void add_reactor(struct reactor_figures *sum, const struct reactor_figure
     sum->connections += one->connections;
     sum->sessions += one->sessions;
     sum->local_sessions += one->local_sessions;
+    sum->sessions_to_move += one->sessions_to_move;
     sum->outstanding += one->outstanding;
     sum->rejected += one->rejected;
     sum->connections_delayed += one->connections_delayed;

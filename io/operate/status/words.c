@@ -239,6 +239,9 @@ void word_answer_operator(const struct word *word, struct server_parts *server, 
     /* Last, and in srvr only, so that programs which know ZooKeeper's answers still find them. */
     if (word->put == answer_srvr)
         condition_put(&call.stats->condition, out);
+    if (word->put == answer_srvr && reactor_group_is_draining(server->reactor_group))
+        buffer_printf(out, "Draining: %" PRId64 " sessions to move\n",
+                      call.stats->clients.sessions_to_move);
     int64_t aside_bytes = measures_damage(word, server) ? subject_measure_damage(server) : 0;
     if (aside_bytes > 0)
         buffer_printf(out, "Bytes set aside: %" PRId64 "\n", aside_bytes);

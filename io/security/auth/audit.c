@@ -38,15 +38,6 @@ static void put_escaped(struct buffer *line, struct slice text)
     }
 }
 
-/* Less the hash of a digest id, from which the password could be guessed. */
-static struct slice shown_id(struct slice scheme, struct slice id)
-{
-    const uint8_t *colon = id.size > 0 ? memchr(id.data, ':', id.size) : NULL;
-    if (colon != NULL && slice_is(scheme, "digest"))
-        id.size = (size_t)(colon - id.data);
-    return id;
-}
-
 static void put_client(struct buffer *line, struct slice identities)
 {
     struct reader list = reader_of(identities);
@@ -54,7 +45,7 @@ static void put_client(struct buffer *line, struct slice identities)
     const char *before = "user=";
     for (int32_t left = reader_i32(&list); left > 0 && !list.failed; left--) {
         struct identity identity = reader_identity(&list);
-        struct slice user = shown_id(identity.scheme, identity.id);
+        struct slice user = identity_shown_id(identity);
         if (slice_is(identity.scheme, "ip"))
             address = identity.id;
         if (user.size == 0 || slice_is(identity.scheme, "super"))
@@ -80,7 +71,7 @@ static void put_acl(struct buffer *line, struct slice acl)
     buffer_printf(line, "acl=");
     for (int32_t left = reader_i32(&list); left > 0 && !list.failed; left--) {
         struct acl_entry entry = reader_acl_entry(&list);
-        struct slice id = shown_id(entry.scheme, entry.id);
+        struct slice id = identity_shown_id((struct identity){entry.scheme, entry.id});
         put_escaped(line, entry.scheme);
         buffer_printf(line, ":");
         put_escaped(line, id);

@@ -195,8 +195,8 @@ void auth_sasl_step(const struct authenticator *auth, struct auth_sasl *sasl, st
             sasl->exchange = sasl_accept(auth->login, client_service);
         bool failed_before = sasl->exchange->status == SASL_FAILED;
         status = sasl_step(sasl->exchange, token, &reply);
-        if (status == SASL_FAILED && !failed_before)
-            log_warn("a client failed SASL authentication: %s", sasl->exchange->failure.text);
+        sasl->failure =
+            status == SASL_FAILED && !failed_before ? sasl->exchange->failure.text : NULL;
     }
 
     sasl->body.size = 0;

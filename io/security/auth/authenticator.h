@@ -25,9 +25,10 @@ enum auth_verdict {
 struct auth_sasl {
     struct sasl_exchange *exchange;
     /* The outcome of the last step: */
-    int32_t error;      /* for the reply's header; the body is sent whatever this is */
-    struct buffer body; /* the reply's, encoded */
-    bool close;         /* after the reply */
+    int32_t error;       /* for the reply's header; the body is sent whatever this is */
+    struct buffer body;  /* the reply's, encoded */
+    bool close;          /* after the reply */
+    const char *failure; /* the cause, if this is the step that failed; otherwise NULL */
 };
 
 struct authenticator;

@@ -22,6 +22,7 @@ static void adopt(struct task *task)
     auth_add_address(&connection->peer.any, &identities);
     client_conn_init(&connection->client, &reactor->shard, &identities);
     connection->client.sending[0] = &connection->wire;
+    connection->traffic = traffic_meter_start(loop_now_us(reactor->loop));
     socket_init(connection);
     table_insert(&reactor->connections, &connection->by_generation,
                  hash_number(connection->client.generation));
@@ -150,7 +151,7 @@ static void advance_closing(struct connection *connection)
     if (client->stage == CONN_CLOSING && all_sent && !connection->shut_down)
         connection->shut_down = shutdown(connection->fd, SHUT_WR) == 0;
     if (client->stage == CONN_CLOSING && all_sent &&
-        (connection->peer_finished || reactor->draining))
+        (connection->peer_finished || reactor->shutting_down))
         client->stage = CONN_DROPPED;
 
     if (client->stage == CONN_CLOSING) {

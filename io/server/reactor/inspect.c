@@ -15,6 +15,7 @@ struct survey {
     void (*show_connection)(void *context, const struct connection_figures *figures);
     void (*show_watch)(void *context, int64_t session, struct slice path, unsigned kinds);
     void (*show_sample)(void *context, const struct path_sample *sample, double per_s);
+    void (*show_slow_request)(void *context, const struct slow_request *request);
     int32_t window_ms;
     void *context;
 };
@@ -35,6 +36,7 @@ static void copy_figures(void *context)
     out->connections = (int64_t)reactor->open_connections;
     out->sessions = (int64_t)shard->sessions.count;
     out->local_sessions = shard->local_sessions;
+    out->sessions_to_move = timer_is_armed(&reactor->drain.timer) ? out->sessions : 0;
     out->outstanding = (int64_t)shard->submitted;
     out->rejected = reactor->counters.rejected + shard->statistics.handshakes_throttled;
     out->connections_delayed = reactor->counters.connections_delayed;
@@ -108,6 +110,10 @@ static void show_connection(struct survey *survey, struct connection *connection
         .queued = client->queued,
         .backlog_bytes = client_conn_backlog_bytes(client),
         .statistics = client->statistics,
+        .rates = traffic_meter_rates(&connection->traffic, loop_now_us(survey->reactor->loop),
+                                     client->statistics.packets_received),
+        .watches = client->watcher.counts,
+        .identities = buffer_slice(&client->identities->bytes),
     };
     survey->show_connection(survey->context, &figures);
 }
@@ -170,6 +176,23 @@ void reactor_group_each_sample(struct reactor_group *reactor_group, int32_t wind
         (struct survey){.show_sample = visit, .window_ms = window_ms, .context = context});
 }
 
+static void show_slow_requests(void *context)
+{
+    const struct survey *survey = context;
+    const struct slow_requests *slow = &survey->reactor->shard.slow_requests;
+    for (size_t i = 0; i < LESSER(slow->count, (uint64_t)MOST_SLOW_REQUESTS); i++)
+        survey->show_slow_request(survey->context, &slow->ring[i]);
+}
+
+void reactor_group_each_slow_request(struct reactor_group *reactor_group,
+                                     void (*visit)(void *context,
+                                                   const struct slow_request *request),
+                                     void *context)
+{
+    survey_reactors(reactor_group, show_slow_requests,
+                    (struct survey){.show_slow_request = visit, .context = context});
+}
+
 static void reset_statistics(void *context)
 {
     struct shard_statistics *statistics = &((struct survey *)context)->reactor->shard.statistics;
@@ -184,7 +207,7 @@ void reactor_group_reset_statistics(struct reactor_group *reactor_group)
 
 static void reset_connection(struct survey *survey, struct connection *connection)
 {
-    (void)survey;
+    connection->traffic = traffic_meter_start(loop_now_us(survey->reactor->loop));
     connection->client.statistics = client_conn_statistics_at_start();
 }
 
@@ -192,4 +215,32 @@ void reactor_group_reset_connection_statistics(struct reactor_group *reactor_gro
 {
     survey_reactors(reactor_group, slice_of_connections,
                     (struct survey){.visit_connection = reset_connection});
+}
+
+struct shedding {
+    int32_t percent;
+    int32_t owed_percent; /* of one connection */
+    int64_t closed;
+};
+
+static void shed_connection(struct survey *survey, struct connection *connection)
+{
+    struct shedding *shedding = survey->context;
+    if (connection->client.stage != CONN_IN_SESSION)
+        return;
+    shedding->owed_percent += shedding->percent;
+    if (shedding->owed_percent < 100)
+        return;
+    shedding->owed_percent -= 100;
+    shedding->closed++;
+    client_conn_close(&connection->client, CONN_CLOSING);
+}
+
+int64_t reactor_group_shed(struct reactor_group *reactor_group, int32_t percent)
+{
+    /* Half is owed from the start, which rounds the count to the nearest. */
+    struct shedding shedding = {.percent = percent, .owed_percent = 50};
+    survey_reactors(reactor_group, slice_of_connections,
+                    (struct survey){.visit_connection = shed_connection, .context = &shedding});
+    return shedding.closed;
 }

@@ -6,10 +6,12 @@
 #pragma once
 
 #include "core/serve/sampler.h"
+#include "core/serve/slow_requests.h"
 #include "core/serve/statistics.h"
 #include "core/session/submission.h"
 #include "core/watch/watch_table.h"
 #include "io/os/address.h"
+#include "io/server/reactor/traffic.h"
 
 struct reactor_group;
 
@@ -18,9 +20,10 @@ struct reactor_figures {
     int64_t zxid;
     int64_t connections;
     int64_t sessions;
-    int64_t local_sessions; /* of those, the ones that began as local */
-    int64_t outstanding;    /* submitted and not yet answered */
-    int64_t rejected;       /* connections, for a limit */
+    int64_t local_sessions;   /* of those, the ones that began as local */
+    int64_t sessions_to_move; /* by a drain */
+    int64_t outstanding;      /* submitted and not yet answered */
+    int64_t rejected;         /* connections, for a limit */
     int64_t connections_delayed;
     int64_t waiting_for_rate; /* connections, now */
     double drop_probability;  /* of the whole server */
@@ -49,6 +52,9 @@ struct connection_figures {
     size_t queued;
     size_t backlog_bytes;
     struct client_conn_statistics statistics;
+    struct traffic_rates rates;
+    struct watcher_counts watches;
+    struct slice identities; /* only for the time of the visit */
 };
 
 unsigned reactor_group_size(const struct reactor_group *reactor_group);
@@ -68,10 +74,23 @@ void reactor_group_each_sample(struct reactor_group *reactor_group, int32_t wind
                                void (*visit)(void *context, const struct path_sample *sample,
                                              double per_s),
                                void *context);
+void reactor_group_each_slow_request(struct reactor_group *reactor_group,
+                                     void (*visit)(void *context,
+                                                   const struct slow_request *request),
+                                     void *context);
 /* For srst: packets and latencies. */
 void reactor_group_reset_statistics(struct reactor_group *reactor_group);
 /* For crst. */
 void reactor_group_reset_connection_statistics(struct reactor_group *reactor_group);
+
+/* Closes the connections of that share of the sessions, which live on. Returns how many. */
+int64_t reactor_group_shed(struct reactor_group *reactor_group, int32_t percent);
+/* Refuses handshakes from now on, and over that time closes the connection of every session that
+ * another member could take. These two are for one thread at a time. */
+void reactor_group_drain(struct reactor_group *reactor_group, int64_t over_ms);
+void reactor_group_cancel_drain(struct reactor_group *reactor_group);
+/* Does not wait for a reactor. */
+bool reactor_group_is_draining(const struct reactor_group *reactor_group);
 
 struct client_listener {
     bool is_open;

@@ -8,6 +8,7 @@
 #include "io/os/worker.h"
 #include "io/security/auth/authenticator.h"
 #include "io/server/reactor/reactor_group.h"
+#include "io/server/reactor/traffic.h"
 
 #include <semaphore.h>
 
@@ -22,6 +23,7 @@ struct reactor_group {
     struct rate_limits rate_limits;
     struct worker *handshakers; /* TLS and SASL */
     bool closed;
+    bool draining; /* atomic */
     unsigned reactor_count;
     struct reactor **reactors;
 };
@@ -40,6 +42,16 @@ struct reactor_counters {
     int64_t bytes_received;
     int64_t bytes_sent;
     int64_t turns;
+};
+
+/* See drain.c. */
+struct drain {
+    struct timer timer; /* armed while there may be sessions to move */
+    int64_t began_ms;
+    int64_t over_ms;
+    size_t sessions_at_start;
+    size_t cursor;
+    size_t clear_buckets; /* visited in a row, with no such session */
 };
 
 struct reactor {
@@ -64,10 +76,11 @@ struct reactor {
     struct timer rate_timer;
     struct timer slow_reader_timer;
     struct list slow_readers;
+    struct drain drain;
 
-    bool draining;
+    bool shutting_down;
     bool ending;
-    sem_t drained;
+    sem_t shut_down;
     struct reactor_counters counters;
     struct shard shard;
 };
@@ -108,6 +121,7 @@ struct connection {
     size_t usual_output_bytes;
     struct completion received;
     struct completion sent;
+    struct traffic_meter traffic;
 
     struct tls_state *tls;
     struct auth_sasl *sasl;
@@ -129,8 +143,8 @@ void reactor_start(struct reactor *reactor);
 /* On its own thread: takes the stream entries, and serves the connections that need it. */
 void reactor_serve(struct reactor *reactor);
 /* After the first the reactor submits nothing more; after the second it has no connections. */
-void reactor_begin_drain(struct reactor *reactor);
-void reactor_await_drain(struct reactor *reactor);
+void reactor_begin_shutdown(struct reactor *reactor);
+void reactor_await_shutdown(struct reactor *reactor);
 void reactor_stop(struct reactor *reactor);
 void reactor_destroy(struct reactor *reactor);
 

@@ -7,7 +7,7 @@ enum {
     SUBMISSION_ENTRIES = 1024,
     SWEEP_MS = 100,
     TOUCH_DELAY_MS = 20,
-    DRAINING_TIME_MS = 500,
+    SHUTDOWN_TIME_MS = 500,
 };
 
 /* Returns how many it dropped. */
@@ -109,9 +109,9 @@ static void *run(void *context)
     while (!reactor->ending || queue_pair_has_entries(reactor->queue_pair)) {
         loop_turn(reactor->loop, has_work, reactor);
         reactor_serve(reactor);
-        if (reactor->draining && reactor->connections.count == 0) {
-            reactor->draining = false;
-            sem_post(&reactor->drained);
+        if (reactor->shutting_down && reactor->connections.count == 0) {
+            reactor->shutting_down = false;
+            sem_post(&reactor->shut_down);
         }
     }
     return NULL;
@@ -144,7 +144,7 @@ struct reactor *reactor_create(struct reactor_group *reactor_group, unsigned ind
     slow_readers_init(reactor);
     list_init(&reactor->greeting);
     list_init(&reactor->closing);
-    sem_init(&reactor->drained, 0, 0);
+    sem_init(&reactor->shut_down, 0, 0);
     shard_init(&reactor->shard, reactor_group->settings, &reactor_shard_host,
                gateway_budgets(reactor_group->gateway), index, reactor_group->reactor_count);
     reactor->shard.rate_limits = reactor_group->rate_limits;
@@ -164,10 +164,10 @@ void reactor_start(struct reactor *reactor)
     reactor->thread = thread_start(name, run, reactor);
 }
 
-static void begin_draining(void *context)
+static void begin_shutdown(void *context)
 {
     struct reactor *reactor = context;
-    reactor->draining = true;
+    reactor->shutting_down = true;
     for (size_t i = 0; i < reactor->connections.bucket_count; i++) {
         for (struct table_link *link = reactor->connections.buckets[i]; link; link = link->next)
             client_conn_close(&CONTAINER_OF(link, struct connection, by_generation)->client,
@@ -177,18 +177,18 @@ static void begin_draining(void *context)
     reactor_serve(reactor);
     LIST_EACH (link, &reactor->closing) {
         CONTAINER_OF(link, struct connection, by_deadline)->deadline_ms =
-            loop_now_ms(reactor->loop) + DRAINING_TIME_MS;
+            loop_now_ms(reactor->loop) + SHUTDOWN_TIME_MS;
     }
 }
 
-void reactor_begin_drain(struct reactor *reactor)
+void reactor_begin_shutdown(struct reactor *reactor)
 {
-    loop_call(reactor->loop, begin_draining, reactor);
+    loop_call(reactor->loop, begin_shutdown, reactor);
 }
 
-void reactor_await_drain(struct reactor *reactor)
+void reactor_await_shutdown(struct reactor *reactor)
 {
-    while (sem_wait(&reactor->drained) != 0)
+    while (sem_wait(&reactor->shut_down) != 0)
         continue;
 }
 
@@ -209,6 +209,6 @@ void reactor_destroy(struct reactor *reactor)
     shard_free(&reactor->shard);
     table_free(&reactor->connections);
     buffer_free(&reactor->scratch);
-    sem_destroy(&reactor->drained);
+    sem_destroy(&reactor->shut_down);
     free(reactor);
 }

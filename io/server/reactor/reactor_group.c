@@ -118,12 +118,12 @@ void reactor_group_close(struct reactor_group *reactor_group)
     reactor_group->closed = true;
     loop_call(reactor_group->reactors[0]->loop, acceptor_stop, reactor_group->acceptor);
     for (unsigned i = 0; i < reactor_group->reactor_count; i++)
-        reactor_begin_drain(reactor_group->reactors[i]);
+        reactor_begin_shutdown(reactor_group->reactors[i]);
     /* Refuses what was submitted after the consensus thread's last look. */
     ASSERT(gateway_next(reactor_group->gateway) == NULL);
     gateway_publish(reactor_group->gateway);
     for (unsigned i = 0; i < reactor_group->reactor_count; i++)
-        reactor_await_drain(reactor_group->reactors[i]);
+        reactor_await_shutdown(reactor_group->reactors[i]);
 }
 
 void reactor_group_stop(struct reactor_group *reactor_group)

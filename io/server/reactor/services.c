@@ -47,6 +47,8 @@ static void finish_sasl(struct task *task)
     step->connection->on_worker = false;
     auth_add_sasl(authenticator_of(client), sasl, client_conn_edit_identities(client));
     client_conn_identities_changed(client);
+    if (sasl->failure != NULL)
+        client_conn_log_auth_failure(client, sasl->failure);
     client_conn_sasl_done(client, sasl->error, buffer_slice(&sasl->body), sasl->close);
     free(step);
 }

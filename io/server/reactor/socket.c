@@ -58,11 +58,19 @@ static void note_why_receive_ended(struct connection *connection, int32_t result
     }
 }
 
+static struct traffic_meter *traffic_now(struct connection *connection)
+{
+    traffic_meter_advance(&connection->traffic, loop_now_us(connection->reactor->loop),
+                          connection->client.statistics.packets_received);
+    return &connection->traffic;
+}
+
 static void on_received(struct completion *completion, struct io_result result)
 {
     struct connection *connection = CONTAINER_OF(completion, struct connection, received);
     size_t bytes = (size_t)GREATER(result.value, 0);
     connection->reactor->counters.bytes_received += (int64_t)bytes;
+    traffic_now(connection)->received_bytes += (int64_t)bytes;
     if (result.has_buffer)
         take_pooled(connection, result.buffer, bytes);
     else
@@ -130,6 +138,7 @@ static void on_sent(struct completion *completion, struct io_result result)
     }
     size_t bytes = (size_t)GREATER(result.value, 0);
     connection->reactor->counters.bytes_sent += (int64_t)bytes;
+    traffic_now(connection)->sent_bytes += (int64_t)bytes;
     output_advance(&connection->wire, bytes);
     client->sending_bytes -= LESSER(bytes, client->sending_bytes);
     if (output_unsent_bytes(&connection->wire) == 0) {

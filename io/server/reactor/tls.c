@@ -20,8 +20,9 @@ static void check_status(struct connection *connection, enum tls_status status)
 {
     if (status == TLS_FAILED) {
         connection->reactor->counters.tls_failures++;
-        log_warn("closing the TLS connection from %s: %s", address_text(&connection->peer).text,
-                 tls_failure(connection->tls->engine));
+        if (shard_may_log_auth_failure(connection->client.shard))
+            log_warn("closing the TLS connection from %s: %s", address_text(&connection->peer).text,
+                     tls_failure(connection->tls->engine));
     }
     if (status == TLS_FAILED || status == TLS_CLOSED)
         client_conn_close(&connection->client, CONN_CLOSING);

@@ -1,6 +1,8 @@
 #include "io/server/replica/wiring.h"
 
+#include "core/gateway/gateway.h"
 #include "io/server/peer/peers.h"
+#include "io/server/replica/blocking_call.h"
 #include "io/server/replica/digests.h"
 #include "io/server/replica/restore.h"
 #include "io/server/replica/snapshots.h"
@@ -92,4 +94,40 @@ enum restore_result replica_restore(struct replica *replica, struct slice snapsh
                                     struct error *error)
 {
     return restore_request(replica->restorer, snapshot, zxid, error);
+}
+
+struct operator_call {
+    struct blocking_call call;
+    struct replica *replica;
+    bool evicts;
+    int64_t id; /* of the session, or of the member that is to lead */
+};
+
+static void finish_call(void *call, int32_t error)
+{
+    blocking_call_complete(call, error, NULL);
+}
+
+static void submit_call(struct task *task)
+{
+    struct operator_call *asked = CONTAINER_OF(task, struct operator_call, call.task);
+    struct replica_env *env = &asked->replica->env;
+    struct consensus *c = env_consensus(env);
+    const struct gateway_caller caller = {finish_call, &asked->call};
+    struct submission *submission = asked->evicts ? gateway_evict(env->gateway, asked->id, caller)
+                                                  : gateway_transfer_leader(asked->id, caller);
+    if (submission != NULL)
+        consensus_submit(c, submission);
+}
+
+int32_t replica_evict(struct replica *replica, int64_t session)
+{
+    struct operator_call asked = {.replica = replica, .evicts = true, .id = session};
+    return blocking_call_run(replica->env.loop, &asked.call, submit_call, NULL);
+}
+
+int32_t replica_transfer_leader(struct replica *replica, int64_t member)
+{
+    struct operator_call asked = {.replica = replica, .id = member};
+    return blocking_call_run(replica->env.loop, &asked.call, submit_call, NULL);
 }

@@ -81,6 +81,13 @@ struct storage *replica_storage(struct replica *replica);
  * name. Returns 0 or -1. */
 int replica_snapshot(struct replica *replica, struct snapshot_info *out, struct error *error);
 
+/* These two return a zk_error. After ZK_CONNECTION_LOSS the outcome is not known. */
+
+/* Ends a session of any member, and waits until that is committed. */
+int32_t replica_evict(struct replica *replica, int64_t session);
+/* Waits until the hand-over has begun. */
+int32_t replica_transfer_leader(struct replica *replica, int64_t member);
+
 enum restore_result {
     RESTORE_DONE,
     RESTORE_BAD_SNAPSHOT,

@@ -16,6 +16,8 @@ const struct command_group command_groups[] = {
     {"Running a program", COMMANDS(&lock_command, &elect_command, &register_command)},
     {"The ensemble", COMMANDS(&status_command, &doctor_command, &transfer_leader_command,
                               &config_command, &reconfig_command)},
+    {"Clients, for operators",
+     COMMANDS(&sessions_command, &top_command, &evict_command, &drain_command, &log_level_command)},
     {"Files", COMMANDS(&backup_command, &snapshot_command, &restore_command, &purge_command,
                        &inspect_command)},
     {"zkCli's other verbs",

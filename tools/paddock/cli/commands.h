@@ -13,6 +13,8 @@ extern const struct command watch_command, add_watch_command, remove_watches_com
 extern const struct command lock_command, elect_command, register_command;
 extern const struct command status_command, doctor_command, transfer_leader_command, config_command,
     reconfig_command;
+extern const struct command sessions_command, top_command, evict_command, drain_command,
+    log_level_command;
 extern const struct command backup_command, snapshot_command, restore_command, purge_command,
     inspect_command;
 extern const struct command sync_command, add_auth_command, whoami_command, ephemerals_command,

@@ -2,9 +2,8 @@
 #include "io/client/survey.h"
 #include "io/os/clock.h"
 #include "tools/paddock/cli/commands.h"
-
-#include <ctype.h>
-#include <poll.h>
+#include "tools/paddock/cli/text_table.h"
+#include "tools/paddock/ensemble/members.h"
 
 enum {
     TRANSFER_TIMEOUT_MS = 30000,
@@ -71,48 +70,23 @@ static json_t *member_json(const struct survey *survey, const struct member_stat
                         serving ? json_null() : text_json(slice_text(member->problem.text)));
     json_object_set_new(row, "set_aside_bytes",
                         known_json(member->reachable, member->set_aside_bytes));
+    json_object_set_new(row, "draining", json_boolean(member->draining));
     return row;
-}
-
-/* With no row, the heading. For the caller to free. */
-static char *cell_text(const json_t *row, size_t column)
-{
-    if (row == NULL) {
-        char *heading = must_strdup(column_keys[column]);
-        for (char *letter = heading; *letter != 0; letter++)
-            *letter = (char)toupper(*letter);
-        return heading;
-    }
-    const json_t *cell = json_object_get(row, column_keys[column]);
-    if (json_is_integer(cell))
-        return must_format("%lld", json_integer_value(cell));
-    return must_strdup(json_is_string(cell) ? json_string_value(cell) : "-");
 }
 
 static void print_table(const json_t *rows)
 {
-    struct names cells = {0};
-    size_t widths[COLUMN_COUNT] = {0};
-    for (size_t i = 0; i < (json_array_size(rows) + 1) * COLUMN_COUNT; i++) {
-        size_t column = i % COLUMN_COUNT;
-        char *text =
-            cell_text(i < COLUMN_COUNT ? NULL : json_array_get(rows, i / COLUMN_COUNT - 1), column);
-        widths[column] = GREATER(widths[column], strlen(text));
-        names_add(&cells, slice_text(text));
-        free(text);
+    struct text_table table = text_table_with(
+        "ID ADDRESS ROLE VERSION ZXID >LAG >CONNECTIONS >OUTSTANDING >NODES >PASSWORDS");
+    for (size_t i = 0; i < json_array_size(rows) * COLUMN_COUNT; i++) {
+        const json_t *cell =
+            json_object_get(json_array_get(rows, i / COLUMN_COUNT), column_keys[i % COLUMN_COUNT]);
+        if (json_is_integer(cell))
+            text_table_add(&table, "%lld", json_integer_value(cell));
+        else
+            text_table_add(&table, "%s", json_string_value(cell) ?: "-");
     }
-    struct buffer line = {0};
-    for (size_t i = 0; i < cells.count; i++) {
-        size_t column = i % COLUMN_COUNT;
-        int width = (int)widths[column] * (column < COLUMN_LAG ? -1 : 1);
-        buffer_printf(&line, "%s%*s", column > 0 ? "  " : "", width, cells.items[i]);
-        if (column + 1 == COLUMN_COUNT) {
-            print_line("%.*s", SLICE_ARGS(line));
-            line.size = 0;
-        }
-    }
-    buffer_free(&line);
-    names_free(&cells);
+    text_table_print(&table);
 }
 
 static int run_status(struct call *call)
@@ -138,7 +112,9 @@ static int run_status(struct call *call)
             status = complain("%s (marked %s)", member->problem.text, member->mark);
         else if (!member->serving)
             status = complain("%s", member->problem.text);
-        /* Not a failure: the member may serve as well as any. */
+        /* Neither is a failure: the member may serve as well as any. */
+        if (member->draining)
+            (void)complain("%s: it is draining, and takes no new clients", member->address.text);
         if (member->set_aside_bytes > 0)
             (void)complain("%s: it found damage, and has set %ld bytes aside in version-2",
                            member->address.text, member->set_aside_bytes);
@@ -153,11 +129,6 @@ const struct command status_command = {
     "status", "",         0, 0, 0, "Show each member's role, zxid and lag", "status\nstatus --json",
     NULL,     run_status,
 };
-
-static bool leads(const struct member_stats *member)
-{
-    return strcmp(member->mode, "leader") == 0;
-}
 
 static int ask_for_transfer(const struct call *call, int64_t id)
 {
@@ -182,15 +153,17 @@ static int transfer_to(const struct call *call, struct member_stats *member)
         return complain("member %ld is an observer, and cannot lead", member->id);
     if (!member->serving)
         return complain("member %ld cannot take over: %s", member->id, member->problem.text);
+    if (member->draining && !member_leads(member))
+        return complain("member %ld is draining; \"drain --cancel\" ends that", member->id);
 
     int64_t until_ms = clock_now_ms() + option_number(call, "timeout", TRANSFER_TIMEOUT_MS);
-    if (!leads(member) && ask_for_transfer(call, member->id) != 0)
+    if (!member_leads(member) && ask_for_transfer(call, member->id) != 0)
         return STATUS_FAILED;
-    while (!leads(member)) {
+    while (!member_leads(member)) {
         if (clock_now_ms() > until_ms)
             return complain("member %ld has not taken over in time; it is now %s", member->id,
                             role_of(member));
-        if (poll(&(struct pollfd){call->tool->signal_fd, POLLIN, 0}, 1, TRANSFER_POLL_MS) > 0)
+        if (!pause_for(call, TRANSFER_POLL_MS))
             return complain("interrupted");
         survey_ask(member, call->tool->client_options.tls);
     }

@@ -1,4 +1,6 @@
 /* Completes commands, options and nodes' paths, for the shell and for bash. */
+#include "core/base/log.h"
+#include "io/operate/status/session_order.h"
 #include "io/os/clock.h"
 #include "tools/paddock/cli/commands.h"
 
@@ -69,6 +71,11 @@ static void offer_paths(const struct completion *completion, struct client *clie
 static void complete_word(struct tool *tool, struct names *words,
                           const struct completion *completion)
 {
+    if (strcmp(words->items[words->count - 1], "--sort") == 0) {
+        for (size_t i = 0; i < ORDER_COUNT; i++)
+            offer(completion, must_strdup(session_order_names[i]));
+        return;
+    }
     struct call call;
     struct error error;
     if (call_parse(tool, (int)words->count, words->items, &call, &error) < 0 ||
@@ -80,6 +87,9 @@ static void complete_word(struct tool *tool, struct names *words,
         offer_options(completion, output_options);
     } else if (call.command == NULL || (call.command == &help_command && call.operand_count == 0)) {
         offer_commands(completion, tool->in_shell);
+    } else if (call.command == &log_level_command && call.operand_count == 0) {
+        for (size_t i = 0; log_level_names[i] != NULL; i++)
+            offer(completion, must_strdup(log_level_names[i]));
     } else if ((call.command->traits & TAKES_NODE) != 0 && call.operand_count == 0) {
         if (tool->in_shell ? tool->client != NULL : tool_configure(tool, &call, &error) == 0)
             offer_paths(completion, tool->client);
