@@ -211,6 +211,14 @@ static int judge(int status, const json_t *answer, struct error *error)
     return 0;
 }
 
+void operator_explain(int status, struct slice body, struct error *error)
+{
+    json_t *answer = json_loadb((const char *)body.data, body.size, JSON_ALLOW_NUL, NULL);
+    if (judge(status, answer, error) == 0)
+        error_set(error, "its answer is not the one that was asked for");
+    json_decref(answer);
+}
+
 json_t *operator_command(const struct client_options *options, const struct endpoint *member,
                          const char *command, const char *post, struct error *error)
 {

@@ -37,6 +37,8 @@ int operator_get(int fd, const struct operator_request *request, struct error *e
  * and with TLS in `options` never in the clear. */
 int operator_ask(const struct client_options *options, const struct endpoint *member,
                  const struct operator_request *request, struct error *error);
+/* Words an answer that came in place of a stream. */
+void operator_explain(int status, struct slice body, struct error *error);
 /* Runs an admin command, given as its name and any query. Returns the answer, or NULL if there is
  * none or it is an error. */
 json_t *operator_command(const struct client_options *options, const struct endpoint *member,

@@ -127,6 +127,12 @@ int32_t client_sync(struct client *client, const char *path)
     return read_node(client, OP_SYNC, path, false, &reply);
 }
 
+int32_t client_refresh(struct client *client)
+{
+    int32_t result = client_sync(client, "/");
+    return result == ZK_SESSION_EXPIRED ? client_sync(client, "/") : result;
+}
+
 static int32_t change_watches(struct client *client, int32_t op, const char *path, int32_t argument)
 {
     uint8_t rest[sizeof argument];

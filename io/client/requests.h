@@ -33,6 +33,8 @@ int32_t client_children(struct client *client, const char *path, bool watch, str
 int32_t client_get_acl(struct client *client, const char *path, struct slice *acl,
                        struct zk_stat *stat);
 int32_t client_sync(struct client *client, const char *path);
+/* A sync, on a new session if the last has expired while its owner was busy. */
+int32_t client_refresh(struct client *client);
 int32_t client_add_watch(struct client *client, const char *path, enum add_watch_mode mode);
 int32_t client_remove_watches(struct client *client, const char *path, enum watcher_type type);
 

@@ -52,7 +52,7 @@ bool parse_count(const char *text, int base, int64_t *out)
     return isxdigit((unsigned char)text[0]) && *end == 0 && errno == 0;
 }
 
-static bool parse_duration(const char *text, double bare_unit_ms, int64_t *out_ms)
+bool parse_duration(const char *text, double bare_unit_ms, int64_t *out_ms)
 {
     const struct {
         const char *suffix;

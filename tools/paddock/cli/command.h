@@ -33,6 +33,7 @@ enum command_trait {
     NOT_IN_SHELL = 16,  /* takes over the process */
     SINGLE_DASHES = 32, /* long options may have one dash, as in zkCli */
     UNLISTED = 64,
+    COMPLETES_NODES = 128, /* any operand may be a node's path, or a file */
 };
 
 struct call;
@@ -107,6 +108,7 @@ bool option_given(const struct call *call, const char *name);
 char *option_text(const struct call *call, const char *name);
 int64_t option_number(const struct call *call, const char *name, int64_t otherwise);
 bool parse_count(const char *text, int base, int64_t *out);
+bool parse_duration(const char *text, double bare_unit_ms, int64_t *out_ms);
 
 /* Applies the connection options and the environment. Returns 0 or -1. */
 int tool_configure(struct tool *tool, const struct call *call, struct error *error);
