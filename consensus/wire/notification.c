@@ -69,6 +69,9 @@ void handshake_put(struct buffer *out, const struct member *self, bool multi_add
         if (out->size - start > MOST_ADDRESS_BYTES)
             out->size = before;
     }
+    /* A member that has never been in its membership has no address, but the field needs text. */
+    if (self->address_count == 0)
+        buffer_printf(out, "0.0.0.0:0");
     put_length_at(out, length);
 }
 
