@@ -44,6 +44,15 @@ static inline struct dial_target dial_target_of(const struct member *member, enu
     return target;
 }
 
+/* Every voter has the same observerMasterPort, which no server line names. */
+static inline struct dial_target master_target_of(const struct member *member, int32_t port)
+{
+    struct dial_target target = dial_target_of(member, PEER_PORT_MASTER);
+    for (size_t i = 0; i < target.count; i++)
+        target.addresses[i].port = port;
+    return target;
+}
+
 enum stored_epoch {
     STORED_EPOCH_ACCEPTED,
     STORED_EPOCH_CURRENT,

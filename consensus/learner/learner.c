@@ -251,12 +251,9 @@ static void dial(struct consensus *c, const struct member *leader)
     if (master == NULL)
         return;
     f->master_id = master->id;
-    struct dial_target target = dial_target_of(master, PEER_PORT_QUORUM);
-    if (has_master(f)) {
-        target.kind = PEER_PORT_MASTER;
-        for (size_t i = 0; i < target.count; i++)
-            target.addresses[i].port = c->settings->quorum.observer_master_port;
-    }
+    struct dial_target target =
+        has_master(f) ? master_target_of(master, c->settings->quorum.observer_master_port)
+                      : dial_target_of(leader, PEER_PORT_QUORUM);
     f->link = link_dial(c, &target, &following);
     if (has_master(f))
         f->link->deadline_ms = c->now_ms + patience_ms(c);

@@ -53,7 +53,6 @@ static const struct rule {
 } rules[] = {
     {"electionAlg", "3", "only 3 is supported"},
     {"peerType", "@(participant|observer)", "is participant or observer"},
-    {"observerMasterPort", "@(0|-*)", "observer masters are not supported yet"},
     {"oraclePath", "", "the quorum oracle is not supported yet"},
     {"ssl.?(quorum.)ocsp", "?(false)", "OCSP is not supported yet"},
     {"ssl.?(quorum.)@(key|trust)Store.type", "!(BCFKS)",

@@ -155,6 +155,8 @@ static int check_own_ports(const struct settings *s, const struct settings_sourc
 {
     const char *host = own != NULL && !s->quorum.listen_on_all_addresses ? own->host : NULL;
     const struct listen_address off = {NULL, PORT_NONE};
+    bool votes = own != NULL && membership_is_voter(s->membership, s->my_id);
+    int32_t master_port = votes ? s->quorum.observer_master_port : PORT_NONE;
     /* In the order in which they are opened. A member goes on without an HTTP port that is taken.
      */
     const struct {
@@ -171,6 +173,10 @@ static int check_own_ports(const struct settings *s, const struct settings_sourc
          sources_find(from, "metricsProvider.httpPort"), !s->standalone},
         {"the quorum port", {host, own != NULL ? own->quorum_port : PORT_NONE}, line, false},
         {"the election port", {host, own != NULL ? own->election_port : PORT_NONE}, line, false},
+        {"observerMasterPort",
+         {host, master_port},
+         sources_find(from, "observerMasterPort"),
+         false},
     };
     for (size_t i = 1; i < ARRAY_COUNT(listeners); i++) {
         for (size_t j = 0; j < i && !listeners[i].optional; j++) {

@@ -126,6 +126,8 @@ const struct key keys[] = {
     {"reconfigEnabled",             KEY_IN_FILE,   BOOL(quorum.reconfig_enabled, false)},
     {"syncEnabled",                 KEY_IN_FILE,   BOOL(quorum.observers_log, true)},
     {"observer.syncEnabled",        KEY_PROPERTY,  FLAG(quorum.observers_log, NULL)},
+    {"observerMasterPort",          KEY_IN_FILE,   PORT(quorum.observer_master_port, "0"), .raised = true},
+    {"observerMaster.sizeLimit",    KEY_PROPERTY,  RAISED(quorum.observer_master_cache_bytes, 33554432, 1)},
     {"quorumListenOnAllIPs",        KEY_IN_FILE,   BOOL(quorum.listen_on_all_addresses, false)},
     {"multiAddress.enabled",        KEY_PROPERTY,  BOOL(quorum.multi_address, false)},
     {"leaderServes",                KEY_PROPERTY,  YES_NO(quorum.leader_serves, yes)},

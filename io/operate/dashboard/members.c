@@ -65,7 +65,7 @@ static void put_member(json_t *out, const struct server_stats *stats, const stru
         json_put_number(out, "connections", answer->connections);
     }
     const struct learner_status *learner = find_learner(stats, member->id);
-    if (learner != NULL && learner->synced)
+    if (learner != NULL && learner->synced && learner->master_id < 0)
         json_put_number(out, "lag", learner->lag_txns);
     else if (answer->serving && leader->serving && answer->zxid >> 32 == leader->zxid >> 32)
         json_put_number(out, "lag", GREATER(leader->zxid - answer->zxid, 0));
@@ -108,6 +108,17 @@ static struct member_facts *add_member(struct doctor_facts *facts, int64_t id)
     return doctor_add_member(facts, name);
 }
 
+/* A ZooKeeper does not tell its leader of the observers that it serves. */
+static bool may_miss_observers(const struct server_stats *stats)
+{
+    for (size_t i = 0; i < stats->consensus.learner_count; i++) {
+        const struct learner_status *learner = &stats->learners[i].status;
+        if (!learner->paddock && !learner->observer)
+            return stats->settings->quorum.observer_master_port != 0;
+    }
+    return false;
+}
+
 static void gather_learners(const struct server_stats *stats, struct doctor_facts *facts)
 {
     const struct membership *membership = stats->consensus.membership;
@@ -116,6 +127,8 @@ static void gather_learners(const struct server_stats *stats, struct doctor_fact
         if (id == stats->settings->my_id)
             continue;
         const struct learner_status *learner = find_learner(stats, id);
+        if (learner == NULL && membership->members[i].observer && may_miss_observers(stats))
+            continue;
         struct member_facts *member = add_member(facts, id);
         if (learner != NULL && learner->synced) {
             member->lag_txns = learner->lag_txns;

@@ -97,7 +97,7 @@ void metrics_each_flat(const struct server_stats *stats, flat_visitor *visit, vo
     }
     struct flattening flattening = {visit, context, {0}};
     if (c->serving == SERVING_OBSERVER)
-        flat_extra(&flattening, "observer_master_id", c->leader_id);
+        flat_extra(&flattening, "observer_master_id", c->master_id);
     /* For the doctor. */
     flat_extra(&flattening, "paddock_process_uptime_ms", stats->uptime_ms);
     flat_extra(&flattening, "paddock_purge_interval_hours",

@@ -230,27 +230,35 @@ static void list_condition(const struct listing *l, const struct server_stats *r
     counter(l, "paddock_refills_total", r->consensus.counters.refills, "Refills of this member.");
 }
 
-static void list_leader(const struct listing *l, const struct server_stats *r)
+/* Leaves out the observers that a follower serves, as ZooKeeper does. */
+static void list_learners(const struct listing *l, const struct server_stats *r)
 {
     const struct metric lag = {.kind = METRIC_GAUGE,
                                .name = "paddock_learner_lag",
                                .help = "Committed transactions that a learner lacks.",
                                .label = "member"};
-    int64_t voters = 0, others = 0, observers = 0, marked = 0;
+    int64_t linked = 0, voters = 0, others = 0, observers = 0, marked = 0;
     for (size_t i = 0; i < r->consensus.learner_count; i++) {
         const struct learner_status *learner = &r->learners[i].status;
         marked += learner->marked;
-        if (!learner->synced)
+        linked += learner->master_id < 0;
+        if (!learner->synced || learner->master_id >= 0)
             continue;
         *(learner->observer ? &observers : learner->voter ? &voters : &others) += 1;
         numbered(l, lag, learner->id, (double)learner->lag_txns);
     }
-    struct summary sizes = stats_proposal_sizes(r);
-    gauge(l, "learners", (int64_t)r->consensus.learner_count, "Members connected to the leader.");
+    gauge(l, "synced_observers", observers, "Observers that this member keeps up to date.");
+    if (!stats_is_leader(r))
+        return;
+    gauge(l, "learners", linked, "Members connected to the leader.");
     gauge(l, "synced_followers", voters + others, "Followers that are up to date.");
     gauge(l, "synced_non_voting_followers", others, "Of those, the ones with no vote.");
-    gauge(l, "synced_observers", observers, "Observers that are up to date.");
     gauge(l, "paddock_marked_learners", marked, "Connected members that are not yet refilled.");
+}
+
+static void list_leader(const struct listing *l, const struct server_stats *r)
+{
+    struct summary sizes = stats_proposal_sizes(r);
     gauge(l, "pending_syncs", (int64_t)r->consensus.pending_syncs, "Sync requests waiting.");
     gauge(l, "leader_uptime", r->consensus.broadcasting_ms, "Time as leader, ms.");
     gauge(l, "last_proposal_size", sizes.last, "Bytes in the last proposal.");
@@ -325,6 +333,10 @@ void metrics_each(const struct server_stats *stats, metric_visitor *visit, void 
     list_tree(&listing, stats);
     list_consensus(&listing, stats);
     list_condition(&listing, stats);
+    bool is_master = stats->consensus.role == PEER_FOLLOWING &&
+                     stats->settings->quorum.observer_master_port != 0;
+    if (stats_is_leader(stats) || is_master)
+        list_learners(&listing, stats);
     if (stats_is_leader(stats))
         list_leader(&listing, stats);
     list_disk(&listing, stats);

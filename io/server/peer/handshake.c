@@ -47,7 +47,7 @@ void peer_socket_begin_sasl(struct peer_socket *link)
 static void pass_transport(struct peer_socket *link)
 {
     /* On the election port consensus speaks first, and then asks for SASL. */
-    if (link->port == PEER_PORT_QUORUM)
+    if (link->port != PEER_PORT_ELECTION)
         peer_socket_begin_sasl(link);
     else
         enter(link, LINK_OPEN);

@@ -72,7 +72,11 @@ static void retry_or_give_up(struct peer_listener *listener, const char *reason)
     int64_t now_ms = loop_now_ms(listener->loop);
     int64_t failing_ms = now_ms - listener->failing_since_ms;
     int64_t patience_ms = (int64_t)listener->settings->election_bind_retries * RETRY_UNIT_MS;
-    if (patience_ms > 0 && failing_ms >= patience_ms) {
+    if (listener->optional && failing_ms >= RETRY_UNIT_MS) {
+        if (!listener->overdue)
+            log_warn("%s; going on without it until it can be used", reason);
+        listener->overdue = true;
+    } else if (patience_ms > 0 && failing_ms >= patience_ms) {
         if (!has_alternative(listener))
             fatal(listener->failure_code, "%s", reason);
         if (!listener->overdue)

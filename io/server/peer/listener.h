@@ -1,5 +1,5 @@
 /* listener.h: a member's peer ports. They follow its addresses from one membership to the next, and
- * stop the server if a port cannot be bound at any of them.
+ * stop the server if a needed port cannot be bound at any of them.
  *
  * Thread: the loop's. */
 #pragma once
@@ -15,6 +15,7 @@ struct peer_listener {
     const struct quorum_settings *settings;
     const char *purpose;
     enum exit_code failure_code;
+    bool optional; /* the server goes on without it */
     /* The socket becomes the callee's. */
     void (*accepted)(struct peer_listener *listener, int fd, const union address *peer);
 

@@ -19,6 +19,12 @@ static void on_quorum_socket(struct peer_listener *listener, int fd, const union
                        peer);
 }
 
+static void on_master_socket(struct peer_listener *listener, int fd, const union address *peer)
+{
+    peer_socket_accept(CONTAINER_OF(listener->set, struct peers, master), PEER_PORT_MASTER, fd,
+                       peer);
+}
+
 struct peers *peers_create(const struct peer_options *options)
 {
     struct peers *peers = must_zalloc(sizeof *peers);
@@ -43,6 +49,11 @@ struct peers *peers_create(const struct peer_options *options)
     model.failure_code = EXIT_UNEXPECTED;
     model.accepted = on_quorum_socket;
     listener_set_init(&peers->quorum, &model);
+    /* A voter matters more than its observers, which have others to turn to. */
+    model.purpose = "observer master";
+    model.optional = true;
+    model.accepted = on_master_socket;
+    listener_set_init(&peers->master, &model);
     return peers;
 }
 
@@ -50,6 +61,7 @@ void peers_shut(struct peers *peers)
 {
     listener_set_close(&peers->election);
     listener_set_close(&peers->quorum);
+    listener_set_close(&peers->master);
     LIST_EACH (entry, &peers->links)
         peer_socket_close(CONTAINER_OF(entry, struct peer_socket, all));
 }
@@ -57,7 +69,7 @@ void peers_shut(struct peers *peers)
 bool peers_are_idle(const struct peers *peers)
 {
     return peers->live_count == 0 && !listener_set_is_accepting(&peers->election) &&
-           !listener_set_is_accepting(&peers->quorum);
+           !listener_set_is_accepting(&peers->quorum) && !listener_set_is_accepting(&peers->master);
 }
 
 void peers_destroy(struct peers *peers)
@@ -83,6 +95,12 @@ void peers_set_membership(struct peers *peers, const struct membership *active)
     const struct dial_target quorum = dial_target_of(self, PEER_PORT_QUORUM);
     listener_set_move(&peers->election, &election);
     listener_set_move(&peers->quorum, &quorum);
+    int32_t master_port = peers->options.settings->quorum.observer_master_port;
+    const struct dial_target master = master_target_of(self, master_port);
+    if (master_port != 0 && !self->observer)
+        listener_set_move(&peers->master, &master);
+    else
+        listener_set_close(&peers->master);
 }
 
 bool peers_have_events(const struct peers *peers)

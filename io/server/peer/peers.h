@@ -1,4 +1,4 @@
-/* peers.h: a member's links to the others: both ports, dialling, TLS and SASL. It carries out the
+/* peers.h: a member's links to the others: its ports, dialling, TLS and SASL. It carries out the
  * link half of struct consensus_host, whose comments state the contract of those functions.
  *
  * Completions only record what happened, and peers_deliver passes it to consensus.
@@ -24,7 +24,7 @@ struct peer_options {
 };
 
 struct peers *peers_create(const struct peer_options *options);
-/* Closes both ports and every link. Turn the loop until peers_are_idle, and then destroy. */
+/* Closes the ports and every link. Turn the loop until peers_are_idle, and then destroy. */
 void peers_shut(struct peers *peers);
 bool peers_are_idle(const struct peers *peers);
 void peers_destroy(struct peers *peers);

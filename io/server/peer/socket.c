@@ -14,7 +14,12 @@ enum {
 
 static const char *port_name(const struct peer_socket *link)
 {
-    return link->port == PEER_PORT_ELECTION ? "election" : "quorum";
+    static const char *const names[] = {
+        [PEER_PORT_ELECTION] = "election",
+        [PEER_PORT_QUORUM] = "quorum",
+        [PEER_PORT_MASTER] = "observer master",
+    };
+    return names[link->port];
 }
 
 void peer_socket_wake(struct peer_socket *link)

@@ -15,6 +15,7 @@ struct peers {
     struct membership *membership;
     struct listener_set election;
     struct listener_set quorum;
+    struct listener_set master;
     /* Where the next dial starts among a member's addresses, by port and the id's low byte. */
     uint8_t first_address[2][UINT8_MAX + 1];
 

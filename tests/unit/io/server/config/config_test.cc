@@ -170,7 +170,7 @@ TEST_F(Config, AMistakeIsNamedByFileLineAndKey)
         {"electionAlg=0", "electionAlg: only 3"},
         {"peerType=voter", "peerType: is participant or observer"},
         {"server.1=a:1:2|b:1", "server.1: expected host"},
-        {"observerMasterPort=2191", "observerMasterPort: observer masters are not supported"},
+        {"observerMasterPort=70000", "observerMasterPort: 70000 is not between"},
         {"oraclePath=/x", "oraclePath: the quorum oracle is not supported"},
         {"ssl.quorum.ocsp=true", "ssl.quorum.ocsp: OCSP is not supported"},
         {"ssl.keyStore.type=bcfks", "ssl.keyStore.type: BCFKS stores are not supported"},
@@ -470,6 +470,7 @@ TEST_F(Config, AMemberRefusesAPlaceThatCannotWork)
 {
     const std::pair<const char *, const char *> cases[] = {
         {"clientPort=2888", "zoo.cfg:5: server.2: the client port and the quorum port are both"},
+        {"observerMasterPort=2888", "the quorum port and observerMasterPort are both"},
         {"server.3=b:3888:4888", "zoo.cfg:5: server.2: server.3 uses port 3888 on b too"},
         {"server.2=b:1:2;3\nclientPort=4", "its client port is 3, but clientPort is 4"},
         {"server.2=b:1:2;10.0.0.1:3\nclientPort=3\nclientPortAddress=10.0.0.2", "client address"},
