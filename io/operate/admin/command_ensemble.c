@@ -66,7 +66,7 @@ void command_observers(struct command_call *call)
     json_t *observers = json_array();
     for (size_t i = 0; i < call->stats->consensus.learner_count; i++) {
         const struct learner_stats *learner = &call->stats->learners[i];
-        if (!learner->status.observer || !learner->status.synced)
+        if (!learner->status.observer || !learner->status.synced || learner->status.master_id >= 0)
             continue;
         json_t *entry = json_add_object(observers);
         json_put(entry, "remote_socket_address",
