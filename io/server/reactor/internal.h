@@ -8,6 +8,7 @@
 #include "io/os/worker.h"
 #include "io/security/auth/authenticator.h"
 #include "io/server/reactor/reactor_group.h"
+#include "io/server/reactor/sizing.h"
 #include "io/server/reactor/traffic.h"
 
 #include <semaphore.h>
@@ -137,8 +138,8 @@ struct connection {
 };
 
 /* reactor.c */
-struct reactor *reactor_create(struct reactor_group *reactor_group, unsigned index, int cpu,
-                               struct error *error);
+struct reactor *reactor_create(struct reactor_group *reactor_group, unsigned index,
+                               struct reactor_sizing sizing, struct error *error);
 void reactor_start(struct reactor *reactor);
 /* On its own thread: takes the stream entries, and serves the connections that need it. */
 void reactor_serve(struct reactor *reactor);

@@ -1,10 +1,8 @@
 #include "io/server/reactor/internal.h"
 
-#include <sched.h>
 #include <stdio.h>
 
 enum {
-    SUBMISSION_ENTRIES = 1024,
     SWEEP_MS = 100,
     TOUCH_DELAY_MS = 20,
     SHUTDOWN_TIME_MS = 500,
@@ -97,13 +95,8 @@ static bool has_work(void *context)
 static void *run(void *context)
 {
     struct reactor *reactor = context;
-    if (reactor->cpu >= 0) {
-        cpu_set_t cpus;
-        CPU_ZERO(&cpus);
-        CPU_SET(reactor->cpu, &cpus);
-        if (sched_setaffinity(0, sizeof cpus, &cpus) != 0)
-            log_warn("cannot pin a reactor to CPU %d", reactor->cpu);
-    }
+    if (reactor->cpu >= 0 && cpu_pin(reactor->cpu) < 0)
+        log_warn("cannot pin a reactor to CPU %d", reactor->cpu);
     loop_attach(reactor->loop);
     /* The last entry, which makes the shard let go of the tree, may be many turns away. */
     while (!reactor->ending || queue_pair_has_entries(reactor->queue_pair)) {
@@ -117,11 +110,11 @@ static void *run(void *context)
     return NULL;
 }
 
-struct reactor *reactor_create(struct reactor_group *reactor_group, unsigned index, int cpu,
-                               struct error *error)
+struct reactor *reactor_create(struct reactor_group *reactor_group, unsigned index,
+                               struct reactor_sizing sizing, struct error *error)
 {
     struct reactor *reactor = must_zalloc_aligned(sizeof *reactor);
-    reactor->loop = loop_create(SUBMISSION_ENTRIES, error);
+    reactor->loop = loop_create(sizing.submission_entries, error);
     if (reactor->loop == NULL)
         goto free_reactor;
     struct pool_options pool = {.buffer_count = POOL_BUFFERS, .buffer_bytes = POOL_BUFFER_BYTES};
@@ -134,7 +127,7 @@ struct reactor *reactor_create(struct reactor_group *reactor_group, unsigned ind
         goto destroy_loop;
 
     reactor->reactor_group = reactor_group;
-    reactor->cpu = cpu;
+    reactor->cpu = sizing.pinned ? cpu_at(index + 1) : -1;
     reactor->queue_pair = gateway_open_queue_pair(reactor_group->gateway, index, reactor->loop);
     reactor->sweep_timer.fire = sweep;
     reactor->touch_timer.fire = send_touches;

@@ -3,27 +3,6 @@
 #include "io/security/auth/audit.h"
 #include "io/server/reactor/internal.h"
 
-#include <sched.h>
-
-enum {
-    FEWEST_CPUS_TO_PIN = 4,
-    REACTORS_PER_HANDSHAKER = 4
-};
-
-/* The first CPU is left to the consensus thread. -1 if the reactors are not to be pinned. */
-static int cpu_for(const cpu_set_t *cpus, unsigned reactor, unsigned reactor_count)
-{
-    unsigned count = (unsigned)CPU_COUNT(cpus);
-    if (count < FEWEST_CPUS_TO_PIN || reactor_count >= count)
-        return -1;
-    unsigned skip = reactor + 1;
-    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
-        if (CPU_ISSET(cpu, cpus) && skip-- == 0)
-            return cpu;
-    }
-    return -1;
-}
-
 static void wake_loop(void *loop)
 {
     loop_wake(loop);
@@ -57,11 +36,8 @@ struct reactor_group *reactor_group_start(const struct settings *settings,
                                           struct reactor_group_services services,
                                           struct loop *consensus_loop, struct error *error)
 {
-    cpu_set_t cpus;
-    CPU_ZERO(&cpus);
-    sched_getaffinity(0, sizeof cpus, &cpus);
-    unsigned count =
-        (unsigned)(settings->reactors > 0 ? settings->reactors : GREATER(CPU_COUNT(&cpus) - 1, 1));
+    struct reactor_sizing sizing = reactor_sizing_for(cpus_available(), settings->reactors);
+    unsigned count = sizing.reactors;
 
     struct reactor_group *reactor_group = must_zalloc(sizeof *reactor_group);
     reactor_group->settings = settings;
@@ -81,8 +57,7 @@ struct reactor_group *reactor_group_start(const struct settings *settings,
         budgets_of(settings->client.output_budget_bytes, settings->client.request_budget_bytes,
                    memory_limit_bytes(""));
     for (unsigned i = 0; i < count; i++) {
-        reactor_group->reactors[i] =
-            reactor_create(reactor_group, i, cpu_for(&cpus, i, count), error);
+        reactor_group->reactors[i] = reactor_create(reactor_group, i, sizing, error);
         if (reactor_group->reactors[i] == NULL)
             goto fail;
     }
@@ -90,7 +65,7 @@ struct reactor_group *reactor_group_start(const struct settings *settings,
     if (reactor_group->acceptor == NULL)
         goto fail;
 
-    reactor_group->handshakers = worker_start("handshake", 2 + count / REACTORS_PER_HANDSHAKER);
+    reactor_group->handshakers = worker_start("handshake", sizing.handshakers);
     for (unsigned i = 0; i < count; i++)
         reactor_start(reactor_group->reactors[i]);
     loop_call(reactor_group->reactors[0]->loop, acceptor_start, reactor_group->acceptor);

@@ -1,4 +1,4 @@
-"""Whether the server under test should be able to use io_uring here."""
+"""Whether the server under test should be able to use io_uring here, and whether it does."""
 
 import ctypes
 import os
@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from .process import binary
+from .server import Server
 from .syscall_filter import SETUP
 
 
@@ -25,3 +26,8 @@ def has_io_uring() -> bool:
 
 
 needs_io_uring = pytest.mark.skipif(not has_io_uring(), reason="io_uring cannot be used here")
+
+
+def rings(server: Server) -> int:
+    descriptors = Path(f"/proc/{server.alive().pid}/fd").iterdir()
+    return sum(os.path.realpath(path).endswith("[io_uring]") for path in descriptors)
