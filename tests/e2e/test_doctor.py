@@ -5,7 +5,6 @@ import json
 import os
 import resource
 import socket
-import subprocess
 import tempfile
 import threading
 
@@ -14,7 +13,9 @@ import pytest
 from harness import HOST, PADDOCK, ZOOKEEPER, Acl, Flag, Perm, op, wait_until
 from harness.cli import Cli
 from harness.disk import write_snapshot
+from harness.io_uring import has_io_uring
 from harness.relay import relay_quorum_links
+from harness.shim import preload
 from harness.web import WITH_ADMIN
 
 GOOD_TIMEOUT = {"timeout_ms": 30_000}
@@ -56,7 +57,9 @@ def test_healthy_ensemble_gets_no_findings(lab):
     client.children("/app", watch=True)
 
     assert examine(lab, None, ensemble.servers[0].config) == ({}, [])
-    assert Cli(lab, ensemble.servers[1].address)("doctor") == "No findings.\n"
+    backend = "io_uring" if has_io_uring() else "epoll"
+    report = f"On {backend}: member 1, member 2, member 3, member 4\nNo findings.\n"
+    assert Cli(lab, ensemble.servers[1].address)("doctor") == report
 
 
 def test_config_file_alone(lab):
@@ -181,11 +184,8 @@ def test_descriptor_and_connection_limits(lab):
 
 
 def test_slow_fsync(lab):
-    shim = lab.root / "slow.so"
-    compiler = ["cc", "-shared", "-fPIC", "-xc", "-o", shim, "-"]
-    subprocess.run(compiler, input=SLOW_FSYNC, text=True, check=True)
     server = lab.server(ZOOKEEPER)
-    server.env["LD_PRELOAD"] = str(shim)
+    preload(server, SLOW_FSYNC)
     client = server.start().connect()
     for n in range(10):
         client.create(f"/{n}")

@@ -1,13 +1,14 @@
 """Where the server runs on io_uring and where on epoll, and what its log writes keep on epoll."""
 
-import os
+import json
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from harness import Closed, binary, op, wait_until
-from harness.io_uring import has_io_uring, is_built_with_io_uring, needs_io_uring
+from harness.cli import Cli
+from harness.io_uring import has_io_uring, is_built_with_io_uring, needs_io_uring, rings
+from harness.shim import preload
 from harness.syscall_filter import under
 
 # It stalls while one file exists, and fails while another does.
@@ -25,11 +26,6 @@ int fdatasync(int fd) {
     return access("fail", F_OK) == 0 ? (errno = EINTR, -1) : syscall(SYS_fdatasync, fd);
 }
 """
-
-
-def rings(server):
-    descriptors = Path(f"/proc/{server.alive().pid}/fd").iterdir()
-    return sum(os.path.realpath(path).endswith("[io_uring]") for path in descriptors)
 
 
 def explanations(server):
@@ -75,6 +71,20 @@ def test_an_io_uring_that_lacks_something_is_not_used(lab, lack, cause):
     assert f"using epoll: cannot use io_uring ({cause}: " in line
 
 
+@needs_io_uring
+def test_io_uring_is_the_default_and_the_doctor_says_who_runs_on_what(lab):
+    ensemble = lab.ensemble(3, start=False)
+    ensemble.servers[1].wrapper = under("no-io-uring")
+    first = ensemble.start().servers[0]
+    assert_serves_on(first, "io_uring")
+    assert explanations(first) == []
+    cli = Cli(lab, first.address)
+    report = cli.run("doctor", "--no-walk").stdout.decode()
+    assert "On io_uring: member 1, member 3\nOn epoll: member 2\n" in report
+    shown = json.loads(cli.run("--json", "doctor", "--no-walk").stdout)["io"]
+    assert shown == {"member 1": "io_uring", "member 2": "epoll", "member 3": "io_uring"}
+
+
 def test_nothing_newer_than_linux_4_18_is_needed(lab):
     ensemble = lab.ensemble(3, {"snapCount": 1000}, start=False)
     for server in ensemble.servers:
@@ -100,12 +110,9 @@ def test_nothing_newer_than_linux_4_18_is_needed(lab):
 @pytest.fixture
 def faulty(lab):
     """A server on epoll whose log is open, so that its next write is the loop's."""
-    shim = lab.root / "faulty.so"
-    compiler = ["cc", "-shared", "-fPIC", "-xc", "-o", shim, "-"]
-    subprocess.run(compiler, input=FAULTY_SYNC, text=True, check=True)
     server = lab.server()
     server.wrapper = under("no-io-uring")
-    server.env["LD_PRELOAD"] = str(shim)
+    preload(server, FAULTY_SYNC)
     server.start().connect().create("/a", b"old")
     return server
 

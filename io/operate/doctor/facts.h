@@ -48,6 +48,7 @@ struct member_facts {
     int64_t elections;  /* since its process started, the first included */
     int64_t serving_ms; /* since the last of them */
     int64_t process_ms;
+    int64_t io_uring; /* 1 if it runs on io_uring, 0 on epoll */
 
     int64_t fsync_count;
     int64_t fsync_total_ms;

@@ -96,6 +96,7 @@ static void read_metrics(struct member_query *member_query)
         {"zk_max_file_descriptor_count\t", &member->most_descriptors},
         {"zk_watch_count\t", &member_query->watches},
         {"zk_paddock_process_uptime_ms\t", &member->process_ms},
+        {"zk_paddock_io_uring\t", &member->io_uring},
         {"zk_paddock_purge_interval_hours\t", &member->purge_interval_hours},
         {"zk_paddock_max_connections\t", &member->most_connections},
         {"zk_paddock_shared_disk\t", &member->shared_disk},

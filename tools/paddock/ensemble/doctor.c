@@ -11,7 +11,38 @@ static void split_lines(const char *text, struct names *lines)
         names_add(lines, slice_of(text, (size_t)(end - text)));
 }
 
-static void print_report_json(const struct diagnosis *diagnosis, const char *passwords,
+/* NULL for a ZooKeeper, and for a member that did not say. */
+static const char *backend_of(const struct member_facts *member)
+{
+    if (member->io_uring == FACT_UNKNOWN)
+        return NULL;
+    return io_backend_names[member->io_uring != 0 ? IO_BACKEND_URING : IO_BACKEND_EPOLL];
+}
+
+static json_t *backends_json(const struct doctor_facts *facts)
+{
+    json_t *backends = json_object();
+    for (size_t i = 0; i < facts->member_count; i++) {
+        const struct member_facts *member = &facts->members[i];
+        if (backend_of(member) != NULL)
+            json_object_set_new(backends, member->name, json_string(backend_of(member)));
+    }
+    return backends;
+}
+
+static void print_members_on(const struct doctor_facts *facts, enum io_backend backend)
+{
+    struct buffer names = {0};
+    for (size_t i = 0; i < facts->member_count; i++) {
+        if (backend_of(&facts->members[i]) == io_backend_names[backend])
+            buffer_printf(&names, "%s%s", names.size > 0 ? ", " : "", facts->members[i].name);
+    }
+    if (names.size > 0)
+        print_line("On %s: %s", io_backend_names[backend], (const char *)names.data);
+    buffer_free(&names);
+}
+
+static void print_report_json(const struct diagnosis *diagnosis, const struct doctor_facts *facts,
                               const struct names *unchecked)
 {
     json_t *findings = json_array();
@@ -25,11 +56,12 @@ static void print_report_json(const struct diagnosis *diagnosis, const char *pas
                                         names_json(&evidence), "fix", finding->fix));
         names_free(&evidence);
     }
-    print_json(json_pack("{so so ss?}", "findings", findings, "unchecked", names_json(unchecked),
-                         "passwords", passwords));
+    print_json(json_pack("{so so ss? so}", "findings", findings, "unchecked", names_json(unchecked),
+                         "passwords", facts->passwords, "io", backends_json(facts)));
 }
 
-static void print_report(const struct diagnosis *diagnosis, const struct names *unchecked)
+static void print_report(const struct diagnosis *diagnosis, const struct doctor_facts *facts,
+                         const struct names *unchecked)
 {
     for (size_t i = 0; i < diagnosis->count; i++) {
         const struct finding *finding = &diagnosis->findings[i];
@@ -43,6 +75,8 @@ static void print_report(const struct diagnosis *diagnosis, const struct names *
         print_line("  Fix: %s", finding->fix);
         print_line("%s", "");
     }
+    print_members_on(facts, IO_BACKEND_URING);
+    print_members_on(facts, IO_BACKEND_EPOLL);
     for (size_t i = 0; i < unchecked->count; i++)
         print_line("Not checked: %s", unchecked->items[i]);
     if (diagnosis->count == 0)
@@ -115,9 +149,9 @@ static int run_doctor(struct call *call)
     } else {
         struct diagnosis diagnosis = doctor_diagnose(&facts);
         if (call->json)
-            print_report_json(&diagnosis, facts.passwords, &unchecked);
+            print_report_json(&diagnosis, &facts, &unchecked);
         else
-            print_report(&diagnosis, &unchecked);
+            print_report(&diagnosis, &facts, &unchecked);
         status = diagnosis.count > 0 ? STATUS_FAILED : 0;
         diagnosis_free(&diagnosis);
     }
