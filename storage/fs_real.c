@@ -204,12 +204,14 @@ static int64_t real_alignment(struct fs *fs, int fd)
 {
     (void)fs;
     int64_t needed = 0;
+#ifdef STATX_DIOALIGN /* from the headers of Linux 6.1 */
     struct statx file;
-    struct statvfs system;
-    /* Not every file system states the alignment, but a block is never smaller than a sector. */
     if (statx(fd, "", AT_EMPTY_PATH, STATX_DIOALIGN, &file) == 0 && file.stx_mask & STATX_DIOALIGN)
         needed = GREATER(file.stx_dio_offset_align, file.stx_dio_mem_align);
-    else if (fstatvfs(fd, &system) == 0)
+#endif
+    /* Not every file system states the alignment, but a block is never smaller than a sector. */
+    struct statvfs system;
+    if (needed == 0 && fstatvfs(fd, &system) == 0)
         needed = (int64_t)system.f_bsize;
     int64_t alignment = FS_BLOCK_BYTES;
     while (alignment < needed && alignment < FS_LARGEST_BLOCK_BYTES)

@@ -8,6 +8,11 @@
 #include <semaphore.h>
 #include <sys/mman.h>
 
+/* glibc names it from 2.35. A kernel that does not know it refuses it, which does no harm. */
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
+
 enum {
     PAGE_BYTES = 4 << 10,
     HUGE_PAGE_BYTES = 2 << 20,
