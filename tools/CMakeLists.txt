@@ -1,7 +1,8 @@
-add_executable(paddockd paddockd/main.c paddockd/preflight.c paddockd/process.c paddockd/server.c)
+add_executable(paddockd paddockd/main.c paddockd/pid_file.c paddockd/preflight.c paddockd/process.c
+               paddockd/query.c paddockd/server.c)
 target_link_libraries(paddockd PRIVATE paddock_core paddock_storage paddock_os paddock_tls
-                      paddock_security paddock_server paddock_operate PkgConfig::libsystemd
-                      paddock_allocator)
+                      paddock_security paddock_client paddock_server paddock_operate
+                      PkgConfig::libsystemd paddock_allocator)
 set_target_properties(paddockd PROPERTIES OPTIMISE_WHOLE ON)
 if(NOT PADDOCK_SANITIZE)
     target_sources(paddockd PRIVATE paddockd/heap.c)

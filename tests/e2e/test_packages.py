@@ -19,6 +19,7 @@ PACKAGED = [
     "usr/bin/paddock",
     "usr/bin/paddockd",
     "usr/lib/systemd/system/paddock.service",
+    "usr/share/paddock/bin/zkServer.sh",
     "usr/share/bash-completion/completions/paddock",
     "usr/share/man/man1/paddock.1.gz",
     "usr/share/man/man8/paddockd.8.gz",
@@ -70,6 +71,11 @@ def test_deb_serves_a_client(lab, deb, unpacked):
     assert [name for name in PACKAGED if not (unpacked / name).is_file()] == []
     assert "liburing" in run("dpkg-deb", "--field", deb, "Depends").stdout
     assert_serves_a_client(lab, unpacked / "usr", unpacked / "etc/paddock/zoo.cfg")
+
+
+def test_the_packaged_start_script_finds_its_server(unpacked):
+    version = run(unpacked / "usr/share/paddock/bin/zkServer.sh", "version").stdout
+    assert version.startswith("Paddock, version ")
 
 
 def test_deb_shares_no_file_with_zookeeper(unpacked):

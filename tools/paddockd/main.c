@@ -2,6 +2,7 @@
 #include "io/server/config/config.h"
 #include "tools/paddockd/heap.h"
 #include "tools/paddockd/process.h"
+#include "tools/paddockd/query.h"
 #include "tools/paddockd/server.h"
 
 #include <stdio.h>
@@ -9,14 +10,16 @@
 static const char usage[] =
     "Usage: paddockd FILE\n"
     "       paddockd PORT DATADIR [TICKTIME [MAXCNXNS]]\n"
-    "       paddockd --check FILE\n"
+    "       paddockd --check | --status | --data-dir FILE\n"
     "\n"
     "Runs a ZooKeeper-compatible server on the settings in FILE, a zoo.cfg. It logs to\n"
     "stderr, and stops in good order on SIGTERM or SIGINT.\n"
     "\n"
-    "  --check FILE  print the settings that FILE gives, or what would stop the start, and exit\n"
-    "  --help        print this and exit\n"
-    "  --version     print the version and exit\n"
+    "  --check FILE     print the settings that FILE gives, or what would stop the start\n"
+    "  --status FILE    print the mode of the server that runs on FILE; fail unless it serves\n"
+    "  --data-dir FILE  print the dataDir that FILE gives\n"
+    "  --help           print this and exit\n"
+    "  --version        print the version and exit\n"
     "\n"
     "-D flags in $JVMFLAGS, $SERVER_JVMFLAGS, $JAVA_TOOL_OPTIONS, $JDK_JAVA_OPTIONS and\n"
     "$_JAVA_OPTIONS count as they do for ZooKeeper.\n";
@@ -62,6 +65,11 @@ static int serve(int count, char *const *arguments)
     return code;
 }
 
+static const struct {
+    const char *name;
+    int (*run)(const char *path);
+} file_options[] = {{"--check", check}, {"--status", query_status}, {"--data-dir", query_data_dir}};
+
 int main(int argc, char **argv)
 {
     process_log_to_stderr(LOG_LEVEL_INFO);
@@ -74,14 +82,18 @@ int main(int argc, char **argv)
         puts("paddockd " PADDOCK_VERSION);
         return 0;
     }
-    if (strcmp(first, "--check") == 0 && argc == 3)
-        return check(argv[2]);
+    for (size_t i = 0; i < ARRAY_COUNT(file_options); i++) {
+        if (strcmp(first, file_options[i].name) != 0)
+            continue;
+        if (argc == 3)
+            return file_options[i].run(argv[2]);
+        fprintf(stderr, "paddockd: %s takes one file\n\n%s", first, usage);
+        return EXIT_BAD_CONFIG;
+    }
     if (argc > 1 && first[0] != '-')
         return serve(argc - 1, argv + 1);
 
-    if (strcmp(first, "--check") == 0)
-        fputs("paddockd: --check takes one file\n\n", stderr);
-    else if (argc > 1)
+    if (argc > 1)
         fprintf(stderr, "paddockd: unknown option %s\n\n", first);
     fputs(usage, stderr);
     return EXIT_BAD_CONFIG;

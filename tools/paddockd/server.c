@@ -2,6 +2,7 @@
 
 #include "io/operate/admin.h"
 #include "io/operate/status.h"
+#include "io/os/backend_choice.h"
 #include "io/os/worker.h"
 #include "io/security/auth/audit.h"
 #include "io/security/auth/authenticator.h"
@@ -11,6 +12,7 @@
 #include "io/server/config/config.h"
 #include "io/server/reactor/reactor_group.h"
 #include "io/server/replica/replica.h"
+#include "tools/paddockd/pid_file.h"
 #include "tools/paddockd/preflight.h"
 #include "tools/paddockd/process.h"
 
@@ -57,6 +59,8 @@ static int open_basics(struct server *server, struct error *error)
 {
     const struct settings *s = server->settings;
     address_set_ipv4_only(s->ipv4_only);
+    if (io_backend_choose(s->io, error) < 0)
+        return EXIT_UNEXPECTED;
     server->loop = loop_create(CONSENSUS_RING_ENTRIES, error);
     if (server->loop == NULL)
         return EXIT_UNEXPECTED;
@@ -119,6 +123,8 @@ static int open_parts(struct server *server, struct error *error)
     code = admin_start(
         status_attach(server->status, server->reactor_group, server->authenticator, server->audit),
         &server->admin, error);
+    if (code == 0 && pid_file_write(s, error) < 0)
+        code = EXIT_UNEXPECTED;
     status_start(server->status, code == 0);
     return code;
 }
@@ -177,6 +183,8 @@ int server_run(const struct settings *settings)
     pthread_t stopper = thread_start("signals", stop_when_told, &server);
     replica_run(server.replica);
     pthread_join(stopper, NULL);
+    /* While the folders are still locked, so that the file cannot be a successor's. */
+    pid_file_remove(settings);
     close_parts(&server);
     log_info("stopped");
     return 0;

@@ -68,7 +68,9 @@ int environment_check_scripts(const char *config_path, const struct settings_sou
     char *copy = must_strdup(config_path);
     const char *folder = dirname(copy);
     int result = 0;
-    for (size_t i = 0; result == 0 && i < ARRAY_COUNT(scripts); i++) {
+    /* Our zkServer.sh runs all but the last. */
+    size_t first = getenv("PADDOCK_ENV_SCRIPTS_RUN") != NULL ? ARRAY_COUNT(scripts) - 1 : 0;
+    for (size_t i = first; result == 0 && i < ARRAY_COUNT(scripts); i++) {
         char *path = must_format("%s/%s", folder, scripts[i].name);
         result = check_script(path, scripts[i].variable, from, error);
         free(path);
