@@ -13,6 +13,7 @@ from kazoo.exceptions import NoAuthError
 from kazoo.security import make_digest_acl
 
 from harness import REPOSITORY, wait_until
+from harness.io_uring import has_io_uring
 from harness.process import PATIENCE_S
 
 SCRIPTS = Path("/usr/share/zookeeper/bin")
@@ -188,5 +189,6 @@ def test_the_run_script_builds_and_serves(lab):
     server.write_config()
     server.process = lab.spawn("run", [REPOSITORY / "tools" / "run", server.config])
     wait_until(server.mode, "the build and the start", 600)
+    assert ("using epoll" in server.process.output()) != has_io_uring()
     assert server.connect().create("/a") == "/a"
     server.stop()

@@ -1,11 +1,12 @@
 """Where the server runs on io_uring and where on epoll, and what its log writes keep on epoll."""
 
 import json
+import os
 import subprocess
 
 import pytest
 
-from harness import Closed, binary, op, wait_until
+from harness import REPOSITORY, Closed, binary, op, wait_until
 from harness.cli import Cli
 from harness.io_uring import has_io_uring, is_built_with_io_uring, needs_io_uring, rings
 from harness.shim import preload
@@ -105,6 +106,24 @@ def test_nothing_newer_than_linux_4_18_is_needed(lab):
     check = ["verify", "--count", "3000", "--value-size", "8000", "--root", "/filled"]
     run(binary("paddock-bench"), *check, "-s", leader.address)
     assert run(binary("paddock"), "--server", leader.address, "ls", "/").stdout == "zookeeper\n"
+
+
+@pytest.mark.long
+def test_an_old_liburing_gives_a_build_for_epoll_alone(lab):
+    (lab.root / "liburing.pc").write_text("Name: liburing\nDescription: old\nVersion: 2.1\n")
+    folder = lab.root / "build"
+    options = ["-G", "Ninja", "-DCMAKE_BUILD_TYPE=Debug", "-DPADDOCK_TESTS=OFF"]
+    env = {**os.environ, "PKG_CONFIG_PATH": str(lab.root)}
+    configure = ["cmake", "-S", REPOSITORY, "-B", folder, *options]
+    done = subprocess.run(configure, env=env, capture_output=True, text=True, check=True)
+    assert "epoll only" in done.stderr
+    subprocess.run(["cmake", "--build", folder, "--target", "paddockd"], env=env, check=True)
+    assert b"liburing.so" not in (folder / "paddockd").read_bytes()
+
+    server = lab.server()
+    server.paddockd = str(folder / "paddockd")
+    assert_serves_on(server.start(), "epoll")
+    assert "build with liburing 2.3 or later" in explanations(server)[0]
 
 
 @pytest.fixture

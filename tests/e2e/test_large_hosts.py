@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+import pytest
+
 from harness.io_uring import needs_io_uring, rings
 from harness.shim import preload
 
@@ -31,6 +33,28 @@ FILE *fopen(const char *path, const char *mode) {
     return fd < 0 ? NULL : fdopen(fd, mode);
 }
 """
+# Charges rings to RLIMIT_MEMLOCK, as only some kernels do, and never takes a charge back.
+CHARGED_RINGS = """
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <errno.h>
+#include <liburing.h>
+#include <sys/resource.h>
+#define REAL(function) ((__typeof__(&function))dlsym(RTLD_NEXT, #function))
+static int fits(size_t bytes) {
+    static size_t charged;
+    struct rlimit limit;
+    getrlimit(RLIMIT_MEMLOCK, &limit);
+    return (charged += (bytes + 4095) / 4096 * 4096) <= limit.rlim_cur;
+}
+int io_uring_queue_init_params(unsigned entries, struct io_uring *ring, struct io_uring_params *p) {
+    if (!fits(64 * entries) || !fits(320 + 4 * entries + 16 * p->cq_entries)) return -ENOMEM;
+    return REAL(io_uring_queue_init_params)(entries, ring, p);
+}
+int io_uring_register_buf_ring(struct io_uring *ring, struct io_uring_buf_reg *r, unsigned flags) {
+    return fits(16 * r->ring_entries) ? REAL(io_uring_register_buf_ring)(ring, r, flags) : -ENOMEM;
+}
+"""
 
 
 def test_threads_follow_the_mask_and_the_quota(lab):
@@ -56,24 +80,24 @@ def test_threads_follow_the_mask_and_the_quota(lab):
     assert start(5, "max") == (4, 3, [1, 2, 3, 4])
 
 
-def start_with_locked_memory(lab, limits):
+def start_with_locked_memory(lab, soft_kib, hard_kib):
     server = lab.server(settings={"paddock.reactors": 64})
+    preload(server, CHARGED_RINGS)
     # A user namespace takes away root's exemption from the limit.
-    server.wrapper = ("prlimit", f"--memlock={limits}", "unshare", "--user")
+    server.wrapper = ("prlimit", f"--memlock={soft_kib << 10}:{hard_kib << 10}", "unshare", "-U")
     assert server.start().connect().create("/a") == "/a"
     return server
 
 
 @needs_io_uring
 def test_the_most_reactors_have_their_rings_in_8_mib_of_locked_memory(lab):
-    server = start_with_locked_memory(lab, f"{64 << 10}:{8 << 20}")
-    assert server.metrics()["paddock_io_uring"] == "1"
+    assert rings(start_with_locked_memory(lab, 64, 8192)) == 65
 
 
+# Too little for any ring, for the eleventh reactor's, and for that reactor's buffers.
 @needs_io_uring
-def test_it_serves_where_locked_memory_holds_only_some_rings(lab):
-    server = start_with_locked_memory(lab, 1 << 20)
-    # Not every kernel charges rings to the limit.
-    on_epoll = server.metrics()["paddock_io_uring"] == "0"
-    assert len(re.findall("using epoll.*ulimit -l", server.output())) == on_epoll
-    assert rings(server) == (0 if on_epoll else 65)
+@pytest.mark.parametrize("limit_kib", [0, 576, 608])
+def test_every_loop_runs_on_epoll_where_locked_memory_holds_too_few_rings(lab, limit_kib):
+    server = start_with_locked_memory(lab, limit_kib, limit_kib)
+    assert len(re.findall("using epoll.*ulimit -l", server.output())) == 1
+    assert rings(server) == 0 and server.metrics()["paddock_io_uring"] == "0"
