@@ -82,10 +82,9 @@ int settings_apply_membership(struct settings *s, const struct settings_sources 
     return 0;
 }
 
-static const struct property *line_of(const struct settings *s, const struct settings_sources *from,
-                                      int64_t id)
+static const struct property *line_of(const struct settings_sources *from, int64_t id)
 {
-    const struct properties *set = s->dynamic_config_path != NULL ? &from->dynamic : &from->file;
+    const struct properties *set = from->dynamic.count > 0 ? &from->dynamic : &from->file;
     for (size_t i = set->count; i-- > 0;) {
         const struct property *p = &set->items[i];
         if (property_starts_with(p, "server.") && strtoll(strchr(p->key, '.') + 1, NULL, 10) == id)
@@ -250,7 +249,7 @@ static int join_ensemble(struct settings *s, const struct settings_sources *from
 int settings_apply_identity(struct settings *s, const struct settings_sources *from,
                             const struct member *me, struct error *error)
 {
-    const struct property *line = me != NULL ? line_of(s, from, me->id) : NULL;
+    const struct property *line = me != NULL ? line_of(from, me->id) : NULL;
     if (me != NULL && adopt_client_addresses(s, line, me, error) < 0)
         return -1;
     if (s->standalone)

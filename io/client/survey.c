@@ -195,6 +195,8 @@ static struct member_stats *place_member(struct survey *survey, const struct mem
         survey_ask_listed(member, listed, port, tls);
     } else if (member->id < 0) {
         member->id = listed->id;
+        if (!member->reachable && listed->address_count > 1)
+            survey_ask_listed(member, listed, port, tls);
     } else {
         member = add_member(survey, listed->id, endpoint_of(member_host(listed), 0));
         error_set(&member->problem, "the client port of member %ld is unknown; list it as a server",

@@ -120,10 +120,11 @@ def test_check_fails_for_what_only_a_member_needs(lab):
     member = lab.ensemble(3, {"reconfigEnabled": True}, start=False).servers[0]
     member.wrapper = UNPRIVILEGED
     assert member.check()[0] == 0
-    member.home.chmod(0o555)
+    (member.data_dir / "version-2").mkdir()
+    (member.data_dir / "version-2/paddock-membership").write_text("server.1=nonsense")
     status, output = member.check()
-    member.home.chmod(0o755)
-    assert status == 2 and f"cannot write in {member.home}" in output
+    member.wipe(member.data_dir)
+    assert status == 2 and "paddock-membership:1: server.1: expected" in output
 
     # In a network of its own, the machine has no IPv6 address at all.
     member.wrapper = ("unshare", "--map-root-user", "--net")

@@ -1,9 +1,11 @@
 """Members join, leave, move and change roles while the ensemble serves."""
 
+import socket
+
 import pytest
 
-from harness import PADDOCK, ZOOKEEPER, Ensemble, Err, assert_same_trees, op, wait_until
-from harness.reconfig import SETTINGS, await_membership, config_of, line, reconfigure
+from harness import HOST, PADDOCK, ZOOKEEPER, Ensemble, Err, assert_same_trees, op, wait_until
+from harness.reconfig import SETTINGS, await_membership, await_shown, config_of, line, reconfigure
 
 
 def start_joiner(lab, members, myid, kind=PADDOCK):
@@ -82,6 +84,71 @@ def test_a_member_moves_to_its_new_client_port(lab):
     with pytest.raises(ConnectionRefusedError):
         mover.dial(port=old_port)
     client.create("/still-connected")
+
+    with socket.create_server((HOST, lab.port())) as busy:
+        taken = line(mover).replace(mover.address, f"{HOST}:{busy.getsockname()[1]}")
+        assert reconfigure(leader, joining=taken) == Err.OK
+        wait_until(lambda: "the client port stays where it is" in mover.output(), "an error")
+    mover.connect().create("/at-the-old-port")
+
+
+def close_folder(server):
+    server.write_config()
+    server.log_dir.mkdir()
+    server.home.chmod(0o555)
+    server.wrapper = ("unshare", "--user")  # without root's right to write anywhere
+
+
+def mount_config(server):
+    script = 'mount --bind "$0" "$0" && exec "$@"'
+    server.wrapper = ("unshare", "--map-root-user", "--mount", "sh", "-c", script, server.config)
+
+
+@pytest.mark.sanitize
+def test_a_change_lasts_where_zoo_cfg_cannot_be_replaced(lab):
+    ensemble = lab.ensemble(3, SETTINGS, start=False)
+    closed, mounted, leaver = ensemble.servers
+    closed.settings["server.1"] = closed.member_line().replace(HOST, "0.0.0.0", 1)
+    for server, protect in (closed, close_folder), (mounted, mount_config), (leaver, close_folder):
+        protect(server)
+        lab.cleanup.callback(server.home.chmod, 0o755)
+    assert closed.check()[0] == 0
+    ensemble.start().leader().connect().create("/before")
+    stale = mounted.config.read_text()
+
+    joiner = start_joiner(lab, ensemble.servers, 4)
+    closed.port = lab.port()
+    closed.address = f"{HOST}:{closed.port}"
+    members = [closed, mounted, joiner]
+    lines = [line(server) for server in members]
+    assert reconfigure(mounted, members=",".join(lines)) in (Err.OK, None)
+    await_shown(joiner, lines)
+    for server in closed, mounted, leaver:
+        copy = server.data_dir / "version-2/paddock-membership"
+        wait_until(lambda: line(joiner) in copy.read_text(), f"{server} to store the change")
+    for server in *members, leaver:
+        server.kill()
+    assert mounted.config.read_text() == stale and list(mounted.home.glob("zoo.cfg.*")) == []
+
+    # By zoo.cfg the member that has left would still vote, and the joiner would not.
+    assert "paddock-membership has no line server.3" in leaver.fail_to_start()[1]
+    for server in closed, mounted:
+        assert line(joiner) in server.check()[1]
+    Ensemble([closed, joiner]).start()
+    assert "its server lines are out of date" in closed.output()
+    await_shown(closed, lines)
+
+    # ZooKeeper starts from the old lines and is told the new ones. It cannot keep them.
+    mounted.restart(ZOOKEEPER)
+    await_shown(mounted, lines)
+
+    closed.home.chmod(0o755)
+    closed.restart()
+    await_shown(closed, lines)
+    assert closed.files("paddock-membership*") == []
+    assert line(joiner) in max(closed.home.glob("zoo.cfg.dynamic.*")).read_text()
+    assert "quorumListenOnAllIPs=true" in closed.config.read_text()
+    assert "/before" in assert_same_trees(members)
 
 
 def test_a_member_that_was_down_learns_of_the_change(lab):

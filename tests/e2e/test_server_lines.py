@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from harness import HOST, PADDOCK, ZOOKEEPER, Err, Flag, assert_same_trees, wait_until
+from harness import HOST, PADDOCK, ZOOKEEPER, Acl, Err, Flag, Perm, assert_same_trees, wait_until
 from harness.certificates import Authority
 from harness.cli import Cli
 from harness.process import PATIENCE_S
@@ -35,7 +35,7 @@ def give_lines(servers, lines):
 
 
 def listens(host, port):
-    with contextlib.suppress(ConnectionRefusedError), socket.create_connection((host, port)):
+    with contextlib.suppress(ConnectionError), socket.create_connection((host, port)):
         return True
 
 
@@ -132,7 +132,8 @@ def test_the_tool_finds_a_member_at_the_address_that_answers(lab):
     addresses = second.settings["server.2"] = at(second, HOST, SECOND).partition(";")[0]
     first.settings["server.2"] = f"{addresses};{second.port}"
     ensemble.start()
-    assert f"{SECOND}:{second.port}" in Cli(lab, first.address)("status")
+    for servers in first.address, ensemble.hosts:
+        assert f"{SECOND}:{second.port}" in Cli(lab, servers)("status")
 
 
 @pytest.mark.parametrize(
@@ -188,6 +189,15 @@ def test_a_members_own_wildcard_stays_out_of_the_membership(lab):
     assert reconfigure(ensemble.leader(), joining=joiner) == Err.BAD_ARGUMENTS
 
 
+def test_a_lone_member_learns_its_name_from_the_first_joiner(lab):
+    (first,) = start_with_wildcards(lab, 1).servers
+    joiner = lab.server(settings=SETTINGS, myid=2)
+    give_lines([joiner], [line(first), f"server.2={at(joiner, '0.0.0.0')}"])
+    joiner.start()
+    assert reconfigure(first, joining=line(joiner)) == Err.OK
+    await_membership([first, joiner], [line(first), line(joiner)])
+
+
 def test_the_wildcard_of_a_zookeeper_that_leads_is_not_taken_over(lab):
     follower, leader = start_with_wildcards(lab, [PADDOCK, ZOOKEEPER]).servers
     assert leader.mode() == "leader"
@@ -200,3 +210,46 @@ def test_the_wildcard_of_a_zookeeper_that_leads_is_not_taken_over(lab):
     # Paddock mends the file that ZooKeeper leaves.
     leader.restart(PADDOCK)
     await_membership([follower, leader], lines)
+
+
+@pytest.mark.sanitize
+def test_a_secure_client_port_follows_the_server_line(lab):
+    authority = Authority(lab.root)
+    stores = authority.settings("ssl.", authority.issue("server"))
+    ensemble = lab.ensemble(3, {**SETTINGS, **stores}, start=False)
+    first, second, third = servers = ensemble.servers
+    ports = {server: lab.port() for server in servers}
+    tls = authority.client_context(authority.issue("client"))
+
+    def secure(server, plain=True):
+        peers = line(server).partition(";")[0]
+        return f"{peers};{server.address if plain else ''};{HOST}:{ports[server]}"
+
+    def write_securely(server):
+        wait_until(lambda: listens(HOST, ports[server]), f"{server} to open its secure port")
+        client = server.dial(port=ports[server], tls=tls).handshake()
+        client.create("/n", acl=[Acl(Perm.ALL, "x509", "CN=client")], flags=Flag.SEQUENTIAL)
+
+    lines = [secure(first), line(second), line(third)]
+    give_lines(servers, lines)
+    ensemble.start()
+    await_membership(servers, lines)
+    write_securely(first)
+
+    # One moves its port, one has had none, and one gives up its plain port for it.
+    old_port, ports[first] = ports[first], lab.port()
+    lines = [secure(first), secure(second), secure(third, plain=False)]
+    assert reconfigure(first, joining=",".join(lines)) == Err.OK
+    for server in servers:
+        write_securely(server)
+    wait_until(lambda: not listens(HOST, third.port), "the plain port to close")
+    assert not listens(HOST, old_port)
+
+    wait_until(lambda: secure(third, False) in third.check()[1], "the change to be stored")
+    third.restart(wait=False)
+    cli = Cli(lab, f"{HOST}:{ports[first]}")
+    options = "--ca", authority.pem, "--cert", authority.issue("tool").pem
+    wait_until(lambda: cli.run(*options, "status").returncode == 0, "all three to serve")
+    assert all(f"{HOST}:{port}" in cli(*options, "status") for port in ports.values())
+    assert f"{HOST}:{ports[third]}" in cli(*options, "config", "--clients")
+    assert not listens(HOST, third.port)

@@ -1,8 +1,8 @@
 #include "tools/paddockd/preflight.h"
 
+#include "core/settings/settings.h"
 #include "io/security/auth/audit_file.h"
 #include "io/security/tls/context.h"
-#include "io/server/config/config.h"
 #include "io/server/replica/replica.h"
 #include "storage/fs_dry_run.h"
 
@@ -15,9 +15,7 @@ int preflight_files(const struct settings *s, struct error *error)
             return -1;
         tls_context_free(tls);
     }
-    if (s->auth.audit && audit_file_check(s->auth.audit_file, error) < 0)
-        return -1;
-    return config_check_back_up(s, error);
+    return s->auth.audit ? audit_file_check(s->auth.audit_file, error) : 0;
 }
 
 int preflight_own_certificate(const struct settings *s, struct tls_context *tls,

@@ -107,7 +107,7 @@ static int open_parts(struct server *server, struct error *error)
     code = replica_open(&options, &server->replica, error);
     if (code != 0)
         return code;
-    if (config_back_up(s, error) < 0)
+    if (config_prepare_files(s, error) < 0)
         return EXIT_BAD_CONFIG;
 
     server->status = status_create(s, server->replica);
@@ -118,8 +118,8 @@ static int open_parts(struct server *server, struct error *error)
     server->reactor_group = reactor_group_start(s, services, server->loop, error);
     if (server->reactor_group == NULL)
         return EXIT_UNEXPECTED;
-    server->client_port =
-        client_port_create(s, server->reactor_group, on_client_port_moved, server);
+    server->client_port = client_port_create(&(struct client_port_options){
+        s, server->reactor_group, server->authenticator, on_client_port_moved, server});
     code = admin_start(
         status_attach(server->status, server->reactor_group, server->authenticator, server->audit),
         &server->admin, error);

@@ -102,9 +102,29 @@ void authenticator_free(struct authenticator *auth)
     free(auth);
 }
 
+static bool is_usable(const struct tls_store *store)
+{
+    return store->location != NULL && store->type != TLS_STORE_BY_EXTENSION;
+}
+
+int authenticator_start_tls(struct authenticator *auth, struct error *error)
+{
+    const struct tls_settings *settings = &auth->settings->client_tls;
+    if (auth->tls != NULL)
+        return 0;
+    if (!is_usable(&settings->key_store))
+        return error_set(error, "it needs ssl.keyStore.location, and a known type of store");
+    if (!is_usable(&settings->trust_store) &&
+        (settings->trust_store.location != NULL || settings->client_auth != TLS_CLIENT_AUTH_NONE))
+        return error_set(error, "it needs ssl.trustStore.location, and a known type of store");
+    struct tls_context *tls = tls_context_open(settings, error);
+    STORE_RELEASE(auth->tls, tls);
+    return tls != NULL ? 0 : -1;
+}
+
 struct tls_context *authenticator_tls(const struct authenticator *auth)
 {
-    return auth->tls;
+    return LOAD_ACQUIRE(auth->tls);
 }
 
 static void add(struct buffer *identities, const char *scheme, struct slice id)

@@ -38,7 +38,10 @@ struct tls_context;
 /* Loads the client port's stores and the JAAS file. Returns NULL on failure. */
 struct authenticator *authenticator_open(const struct settings *settings, struct error *error);
 void authenticator_free(struct authenticator *auth);
-/* NULL if no client port speaks TLS. */
+/* Loads the stores for a secure port that a reconfig opens, unless they are loaded. Blocks; one
+ * thread at a time. Returns 0 or -1. */
+int authenticator_start_tls(struct authenticator *auth, struct error *error);
+/* NULL if no client port has spoken TLS yet. */
 struct tls_context *authenticator_tls(const struct authenticator *auth);
 
 /* Every connection starts with this one: ip, as Java writes an address. */

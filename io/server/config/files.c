@@ -106,6 +106,17 @@ int config_file_replace(const char *path, struct slice content, const char *mode
     return failure == 0 ? 0 : error_set(error, "cannot write %s: %s", path, strerror(failure));
 }
 
+/* No link can cross a mount. statx would tell too, but only from Linux 5.8 on. */
+bool config_file_is_mount_point(const char *path)
+{
+    char *temporary = must_format("%s.tmp", path);
+    unlink(temporary);
+    bool crosses = link(path, temporary) < 0 && errno == EXDEV;
+    unlink(temporary);
+    free(temporary);
+    return crosses;
+}
+
 int config_file_remove(const char *path, struct error *error)
 {
     int failure = unlink(path) == 0 ? sync_folder_of(path) : errno == ENOENT ? 0 : errno;

@@ -16,5 +16,7 @@ int config_file_read_membership(const char *path, struct membership **out, struc
 /* Atomic, and durable on return. The file gets the permissions of `model`. Returns 0 or -1. */
 int config_file_replace(const char *path, struct slice content, const char *model,
                         struct error *error);
+/* Whether the file is mounted by itself, so that nothing can be renamed over it. */
+bool config_file_is_mount_point(const char *path);
 /* Durable on return. A file that is not there is no error. Returns 0 or -1. */
 int config_file_remove(const char *path, struct error *error);

@@ -1,6 +1,7 @@
 /* Reads the files that make up the settings. */
 #include "core/settings/build.h"
 #include "io/server/config/config.h"
+#include "io/server/config/data_copy.h"
 #include "io/server/config/environment.h"
 #include "io/server/config/files.h"
 
@@ -20,11 +21,9 @@ static int read_dynamic_file(const struct settings *s, struct settings_sources *
     return result;
 }
 
-static int read_next_membership(struct settings *s, struct error *error)
+/* Frees `path`. */
+static int read_proposal(struct settings *s, char *path, struct error *error)
 {
-    if (s->dynamic_config_path == NULL || s->standalone)
-        return 0;
-    char *path = must_format("%s" NEXT_MEMBERSHIP_SUFFIX, s->config_path);
     struct membership *next;
     int result = config_file_read_membership(path, &next, error);
     free(path);
@@ -33,6 +32,17 @@ static int read_next_membership(struct settings *s, struct error *error)
     if (next != NULL && next->version > s->membership->version)
         s->next_membership = next;
     return result;
+}
+
+static int read_next_membership(struct settings *s, bool to_run, struct error *error)
+{
+    if (s->standalone)
+        return 0;
+    if (s->dynamic_config_path != NULL &&
+        read_proposal(s, must_format("%s" NEXT_MEMBERSHIP_SUFFIX, s->config_path), error) < 0)
+        return -1;
+    return to_run && data_copy_exists(s, true) ? read_proposal(s, data_copy_path(s, true), error)
+                                               : 0;
 }
 
 static bool holds_data(const char *folder)
@@ -96,7 +106,7 @@ static int find_me(const struct settings *s, const struct settings_sources *from
         *me = membership_find(s->membership, id);
         if (*me == NULL && !s->standalone) {
             error_set(error, "%s holds %" PRId64 ", but %s has no line server.%" PRId64, path, id,
-                      s->dynamic_config_path != NULL ? s->dynamic_config_path : from->origin, id);
+                      from->dynamic.count > 0 ? from->dynamic.items[0].origin : from->origin, id);
             code = EXIT_UNEXPECTED;
         }
     } else if (result != -ENOENT) {
@@ -139,13 +149,20 @@ static int apply_sources(struct settings *s, struct settings_sources *from, bool
          (s->config_path != NULL && environment_check_scripts(s->config_path, from, error) < 0)))
         return EXIT_BAD_CONFIG;
     if (settings_apply_keys(s, from, error) < 0 || read_dynamic_file(s, from, error) < 0 ||
-        settings_apply_membership(s, from, error) < 0 || read_next_membership(s, error) < 0 ||
+        settings_apply_membership(s, from, error) < 0 ||
         check_for_garbled_folder(from, "dataDir", error) < 0 ||
         check_for_garbled_folder(from, "dataLogDir", error) < 0)
         return EXIT_BAD_CONFIG;
 
+    const struct membership *in_file = s->membership;
+    if ((to_run && data_copy_adopt(s, from, error) < 0) ||
+        read_next_membership(s, to_run, error) < 0)
+        return EXIT_BAD_CONFIG;
+
     const struct member *me = NULL;
     int code = to_run ? find_me(s, from, &me, error) : 0;
+    if (me != NULL && s->membership != in_file)
+        data_copy_amend_settings(s, in_file, me);
     if (code == 0 && (settings_apply_identity(s, from, me, error) < 0 ||
                       (to_run && check_whole(s, from, error) < 0)))
         code = EXIT_BAD_CONFIG;

@@ -1,48 +1,23 @@
 /* Writes the membership files in the forms that ZooKeeper reads. */
 #include "core/membership/parse.h"
+#include "core/wire/protocol.h"
 #include "io/server/config/config.h"
+#include "io/server/config/data_copy.h"
 #include "io/server/config/files.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <libgen.h>
-#include <unistd.h>
 
 static bool keeps_membership_files(const struct settings *s)
 {
     return !s->standalone && s->quorum.reconfig_enabled && s->config_path != NULL;
 }
 
-static bool needs_back_up(const struct settings *s)
+static int check_not_mounted(const struct settings *s, struct error *error)
 {
-    return keeps_membership_files(s) && s->dynamic_config_path == NULL;
-}
-
-int config_check_back_up(const struct settings *s, struct error *error)
-{
-    if (!needs_back_up(s))
-        return 0;
-    char *copy = must_strdup(s->config_path);
-    const char *folder = dirname(copy);
-    int result = 0;
-    if (eaccess(folder, R_OK | W_OK | X_OK) < 0)
-        result = error_set(error, "cannot write in %s, as reconfigEnabled needs: %m", folder);
-    free(copy);
-    return result;
-}
-
-int config_back_up(const struct settings *s, struct error *error)
-{
-    if (!needs_back_up(s))
-        return 0;
-    struct buffer bytes = {0};
-    char *path = must_format("%s.bak", s->config_path);
-    int result = config_file_read(s->config_path, &bytes, error) < 0
-                     ? -1
-                     : config_file_replace(path, buffer_slice(&bytes), s->config_path, error);
-    free(path);
-    buffer_free(&bytes);
-    return result;
+    if (config_file_is_mount_point(s->config_path))
+        return error_set(error, "cannot replace %s, which is a mount point", s->config_path);
+    return 0;
 }
 
 static int compare_lines(const void *a, const void *b)
@@ -72,16 +47,38 @@ static int write_membership(const struct settings *s, const char *path, const st
     return result;
 }
 
+static int write_data_copy(const struct settings *s, const struct membership *m, bool proposed,
+                           struct error *error)
+{
+    char *path = data_copy_path(s, proposed);
+    int result = write_membership(s, path, m, true, error);
+    free(path);
+    return result;
+}
+
+static int remove_data_copy(const struct settings *s, bool proposed, struct error *error)
+{
+    char *path = data_copy_path(s, proposed);
+    int result = config_file_remove(path, error);
+    free(path);
+    return result;
+}
+
 int config_store_proposed(const struct settings *s, const struct membership *proposed,
                           struct error *error)
 {
     if (!keeps_membership_files(s))
         return 0;
     char *path = must_format("%s" NEXT_MEMBERSHIP_SUFFIX, s->config_path);
-    int result = proposed != NULL ? write_membership(s, path, proposed, true, error)
-                                  : config_file_remove(path, error);
+    bool is_done = proposed == NULL;
+    /* One that cannot be removed does no harm: at a start the history says what was proposed. */
+    if (proposed == NULL)
+        config_file_remove(path, error);
+    /* The folder around a mounted file may be writable, and yet not outlast its container. */
+    else if (!data_copy_exists(s, false) && check_not_mounted(s, error) == 0)
+        is_done = write_membership(s, path, proposed, true, error) == 0;
     free(path);
-    return result;
+    return is_done ? remove_data_copy(s, true, error) : write_data_copy(s, proposed, true, error);
 }
 
 #define LISTEN_ON_ALL_KEY "quorumListenOnAllIPs"
@@ -150,9 +147,9 @@ static int point_at(const struct settings *s, const char *dynamic_path,
     return result;
 }
 
-static int remove_stale_proposal(const struct settings *s, int64_t version, struct error *error)
+/* Frees `path`. */
+static int remove_stale_proposal(char *path, int64_t version, struct error *error)
 {
-    char *path = must_format("%s" NEXT_MEMBERSHIP_SUFFIX, s->config_path);
     struct membership *proposed;
     int result = config_file_read_membership(path, &proposed, error);
     if (proposed != NULL && proposed->version <= version)
@@ -162,15 +159,73 @@ static int remove_stale_proposal(const struct settings *s, int64_t version, stru
     return result;
 }
 
-int config_store_committed(const struct settings *s, const struct membership *committed,
-                           struct error *error)
+static int store_beside_config(const struct settings *s, const struct membership *committed,
+                               struct error *error)
 {
-    if (!keeps_membership_files(s))
-        return 0;
+    if (check_not_mounted(s, error) < 0)
+        return -1;
     char *path = must_format("%s.dynamic.%" PRIx64, s->config_path, (uint64_t)committed->version);
     int result = write_membership(s, path, committed, false, error);
     if (result == 0)
         result = point_at(s, path, committed, error);
     free(path);
-    return result == 0 ? remove_stale_proposal(s, committed->version, error) : result;
+    return result;
+}
+
+int config_store_committed(const struct settings *s, const struct membership *committed,
+                           struct error *error)
+{
+    if (!keeps_membership_files(s))
+        return 0;
+    int result;
+    struct error why;
+    if (store_beside_config(s, committed, &why) == 0) {
+        result = remove_data_copy(s, false, error);
+        remove_stale_proposal(must_format("%s" NEXT_MEMBERSHIP_SUFFIX, s->config_path),
+                              committed->version, &why);
+    } else if ((result = write_data_copy(s, committed, false, error)) < 0) {
+        error_set(error, "%s; %s", why.text, error->text);
+    } else if (zxid_counter(committed->version) == 0 || committed == s->membership) {
+        log_info("the membership is kept in dataDir: %s", why.text);
+    } else {
+        log_warn("the new membership is kept in dataDir, where ZooKeeper will not read it: %s",
+                 why.text);
+    }
+    return result < 0 ? -1
+                      : remove_stale_proposal(data_copy_path(s, true), committed->version, error);
+}
+
+/* Where this fails zoo.cfg is not going to change either. */
+static void back_up(const struct settings *s)
+{
+    struct buffer bytes = {0};
+    struct error error;
+    char *path = must_format("%s.bak", s->config_path);
+    if (check_not_mounted(s, &error) < 0 || config_file_read(s->config_path, &bytes, &error) < 0 ||
+        config_file_replace(path, buffer_slice(&bytes), s->config_path, &error) < 0)
+        log_info("going on without a copy of the configuration: %s", error.text);
+    free(path);
+    buffer_free(&bytes);
+}
+
+int config_prepare_files(const struct settings *s, struct error *error)
+{
+    if (s->standalone || s->config_path == NULL)
+        return 0;
+    if (s->quorum.reconfig_enabled && s->dynamic_config_path == NULL)
+        back_up(s);
+    if (!s->quorum.reconfig_enabled && remove_data_copy(s, true, error) < 0)
+        return -1;
+
+    char *path = data_copy_path(s, false);
+    struct membership *copy;
+    int result = config_file_read_membership(path, &copy, error);
+    if (copy != NULL) {
+        bool counts = s->quorum.reconfig_enabled && copy->version == s->membership->version;
+        result = counts ? config_store_committed(s, s->membership, error)
+                        : config_file_remove(path, error);
+    }
+    membership_free(copy);
+    free(path);
+    return result;
 }

@@ -22,6 +22,7 @@ struct listener {
     enum transport transport;
     struct completion readable;
     struct timer retry;
+    bool awaiting;                /* `readable` is in flight, perhaps on a socket since closed */
     struct client_listener shown; /* under the lock */
 };
 
@@ -186,8 +187,10 @@ static void deal_out(struct listener *listener, int fd, const union address *pee
 
 static void await_clients(struct listener *listener)
 {
-    if (listener->fd >= 0)
-        loop_await_readable(home_of(listener->acceptor)->loop, &listener->readable, listener->fd);
+    if (listener->fd < 0 || listener->awaiting)
+        return;
+    listener->awaiting = true;
+    loop_await_readable(home_of(listener->acceptor)->loop, &listener->readable, listener->fd);
 }
 
 static void on_retry(struct timer *timer)
@@ -199,6 +202,7 @@ static void on_readable(struct completion *completion, struct io_result result)
 {
     (void)result;
     struct listener *listener = CONTAINER_OF(completion, struct listener, readable);
+    listener->awaiting = false;
     for (int i = 0; i < ACCEPTS_PER_TURN && listener->fd >= 0; i++) {
         union address peer = {0};
         socklen_t size = sizeof peer;
@@ -221,9 +225,13 @@ static void on_readable(struct completion *completion, struct io_result result)
 
 static void publish_listener(struct listener *listener)
 {
-    struct client_listener shown = {.is_open = true, .inode = socket_inode(listener->fd)};
-    ASSERT(getsockname(listener->fd, &shown.address.any, &(socklen_t){sizeof shown.address}) == 0);
-    shown.address = address_unmapped(&shown.address);
+    struct client_listener shown = {.is_open = listener->fd >= 0};
+    if (shown.is_open) {
+        socklen_t size = sizeof shown.address;
+        ASSERT(getsockname(listener->fd, &shown.address.any, &size) == 0);
+        shown.address = address_unmapped(&shown.address);
+        shown.inode = socket_inode(listener->fd);
+    }
     pthread_mutex_lock(&listener->acceptor->lock);
     listener->shown = shown;
     pthread_mutex_unlock(&listener->acceptor->lock);
@@ -315,32 +323,28 @@ void acceptor_stop(void *context)
 }
 
 struct port_move {
-    struct task task;
     struct listener *listener;
     int fd;
     int32_t port;
 };
 
 /* Closing the old socket completes its poll, which then turns to the new one. */
-static void move_port(struct task *task)
+static void move_port(void *context)
 {
-    struct port_move *move = CONTAINER_OF(task, struct port_move, task);
+    const struct port_move *move = context;
     struct listener *listener = move->listener;
-    bool was_listening = listener->fd >= 0;
     close_listener(listener);
     listener->fd = move->fd;
     STORE_RELAXED(listener->port, move->port);
     publish_listener(listener);
-    if (!was_listening)
-        await_clients(listener);
-    free(move);
+    await_clients(listener);
 }
 
-void reactor_group_move_port(struct reactor_group *reactor_group, int fd, int32_t port)
+void reactor_group_move_port(struct reactor_group *reactor_group, bool secure, int fd, int32_t port)
 {
-    struct port_move *move = must_alloc(sizeof *move);
-    *move = (struct port_move){{.run = move_port}, &reactor_group->acceptor->plain, fd, port};
-    loop_post(home_of(reactor_group->acceptor)->loop, &move->task);
+    struct acceptor *acceptor = reactor_group->acceptor;
+    struct port_move move = {secure ? &acceptor->secure : &acceptor->plain, fd, port};
+    loop_call(home_of(acceptor)->loop, move_port, &move);
 }
 
 void acceptor_destroy(struct acceptor *acceptor)
@@ -354,5 +358,5 @@ void acceptor_destroy(struct acceptor *acceptor)
 
 int32_t acceptor_port(const struct acceptor *acceptor, bool secure)
 {
-    return secure ? acceptor->secure.port : LOAD_RELAXED(acceptor->plain.port);
+    return secure ? LOAD_RELAXED(acceptor->secure.port) : LOAD_RELAXED(acceptor->plain.port);
 }

@@ -42,9 +42,10 @@ void reactor_group_answer_word(struct word_request *request);
 /* These two are for any thread. A port is -1 if there is none, and never 0. */
 struct gateway *reactor_group_gateway(struct reactor_group *reactor_group);
 int32_t reactor_group_port(const struct reactor_group *reactor_group, bool secure);
-/* Any thread, before reactor_group_close; it does not wait. Takes over a socket from listen_on as
- * the plain client port, and closes the old one. Connections stay open. */
-void reactor_group_move_port(struct reactor_group *reactor_group, int fd, int32_t port);
+/* Any thread that may block, before reactor_group_close. Closes that client port, and takes over a
+ * socket from listen_on in its place unless `fd` is -1. Connections stay open. */
+void reactor_group_move_port(struct reactor_group *reactor_group, bool secure, int fd,
+                             int32_t port);
 
 /* Once the consensus thread has answered every submission, served nothing, published and ended.
  * Closes the ports and the connections, and waits for the answers to words under way. */

@@ -564,7 +564,7 @@ TEST_F(Config, AReconfigSurvivesARestartAtEachStep)
     const std::string original = kept + "clientPort=7\npeerType=participant\n" SERVERS "a=b\\";
     load(original);
     fs::permissions("zoo.cfg", fs::perms(0640));
-    ASSERT_EQ(config_back_up(s, &why), 0);
+    ASSERT_EQ(config_prepare_files(s, &why), 0);
     EXPECT_EQ(read("zoo.cfg.bak"), original);
 
     ASSERT_EQ(store(config_store_committed, SERVERS "version=100"), 0) << why.text;
@@ -594,14 +594,96 @@ TEST_F(Config, AReconfigSurvivesARestartAtEachStep)
     EXPECT_EQ(config_store_proposed(s, nullptr, &why), 0);
     EXPECT_FALSE(fs::exists("zoo.cfg.dynamic.next"));
     EXPECT_EQ(config_store_proposed(s, nullptr, &why), 0);
-    ASSERT_EQ(config_back_up(s, &why), 0);
+    ASSERT_EQ(config_prepare_files(s, &why), 0);
     EXPECT_EQ(read("zoo.cfg.bak"), original);
+}
+
+/* A folder in the place of its temporary file keeps zoo.cfg from being replaced. */
+class FixedConfig : public Config
+{
+protected:
+    void SetUp() override
+    {
+        Config::SetUp();
+        fs::create_directory("data/version-2");
+        fs::create_directory("zoo.cfg.tmp");
+        load(on + SERVERS);
+        ASSERT_EQ(store(config_store_committed, SERVERS "version=100000000"), 0) << why.text;
+    }
+
+    const std::string on = LIMITS "reconfigEnabled=true\n";
+    const fs::path copy = "data/version-2/paddock-membership";
+};
+
+#define FOURTH "server.4=d:2888:3888\n"
+
+TEST_F(FixedConfig, AReconfigSurvivesARestartAtEachStep)
+{
+    const char *next = SERVERS FOURTH "version=100000005";
+    ASSERT_EQ(store(config_store_proposed, next), 0) << why.text;
+    ASSERT_EQ(reload(), 0) << why.text;
+    EXPECT_EQ(s->membership->version, 0x100000000);
+    ASSERT_NE(s->next_membership, nullptr);
+    EXPECT_EQ(s->next_membership->count, 4U);
+
+    ASSERT_EQ(store(config_store_committed, next), 0) << why.text;
+    for (int start = 0; start < 2; start++) {
+        ASSERT_EQ(reload(), 0) << why.text;
+        EXPECT_EQ(s->membership->version, 0x100000005);
+        EXPECT_EQ(s->next_membership, nullptr);
+        EXPECT_HAS(logged, "its server lines are out of date");
+        ASSERT_EQ(config_prepare_files(s, &why), 0) << why.text;
+    }
+
+    fs::remove("zoo.cfg.tmp");
+    ASSERT_EQ(config_prepare_files(s, &why), 0) << why.text;
+    EXPECT_TRUE(fs::is_empty("data/version-2"));
+    ASSERT_EQ(reload(), 0) << why.text;
+    EXPECT_EQ(s->membership->version, 0x100000005);
+}
+
+TEST_F(FixedConfig, EditedLinesCountUntilThereHasBeenAReconfig)
+{
+    load(on + SERVERS FOURTH);
+    EXPECT_EQ(s->membership->count, 4U);
+    ASSERT_EQ(config_prepare_files(s, &why), 0) << why.text;
+    EXPECT_FALSE(fs::exists(copy));
+
+    ASSERT_EQ(store(config_store_committed, SERVERS "version=200000001"), 0);
+    load(on + SERVERS FOURTH);
+    EXPECT_EQ(s->membership->count, 3U);
+    write("members.200000002", SERVERS FOURTH);
+    load(on + "dynamicConfigFile=members.200000002");
+    EXPECT_EQ(s->membership->count, 4U);
+}
+
+TEST_F(FixedConfig, TurningReconfigOffDoesNotUndoOne)
+{
+    ASSERT_EQ(store(config_store_committed, SERVERS FOURTH "version=100000005"), 0);
+    EXPECT_HAS(refusal(LIMITS SERVERS), "a reconfig has changed the membership");
+    load(LIMITS SERVERS FOURTH);
+    ASSERT_EQ(config_prepare_files(s, &why), 0) << why.text;
+    load(LIMITS SERVERS);
+    EXPECT_EQ(s->membership->count, 3U);
+}
+
+TEST_F(FixedConfig, TheKeptLineDecidesTheClientPortAndTheFileTheWildcard)
+{
+    const std::string file = on + "clientPort=7\nserver.1=a:1:2\nserver.2=0.0.0.0:1:2;7\n";
+    for (const auto &[part, port] : {std::pair{";8", 8}, {"", 7}}) {
+        write(copy, "server.1=a:1:2\nserver.2=b:1:2"s + part + "\nversion=100000005");
+        load(file);
+        EXPECT_EQ(s->client.plain.port, port);
+        EXPECT_TRUE(s->quorum.listen_on_all_addresses);
+    }
+    write(copy, "");
+    EXPECT_HAS(refusal(file), "paddock-membership: it lacks its participants");
 }
 
 TEST_F(Config, FilesChangeOnlyUnderReconfigAndNotWhenAWriteFails)
 {
     load(LIMITS SERVERS);
-    EXPECT_EQ(config_back_up(s, &why), 0);
+    EXPECT_EQ(config_prepare_files(s, &why), 0);
     EXPECT_EQ(store(config_store_committed, SERVERS "version=1"), 0);
     EXPECT_EQ(std::distance(fs::directory_iterator("."), {}), 2);
 
@@ -609,6 +691,7 @@ TEST_F(Config, FilesChangeOnlyUnderReconfigAndNotWhenAWriteFails)
     fs::create_directory("zoo.cfg.dynamic.1");
     EXPECT_EQ(store(config_store_committed, SERVERS "version=1"), -1);
     EXPECT_HAS(why.text, "cannot write zoo.cfg.dynamic.1");
+    EXPECT_HAS(why.text, "cannot write data/version-2/paddock-membership");
     EXPECT_EQ(read("zoo.cfg"), LIMITS SERVERS "reconfigEnabled=true");
     EXPECT_EQ(std::distance(fs::directory_iterator("."), {}), 3);
 }
