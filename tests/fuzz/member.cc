@@ -115,6 +115,7 @@ Member::Member(uint8_t setup)
     settings->quorum.init_limit_ticks = settings->quorum.connect_to_leader_limit_ticks = 10;
     settings->quorum.sync_limit_ticks = 5;
     settings->quorum.reconfig_enabled = true;
+    settings->quorum.observer_master_port = setup & WITH_MASTERS ? 3 : 0;
     settings->prepare.access.skip_acl = true;
     settings->tree.extended_types = true;
 
@@ -200,7 +201,7 @@ link_id Member::take(Piece event)
         consensus_link_closed(consensus, number);
         break;
     case EVENT_ACCEPTED:
-        made = consensus_link_accepted(consensus, (peer_port)(number % 2));
+        made = consensus_link_accepted(consensus, (peer_port)(number % 3));
         break;
     case EVENT_TIME:
         now_ms += number * TICK_MS / 10;

@@ -29,6 +29,7 @@ struct Member {
     static constexpr int WITHOUT_EXTENSIONS = 4;
     static constexpr int WITH_HISTORY = 8;
     static constexpr int WITH_STRAY_TAIL = 16; // with no history: marked blank
+    static constexpr int WITH_MASTERS = 32;
 
     // The low bits of `setup` pick the member.
     explicit Member(uint8_t setup);

@@ -120,14 +120,15 @@ static Inputs election_seeds()
 static Inputs quorum_seeds()
 {
     Inputs seeds;
-    for (int extensions : {0, Member::WITHOUT_EXTENSIONS}) {
+    for (int setup : {0, Member::WITHOUT_EXTENSIONS, Member::WITH_MASTERS,
+                      Member::WITH_MASTERS | Member::WITHOUT_EXTENSIONS}) {
         Conversation c(true);
-        c.start(extensions | 2 | Member::WITH_HISTORY);
-        c.start(extensions | 1 | Member::WITH_HISTORY);
+        c.start(setup | 2 | Member::WITH_HISTORY);
+        c.start(setup | 1 | Member::WITH_HISTORY);
         c.submit(1, 0, 3);
         c.add_to(seeds);
-        c.start(extensions | 0 | Member::WITH_HISTORY | Member::WITH_STRAY_TAIL);
-        c.start(extensions | 3);
+        c.start(setup | 0 | Member::WITH_HISTORY | Member::WITH_STRAY_TAIL);
+        c.start(setup | 3);
         c.pass_time(10);
         c.submit(3, 0, 1);
         c.submit(1, 3, Member::sample_count() - 1);

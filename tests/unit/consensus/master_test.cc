@@ -263,6 +263,16 @@ TEST_F(Relaying, GoesAsFarAsTheLeaderSaysAndLetsPingsPass)
     EXPECT_EQ(observer->lines(true), (Lines{"PING", "INFORM 2:1", "SYNC", "INFORM 2:2"}));
 }
 
+TEST_F(Relaying, HoldsASyncBackWhileItLagsBehindTheLeader)
+{
+    go_live();
+    relay(packet(COMMIT, Z(2, 1)) + packet(SYNC, 0));
+    leader->propose(Z(2, 1));
+    EXPECT_EQ(observer->lines(), Lines{});
+    leader->send(COMMIT, Z(2, 1));
+    EXPECT_EQ(observer->lines(), (Lines{"INFORM 2:1", "SYNC"}));
+}
+
 TEST_F(Relaying, PassesTheEndOfALinkOnInBothDirections)
 {
     observer->drop();
