@@ -3,9 +3,9 @@
  * Memory: a closed link lasts until the end of the turn, so its reader may go on using it. */
 #pragma once
 
-#include "consensus/base/fifo.h"
 #include "consensus/base/host.h"
 #include "consensus/wire/notification.h"
+#include "core/base/fifo.h"
 #include "core/base/list.h"
 #include "core/base/table.h"
 

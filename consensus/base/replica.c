@@ -124,11 +124,9 @@ static void look_ahead(const struct consensus *c)
     lookahead_fetch(&group, c->tree);
 }
 
-bool replica_apply_next(struct consensus *c, struct transition *next, struct submission *own,
-                        bool trusted)
+static inline bool apply_next(struct consensus *c, struct transition *next, struct submission *own,
+                              bool trusted, struct preparer *preparer)
 {
-    if (c->applied % LOOKAHEAD_REQUESTS == 0)
-        look_ahead(c);
     const struct journal_entry *entry = journal_at(&c->journal, c->applied + 1);
     if (c->applied + 2 * LOOKAHEAD_REQUESTS <= c->journal.last)
         prefetch_to_read(journal_at(&c->journal, c->applied + 2 * LOOKAHEAD_REQUESTS)->bytes,
@@ -136,7 +134,9 @@ bool replica_apply_next(struct consensus *c, struct transition *next, struct sub
     if (UNLIKELY(c->hold.active))
         own = hold_match(c, entry);
     struct txn_outcome *outcome = c->serving != SERVING_NOTHING ? &c->outcome : NULL;
-    enum apply_status status = tree_apply(c->tree, journal_txn(entry), APPLY_EXACT, outcome);
+    enum apply_status status = preparer != NULL
+                                   ? preparer_apply(preparer, journal_txn(entry), outcome)
+                                   : tree_apply(c->tree, journal_txn(entry), APPLY_EXACT, outcome);
     const char *fault = LIKELY(status == APPLY_OK) ? NULL : judge(c, status, entry->zxid, trusted);
     if (fault != NULL) {
         struct error failure;
@@ -153,6 +153,20 @@ bool replica_apply_next(struct consensus *c, struct transition *next, struct sub
     if (UNLIKELY(entry->type == OP_ERROR) && outcome != NULL)
         note_resume(c, outcome);
     return true;
+}
+
+bool replica_apply_next(struct consensus *c, struct transition *next, struct submission *own,
+                        bool trusted)
+{
+    if (c->applied % LOOKAHEAD_REQUESTS == 0)
+        look_ahead(c);
+    return apply_next(c, next, own, trusted, NULL);
+}
+
+bool replica_apply_prepared(struct consensus *c, struct transition *next, struct submission *own,
+                            struct preparer *preparer)
+{
+    return apply_next(c, next, own, true, preparer);
 }
 
 void replica_trim(struct consensus *c, uint64_t position)

@@ -13,6 +13,7 @@
 #include "consensus/base/status.h"
 #include "consensus/base/touches.h"
 #include "consensus/base/transition.h"
+#include "core/txn/prepare.h"
 
 #include <inttypes.h>
 
@@ -208,6 +209,9 @@ int32_t resume_cxid(int64_t member_id);
  * is known to come from a Paddock. If the tree has diverged it asks to stop, and returns false. */
 bool replica_apply_next(struct consensus *c, struct transition *next, struct submission *own,
                         bool trusted);
+/* Likewise, for a leader's own proposal. */
+bool replica_apply_prepared(struct consensus *c, struct transition *next, struct submission *own,
+                            struct preparer *preparer);
 /* Forgets what neither the tree, the log nor anyone at `position` needs, beyond the cache. */
 void replica_trim(struct consensus *c, uint64_t position);
 

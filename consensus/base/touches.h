@@ -2,7 +2,7 @@
  * outlast a leader, since the next may inherit its deadlines. Start with it zeroed. */
 #pragma once
 
-#include "consensus/base/fifo.h"
+#include "core/base/fifo.h"
 #include "core/session/submission.h"
 #include "core/session/tracker.h"
 #include "core/wire/reader.h"

@@ -149,11 +149,10 @@ static bool commit_next(struct consensus *c)
     struct submission *own = own_oldest(c);
     if (own != NULL && (own->kind != SUBMIT_WRITE || own->position != position))
         own = NULL;
-    if (!replica_apply_next(c, &c->term->next, own, true))
+    if (!replica_apply_prepared(c, &t->next, own, t->preparer))
         return false;
 
     const struct journal_entry *entry = journal_at(&c->journal, position);
-    preparer_applied(t->preparer, entry->zxid);
     if (entry->type == OP_CREATE_SESSION || entry->type == OP_CLOSE_SESSION)
         sessions_applied(c, journal_txn(entry));
     if (entry->type == OP_RECONFIG)

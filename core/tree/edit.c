@@ -18,16 +18,16 @@ enum owner_kind owner_kind_of(struct tree_options options, int64_t owner)
 }
 
 /* The index holds the latest life of each path, which is the only one that can be living. */
-static struct node *latest_life(const struct tree *tree, struct slice path, uint64_t hash)
+struct node_place edit_locate_hash(const struct tree *tree, struct slice path, uint64_t hash)
 {
-    return path.size == 0 ? tree->root : index_find(tree->nodes, path, hash);
+    struct node *latest = path.size == 0 ? tree->root : index_find(tree->nodes, path, hash);
+    return (struct node_place){path, hash, latest};
 }
 
 struct node_place edit_locate(const struct tree *tree, struct slice path)
 {
     path = path_as_stored(path);
-    uint64_t hash = index_hash(path);
-    return (struct node_place){path, hash, latest_life(tree, path, hash)};
+    return edit_locate_hash(tree, path, index_hash(path));
 }
 
 struct node *edit_find(const struct tree *tree, struct slice path)
@@ -37,71 +37,96 @@ struct node *edit_find(const struct tree *tree, struct slice path)
 
 struct node *edit_find_hash(const struct tree *tree, struct slice path, uint64_t hash)
 {
-    return node_if_living(latest_life(tree, path, hash));
+    return node_if_living(edit_locate_hash(tree, path, hash).latest);
 }
 
-static struct node_version *version_allocate(const struct tree *tree, int32_t data_bytes)
+static inline bool stat_has_changes(const struct stored_stat *stat)
 {
+    return stat->mzxid != stat->czxid || stat->pzxid != stat->czxid ||
+           stat->mtime_ms != stat->ctime_ms ||
+           (stat->version | stat->cversion | stat->aversion | stat->child_count) != 0;
+}
+
+static inline void version_set_stat(struct node_version *version, const struct stored_stat *stat)
+{
+    version->czxid = stat->czxid;
+    version->ctime_ms = stat->ctime_ms;
+    if (version->has_changes)
+        *(struct stat_changes *)version->rest =
+            (struct stat_changes){stat->mzxid,    stat->pzxid,    stat->mtime_ms,   stat->version,
+                                  stat->cversion, stat->aversion, stat->child_count};
+}
+
+static inline struct node_version *
+version_allocate(const struct tree *tree, const struct stored_stat *stat, int32_t data_bytes)
+{
+    bool has_changes = stat_has_changes(stat);
     size_t room = data_bytes > INLINE_DATA_BYTES ? sizeof(struct shared_data *)
                                                  : (size_t)GREATER(data_bytes, 0);
+    room += has_changes * sizeof(struct stat_changes);
     struct node_version *version =
-        must_alloc(GREATER(offsetof(struct node_version, data) + room, sizeof *version));
-    version->sequence = tree->sequence;
-    version->older = NULL;
-    version->data_bytes = data_bytes;
+        must_alloc(GREATER(offsetof(struct node_version, rest) + room, sizeof *version));
+    *version = (struct node_version){
+        .sequence = tree->sequence, .has_changes = has_changes, .data_bytes = data_bytes};
+    version_set_stat(version, stat);
     return version;
 }
 
-static struct node_version *version_with_data(const struct tree *tree, struct slice path,
-                                              struct slice data)
+static inline struct node_version *
+version_with_data(const struct tree *tree, const struct stored_stat *stat, struct slice data)
 {
     struct node_version *version =
-        version_allocate(tree, slice_is_null(data) ? -1 : (int32_t)data.size);
-    version->content_crc = digest_content(path, data);
+        version_allocate(tree, stat, slice_is_null(data) ? -1 : (int32_t)data.size);
     if (data.size <= INLINE_DATA_BYTES) {
-        slice_copy(version->data, data);
+        slice_copy(version_data_room(version), data);
         return version;
     }
     struct shared_data *shared = must_alloc(sizeof *shared + data.size);
     shared->references = 1;
     slice_copy(shared->bytes, data);
-    memcpy(version->data, &shared, sizeof shared);
+    memcpy(version_data_room(version), &shared, sizeof shared);
     return version;
 }
 
 static struct node_version *version_with_data_of(const struct tree *tree,
+                                                 const struct stored_stat *stat,
                                                  const struct node_version *old)
 {
-    struct node_version *version = version_allocate(tree, old->data_bytes);
-    version->content_crc = old->content_crc;
+    struct node_version *version = version_allocate(tree, stat, old->data_bytes);
     struct shared_data *shared = version_shared_data(old);
     if (shared == NULL) {
-        slice_copy(version->data, version_data(old));
+        slice_copy(version_data_room(version), version_data(old));
         return version;
     }
     shared->references++;
-    memcpy(version->data, &shared, sizeof shared);
+    memcpy(version_data_room(version), &shared, sizeof shared);
     return version;
 }
 
 /* Adds the node's newest version to the digest and the totals, or with -1 takes it out. */
-static void count_version(struct tree *tree, const struct node *node, int64_t sign)
+static inline void count_version(struct tree *tree, const struct node *node, int64_t sign)
 {
     const struct node_version *version = node->newest;
-    if (node->is_session) {
-        tree->totals.sessions += version->stat.version >= 0 ? sign : 0;
+    if (UNLIKELY(node->is_session)) {
+        tree->totals.sessions += version_stat(version).version >= 0 ? sign : 0;
         return;
     }
     tree->totals.data_bytes += sign * GREATER(version->data_bytes, 0);
-    tree->digest += (uint64_t)sign * version->digest_share;
+    tree->digest += (uint64_t)sign * version->sums.digest_share;
 }
 
-static void set_stat(const struct node *node, struct node_version *version,
-                     const struct stored_stat *stat)
+static struct node_sums sums_of(const struct node *node, uint32_t content_crc,
+                                const struct stored_stat *stat)
 {
-    version->stat = *stat;
-    version->digest_share =
-        digest_share(node_path(node), version->content_crc, stat, node_owner(node));
+    return (struct node_sums){content_crc,
+                              digest_share(node_path(node), content_crc, stat, node_owner(node))};
+}
+
+static void give_lifetime(struct node *node, uint64_t died, struct node *predecessor)
+{
+    struct lifetime *lifetime = must_alloc(sizeof *lifetime);
+    *lifetime = (struct lifetime){node_birth(node), died, predecessor};
+    STORE_RELEASE(node->life, (uintptr_t)lifetime);
 }
 
 static void count_node(struct tree *tree, const struct node *node, int64_t sign)
@@ -126,8 +151,7 @@ static struct node *node_create(struct tree *tree, struct slice path,
     size_t bytes = content->owner != 0 ? ownership_offset(path.size) + sizeof(struct ownership)
                                        : offsetof(struct node, path) + path.size;
     struct node *node = must_alloc(GREATER(bytes, sizeof *node));
-    *node = (struct node){.born = tree->sequence,
-                          .died = STILL_ALIVE,
+    *node = (struct node){.life = tree->sequence << 1 | 1,
                           .path_bytes = path.size,
                           .has_owner = content->owner != 0,
                           .is_ephemeral =
@@ -135,8 +159,10 @@ static struct node *node_create(struct tree *tree, struct slice path,
     slice_copy(node->path, path);
     if (node->has_owner)
         node_ownership(node)->owner = content->owner;
-    node->newest = version_with_data(tree, path, content->data);
-    set_stat(node, node->newest, &content->stat);
+    node->newest = version_with_data(tree, &content->stat, content->data);
+    node->newest->sums = content->sums != NULL
+                             ? *content->sums
+                             : sums_of(node, digest_content(path, content->data), &content->stat);
     node->newest->acl = acl_retain(content->acl);
     return node;
 }
@@ -150,10 +176,11 @@ static void enter_in_index(struct tree *tree, struct index *index, struct node *
         return;
     }
     /* Only a shared tree keeps dead nodes, which readers must find from the first moment. */
-    node->predecessor = place->latest;
-    if (node->predecessor != NULL)
-        node->predecessor->newest->next_life = node;
-    ASSERT(index_set(index, node, place->hash) == node->predecessor);
+    if (place->latest != NULL) {
+        give_lifetime(node, STILL_ALIVE, place->latest);
+        place->latest->newest->next_life = node;
+    }
+    ASSERT(index_set(index, node, place->hash) == place->latest);
 }
 
 static struct node *find_or_add_session(struct tree *tree, int64_t id)
@@ -190,33 +217,53 @@ struct node *edit_insert(struct tree *tree, struct node *parent, const struct no
 }
 
 void edit_update(struct tree *tree, struct node *node, const struct stored_stat *stat,
-                 const struct slice *data, struct acl *acl)
+                 const struct slice *data, struct acl *acl, const struct node_sums *sums)
 {
     struct node_version *old = node->newest;
+    struct node_sums next;
+    if (data == NULL)
+        next = sums != NULL ? (struct node_sums){old->sums.content_crc, sums->digest_share}
+                            : sums_of(node, old->sums.content_crc, stat);
+    else
+        next = sums != NULL ? *sums : sums_of(node, digest_content(node_path(node), *data), stat);
     count_version(tree, node, -1);
-    if (!tree->shared && data == NULL && acl == NULL) {
-        set_stat(node, old, stat);
+    if (!tree->shared && data == NULL && acl == NULL && old->has_changes) {
+        version_set_stat(old, stat);
+        old->sums = next;
         count_version(tree, node, 1);
         return;
     }
-    struct node_version *version = data != NULL ? version_with_data(tree, node_path(node), *data)
-                                                : version_with_data_of(tree, old);
-    set_stat(node, version, stat);
+    struct node_version *version =
+        data != NULL ? version_with_data(tree, stat, *data) : version_with_data_of(tree, stat, old);
+    version->sums = next;
     version->acl = acl_retain(acl != NULL ? acl : old->acl);
     version_publish(tree, node, version);
     count_version(tree, node, 1);
     reclaim_later(tree, (struct garbage){tree->sequence, node, old, version});
 }
 
+void edit_count_child(struct tree *tree, struct node *parent)
+{
+    ASSERT(!tree->shared);
+    struct stored_stat stat = version_stat(parent->newest);
+    stat.child_count++;
+    /* The count is no part of the digest. */
+    edit_update(tree, parent, &stat, NULL, NULL, &parent->newest->sums);
+}
+
 void edit_remove(struct tree *tree, struct node *node)
 {
     count_node(tree, node, -1);
-    STORE_RELEASE(node->died, tree->sequence);
+    struct lifetime *lifetime = lifetime_in(node->life);
+    if (lifetime != NULL)
+        STORE_RELEASE(lifetime->died, tree->sequence);
+    else
+        give_lifetime(node, tree->sequence, NULL);
     reclaim_later(tree, (struct garbage){.sequence = tree->sequence, .node = node});
 }
 
 void edit_open_session(struct tree *tree, int64_t id, int32_t timeout_ms)
 {
     struct stored_stat stat = {.version = GREATER(timeout_ms, 0)};
-    edit_update(tree, find_or_add_session(tree, id), &stat, NULL, NULL);
+    edit_update(tree, find_or_add_session(tree, id), &stat, NULL, NULL, NULL);
 }

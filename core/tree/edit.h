@@ -11,6 +11,7 @@ struct node_content {
     struct acl *acl; /* borrowed */
     struct stored_stat stat;
     int64_t owner;
+    const struct node_sums *sums; /* NULL unless they have been worked out already */
 };
 
 /* Where a node would go. It holds until a node is next inserted, removed or collected. */
@@ -21,6 +22,8 @@ struct node_place {
 };
 
 struct node_place edit_locate(const struct tree *tree, struct slice path);
+/* Likewise, for a path as it is stored and its index_hash. */
+struct node_place edit_locate_hash(const struct tree *tree, struct slice path, uint64_t hash);
 /* The living node at a path, or NULL. */
 struct node *edit_find(const struct tree *tree, struct slice path);
 /* Likewise, for a path as it is stored and its index_hash. */
@@ -29,9 +32,11 @@ struct node *edit_find_hash(const struct tree *tree, struct slice path, uint64_t
  * update. */
 struct node *edit_insert(struct tree *tree, struct node *parent, const struct node_place *place,
                          const struct node_content *content);
-/* A NULL `data` or `acl` keeps what the node has. */
+/* A NULL `data` or `acl` keeps what the node has, and NULL `sums` are worked out. */
 void edit_update(struct tree *tree, struct node *node, const struct stored_stat *stat,
-                 const struct slice *data, struct acl *acl);
+                 const struct slice *data, struct acl *acl, const struct node_sums *sums);
+/* For a tree that is not shared: adds one to the node's count of children. */
+void edit_count_child(struct tree *tree, struct node *parent);
 /* The node has no living children, or if it is a session, owns nothing. */
 void edit_remove(struct tree *tree, struct node *node);
 
@@ -46,13 +51,7 @@ struct tree *edit_new_tree(struct tree_options options);
 
 static inline struct node *node_if_living(struct node *node)
 {
-    return node != NULL && node->died == STILL_ALIVE ? node : NULL;
-}
-
-static inline struct stored_stat stat_of_new_node(int64_t zxid, int64_t time_ms)
-{
-    struct stored_stat stat = {zxid, zxid, zxid, time_ms, time_ms, 0, 0, 0, 0};
-    return stat;
+    return node != NULL && node_death(node) == STILL_ALIVE ? node : NULL;
 }
 
 /* The count of creations never falls, and so sticks when it would overflow. */

@@ -126,7 +126,7 @@ static const char *place_node(struct image_loader *loader, struct slice path,
             return LISTED_TWICE;
         if (parent == NULL && (parent = edit_find(tree, parent_path)) == NULL)
             return "a node comes before its parent";
-        parent->newest->stat.child_count++;
+        edit_count_child(tree, parent);
     }
     struct node_place place = {.path = path, .hash = index_hash(path)};
     struct node *node = edit_insert(tree, parent, &place, content);

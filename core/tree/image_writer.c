@@ -58,19 +58,20 @@ static void put_node(const struct node *node, uint64_t view, struct buffer *out)
 {
     const struct node_version *version = view_version(node, view);
     struct slice data = version_data(version);
+    struct stored_stat stat = version_stat(version);
     uint8_t *at = buffer_extend(out, NODE_FIXED_BYTES + node->path_bytes + data.size);
     at = store_slice(at, node_path(node));
     at = store_slice(at, data);
     at = store_i64(at, version->acl->key);
-    at = store_i64(at, version->stat.czxid);
-    at = store_i64(at, version->stat.mzxid);
-    at = store_i64(at, version->stat.ctime_ms);
-    at = store_i64(at, version->stat.mtime_ms);
-    at = store_i32(at, version->stat.version);
-    at = store_i32(at, version->stat.cversion);
-    at = store_i32(at, version->stat.aversion);
+    at = store_i64(at, stat.czxid);
+    at = store_i64(at, stat.mzxid);
+    at = store_i64(at, stat.ctime_ms);
+    at = store_i64(at, stat.mtime_ms);
+    at = store_i32(at, stat.version);
+    at = store_i32(at, stat.cversion);
+    at = store_i32(at, stat.aversion);
     at = store_i64(at, node_owner(node));
-    store_i64(at, version->stat.pzxid);
+    store_i64(at, stat.pzxid);
 }
 
 static bool put_next(struct image_writer *writer, struct buffer *out)

@@ -51,22 +51,36 @@ struct shared_data {
     uint8_t bytes[];
 };
 
+/* What a node that has never changed need not store: it follows from czxid and ctime. */
+struct __attribute__((packed, aligned(4), may_alias)) stat_changes {
+    int64_t mzxid;
+    int64_t pzxid;
+    int64_t mtime_ms;
+    int32_t version;
+    int32_t cversion;
+    int32_t aversion;
+    int32_t child_count;
+};
+
+struct node_sums {
+    uint32_t content_crc; /* of path and data, so that a new Stat is cheap to digest */
+    uint32_t digest_share;
+};
+
 struct node_version {
-    uint64_t sequence;
+    uint64_t sequence : 63;
+    uint64_t has_changes : 1;
     struct node_version *older;
     struct acl *acl;
-    struct stored_stat stat;
+    int64_t czxid;
+    int64_t ctime_ms;
     union {
-        /* These two are the writer's alone, and in a node's newest version. */
-        __extension__ struct {
-            uint32_t content_crc; /* of path and data, so that a new Stat is cheap to digest */
-            uint32_t digest_share;
-        };
+        struct node_sums sums;  /* the writer's alone, and in a node's newest version */
         struct node *next_life; /* once the node is another's predecessor */
         uintptr_t index;        /* once the version is replaced: see version_index.h */
     };
     int32_t data_bytes; /* -1 for null */
-    uint8_t data[];     /* the bytes, or a pointer to shared_data */
+    uint8_t rest[];     /* any stat_changes; then the data, or a pointer to shared_data */
 };
 
 struct node_links {
@@ -80,12 +94,19 @@ struct ownership {
     int64_t owner;
 };
 
-/* One life of a path. It is in its lists from before `born` until no view is below `died`. */
-struct node {
-    struct node_version *newest;
-    struct node *predecessor;
+/* A node is in its lists from before `born` until no view is below `died`. */
+struct lifetime {
     uint64_t born;
     uint64_t died;
+    struct node *predecessor; /* the path's life before this one, while a view may see it */
+};
+
+/* One life of a path. */
+struct node {
+    struct node_version *newest;
+    /* Twice its birth plus one, or once it has died or has a predecessor, its lifetime's address.
+     */
+    uint64_t life;
     struct node *first_child; /* a session's is the first node it owns */
     struct node_links siblings;
     uint32_t path_bytes : 29;
@@ -158,15 +179,37 @@ enum owner_kind {
 
 enum owner_kind owner_kind_of(struct tree_options options, int64_t owner);
 
+/* NULL if the word holds only a birth. */
+static inline struct lifetime *lifetime_in(uint64_t life)
+{
+    return (life & 1) == 0 ? (struct lifetime *)(uintptr_t)life : NULL;
+}
+
+static inline uint64_t node_death(const struct node *node)
+{
+    const struct lifetime *lifetime = lifetime_in(LOAD_ACQUIRE(node->life));
+    return lifetime != NULL ? LOAD_ACQUIRE(lifetime->died) : STILL_ALIVE;
+}
+
+static inline struct node *node_predecessor(const struct node *node)
+{
+    const struct lifetime *lifetime = lifetime_in(LOAD_ACQUIRE(node->life));
+    return lifetime != NULL ? LOAD_ACQUIRE(lifetime->predecessor) : NULL;
+}
+
 static inline bool node_is_visible(const struct node *node, uint64_t view)
 {
-    return node->born <= view && view < LOAD_ACQUIRE(node->died);
+    uint64_t life = LOAD_ACQUIRE(node->life);
+    const struct lifetime *lifetime = lifetime_in(life);
+    if (LIKELY(lifetime == NULL))
+        return life >> 1 <= view;
+    return lifetime->born <= view && view < LOAD_ACQUIRE(lifetime->died);
 }
 
 /* See node_list.h. No node dies at 0, since a transaction first moves the sequence number. */
 static inline bool node_is_marker(const struct node *node)
 {
-    return LOAD_ACQUIRE(node->died) == 0;
+    return node_death(node) == 0;
 }
 
 static inline size_t ownership_offset(size_t path_bytes)
@@ -186,11 +229,33 @@ static inline int64_t node_owner(const struct node *node)
     return node->has_owner ? node_ownership(node)->owner : 0;
 }
 
+static inline struct stored_stat stat_of_new_node(int64_t zxid, int64_t time_ms)
+{
+    struct stored_stat stat = {zxid, zxid, zxid, time_ms, time_ms, 0, 0, 0, 0};
+    return stat;
+}
+
+static inline struct stored_stat version_stat(const struct node_version *version)
+{
+    if (!version->has_changes)
+        return stat_of_new_node(version->czxid, version->ctime_ms);
+    const struct stat_changes *c = (const struct stat_changes *)version->rest;
+    struct stored_stat stat = {version->czxid,    c->mzxid,    c->pzxid,
+                               version->ctime_ms, c->mtime_ms, c->version,
+                               c->cversion,       c->aversion, c->child_count};
+    return stat;
+}
+
+static inline uint8_t *version_data_room(const struct node_version *version)
+{
+    return (uint8_t *)version->rest + version->has_changes * sizeof(struct stat_changes);
+}
+
 static inline struct shared_data *version_shared_data(const struct node_version *version)
 {
     struct shared_data *shared = NULL;
     if (version->data_bytes > INLINE_DATA_BYTES)
-        memcpy(&shared, version->data, sizeof shared);
+        memcpy(&shared, version_data_room(version), sizeof shared);
     return shared;
 }
 
@@ -198,7 +263,7 @@ static inline struct shared_data *version_shared_data(const struct node_version 
 static inline void version_prefetch(const struct node_version *version)
 {
     __builtin_prefetch(version);
-    __builtin_prefetch(&version->data_bytes);
+    __builtin_prefetch(version->rest + sizeof(struct stat_changes) - 1);
 }
 
 static inline struct slice acl_bytes(const struct acl *acl)

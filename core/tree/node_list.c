@@ -52,10 +52,12 @@ static void remove_run(struct tree *tree, struct dead_run *run, enum node_list l
 /* Until set_end, the run is empty. */
 static struct dead_run *start_run(struct node *first, enum node_list list)
 {
+    static const struct lifetime never_lived = {0};
     struct dead_run *run =
         must_zalloc(sizeof *run + ownership_offset(0) + sizeof(struct ownership));
     run->after = first;
     struct node *marker = marker_of_run(run);
+    marker->life = (uintptr_t)&never_lived;
     marker->has_owner = true;
     node_list_add(node_links_in(first, list)->previous, marker, list);
     return run;
@@ -67,7 +69,7 @@ void node_list_hide(struct tree *tree, struct node *node, enum node_list list)
     struct dead_run *run = run_ending_at(tree, links->previous);
     if (run == NULL)
         run = start_run(node, list);
-    uint64_t died = GREATER(run->died, node->died);
+    uint64_t died = GREATER(run->died, node_death(node));
     struct node **end = &links->next;
     if (links->next != NULL && node_is_marker(links->next)) {
         struct dead_run *next = run_of_marker(links->next);

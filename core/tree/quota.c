@@ -58,8 +58,8 @@ static void store_usage(struct tree *tree, struct node *usage, int64_t nodes, in
     char text[LONGEST_FIGURES_BYTES];
     snprintf(text, sizeof text, "count=%" PRId64 ",bytes=%" PRId64, nodes, bytes);
     struct slice data = slice_text(text);
-    struct stored_stat stat = usage->newest->stat;
-    edit_update(tree, usage, &stat, &data, NULL);
+    struct stored_stat stat = version_stat(usage->newest);
+    edit_update(tree, usage, &stat, &data, NULL, NULL);
 }
 
 /* The quota's own node for `quota_path`, or with a name, that child of it. */

@@ -86,14 +86,15 @@ static void unlink_version(struct tree *tree, struct garbage garbage)
 static void unlink_from_index(struct index *index, struct node *node)
 {
     uint64_t hash = index_hash(node_path(node));
+    struct node *predecessor = node_predecessor(node);
     if (index_find(index, node_path(node), hash) != node) {
         struct node *next_life = node->newest->next_life;
-        ASSERT(next_life->predecessor == node);
-        if (node->predecessor != NULL)
-            node->predecessor->newest->next_life = next_life;
-        STORE_RELEASE(next_life->predecessor, node->predecessor);
-    } else if (node->predecessor != NULL) {
-        index_set(index, node->predecessor, hash);
+        ASSERT(node_predecessor(next_life) == node);
+        if (predecessor != NULL)
+            predecessor->newest->next_life = next_life;
+        STORE_RELEASE(lifetime_in(next_life->life)->predecessor, predecessor);
+    } else if (predecessor != NULL) {
+        index_set(index, predecessor, hash);
     } else {
         index_remove(index, node, hash);
     }
@@ -108,12 +109,13 @@ static void unlink_node(struct tree *tree, struct node *node)
     if (node->has_owner)
         node_list_remove(tree, node, NODE_LIST_OWNED);
     drop_version(tree, node->newest);
+    reclaim_memory(tree, lifetime_in(node->life));
     reclaim_memory(tree, node);
 }
 
 static bool is_pinned(const struct tree *tree, struct garbage garbage)
 {
-    uint64_t since = garbage.version != NULL ? garbage.version->sequence : garbage.node->born;
+    uint64_t since = garbage.version != NULL ? garbage.version->sequence : node_birth(garbage.node);
     LIST_EACH (link, &tree->pins) {
         uint64_t view = CONTAINER_OF(link, struct tree_pin, link)->state.view;
         if (since <= view && view < garbage.sequence)

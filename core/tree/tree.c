@@ -41,7 +41,7 @@ static void add_system_node(struct tree *tree, const char *path_text, int32_t pe
     struct node *parent = path.size > 0 ? edit_find(tree, path_parent(path)) : NULL;
     edit_insert(tree, parent, &place, &content);
     if (parent != NULL)
-        parent->newest->stat.child_count++;
+        edit_count_child(tree, parent);
     acl_release(tree, content.acl);
     buffer_free(&acl);
 }
@@ -75,7 +75,8 @@ static void free_every_life(struct node *node)
                 free(shared);
             free(version);
         }
-        predecessor = node->predecessor;
+        predecessor = node_predecessor(node);
+        free(lifetime_in(node->life));
         free(node);
     }
 }
@@ -146,8 +147,8 @@ void tree_set_config(struct tree *tree, struct slice membership_text, int64_t ve
     tree->sequence++;
     struct node *config = edit_find(tree, slice_text(CONFIG_PATH));
     ASSERT(config != NULL);
-    struct stored_stat stat = config->newest->stat;
+    struct stored_stat stat = version_stat(config->newest);
     stat.version = -1;
     stat.mzxid = version;
-    edit_update(tree, config, &stat, &membership_text, NULL);
+    edit_update(tree, config, &stat, &membership_text, NULL, NULL);
 }

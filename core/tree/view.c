@@ -27,8 +27,8 @@ void tree_reader_leave(struct tree_reader *reader)
 static const struct node *find_life(const struct index *index, uint64_t view, struct slice key)
 {
     const struct node *node = index_find(index, key, index_hash(key));
-    while (node != NULL && node->born > view)
-        node = LOAD_ACQUIRE(node->predecessor);
+    while (node != NULL && node_birth(node) > view)
+        node = node_predecessor(node);
     return node != NULL && node_is_visible(node, view) ? node : NULL;
 }
 
@@ -87,7 +87,8 @@ struct slice version_data(const struct node_version *version)
     if (version->data_bytes < 0)
         return SLICE_NULL;
     const struct shared_data *shared = version_shared_data(version);
-    return slice_of(shared != NULL ? shared->bytes : version->data, (size_t)version->data_bytes);
+    return slice_of(shared != NULL ? shared->bytes : version_data_room(version),
+                    (size_t)version->data_bytes);
 }
 
 struct slice version_acl(const struct node_version *version)
@@ -97,25 +98,26 @@ struct slice version_acl(const struct node_version *version)
 
 struct zk_stat view_stat(const struct node *node, const struct node_version *version)
 {
-    const struct stored_stat *stored = &version->stat;
+    const struct stored_stat stored = version_stat(version);
     return (struct zk_stat){
-        .czxid = stored->czxid,
-        .mzxid = stored->mzxid,
-        .ctime_ms = stored->ctime_ms,
-        .mtime_ms = stored->mtime_ms,
-        .version = stored->version,
-        .cversion = (int32_t)(2 * (uint32_t)stored->cversion - (uint32_t)stored->child_count),
-        .aversion = stored->aversion,
+        .czxid = stored.czxid,
+        .mzxid = stored.mzxid,
+        .ctime_ms = stored.ctime_ms,
+        .mtime_ms = stored.mtime_ms,
+        .version = stored.version,
+        .cversion = (int32_t)(2 * (uint32_t)stored.cversion - (uint32_t)stored.child_count),
+        .aversion = stored.aversion,
         .ephemeral_owner = node->is_ephemeral ? node_owner(node) : 0,
         .data_bytes = GREATER(version->data_bytes, 0),
-        .child_count = stored->child_count,
-        .pzxid = stored->pzxid,
+        .child_count = stored.child_count,
+        .pzxid = stored.pzxid,
     };
 }
 
 uint64_t node_birth(const struct node *node)
 {
-    return node->born;
+    uint64_t life = LOAD_ACQUIRE(node->life);
+    return lifetime_in(life) != NULL ? lifetime_in(life)->born : life >> 1;
 }
 
 const struct node *view_find_session(const struct tree *tree, uint64_t view, int64_t id)
@@ -137,7 +139,7 @@ int64_t session_id(const struct node *session)
 
 int32_t session_timeout_ms(const struct node *session, uint64_t view)
 {
-    return view_version(session, view)->stat.version;
+    return version_stat(view_version(session, view)).version;
 }
 
 static const struct node *visible_owned(const struct node *node, uint64_t view)

@@ -4,6 +4,7 @@
 #include "core/tree/edit.h"
 #include "core/tree/path.h"
 #include "core/tree/quota.h"
+#include "core/txn/prepared_change.h"
 
 /* Every step follows the rules for replay over a fuzzy snapshot, which on an exact tree come to
  * the same thing. `misfit` records that one of their allowances was needed. */
@@ -11,8 +12,35 @@ struct application {
     struct tree *tree;
     struct txn_header header;
     struct txn_outcome *outcome;
+    struct prepared_changes changes;
     bool misfit;
 };
+
+/* NULL unless this member prepared the transaction. */
+static const struct prepared_change *take_change(struct application *a)
+{
+    if (a->changes.count == 0)
+        return NULL;
+    a->changes.count--;
+    return a->changes.next++;
+}
+
+static const struct node_sums *sums_in(const struct prepared_change *change)
+{
+    return change != NULL ? &change->sums : NULL;
+}
+
+static inline struct node *find_node(const struct application *a, struct slice path,
+                                     const struct prepared_change *change)
+{
+    if (change == NULL)
+        return edit_find(a->tree, path);
+    path = path_as_stored(path);
+    if (change->node == NULL)
+        return edit_find_hash(a->tree, path, change->path_hash);
+    ASSERT(slice_equal(node_path(change->node), path));
+    return node_if_living(change->node);
+}
 
 /* To be filled where it lies: a copy would wait for the stores that made it. */
 static struct op_outcome *add_outcome(struct application *a)
@@ -48,11 +76,12 @@ static void report_misfit(struct application *a, int32_t error)
         a->outcome->error = error;
 }
 
-static struct node *find_parent(const struct application *a, struct slice path)
+static struct node *find_parent(const struct application *a, struct slice path,
+                                const struct prepared_change *change)
 {
     struct slice parent = path_parent(path);
     bool has_one = !slice_is_null(parent) && parent.size != 1 && path.size > 1;
-    return has_one ? edit_find(a->tree, parent) : NULL;
+    return has_one ? find_node(a, parent, change) : NULL;
 }
 
 static int64_t owner_of_new_node(const struct application *a, const struct txn_op *op)
@@ -67,29 +96,31 @@ static int64_t owner_of_new_node(const struct application *a, const struct txn_o
 static void apply_create(struct application *a, const struct txn_op *op)
 {
     struct tree *tree = a->tree;
-    struct node *parent = find_parent(a, op->path);
+    const struct prepared_change *parent_change = take_change(a), *change = take_change(a);
+    struct node *parent = find_parent(a, op->path, parent_change);
     if (parent == NULL) {
         report_misfit(a, ZK_NO_NODE);
         return;
     }
-    struct node_place place = edit_locate(tree, op->path);
+    struct node_place place = change != NULL ? edit_locate_hash(tree, op->path, change->path_hash)
+                                             : edit_locate(tree, op->path);
     struct node *node = node_if_living(place.latest);
-    struct stored_stat parent_stat = parent->newest->stat;
+    struct stored_stat parent_stat = version_stat(parent->newest);
     int32_t cversion =
         op->parent_cversion == -1 ? wrapping_next(parent_stat.cversion) : op->parent_cversion;
     stat_add_child(&parent_stat, cversion, a->header.zxid);
     parent_stat.child_count += node == NULL;
-    edit_update(tree, parent, &parent_stat, NULL, NULL);
+    edit_update(tree, parent, &parent_stat, NULL, NULL, sums_in(parent_change));
 
     struct acl *acl = acl_intern(tree, op->acl);
     if (node != NULL) {
-        struct stored_stat stat = node->newest->stat;
-        edit_update(tree, node, &stat, NULL, acl);
+        struct stored_stat stat = version_stat(node->newest);
+        edit_update(tree, node, &stat, NULL, acl, NULL);
         report_misfit(a, ZK_NODE_EXISTS);
     } else {
         struct node_content content = {op->data, acl,
                                        stat_of_new_node(a->header.zxid, a->header.time_ms),
-                                       owner_of_new_node(a, op)};
+                                       owner_of_new_node(a, op), sums_in(change)};
         node = edit_insert(tree, parent, &place, &content);
         report_change(a, op->type, node, parent);
         quota_node_added(tree, op->path);
@@ -125,18 +156,19 @@ static void remove_descendants(struct tree *tree, struct node *top)
 static bool delete_path(struct application *a, int32_t type, struct slice path)
 {
     struct tree *tree = a->tree;
-    struct node *parent = path_is_special(path) ? NULL : find_parent(a, path);
+    const struct prepared_change *parent_change = take_change(a), *change = take_change(a);
+    struct node *parent = path_is_special(path) ? NULL : find_parent(a, path, parent_change);
     if (parent == NULL)
         return false;
-    struct node *node = edit_find(tree, path);
-    struct stored_stat parent_stat = parent->newest->stat;
+    struct node *node = find_node(a, path, change);
+    struct stored_stat parent_stat = version_stat(parent->newest);
     parent_stat.pzxid = GREATER(parent_stat.pzxid, a->header.zxid);
     parent_stat.child_count -= node != NULL;
-    edit_update(tree, parent, &parent_stat, NULL, NULL);
+    edit_update(tree, parent, &parent_stat, NULL, NULL, sums_in(parent_change));
     if (node == NULL)
         return false;
 
-    if (node->newest->stat.child_count > 0) {
+    if (version_stat(node->newest).child_count > 0) {
         a->misfit = true;
         remove_descendants(tree, node);
     }
@@ -151,9 +183,10 @@ static void apply_delete(struct application *a, const struct txn_op *op)
         report_misfit(a, ZK_NO_NODE);
 }
 
-static struct node *find_target(struct application *a, const struct txn_op *op)
+static struct node *find_target(struct application *a, const struct txn_op *op,
+                                const struct prepared_change *change)
 {
-    struct node *node = edit_find(a->tree, op->path);
+    struct node *node = find_node(a, op->path, change);
     if (node == NULL)
         report_misfit(a, ZK_NO_NODE);
     return node;
@@ -161,13 +194,14 @@ static struct node *find_target(struct application *a, const struct txn_op *op)
 
 static void apply_set_acl(struct application *a, const struct txn_op *op)
 {
-    struct node *node = find_target(a, op);
+    const struct prepared_change *change = take_change(a);
+    struct node *node = find_target(a, op, change);
     if (node == NULL)
         return;
-    struct stored_stat stat = node->newest->stat;
+    struct stored_stat stat = version_stat(node->newest);
     stat.aversion = op->version;
     struct acl *acl = acl_intern(a->tree, op->acl);
-    edit_update(a->tree, node, &stat, NULL, acl);
+    edit_update(a->tree, node, &stat, NULL, acl, sums_in(change));
     acl_release(a->tree, acl);
     report_change(a, op->type, node, NULL);
 }
@@ -175,15 +209,16 @@ static void apply_set_acl(struct application *a, const struct txn_op *op)
 static void apply_set_data(struct application *a, const struct txn_op *op)
 {
     struct tree *tree = a->tree;
-    struct node *node = find_target(a, op);
+    const struct prepared_change *change = take_change(a);
+    struct node *node = find_target(a, op, change);
     if (node == NULL)
         return;
-    struct stored_stat stat = node->newest->stat;
+    struct stored_stat stat = version_stat(node->newest);
     int64_t growth = (int64_t)op->data.size - GREATER(node->newest->data_bytes, 0);
     stat.version = op->version;
     stat.mzxid = a->header.zxid;
     stat.mtime_ms = a->header.time_ms;
-    edit_update(tree, node, &stat, &op->data, NULL);
+    edit_update(tree, node, &stat, &op->data, NULL, sums_in(change));
     report_change(a, op->type, node, NULL);
     quota_charge(tree, op->path, 0, growth);
 }
@@ -253,8 +288,8 @@ static void apply_multi(struct application *a, const struct txn_op *multi)
     }
 }
 
-enum apply_status tree_apply(struct tree *tree, struct slice bytes, enum apply_mode mode,
-                             struct txn_outcome *outcome)
+static inline enum apply_status apply(struct tree *tree, struct slice bytes, enum apply_mode mode,
+                                      struct prepared_changes changes, struct txn_outcome *outcome)
 {
     struct txn txn;
     if (!txn_decode(bytes, &txn))
@@ -265,7 +300,8 @@ enum apply_status tree_apply(struct tree *tree, struct slice bytes, enum apply_m
         outcome->error = txn.op.error;
     }
 
-    struct application a = {.tree = tree, .header = txn.header, .outcome = outcome};
+    struct application a = {
+        .tree = tree, .header = txn.header, .outcome = outcome, .changes = changes};
     tree->sequence++;
     apply_op(&a, &txn.op);
     tree->zxid = GREATER(tree->zxid, txn.header.zxid);
@@ -278,11 +314,24 @@ enum apply_status tree_apply(struct tree *tree, struct slice bytes, enum apply_m
     }
     if (mode == APPLY_FUZZY)
         return APPLY_OK;
-    if (a.misfit)
+    if (a.misfit || a.changes.count > 0)
         return APPLY_DOES_NOT_FIT;
     if (!txn.has_digest || txn.digest == tree->digest)
         return APPLY_OK;
     return tree_digest_is_portable(tree) ? APPLY_DIGEST_DIFFERS : APPLY_DIGEST_NOT_PORTABLE;
+}
+
+enum apply_status tree_apply(struct tree *tree, struct slice bytes, enum apply_mode mode,
+                             struct txn_outcome *outcome)
+{
+    return apply(tree, bytes, mode, (struct prepared_changes){0}, outcome);
+}
+
+enum apply_status tree_apply_prepared(struct tree *tree, struct slice bytes,
+                                      const struct prepared_changes *changes,
+                                      struct txn_outcome *outcome)
+{
+    return apply(tree, bytes, APPLY_EXACT, *changes, outcome);
 }
 
 void txn_outcome_free(struct txn_outcome *outcome)

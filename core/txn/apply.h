@@ -8,6 +8,8 @@
 #include "core/txn/txn.h"
 #include "core/wire/stat.h"
 
+struct prepared_changes;
+
 enum apply_mode {
     APPLY_EXACT,
     APPLY_FUZZY, /* the tree may already hold later changes: nothing is compared */
@@ -46,4 +48,8 @@ struct txn_outcome {
 /* `outcome` may be NULL. Asking for one shares the tree. */
 enum apply_status tree_apply(struct tree *tree, struct slice bytes, enum apply_mode mode,
                              struct txn_outcome *outcome);
+/* Likewise in exact mode, with what preparer_apply has kept of the transaction's checks. */
+enum apply_status tree_apply_prepared(struct tree *tree, struct slice bytes,
+                                      const struct prepared_changes *changes,
+                                      struct txn_outcome *outcome);
 void txn_outcome_free(struct txn_outcome *outcome);

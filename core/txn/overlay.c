@@ -75,11 +75,13 @@ void overlay_free(struct overlay *overlay)
     table_free(&overlay->nodes);
     table_free(&overlay->owners);
     buffer_free(&overlay->undo);
+    fifo_free(&overlay->changes);
 }
 
 void overlay_begin(struct overlay *overlay, int64_t zxid)
 {
     overlay->zxid = zxid;
+    overlay->changes_bytes_before = overlay->changes.bytes.size;
     if (list_is_empty(&overlay->by_age))
         overlay->digest = tree_digest(overlay->tree);
 }
@@ -107,7 +109,7 @@ bool overlay_has(const struct overlay *overlay, struct slice path)
     return find_node(overlay, path, index_hash(path)) != NULL;
 }
 
-static void copy_facts(struct node_facts *facts, const struct node *node)
+static void copy_facts(struct node_facts *facts, struct node *node)
 {
     if (node == NULL) {
         *facts = (struct node_facts){.exists = false};
@@ -115,10 +117,10 @@ static void copy_facts(struct node_facts *facts, const struct node *node)
     }
     const struct node_version *version = node->newest;
     facts->exists = true;
-    facts->stat = version->stat;
+    facts->stat = version_stat(version);
     facts->data_bytes = GREATER(version->data_bytes, 0);
-    facts->content_crc = version->content_crc;
-    facts->digest_share = version->digest_share;
+    facts->sums = version->sums;
+    facts->in_tree = node;
     facts->owner = node_owner(node);
     facts->acl = acl_retain(version->acl);
 }
@@ -132,6 +134,7 @@ struct pending_node *overlay_at_hash(struct overlay *overlay, struct slice path,
         node = must_alloc(sizeof *node + path.size);
         node->by_owner = (struct list){0};
         copy_facts(&node->facts, edit_find_hash(overlay->tree, path, hash));
+        node->path_hash = hash;
         node->path_bytes = path.size;
         slice_copy(node->path, path);
         table_insert(&overlay->nodes, &node->by_path, key_of(path, hash));
@@ -150,12 +153,12 @@ struct pending_node *overlay_at(struct overlay *overlay, struct slice path)
 static void uncount(struct overlay *overlay, struct pending_node *node)
 {
     leave_owner(overlay, node);
-    overlay->digest -= node->facts.digest_share;
+    overlay->digest -= node->facts.sums.digest_share;
 }
 
 static void count(struct overlay *overlay, struct pending_node *node)
 {
-    overlay->digest += node->facts.digest_share;
+    overlay->digest += node->facts.sums.digest_share;
     if (owner_kind_of(overlay->tree->options, node->facts.owner) == OWNER_SESSION)
         join_owner(overlay, node);
 }
@@ -173,10 +176,18 @@ struct node_facts *overlay_open(struct overlay *overlay, struct pending_node *no
 void overlay_close(struct overlay *overlay, struct pending_node *node)
 {
     struct node_facts *facts = &node->facts;
-    facts->digest_share = facts->exists ? digest_share(pending_path(node), facts->content_crc,
-                                                       &facts->stat, facts->owner)
-                                        : 0;
+    facts->sums.digest_share =
+        facts->exists
+            ? digest_share(pending_path(node), facts->sums.content_crc, &facts->stat, facts->owner)
+            : 0;
     count(overlay, node);
+
+    const struct undo_step *before =
+        (const struct undo_step *)(overlay->undo.data + overlay->undo.size) - 1;
+    ASSERT(before->node == node);
+    struct prepared_change *change = (void *)buffer_extend(&overlay->changes.bytes, sizeof *change);
+    *change = (struct prepared_change){overlay->zxid, before->facts.in_tree, node->path_hash,
+                                       facts->sums};
 }
 
 static const struct undo_step *take_last_step(struct overlay *overlay)
@@ -193,8 +204,14 @@ void overlay_keep(struct overlay *overlay)
         acl_release(overlay->tree, step->facts.acl);
 }
 
+void overlay_forget_changes(struct overlay *overlay)
+{
+    overlay->changes.bytes.size = overlay->changes_bytes_before;
+}
+
 void overlay_undo(struct overlay *overlay)
 {
+    overlay_forget_changes(overlay);
     for (const struct undo_step *step; (step = take_last_step(overlay)) != NULL;) {
         acl_release(overlay->tree, step->node->facts.acl);
         uncount(overlay, step->node);

@@ -4,22 +4,24 @@
  * Thread: the tree's writer. */
 #pragma once
 
-#include "core/tree/node.h"
+#include "core/base/fifo.h"
+#include "core/txn/prepared_change.h"
 
 struct node_facts {
     bool exists;
     struct stored_stat stat;
     int32_t data_bytes;
-    uint32_t content_crc;
-    uint32_t digest_share; /* overlay_close fills it */
+    struct node_sums sums; /* overlay_close fills the share */
     int64_t owner;
     struct acl *acl;
+    struct node *in_tree; /* NULL if the overlay has made this life of the path */
 };
 
 struct pending_node {
     struct table_link by_path;
     struct list by_age;
     struct list by_owner;
+    uint64_t path_hash;
     int64_t zxid; /* the last transaction that named it */
     struct node_facts facts;
     size_t path_bytes;
@@ -34,6 +36,8 @@ struct overlay {
     int64_t zxid;
     uint64_t digest;
     struct buffer undo;
+    struct fifo changes;         /* a prepared_change for each overlay_open that was kept */
+    size_t changes_bytes_before; /* the present transaction */
 };
 
 void overlay_init(struct overlay *overlay, struct tree *tree);
@@ -45,6 +49,8 @@ void overlay_applied(struct overlay *overlay, int64_t zxid);
 void overlay_begin(struct overlay *overlay, int64_t zxid);
 void overlay_keep(struct overlay *overlay);
 void overlay_undo(struct overlay *overlay);
+/* For a transaction that is applied in another order than it was prepared in. */
+void overlay_forget_changes(struct overlay *overlay);
 
 /* Never NULL, and valid through this transaction. */
 struct pending_node *overlay_at(struct overlay *overlay, struct slice path);

@@ -4,6 +4,10 @@
 #include "core/txn/prepare_op.h"
 #include "core/txn/txn.h"
 
+enum {
+    NODE_PREFETCH_DISTANCE = 16
+};
+
 struct preparer *preparer_create(struct tree *tree, const struct prepare_options *options)
 {
     struct preparer *p = must_zalloc(sizeof *p);
@@ -27,9 +31,40 @@ void preparer_destroy(struct preparer *p)
     free(p);
 }
 
-void preparer_applied(struct preparer *p, int64_t zxid)
+/* The nodes have had a whole sync in which to go cold. */
+static void prefetch_changes(const struct tree *tree, struct prepared_changes waiting, size_t taken)
 {
-    overlay_applied(&p->overlay, zxid);
+    for (size_t i = NODE_PREFETCH_DISTANCE;
+         i < LESSER(taken + NODE_PREFETCH_DISTANCE, waiting.count); i++) {
+        const struct prepared_change *far = &waiting.next[i];
+        const struct node *near = waiting.next[i - NODE_PREFETCH_DISTANCE / 2].node;
+        if (far->node != NULL)
+            prefetch_to_write(far->node, CACHE_LINE_BYTES);
+        else
+            index_prefetch(tree->nodes, far->path_hash);
+        if (near != NULL)
+            version_prefetch(near->newest);
+    }
+}
+
+enum apply_status preparer_apply(struct preparer *p, struct slice txn, struct txn_outcome *outcome)
+{
+    struct overlay *overlay = &p->overlay;
+    ASSERT(txn.size >= TXN_HEADER_BYTES);
+    int64_t zxid = load_i64(txn.data + TXN_ZXID_AT);
+    struct slice front = fifo_front(&overlay->changes);
+    struct prepared_changes waiting = {(const struct prepared_change *)front.data,
+                                       front.size / sizeof *waiting.next};
+    struct prepared_changes own = {waiting.next, 0};
+    while (own.count < waiting.count && waiting.next[own.count].zxid == zxid)
+        own.count++;
+    ASSERT(own.count == waiting.count || waiting.next[own.count].zxid > zxid);
+    prefetch_changes(overlay->tree, waiting, own.count);
+
+    enum apply_status status = tree_apply_prepared(overlay->tree, txn, &own, outcome);
+    fifo_take(&overlay->changes, own.count * sizeof *own.next);
+    overlay_applied(overlay, zxid);
+    return status;
 }
 
 static void put_header(const struct write_request *request, const struct prepare_context *context,
@@ -122,6 +157,7 @@ static int32_t prepare_close_session(const struct preparation *job, const struct
         put_closing_paths(job, (struct closing_node *)removed.data,
                           removed.size / sizeof(struct closing_node));
     buffer_free(&removed);
+    overlay_forget_changes(overlay);
     return ZK_OK;
 }
 
@@ -211,12 +247,12 @@ int32_t prepare_reconfig(struct preparer *p, const struct write_request *request
 static bool is_due(const struct tree *tree, const struct node *node, int64_t wall_ms,
                    int64_t never_used_ms)
 {
-    const struct stored_stat *stat = &node->newest->stat;
-    if (stat->child_count > 0)
+    const struct stored_stat stat = version_stat(node->newest);
+    if (stat.child_count > 0)
         return false;
     if (owner_kind_of(tree->options, node_owner(node)) == OWNER_TTL)
-        return stat->mtime_ms < wall_ms - (node_owner(node) & LONGEST_TTL_MS);
-    return stat->cversion > 0 || (never_used_ms != 0 && stat->mtime_ms < wall_ms - never_used_ms);
+        return stat.mtime_ms < wall_ms - (node_owner(node) & LONGEST_TTL_MS);
+    return stat.cversion > 0 || (never_used_ms != 0 && stat.mtime_ms < wall_ms - never_used_ms);
 }
 
 void preparer_find_reapable(struct preparer *p, int64_t wall_ms, int64_t never_used_ms, size_t most,

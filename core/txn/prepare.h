@@ -6,7 +6,7 @@
 
 #include "core/acl/access.h"
 #include "core/session/submission.h"
-#include "core/tree/tree.h"
+#include "core/txn/apply.h"
 
 struct preparer;
 
@@ -33,8 +33,8 @@ struct preparer *preparer_create(struct tree *tree, const struct prepare_options
 void preparer_destroy(struct preparer *p);
 /* Replaces the option of that name. */
 void preparer_set_max_txn_bytes(struct preparer *p, size_t max_txn_bytes);
-/* Call after each tree_apply. */
-void preparer_applied(struct preparer *p, int64_t zxid);
+/* tree_apply in exact mode, for the oldest transaction that was prepared and is not yet applied. */
+enum apply_status preparer_apply(struct preparer *p, struct slice txn, struct txn_outcome *outcome);
 
 /* Appends the transaction for any opcode and any body; a refusal gives an error transaction or a
  * failed multi. Returns the zk_error. createSession, closeSession and deleteContainer (whose body

@@ -205,7 +205,7 @@ int32_t prepare_create(const struct preparation *job, const struct write_op *op)
     facts->exists = true;
     facts->stat = stat_of_new_node(job->context->zxid, job->context->time_ms);
     facts->data_bytes = (int32_t)op->data.size;
-    facts->content_crc = own_content_crc(job, path, op->data);
+    facts->sums.content_crc = own_content_crc(job, path, op->data);
     facts->owner = owner_to_create(job, op);
     take_fixed_acl(job, facts);
     overlay_close(overlay, node);
@@ -275,7 +275,7 @@ static void replace_data(const struct preparation *job, struct pending_node *nod
     facts->stat.mzxid = job->context->zxid;
     facts->stat.mtime_ms = job->context->time_ms;
     facts->data_bytes = (int32_t)data.size;
-    facts->content_crc = own_content_crc(job, pending_path(node), data);
+    facts->sums.content_crc = own_content_crc(job, pending_path(node), data);
     overlay_close(overlay_of(job), node);
     put_slice(job->txn, path_as_shown(pending_path(node)));
     put_slice(job->txn, data);

@@ -8,6 +8,7 @@
 
 enum {
     TXN_HEADER_BYTES = 32,
+    TXN_ZXID_AT = 12,
     TXN_DIGEST_VERSION = 2,
     TXN_TRAILER_BYTES = 12
 };

@@ -88,8 +88,7 @@ void lead(tree *t)
         prepare_context context{++zxid, 1000};
         buffer txn{};
         prepare_write(preparer, &request, &context, &txn);
-        ASSERT(tree_apply(t, buffer_slice(&txn), APPLY_EXACT, nullptr) == APPLY_OK || forged);
-        preparer_applied(preparer, zxid);
+        ASSERT(preparer_apply(preparer, buffer_slice(&txn), nullptr) == APPLY_OK || forged);
         buffer_free(&txn);
     };
     for (const Op &op : sample_writes())

@@ -161,8 +161,7 @@ struct Leader {
     // The outcome's paths are in the tree, so they outlast the transaction's bytes.
     apply_status commit()
     {
-        apply_status status = tree_apply(tree, bytes_of(open.front()), APPLY_EXACT, &outcome);
-        preparer_applied(preparer, tree_zxid(tree));
+        apply_status status = preparer_apply(preparer, bytes_of(open.front()), &outcome);
         open.pop_front();
         return status;
     }

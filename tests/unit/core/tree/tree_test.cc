@@ -229,6 +229,29 @@ TEST(Tree, AgreesWithTheModelAtEveryViewAndPin)
     }
 }
 
+// The leader takes its checksums from its checks, and a follower works out its own.
+TEST(Tree, AFollowerReachesTheLeadersDigestAfterEachTransaction)
+{
+    for (unsigned seed = 0; seed < 40 && !HasFailure(); seed++) {
+        SCOPED_TRACE(seed);
+        struct Run run(seed);
+        for (int step = 0; step < 600 || !run.leader.open.empty(); step++) {
+            if (step < 600 && (run.leader.open.empty() || run.random() % 100 < 55))
+                run.prepare_one();
+            else
+                ASSERT_EQ(run.leader.commit(), APPLY_OK);
+            run.leader.collect(tree_view(run.leader.tree));
+        }
+        tree *follower = tree_create({true, false});
+        for (size_t zxid = 1; zxid < run.log.size(); zxid++)
+            EXPECT_EQ(tree_apply(follower, bytes_of(run.log[zxid]), APPLY_EXACT, nullptr),
+                      APPLY_OK);
+        EXPECT_EQ(tree_digest(follower), tree_digest(run.leader.tree));
+        EXPECT_EQ(dump_of(follower, tree_view(follower)), run.history.back());
+        tree_destroy(follower);
+    }
+}
+
 TEST(Tree, APreviewChangesNoTransaction)
 {
     Leader own, forwarded;
