@@ -7,6 +7,10 @@
 #include "core/tree/reclaim.h"
 #include "core/tree/version_index.h"
 
+enum {
+    FRESH_MEMORY_DISTANCE_BYTES = 768
+};
+
 enum owner_kind owner_kind_of(struct tree_options options, int64_t owner)
 {
     if (owner == 0)
@@ -49,26 +53,31 @@ static inline bool stat_has_changes(const struct stored_stat *stat)
 
 static inline void version_set_stat(struct node_version *version, const struct stored_stat *stat)
 {
-    version->czxid = stat->czxid;
-    version->ctime_ms = stat->ctime_ms;
-    if (version->has_changes)
-        *(struct stat_changes *)version->rest =
-            (struct stat_changes){stat->mzxid,    stat->pzxid,    stat->mtime_ms,   stat->version,
-                                  stat->cversion, stat->aversion, stat->child_count};
+    struct version_changes *changes = version_changes(version);
+    changes->mzxid = stat->mzxid;
+    changes->pzxid = stat->pzxid;
+    changes->mtime_ms = stat->mtime_ms;
+    changes->version = stat->version;
+    changes->cversion = stat->cversion;
+    changes->aversion = stat->aversion;
+    changes->child_count = stat->child_count;
 }
 
+/* `stat` is NULL for the first version of a node, if it has no changes. */
 static inline struct node_version *
 version_allocate(const struct tree *tree, const struct stored_stat *stat, int32_t data_bytes)
 {
-    bool has_changes = stat_has_changes(stat);
     size_t room = data_bytes > INLINE_DATA_BYTES ? sizeof(struct shared_data *)
                                                  : (size_t)GREATER(data_bytes, 0);
-    room += has_changes * sizeof(struct stat_changes);
-    struct node_version *version =
-        must_alloc(GREATER(offsetof(struct node_version, rest) + room, sizeof *version));
+    size_t header = stat != NULL ? sizeof(struct node_version) + sizeof(struct version_changes)
+                                 : offsetof(struct node_version, rest);
+    struct node_version *version = must_alloc(GREATER(header + room, sizeof *version));
     *version = (struct node_version){
-        .sequence = tree->sequence, .has_changes = has_changes, .data_bytes = data_bytes};
-    version_set_stat(version, stat);
+        .sequence = tree->sequence, .has_changes = stat != NULL, .data_bytes = data_bytes};
+    if (stat != NULL) {
+        version_changes(version)->older = NULL;
+        version_set_stat(version, stat);
+    }
     return version;
 }
 
@@ -108,7 +117,7 @@ static inline void count_version(struct tree *tree, const struct node *node, int
 {
     const struct node_version *version = node->newest;
     if (UNLIKELY(node->is_session)) {
-        tree->totals.sessions += version_stat(version).version >= 0 ? sign : 0;
+        tree->totals.sessions += node_stat(node).version >= 0 ? sign : 0;
         return;
     }
     tree->totals.data_bytes += sign * GREATER(version->data_bytes, 0);
@@ -152,6 +161,8 @@ static struct node *node_create(struct tree *tree, struct slice path,
                                        : offsetof(struct node, path) + path.size;
     struct node *node = must_alloc(GREATER(bytes, sizeof *node));
     *node = (struct node){.life = tree->sequence << 1 | 1,
+                          .czxid = content->stat.czxid,
+                          .ctime_ms = content->stat.ctime_ms,
                           .path_bytes = path.size,
                           .has_owner = content->owner != 0,
                           .is_ephemeral =
@@ -159,7 +170,11 @@ static struct node *node_create(struct tree *tree, struct slice path,
     slice_copy(node->path, path);
     if (node->has_owner)
         node_ownership(node)->owner = content->owner;
-    node->newest = version_with_data(tree, &content->stat, content->data);
+    node->newest = version_with_data(tree, stat_has_changes(&content->stat) ? &content->stat : NULL,
+                                     content->data);
+    /* While the tree grows, the next nodes will lie just behind this one, in cold memory. */
+    prefetch_to_write((char *)node + FRESH_MEMORY_DISTANCE_BYTES, 2 * CACHE_LINE_BYTES);
+    prefetch_to_write((char *)node->newest + FRESH_MEMORY_DISTANCE_BYTES, 2 * CACHE_LINE_BYTES);
     node->newest->sums = content->sums != NULL
                              ? *content->sums
                              : sums_of(node, digest_content(path, content->data), &content->stat);
@@ -245,7 +260,7 @@ void edit_update(struct tree *tree, struct node *node, const struct stored_stat 
 void edit_count_child(struct tree *tree, struct node *parent)
 {
     ASSERT(!tree->shared);
-    struct stored_stat stat = version_stat(parent->newest);
+    struct stored_stat stat = node_stat(parent);
     stat.child_count++;
     /* The count is no part of the digest. */
     edit_update(tree, parent, &stat, NULL, NULL, &parent->newest->sums);

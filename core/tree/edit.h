@@ -32,7 +32,8 @@ struct node *edit_find_hash(const struct tree *tree, struct slice path, uint64_t
  * update. */
 struct node *edit_insert(struct tree *tree, struct node *parent, const struct node_place *place,
                          const struct node_content *content);
-/* A NULL `data` or `acl` keeps what the node has, and NULL `sums` are worked out. */
+/* A NULL `data` or `acl` keeps what the node has, and NULL `sums` are worked out. The
+ * Stat's czxid and ctime must be the node's. */
 void edit_update(struct tree *tree, struct node *node, const struct stored_stat *stat,
                  const struct slice *data, struct acl *acl, const struct node_sums *sums);
 /* For a tree that is not shared: adds one to the node's count of children. */

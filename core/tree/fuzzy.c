@@ -18,7 +18,7 @@ int64_t fuzzy_latest_zxid(const struct tree *tree)
 {
     int64_t zxid = 0;
     for (const struct node *node = tree->root; node != NULL; node = next_node(tree, node)) {
-        struct stored_stat stat = version_stat(node->newest);
+        struct stored_stat stat = node_stat(node);
         zxid = GREATER(GREATER(zxid, stat.czxid), GREATER(stat.mzxid, stat.pzxid));
     }
     return zxid;
@@ -38,11 +38,11 @@ static void open_missing_sessions(struct tree *tree)
 /* A child may have been deleted and made again after its parent was written. */
 static void count_later_children(struct tree *tree, struct node *parent)
 {
-    struct stored_stat stat = version_stat(parent->newest);
+    struct stored_stat stat = node_stat(parent);
     int64_t written_pzxid = stat.pzxid;
     for (const struct node *child = view_first_child(parent, tree->sequence); child != NULL;
          child = view_next_sibling(child, tree->sequence)) {
-        int64_t czxid = child->newest->czxid;
+        int64_t czxid = child->czxid;
         /* A parent whose count is used up no longer notes new children. */
         if (czxid > written_pzxid && stat.cversion < INT32_MAX) {
             stat.cversion++;

@@ -58,7 +58,7 @@ static void put_node(const struct node *node, uint64_t view, struct buffer *out)
 {
     const struct node_version *version = view_version(node, view);
     struct slice data = version_data(version);
-    struct stored_stat stat = version_stat(version);
+    struct stored_stat stat = version_stat(node, version);
     uint8_t *at = buffer_extend(out, NODE_FIXED_BYTES + node->path_bytes + data.size);
     at = store_slice(at, node_path(node));
     at = store_slice(at, data);

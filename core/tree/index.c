@@ -19,19 +19,30 @@ enum {
     EMPTY = 0,
     REMOVED = 1,
     SLOTS_PER_LINE = 8,
-    TAIL_BYTES = 2
+    TAIL_BYTES = 2,
+    DEFERRED_PER_BLOCK = 6500,
+    PREFETCH_DISTANCE = 16,
 };
 
 struct segment_use {
     uint32_t nodes;
     uint32_t marks;
+    uint32_t deferred;
+};
+
+/* Filled in order, since a store to each segment's own list would miss the cache every time. */
+struct deferred_block {
+    struct deferred_block *older;
+    size_t count;
+    slot slots[DEFERRED_PER_BLOCK];
+    uint16_t segments[DEFERRED_PER_BLOCK];
 };
 
 struct index {
     struct rcu *rcu;
     uint64_t segment_mask;
     struct segment_use *use;
-    struct buffer *deferred; /* slots, by segment */
+    struct deferred_block *deferred; /* the newest */
     /* An array's address under its length in cache lines, so that one load gets both. */
     CACHE_ALIGNED uint64_t segments[];
 };
@@ -229,29 +240,37 @@ void index_remove(struct index *index, const struct node *node, uint64_t hash)
 
 void index_defer(struct index *index, struct node *node, uint64_t hash)
 {
-    if (index->deferred == NULL)
-        index->deferred = must_zalloc((index->segment_mask + 1) * sizeof *index->deferred);
-    slot added = packed(node, hash >> TAG_SHIFT);
-    buffer_append(&index->deferred[hash & index->segment_mask], slice_of(&added, sizeof added));
+    struct deferred_block *block = index->deferred;
+    if (block == NULL || block->count == DEFERRED_PER_BLOCK) {
+        block = must_alloc(sizeof *block);
+        block->older = index->deferred;
+        block->count = 0;
+        index->deferred = block;
+    }
+    block->slots[block->count] = packed(node, hash >> TAG_SHIFT);
+    block->segments[block->count++] = (uint16_t)(hash & index->segment_mask);
+    index->use[hash & index->segment_mask].deferred++;
 }
 
 bool index_add_deferred(struct index *index, void (*refuse)(struct node *node))
 {
-    bool unique = true;
     for (size_t segment = 0; index->deferred != NULL && segment <= index->segment_mask; segment++) {
-        const slot *added = (const slot *)index->deferred[segment].data;
-        size_t count = index->deferred[segment].size / sizeof *added;
-        make_room(index, segment, count);
-        for (size_t i = 0; i < count; i++) {
-            struct node *replaced = put(index, segment, added[i]);
+        make_room(index, segment, index->use[segment].deferred);
+        index->use[segment].deferred = 0;
+    }
+    bool unique = true;
+    for (struct deferred_block *block; (block = index->deferred) != NULL; free(block)) {
+        index->deferred = block->older;
+        for (size_t i = 0; i < block->count; i++) {
+            size_t ahead = LESSER(i + PREFETCH_DISTANCE, block->count - 1);
+            prefetch_to_write(home_of(slots_of(index, block->segments[ahead]), block->slots[ahead]),
+                              1);
+            struct node *replaced = put(index, block->segments[i], block->slots[i]);
             if (replaced != NULL) {
                 refuse(replaced);
                 unique = false;
             }
         }
-        buffer_free(&index->deferred[segment]);
     }
-    free(index->deferred);
-    index->deferred = NULL;
     return unique;
 }

@@ -51,8 +51,9 @@ struct shared_data {
     uint8_t bytes[];
 };
 
-/* What a node that has never changed need not store: it follows from czxid and ctime. */
-struct __attribute__((packed, aligned(4), may_alias)) stat_changes {
+/* What the version of a node that has never changed need not store. */
+struct version_changes {
+    struct node_version *older;
     int64_t mzxid;
     int64_t pzxid;
     int64_t mtime_ms;
@@ -70,17 +71,14 @@ struct node_sums {
 struct node_version {
     uint64_t sequence : 63;
     uint64_t has_changes : 1;
-    struct node_version *older;
     struct acl *acl;
-    int64_t czxid;
-    int64_t ctime_ms;
     union {
         struct node_sums sums;  /* the writer's alone, and in a node's newest version */
         struct node *next_life; /* once the node is another's predecessor */
         uintptr_t index;        /* once the version is replaced: see version_index.h */
     };
     int32_t data_bytes; /* -1 for null */
-    uint8_t rest[];     /* any stat_changes; then the data, or a pointer to shared_data */
+    uint8_t rest[]; /* any version_changes, aligned; then the data, or a pointer to shared_data */
 };
 
 struct node_links {
@@ -109,6 +107,8 @@ struct node {
     uint64_t life;
     struct node *first_child; /* a session's is the first node it owns */
     struct node_links siblings;
+    int64_t czxid;
+    int64_t ctime_ms;
     uint32_t path_bytes : 29;
     uint32_t has_owner : 1;
     uint32_t is_ephemeral : 1;
@@ -235,20 +235,37 @@ static inline struct stored_stat stat_of_new_node(int64_t zxid, int64_t time_ms)
     return stat;
 }
 
-static inline struct stored_stat version_stat(const struct node_version *version)
+/* Only if it `has_changes`. */
+static inline struct version_changes *version_changes(const struct node_version *version)
+{
+    return (struct version_changes *)(version + 1);
+}
+
+static inline struct node_version *version_older(const struct node_version *version)
+{
+    return version->has_changes ? LOAD_ACQUIRE(version_changes(version)->older) : NULL;
+}
+
+static inline struct stored_stat version_stat(const struct node *node,
+                                              const struct node_version *version)
 {
     if (!version->has_changes)
-        return stat_of_new_node(version->czxid, version->ctime_ms);
-    const struct stat_changes *c = (const struct stat_changes *)version->rest;
-    struct stored_stat stat = {version->czxid,    c->mzxid,    c->pzxid,
-                               version->ctime_ms, c->mtime_ms, c->version,
-                               c->cversion,       c->aversion, c->child_count};
+        return stat_of_new_node(node->czxid, node->ctime_ms);
+    const struct version_changes *c = version_changes(version);
+    struct stored_stat stat = {node->czxid, c->mzxid,    c->pzxid,    node->ctime_ms, c->mtime_ms,
+                               c->version,  c->cversion, c->aversion, c->child_count};
     return stat;
+}
+
+static inline struct stored_stat node_stat(const struct node *node)
+{
+    return version_stat(node, node->newest);
 }
 
 static inline uint8_t *version_data_room(const struct node_version *version)
 {
-    return (uint8_t *)version->rest + version->has_changes * sizeof(struct stat_changes);
+    return version->has_changes ? (uint8_t *)(version_changes(version) + 1)
+                                : (uint8_t *)version->rest;
 }
 
 static inline struct shared_data *version_shared_data(const struct node_version *version)
@@ -263,7 +280,7 @@ static inline struct shared_data *version_shared_data(const struct node_version 
 static inline void version_prefetch(const struct node_version *version)
 {
     __builtin_prefetch(version);
-    __builtin_prefetch(version->rest + sizeof(struct stat_changes) - 1);
+    __builtin_prefetch((const char *)(version_changes(version) + 1) - 1);
 }
 
 static inline struct slice acl_bytes(const struct acl *acl)

@@ -58,7 +58,7 @@ static void store_usage(struct tree *tree, struct node *usage, int64_t nodes, in
     char text[LONGEST_FIGURES_BYTES];
     snprintf(text, sizeof text, "count=%" PRId64 ",bytes=%" PRId64, nodes, bytes);
     struct slice data = slice_text(text);
-    struct stored_stat stat = version_stat(usage->newest);
+    struct stored_stat stat = node_stat(usage);
     edit_update(tree, usage, &stat, &data, NULL, NULL);
 }
 

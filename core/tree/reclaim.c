@@ -76,10 +76,10 @@ static void unlink_version(struct tree *tree, struct garbage garbage)
     struct node_version *successor = garbage.successor;
     if (successor == NULL) {
         successor = garbage.node->newest;
-        while (successor->older != garbage.version)
-            successor = successor->older;
+        while (version_older(successor) != garbage.version)
+            successor = version_older(successor);
     }
-    STORE_RELEASE(successor->older, garbage.version->older);
+    STORE_RELEASE(version_changes(successor)->older, version_older(garbage.version));
     drop_version(tree, garbage.version);
 }
 
@@ -102,7 +102,7 @@ static void unlink_from_index(struct index *index, struct node *node)
 
 static void unlink_node(struct tree *tree, struct node *node)
 {
-    ASSERT(node->first_child == NULL && node->newest->older == NULL);
+    ASSERT(node->first_child == NULL && version_older(node->newest) == NULL);
     unlink_from_index(node->is_session ? tree->sessions : tree->nodes, node);
 
     node_list_remove(tree, node, NODE_LIST_SIBLINGS);

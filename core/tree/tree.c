@@ -65,11 +65,11 @@ struct tree *tree_create(struct tree_options options)
 static void free_every_life(struct node *node)
 {
     for (struct node *predecessor; node != NULL; node = predecessor) {
-        if (node->newest->older != NULL)
-            free(version_index_of(node->newest->older));
+        if (version_older(node->newest) != NULL)
+            free(version_index_of(version_older(node->newest)));
         for (struct node_version *version = node->newest, *older; version != NULL;
              version = older) {
-            older = version->older;
+            older = version_older(version);
             struct shared_data *shared = version_shared_data(version);
             if (shared != NULL && --shared->references == 0)
                 free(shared);
@@ -147,7 +147,7 @@ void tree_set_config(struct tree *tree, struct slice membership_text, int64_t ve
     tree->sequence++;
     struct node *config = edit_find(tree, slice_text(CONFIG_PATH));
     ASSERT(config != NULL);
-    struct stored_stat stat = version_stat(config->newest);
+    struct stored_stat stat = node_stat(config);
     stat.version = -1;
     stat.mzxid = version;
     edit_update(tree, config, &stat, &membership_text, NULL, NULL);

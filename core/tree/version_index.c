@@ -7,7 +7,8 @@
 static uintptr_t index_chain(const struct node_version *head)
 {
     size_t length = 0;
-    for (const struct node_version *version = head; version != NULL; version = version->older)
+    for (const struct node_version *version = head; version != NULL;
+         version = version_older(version))
         length++;
     if (2 * length <= LONGEST_UNINDEXED_CHAIN)
         return length;
@@ -15,7 +16,8 @@ static uintptr_t index_chain(const struct node_version *head)
     struct version_index *index = must_alloc(sizeof *index + 2 * length * sizeof *index->entries);
     index->count = length;
     index->capacity = 2 * length;
-    for (const struct node_version *version = head; version != NULL; version = version->older)
+    for (const struct node_version *version = head; version != NULL;
+         version = version_older(version))
         index->entries[--length] = (struct version_entry){version->sequence, version};
     return (uintptr_t)index;
 }
@@ -23,8 +25,9 @@ static uintptr_t index_chain(const struct node_version *head)
 void version_publish(struct tree *tree, struct node *node, struct node_version *version)
 {
     struct node_version *old = node->newest;
-    uintptr_t last = old->older != NULL ? old->older->index : 0;
-    struct version_index *index = old->older != NULL ? version_index_of(old->older) : NULL;
+    const struct node_version *second = version_older(old);
+    uintptr_t last = second != NULL ? second->index : 0;
+    struct version_index *index = second != NULL ? version_index_of(second) : NULL;
     if (last < LONGEST_UNINDEXED_CHAIN) {
         old->index = last + 1;
     } else if (index != NULL && index->count < index->capacity) {
@@ -34,7 +37,7 @@ void version_publish(struct tree *tree, struct node *node, struct node_version *
     } else {
         old->index = index_chain(old);
     }
-    version->older = old;
+    version_changes(version)->older = old;
     STORE_RELEASE(node->newest, version);
     if (index != NULL && old->index != last)
         reclaim_memory(tree, index);

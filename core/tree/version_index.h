@@ -45,11 +45,11 @@ static inline const struct node_version *version_find(const struct node *node, u
     const struct node_version *version = LOAD_ACQUIRE(node->newest);
     if (version->sequence <= view)
         return version;
-    version = LOAD_ACQUIRE(version->older);
+    version = version_older(version);
     const struct version_index *index = version->sequence > view ? version_index_of(version) : NULL;
     if (index == NULL) {
         for (; version->sequence > view; ++*steps)
-            version = LOAD_ACQUIRE(version->older);
+            version = version_older(version);
         return version;
     }
     size_t low = 0;

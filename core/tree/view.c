@@ -98,7 +98,7 @@ struct slice version_acl(const struct node_version *version)
 
 struct zk_stat view_stat(const struct node *node, const struct node_version *version)
 {
-    const struct stored_stat stored = version_stat(version);
+    const struct stored_stat stored = version_stat(node, version);
     return (struct zk_stat){
         .czxid = stored.czxid,
         .mzxid = stored.mzxid,
@@ -139,7 +139,7 @@ int64_t session_id(const struct node *session)
 
 int32_t session_timeout_ms(const struct node *session, uint64_t view)
 {
-    return version_stat(view_version(session, view)).version;
+    return version_stat(session, view_version(session, view)).version;
 }
 
 static const struct node *visible_owned(const struct node *node, uint64_t view)

@@ -105,7 +105,7 @@ static void apply_create(struct application *a, const struct txn_op *op)
     struct node_place place = change != NULL ? edit_locate_hash(tree, op->path, change->path_hash)
                                              : edit_locate(tree, op->path);
     struct node *node = node_if_living(place.latest);
-    struct stored_stat parent_stat = version_stat(parent->newest);
+    struct stored_stat parent_stat = node_stat(parent);
     int32_t cversion =
         op->parent_cversion == -1 ? wrapping_next(parent_stat.cversion) : op->parent_cversion;
     stat_add_child(&parent_stat, cversion, a->header.zxid);
@@ -114,7 +114,7 @@ static void apply_create(struct application *a, const struct txn_op *op)
 
     struct acl *acl = acl_intern(tree, op->acl);
     if (node != NULL) {
-        struct stored_stat stat = version_stat(node->newest);
+        struct stored_stat stat = node_stat(node);
         edit_update(tree, node, &stat, NULL, acl, NULL);
         report_misfit(a, ZK_NODE_EXISTS);
     } else {
@@ -161,14 +161,14 @@ static bool delete_path(struct application *a, int32_t type, struct slice path)
     if (parent == NULL)
         return false;
     struct node *node = find_node(a, path, change);
-    struct stored_stat parent_stat = version_stat(parent->newest);
+    struct stored_stat parent_stat = node_stat(parent);
     parent_stat.pzxid = GREATER(parent_stat.pzxid, a->header.zxid);
     parent_stat.child_count -= node != NULL;
     edit_update(tree, parent, &parent_stat, NULL, NULL, sums_in(parent_change));
     if (node == NULL)
         return false;
 
-    if (version_stat(node->newest).child_count > 0) {
+    if (node_stat(node).child_count > 0) {
         a->misfit = true;
         remove_descendants(tree, node);
     }
@@ -198,7 +198,7 @@ static void apply_set_acl(struct application *a, const struct txn_op *op)
     struct node *node = find_target(a, op, change);
     if (node == NULL)
         return;
-    struct stored_stat stat = version_stat(node->newest);
+    struct stored_stat stat = node_stat(node);
     stat.aversion = op->version;
     struct acl *acl = acl_intern(a->tree, op->acl);
     edit_update(a->tree, node, &stat, NULL, acl, sums_in(change));
@@ -213,7 +213,7 @@ static void apply_set_data(struct application *a, const struct txn_op *op)
     struct node *node = find_target(a, op, change);
     if (node == NULL)
         return;
-    struct stored_stat stat = version_stat(node->newest);
+    struct stored_stat stat = node_stat(node);
     int64_t growth = (int64_t)op->data.size - GREATER(node->newest->data_bytes, 0);
     stat.version = op->version;
     stat.mzxid = a->header.zxid;

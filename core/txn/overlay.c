@@ -117,7 +117,7 @@ static void copy_facts(struct node_facts *facts, struct node *node)
     }
     const struct node_version *version = node->newest;
     facts->exists = true;
-    facts->stat = version_stat(version);
+    facts->stat = node_stat(node);
     facts->data_bytes = GREATER(version->data_bytes, 0);
     facts->sums = version->sums;
     facts->in_tree = node;

@@ -247,7 +247,7 @@ int32_t prepare_reconfig(struct preparer *p, const struct write_request *request
 static bool is_due(const struct tree *tree, const struct node *node, int64_t wall_ms,
                    int64_t never_used_ms)
 {
-    const struct stored_stat stat = version_stat(node->newest);
+    const struct stored_stat stat = node_stat(node);
     if (stat.child_count > 0)
         return false;
     if (owner_kind_of(tree->options, node_owner(node)) == OWNER_TTL)

@@ -2,6 +2,7 @@
 
 #include "core/base/log.h"
 #include "core/base/memory.h"
+#include "io/os/clock.h"
 #include "io/os/worker.h"
 
 #include <jemalloc/jemalloc.h>
@@ -19,13 +20,21 @@ enum {
     /* Address space only: it counts against no memory limit until it is handed out. */
     RANGE_BYTES = 512 << 20,
     LEAD_BYTES = 3 * HUGE_PAGE_BYTES,
+    QUICK_GROWTH_MS = 200,
     /* A server that needs less stays as small as it can be. */
     UNAIDED_BYTES = 16 << 20,
 };
 
 /* jemalloc reads this. Its own thread hands freed pages back, also when the server falls idle. */
 const char *malloc_conf =
-    "background_thread:true,max_background_threads:1,dirty_decay_ms:2000,thp:never";
+    "background_thread:true,max_background_threads:1,dirty_decay_ms:2000,thp:never"
+    /* The usual slab of a node or a version is one page, and costs 3% more in bookkeeping. */
+    ",slab_sizes:32-512:8"
+#if JEMALLOC_VERSION_MAJOR * 100 + JEMALLOC_VERSION_MINOR >= 503
+    /* Requests and versions are freed by the thousand, and are needed again at once. */
+    ",tcache_nslots_small_max:2048,lg_tcache_nslots_mul:4"
+#endif
+    ;
 
 static extent_hooks_t *usual_hooks;
 
@@ -104,16 +113,40 @@ static bool hand_back(extent_hooks_t *hooks, void *extent, size_t extent_bytes, 
 
 /* Always the furthest. A nearer one that was missed is left to the main thread, which would else
  * catch up with the helper and wait there. */
-static char *take_page_to_map(void)
+static char *take_page_to_map(size_t lead_bytes)
 {
     pthread_mutex_lock(&range.lock);
-    char *page = range.fresh + LEAD_BYTES - HUGE_PAGE_BYTES;
+    char *page = range.fresh + lead_bytes - HUGE_PAGE_BYTES;
     if (page >= range.mapped)
         range.mapped = page + HUGE_PAGE_BYTES;
     else
         page = NULL;
     pthread_mutex_unlock(&range.lock);
     return page;
+}
+
+/* A heap that grows slowly needs only one page ahead. Under the lock jemalloc cannot reach them. */
+static void shorten_lead(void)
+{
+    pthread_mutex_lock(&range.lock);
+    char *kept = range.fresh + HUGE_PAGE_BYTES;
+    if (range.mapped > kept && range.mapped <= range.fresh + LEAD_BYTES) {
+        madvise(kept, (size_t)(range.mapped - kept), MADV_DONTNEED);
+        range.mapped = kept;
+    }
+    pthread_mutex_unlock(&range.lock);
+}
+
+/* Returns the lead that suits how soon the heap grew. */
+static size_t await_growth(void)
+{
+    int64_t until_ms = clock_now_us() / 1000 + QUICK_GROWTH_MS;
+    struct timespec until = {until_ms / 1000, until_ms % 1000 * 1000000};
+    if (sem_clockwait(&range.grown, CLOCK_MONOTONIC, &until) == 0)
+        return LEAD_BYTES;
+    shorten_lead();
+    sem_wait(&range.grown);
+    return HUGE_PAGE_BYTES;
 }
 
 /* None of these calls changes a byte, and if one fails the main thread takes its own faults. */
@@ -123,8 +156,8 @@ static void *map_ahead(void *context)
     /* Or on waking it would often take the CPU from the very thread that it is to relieve. */
     pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
     for (;;) {
-        sem_wait(&range.grown);
-        for (char *page; (page = take_page_to_map()) != NULL;) {
+        size_t lead_bytes = await_growth();
+        for (char *page; (page = take_page_to_map(lead_bytes)) != NULL;) {
             madvise(page, HUGE_PAGE_BYTES, MADV_HUGEPAGE);
             madvise(page, HUGE_PAGE_BYTES, MADV_POPULATE_WRITE);
             /* Or the kernel would later fill in again whatever jemalloc has handed back. */

@@ -132,7 +132,7 @@ TEST(TreeCost, PinsStayWholeOnAnotherThreadWhileRunsAndIndexesChange)
             for (; !done; reads++) {
                 tree_reader_enter(reader);
                 EXPECT_EQ(walk(queue, NODE_LIST_SIBLINGS, view).seen, ITEMS - ITEMS / 4);
-                EXPECT_EQ((size_t)version_stat(view_version(queue, view)).child_count,
+                EXPECT_EQ((size_t)version_stat(queue, view_version(queue, view)).child_count,
                           ITEMS - ITEMS / 4);
                 tree_reader_leave(reader);
             }
