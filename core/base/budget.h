@@ -16,6 +16,7 @@ struct budget {
 struct budgets {
     struct budget output;   /* replies and events that are not yet sent */
     struct budget requests; /* from their first byte to their answer */
+    size_t busy_shards; /* atomic: those with more than an equal part of globalOutstandingLimit */
 };
 
 struct budget_account {

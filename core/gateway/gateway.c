@@ -4,11 +4,16 @@
 enum {
     REQUEST_SLOTS = 32768,
     TOUCH_SLOTS = 4,
+    /* A reactor's requests stay together, so that their answers wake it once and others not at all.
+     */
+    REQUESTS_PER_VISIT = 256,
     PREFETCHED_BYTES = 5 * CACHE_LINE_BYTES,
     /* Past this no more writes are admitted, until the slowest reactor has caught up. */
     MOST_STREAM_BYTES = 64 << 20,
     /* A reactor with nothing to send is left asleep until it holds back this much garbage. */
     MOST_UNSEEN_ENTRIES = 2048,
+    /* With many reactors it is more, so that waking them all stays a small part of the work. */
+    UNSEEN_ENTRIES_PER_REACTOR = 256,
     LAG_CHECK_MS = 10,
 };
 _Static_assert((int)SHARD_MOST_SUBMITTED < REQUEST_SLOTS, "a shard's submissions must fit");
@@ -91,7 +96,7 @@ int64_t gateway_next_deadline_ms(const struct gateway *gateway)
     return LESSER(gateway->lag_check_ms, session_tracker_next_deadline_ms(gateway->local_sessions));
 }
 
-_Static_assert((int)REQUESTS_PER_VISIT <= LOOKAHEAD_REQUESTS, "a visit must fit a lookahead");
+_Static_assert((int)REQUESTS_PER_GROUP <= LOOKAHEAD_REQUESTS, "a group must fit a lookahead");
 
 static void look_ahead(const struct gateway *gateway)
 {
@@ -101,16 +106,21 @@ static void look_ahead(const struct gateway *gateway)
     lookahead_fetch(&group, gateway->tree);
 }
 
-static void visit_next_queue_pair(struct gateway *gateway)
+static void take_group(struct gateway *gateway)
 {
-    struct spsc_ring *requests = gateway->queue_pairs[gateway->next_queue_pair].requests;
-    gateway->next_queue_pair = (gateway->next_queue_pair + 1) % gateway->queue_pair_count;
+    struct spsc_ring *requests = gateway->queue_pairs[gateway->visited_queue_pair].requests;
     gateway->batch_count = gateway->batch_taken = 0;
-    for (struct request *request; gateway->batch_count < REQUESTS_PER_VISIT &&
+    for (struct request *request; gateway->batch_count < REQUESTS_PER_GROUP &&
                                   (request = spsc_ring_take(requests)) != NULL;) {
         prefetch_to_write(request, sizeof(struct submission));
         prefetch_to_read(&request->client, PREFETCHED_BYTES);
         gateway->batch[gateway->batch_count++] = request;
+    }
+    gateway->taken_in_visit += gateway->batch_count;
+    if (gateway->batch_count < REQUESTS_PER_GROUP ||
+        gateway->taken_in_visit >= REQUESTS_PER_VISIT) {
+        gateway->visited_queue_pair = (gateway->visited_queue_pair + 1) % gateway->queue_pair_count;
+        gateway->taken_in_visit = 0;
     }
     if (gateway->batch_count > 1 && mode_leads(gateway->mode))
         look_ahead(gateway);
@@ -121,7 +131,7 @@ static struct request *take_request(struct gateway *gateway)
     for (unsigned visits = 0; gateway->batch_taken == gateway->batch_count; visits++) {
         if (visits == gateway->queue_pair_count)
             return NULL;
-        visit_next_queue_pair(gateway);
+        take_group(gateway);
     }
     return gateway->batch[gateway->batch_taken++];
 }
@@ -351,12 +361,14 @@ static void publish_entries(struct gateway *gateway)
     /* Sequentially consistent, like the reactor's store of has_watches before it looks for entries:
      * either it is woken here for its first watch, or it finds these entries itself. */
     stream_publish(stream);
+    uint64_t most_unseen =
+        GREATER(gateway->queue_pair_count * UNSEEN_ENTRIES_PER_REACTOR, MOST_UNSEEN_ENTRIES);
     for (struct queue_pair *queue_pair = gateway->queue_pairs;
          queue_pair < gateway->queue_pairs + gateway->queue_pair_count; queue_pair++) {
         if (queue_pair->needs_waking || gateway->concerns_everyone ||
             (gateway->changed_nodes &&
              __atomic_load_n(&queue_pair->has_watches, __ATOMIC_SEQ_CST)) ||
-            stream->appended - LOAD_ACQUIRE(queue_pair->seen) > MOST_UNSEEN_ENTRIES)
+            stream->appended - LOAD_ACQUIRE(queue_pair->seen) > most_unseen)
             gateway->host.wake(queue_pair->reactor_thread);
         queue_pair->needs_waking = false;
     }

@@ -9,7 +9,7 @@
 #include "core/session/tracker.h"
 
 enum {
-    REQUESTS_PER_VISIT = 16
+    REQUESTS_PER_GROUP = 16
 };
 
 /* Each group of fields has one writer and its own cache line. */
@@ -23,7 +23,7 @@ struct queue_pair {
     CACHE_ALIGNED struct stream_cursor cursor;
     bool gave_work;
     /* Past the cursor, and from `group_taken` on not yet the shard's. */
-    const struct stream_entry *group[REQUESTS_PER_VISIT];
+    const struct stream_entry *group[REQUESTS_PER_GROUP];
     size_t group_count;
     size_t group_taken;
 
@@ -59,9 +59,10 @@ struct gateway {
     bool changed_nodes;
     bool concerns_everyone;
 
-    unsigned next_queue_pair;
+    unsigned visited_queue_pair;
+    unsigned taken_in_visit;
     /* Taken from one queue pair together, so that their memory is on its way before it is read. */
-    struct request *batch[REQUESTS_PER_VISIT];
+    struct request *batch[REQUESTS_PER_GROUP];
     unsigned batch_count;
     unsigned batch_taken;
     struct buffer touches;

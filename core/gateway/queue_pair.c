@@ -17,16 +17,21 @@ void queue_pair_send_touches(struct queue_pair *queue_pair, struct shard *shard)
 }
 
 /* In groups, so that the requests come back from the other core's cache together. */
-static void fetch_group(struct queue_pair *queue_pair, const struct shard *shard)
+static void fetch_group(struct queue_pair *queue_pair, struct shard *shard)
 {
-    queue_pair->group_taken = 0;
-    queue_pair->group_count =
-        LESSER(shard->entries_published - queue_pair->cursor.taken, (uint64_t)REQUESTS_PER_VISIT);
-    for (size_t i = 0; i < queue_pair->group_count; i++) {
-        const struct stream_entry *entry = queue_pair->group[i] = stream_take(&queue_pair->cursor);
+    struct stream_cursor *cursor = &queue_pair->cursor;
+    bool steps_over = !shard_needs_every_change(shard);
+    if (steps_over && stream_is_at_foreign_run(cursor, shard->index))
+        shard->entries_taken += stream_step_over(cursor);
+    queue_pair->group_taken = queue_pair->group_count = 0;
+    do {
+        const struct stream_entry *entry = stream_take(cursor);
+        queue_pair->group[queue_pair->group_count++] = entry;
         if (entry->own != NULL && entry->shard == shard->index)
             prefetch_to_write(entry->own, sizeof(struct request));
-    }
+    } while (queue_pair->group_count < REQUESTS_PER_GROUP &&
+             cursor->taken < shard->entries_published &&
+             !(steps_over && stream_is_at_foreign_run(cursor, shard->index)));
 }
 
 void queue_pair_catch_up(struct queue_pair *queue_pair, struct shard *shard)

@@ -1,5 +1,8 @@
 /* stream.h: the entries, as one list with a cursor for each reactor.
  *
+ * A run is a series of transactions that were published together, close no session, and answer the
+ * same reactor or none. Another reactor that has no watches needs only the last of them.
+ *
  * Thread: one appends and publishes; each cursor is its reactor's.
  * Memory: the list is in chunks, which go once every cursor has passed them. */
 #pragma once
@@ -7,6 +10,7 @@
 #include "core/serve/stream_entry.h"
 
 struct stream_chunk;
+struct stored_entry;
 
 struct stream_cursor {
     struct stream_chunk *chunk;
@@ -21,6 +25,10 @@ struct stream {
     size_t newest_bytes;
     size_t held_bytes;
     uint64_t appended;
+    struct stored_entry *run_first; /* NULL if no run is open */
+    struct stored_entry *run_last;
+    uint32_t run_entries;
+    int32_t run_shard;
     CACHE_ALIGNED uint64_t published;
 };
 
@@ -36,6 +44,10 @@ void stream_release(struct stream *stream, uint64_t seen);
 struct stream_cursor stream_start(const struct stream *stream);
 /* Only while `cursor->taken` is below stream_published. */
 const struct stream_entry *stream_take(struct stream_cursor *cursor);
+/* These two have the same condition. The first says whether a run that does not answer `shard`
+ * begins at the cursor. The second then moves to its last entry, and returns how many it passed. */
+bool stream_is_at_foreign_run(struct stream_cursor *cursor, uint16_t shard);
+uint64_t stream_step_over(struct stream_cursor *cursor);
 
 static inline uint64_t stream_published(const struct stream *stream)
 {

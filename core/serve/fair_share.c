@@ -12,6 +12,36 @@ struct address_share {
     struct list waiting; /* by their `starved` links, in order of arrival */
 };
 
+void shares_init(struct shard *shard, struct budgets *budgets, unsigned shard_count)
+{
+    struct fair_shares *shares = &shard->shares;
+    shares->limit = (size_t)GREATER(shard->settings->client.outstanding_limit, 0);
+    shares->equal_part = shard->fair_share = shares->limit / shard_count;
+    shares->busy_shards = &budgets->busy_shards;
+}
+
+static void become_busy(struct shard *shard)
+{
+    struct fair_shares *shares = &shard->shares;
+    shares->is_busy = true;
+    shard->fair_share =
+        shares->limit / __atomic_add_fetch(shares->busy_shards, 1, __ATOMIC_RELAXED);
+}
+
+void shares_review(struct shard *shard)
+{
+    struct fair_shares *shares = &shard->shares;
+    if (LIKELY(!shares->is_busy))
+        return;
+    if (shard->submitted >= shares->equal_part && shard->submitted > 0) {
+        shard->fair_share = shares->limit / LOAD_RELAXED(*shares->busy_shards);
+        return;
+    }
+    shares->is_busy = false;
+    __atomic_sub_fetch(shares->busy_shards, 1, __ATOMIC_RELAXED);
+    shard->fair_share = shares->equal_part;
+}
+
 void share_join(struct client_conn *client)
 {
     struct table *table = &client->shard->shares.by_address;
@@ -78,7 +108,10 @@ static void grant_room(const struct shard *shard, struct address_share *share)
 
 void share_count_submitted(struct client_conn *client)
 {
-    client->shard->shares.active += client->share.address->submitted++ == 0;
+    struct shard *shard = client->shard;
+    if (UNLIKELY(shard->submitted >= shard->shares.equal_part) && !shard->shares.is_busy)
+        become_busy(shard);
+    shard->shares.active += client->share.address->submitted++ == 0;
     if (client->share.is_granted)
         share_return_grant(client);
 }

@@ -92,8 +92,8 @@ void request_submit(struct request *request, enum submission_kind kind)
     request->submission.kind = kind;
     request->submitted = true;
     client->submitted++;
-    share_count_submitted(client);
     client->shard->submitted++;
+    share_count_submitted(client);
     client->shard->submitted_bytes += request->body_bytes;
     list_remove(&client->starved);
     client->shard->host->submit(client, request);

@@ -16,13 +16,12 @@ static void set_limits(struct shard *shard, bool may_have_zookeeper)
 void shard_init(struct shard *shard, const struct settings *settings, const struct shard_host *host,
                 struct budgets *budgets, unsigned index, unsigned shard_count)
 {
-    int32_t limit = settings->client.outstanding_limit;
     memset(shard, 0, sizeof *shard);
     shard->settings = settings;
     shard->host = host;
     shard->index = (uint16_t)index;
     shard->touch_round = 1;
-    shard->fair_share = limit > 0 ? (size_t)limit / shard_count : 0;
+    shares_init(shard, budgets, shard_count);
     set_limits(shard, false);
     list_init(&shard->ready_list);
     event_pacer_init(&shard->pacer);

@@ -297,6 +297,13 @@ static inline bool client_conn_is_silent(const struct client_conn *client)
     return client->shard->now_us - client->touched_us > client->longest_silence_us;
 }
 
+/* Whether a transaction that answers none of its requests does more than move its view. The first
+ * shard keeps the statistics of all writes. */
+static inline bool shard_needs_every_change(const struct shard *shard)
+{
+    return shard->index == 0 || shard->watches.watches.count > 0 || shard->pacer.size > 0;
+}
+
 static inline bool shard_is_behind(const struct shard *shard)
 {
     return shard->entries_taken < shard->entries_published;

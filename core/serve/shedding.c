@@ -9,7 +9,7 @@ enum {
     MOST_TIGHT_US = 2000 * 1000,
     /* The memory of a closed connection is freed only once its socket has let go. */
     FREEING_US = 20 * 1000,
-    /* More entries than the member's own writers can leave waiting, by default. */
+    /* Besides those of the shard's own writers, whom its lag slows down. */
     MANY_ENTRIES = 2048,
     MOST_LAG_OF_MANY_US = 250 * 1000,
     MOST_LAG_US = 2000 * 1000,
@@ -174,7 +174,8 @@ void shedding_review_lag(struct shard *shard)
     }
     /* One transaction, however large, keeps nothing else waiting. */
     uint64_t waiting = shard->entries_published - shard->entries_taken - 1;
-    int64_t most_us = waiting >= MANY_ENTRIES ? MOST_LAG_OF_MANY_US : MOST_LAG_US;
+    int64_t most_us =
+        waiting >= MANY_ENTRIES + shard->submitted ? MOST_LAG_OF_MANY_US : MOST_LAG_US;
     if (waiting == 0 || shard->now_us - lag->since_us < most_us || shard->now_us < lag->next_us)
         return;
     /* At that pace the lag is gone within a few periods. */

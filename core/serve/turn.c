@@ -135,6 +135,7 @@ void shard_end_turn(struct shard *shard)
 {
     budget_review(&shard->output_account);
     budget_review(&shard->request_account);
+    shares_review(shard);
     shedding_enforce_budgets(shard);
     long_reads_advance(shard);
     release_lines(shard);

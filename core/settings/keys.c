@@ -64,7 +64,7 @@ const struct key keys[] = {
     {"clientPortListenBacklog",     KEY_IN_FILE,   RAISED(client.listen_backlog, -1, -1)},
     {"maxClientCnxns",              KEY_IN_FILE,   RAISED(client.max_connections_per_address, 60, 0)},
     {"maxCnxns",                    KEY_PROPERTY,  RAISED(client.max_connections, 0, 0)},
-    {"globalOutstandingLimit",      KEY_PROPERTY,  NUMBER(client.outstanding_limit, 1000, 1)},
+    {"globalOutstandingLimit",      KEY_PROPERTY,  NUMBER(client.outstanding_limit, 4000, 1)},
     {"nio.sessionlessCnxnTimeout",  KEY_PROPERTY,  NUMBER(client.sessionless_timeout_ms, 10000, 1)},
     {"clientTcpKeepAlive",          KEY_PROPERTY,  BOOL(client.tcp_keep_alive, false)},
     {"jute.maxbuffer",              KEY_BARE_FLAG, NUMBER(client.max_frame_bytes, 1048575, 1)},

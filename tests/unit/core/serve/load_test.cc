@@ -242,6 +242,43 @@ TEST_F(Load, ShedWatchersAreClosedAFewInEachTurn)
     EXPECT_LE(due, 256);
 }
 
+TEST_F(Load, AShardWithNoWatchesStepsOverTheWritesOfOthers)
+{
+    constexpr size_t WRITES = 3000;
+    shard &idle = server.shards[2];
+    Client &reader = server.open_session(2), &doomed = server.open_session(2);
+    write(create_op("/n"));
+    auto write_many = [&] {
+        size_t before = idle.work;
+        for (size_t i = 0; i < WRITES; i++)
+            writer.send(set_op("/n", ""));
+        commit_elsewhere();
+        server.turn(2);
+        EXPECT_FALSE(queue_pair_has_entries(server.queue_pairs[2]));
+        return idle.work - before;
+    };
+    // The end of a session concerns every shard, whatever surrounds it.
+    for (bool closes : {false, true, false}) {
+        server.leader.write(closes ? Op{OP_CLOSE_SESSION, ""} : set_op("/", ""),
+                            doomed.conn.session);
+        gateway_applied(server.gateway, &server.leader.outcome, nullptr);
+    }
+    EXPECT_LT(write_many(), WRITES / 10);
+    EXPECT_TRUE(client_conn_is_closing(&doomed.conn));
+
+    reader.send(read_op(OP_GET_DATA, "/n"));
+    reader.send({OP_ADD_WATCH, str("/n") + i32(ADD_WATCH_RECURSIVE)});
+    server.turn(2);
+    EXPECT_EQ(Message(reader.take_frame()).version(), (int32_t)WRITES);
+    reader.take_frame();
+    write_many();
+    server.settle();
+    size_t events = 0;
+    while (!reader.take_frame().empty())
+        events++;
+    EXPECT_EQ(events, WRITES);
+}
+
 TEST_F(Load, ManyLongReadsTakeTurnsWithSmallOnes)
 {
     constexpr int NODES = 30000;

@@ -135,12 +135,35 @@ TEST_F(Limited, AThrottledHandshakeIsClosedWithNoReply)
     EXPECT_EQ(server->open_session(1).conn.stage, CONN_IN_SESSION);
 }
 
+TEST_F(Limited, OnlyBusyShardsDivideTheOutstandingLimit)
+{
+    const size_t limit = (size_t)server->settings->client.outstanding_limit;
+    std::vector<Client *> writers[2];
+    for (unsigned i = 0; i < 20; i++)
+        writers[i % 2].push_back(&session_from("192.0.2.1", i % 2));
+    // Each connection may have one write past the share.
+    auto flood = [&](unsigned index, size_t share) {
+        for (Client *writer : writers[index])
+            send(*writer, (int)limit / 5, set_op("/", ""));
+        server->turn(index);
+        EXPECT_GE(server->shards[index].submitted, share);
+        EXPECT_LE(server->shards[index].submitted, share + writers[index].size());
+    };
+    flood(0, limit);
+    flood(1, limit / 2);
+    server->turn(0);
+    EXPECT_EQ(server->shards[0].fair_share, limit / 2);
+    server->settle();
+    flood(1, limit);
+}
+
 struct FairShare : Limited {
     static constexpr size_t CROWD = 300, FAIR_SHARE = 40;
 
     FairShare()
     {
-        server->shards[0].fair_share = FAIR_SHARE;
+        shard &only = server->shards[0];
+        only.shares.limit = only.shares.equal_part = only.fair_share = FAIR_SHARE;
         server->next_address = "192.0.2.1";
         for (size_t i = 0; i < CROWD; i++)
             server->greet(0);
