@@ -54,6 +54,19 @@ def test_where_io_uring_is_forbidden_one_line_says_how_to_allow_it(lab):
     assert status == 0 and "using epoll" in output
 
 
+def test_io_uring_can_be_demanded_and_epoll_never_tries_it(lab):
+    server = lab.server(settings={"paddock.io": "io_uring"})
+    server.wrapper = under("no-io-uring")
+    for status, output in server.check(), server.fail_to_start():
+        assert status == 1 and "cannot use io_uring" in output and "using epoll" not in output
+    assert server.files("*") == []
+
+    server.settings["paddock.io"] = "epoll"
+    server.wrapper = under("io-uring-kills")
+    assert_serves_on(server.start(), "epoll")
+    assert explanations(server) == []
+
+
 @pytest.mark.sanitize
 @needs_io_uring
 @pytest.mark.parametrize(
