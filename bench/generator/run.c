@@ -9,6 +9,7 @@
 
 enum {
     SPARE_DESCRIPTORS = 16,
+    LOOP_DESCRIPTORS = 3,
     SETUP_DEPTH = 32,
     SETUP_BYTES_IN_FLIGHT = 1 << 20,
     HOLD_POLL_MS = 10,
@@ -26,7 +27,7 @@ static void make_room_for(size_t connections, size_t threads)
     getrlimit(RLIMIT_NOFILE, &limit);
     limit.rlim_cur = limit.rlim_max;
     setrlimit(RLIMIT_NOFILE, &limit);
-    size_t needed = connections + 2 * threads + SPARE_DESCRIPTORS;
+    size_t needed = connections + LOOP_DESCRIPTORS * threads + SPARE_DESCRIPTORS;
     if (needed > limit.rlim_max)
         usage_error("%zu connections need %zu descriptors, and the hard limit is %lu", connections,
                     needed, limit.rlim_max);
