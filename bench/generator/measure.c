@@ -16,6 +16,7 @@ struct mark {
     uint64_t completed;
     int64_t own_cpu_ns;
     int64_t server_cpu_ns;
+    int64_t server_main_cpu_ns;
 };
 
 /* Of all the process's threads; 0 if it is gone. Process 0 is this one. */
@@ -28,10 +29,24 @@ static int64_t cpu_ns(int64_t pid)
     return used.tv_sec * NS_PER_S + used.tv_nsec;
 }
 
+/* 0 if unknown. A thread's CPU clock can be read only within its own process. */
+static int64_t main_thread_cpu_ns(int64_t pid)
+{
+    char text[64];
+    snprintf(text, sizeof text, "/proc/%ld/schedstat", pid);
+    FILE *file = fopen(text, "re");
+    if (file == NULL)
+        return 0;
+    int64_t used_ns = fgets(text, sizeof text, file) != NULL ? strtoll(text, NULL, 10) : 0;
+    fclose(file);
+    return used_ns;
+}
+
 static struct mark mark_now(const struct run *run)
 {
     int64_t pid = run->options->server_pid;
-    return (struct mark){now_ns(), runner_completed(run->runner), cpu_ns(0), pid ? cpu_ns(pid) : 0};
+    return (struct mark){now_ns(), runner_completed(run->runner), cpu_ns(0), pid ? cpu_ns(pid) : 0,
+                         pid ? main_thread_cpu_ns(pid) : 0};
 }
 
 static double per_second(struct mark from, struct mark to)
@@ -49,6 +64,10 @@ static void report_cpu(struct run *run, struct mark from, struct mark to, uint64
     if (to.server_cpu_ns > 0)
         results_add(&run->results, "server_cpu_us", "server CPU per operation", UNIT_MICROSECONDS,
                     (double)(to.server_cpu_ns - from.server_cpu_ns) / divisor);
+    if (to.server_main_cpu_ns > 0)
+        results_add(&run->results, "server_main_cpu_us", "of that, on its main thread",
+                    UNIT_MICROSECONDS,
+                    (double)(to.server_main_cpu_ns - from.server_main_cpu_ns) / divisor);
 }
 
 static void report_window(struct run *run, struct mark from, struct mark to)

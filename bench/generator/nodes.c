@@ -39,10 +39,10 @@ size_t nodes_value_bytes(void)
     return value_bytes;
 }
 
-static char *store_name(char *at, char letter, uint64_t number)
+static char *store_name(char *at, const struct node_set *node_set, uint64_t number)
 {
     at[0] = '/';
-    at[1] = letter;
+    at[1] = node_set->letter;
     /* Two halves, whose divisions do not wait for each other. */
     uint32_t high = (uint32_t)(number / 100000);
     uint32_t low = (uint32_t)(number % 100000);
@@ -50,16 +50,19 @@ static char *store_name(char *at, char letter, uint64_t number)
         at[1 + i] = (char)('0' + high % 10);
         at[1 + i + NAME_DIGITS / 2] = (char)('0' + low % 10);
     }
-    return at + 1 + NAME_BYTES;
+    size_t omitted = node_set->omitted_digits;
+    if (omitted > 0)
+        memmove(at + 2, at + 2 + omitted, NAME_DIGITS - omitted);
+    return at + 1 + NAME_BYTES - omitted;
 }
 
 static size_t store_path(char *start, const struct node_set *node_set, uint64_t number)
 {
     char *at = mempcpy(start, root, root_bytes);
     if (node_set != NULL && node_set->parent != NULL)
-        at = store_name(at, node_set->parent->letter, number % node_set->parent->count);
+        at = store_name(at, node_set->parent, number % node_set->parent->count);
     if (node_set != NULL)
-        at = store_name(at, node_set->letter, number);
+        at = store_name(at, node_set, number);
     return (size_t)(at - start);
 }
 

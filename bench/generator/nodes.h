@@ -17,6 +17,8 @@ enum {
 /* Numbered nodes, each named by the letter and its number. NULL stands for the root. */
 struct node_set {
     char letter;
+    /* Leading zeros that names go without. name_number does not read such names. */
+    uint8_t omitted_digits;
     /* Node n lies under the parent's node n % count, or under the root if there is no parent. */
     const struct node_set *parent;
     /* No node with this number or a higher one exists. Threads raise it through node_set_claim. */

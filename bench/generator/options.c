@@ -1,5 +1,6 @@
 #include "bench/generator/options.h"
 
+#include "bench/generator/nodes.h"
 #include "core/base/log.h"
 #include "core/base/slice.h"
 #include "io/os/backend_choice.h"
@@ -51,6 +52,7 @@ static struct options given = {
     .warmup_s = 2,
     .keys = 1000,
     .children = 1000,
+    .parent_digits = NAME_DIGITS,
     .batch = 10,
     .write_percent = 10,
     .providers = 5000,
@@ -86,6 +88,8 @@ static const struct flag flags[] = {
     {"count", 'n', FLAG_NUMBER, "N", &given.count, 0, MAX_NODES, "see the workload"},
     {"children", 0, FLAG_NUMBER, "N", &given.children, 1, MAX_NODES,
      "fill: nodes under each parent (1000)"},
+    {"parent-digits", 0, FLAG_NUMBER, "N", &given.parent_digits, 1, NAME_DIGITS,
+     "fill: digits in each parent's name (10)"},
     {"batch", 0, FLAG_NUMBER, "N", &given.batch, 1, 10000, "multi: operations in each (10)"},
     {"write-percent", 0, FLAG_NUMBER, "N", &given.write_percent, 0, 100,
      "mixed: share of sets (10)"},

@@ -55,6 +55,7 @@ struct options {
     int64_t keys;
     int64_t count;
     int64_t children;
+    int64_t parent_digits;
     int64_t batch;
     int64_t write_percent;
     int64_t rounds;

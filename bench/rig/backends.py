@@ -7,8 +7,9 @@ from dataclasses import replace
 from . import tables
 from .bench import EXIT_MISSED, Bench
 from .bench import common_parser, describe_machine, positive, prepare, say, some_of
+from .load import Figures
+from .rounds import DEFAULT_ROUNDS, alternate, rows_on_new_servers
 from .rows import ROWS
-from .servers import PADDOCK, running
 
 BACKENDS = ("io_uring", "epoll")
 CHOICES = ("get", "set", "create", "set3", "mixed3", "cpu", "get1", "set1", "fanout", "storm")
@@ -21,14 +22,12 @@ Runs = dict[str, list[float]]  # by back end
 def measure(bench: Bench, name: str, rounds: int) -> Runs:
     """Each figure comes from new servers. The generator's back end is the same for all."""
     row = ROWS[name]
-    runs: Runs = {backend: [] for backend in BACKENDS}
-    for number in range(rounds):
-        for backend in reversed(BACKENDS) if number % 2 else BACKENDS:
-            chosen = replace(bench, settings={**bench.settings, "paddock.io": backend})
-            with running(chosen, PADDOCK, row.stage.layout) as cluster:
-                runs[backend].append(row.measure(cluster))
-            say(f"{backend:8}  {row.label}: {row.show(runs[backend][-1])}")
-    return runs
+    sides = {io: replace(bench, settings={**bench.settings, "paddock.io": io}) for io in BACKENDS}
+
+    def report(backend: str, figures: Figures) -> None:
+        say(f"{backend:8}  {row.label}: {row.show(figures[name])}")
+
+    return alternate(sides, rows_on_new_servers(name), rounds, report)[name]
 
 
 def cells(name: str, runs: Runs, quick: bool) -> list[str]:
@@ -50,7 +49,7 @@ def cells(name: str, runs: Runs, quick: bool) -> list[str]:
 def main() -> int:
     parser = common_parser(__doc__)
     add = parser.add_argument
-    add("--rounds", type=positive, default=5, metavar="N", help="take the median of N rounds (5)")
+    add("--rounds", type=positive, metavar="N", help="take the median of N rounds (5)")
     add(
         "--rows",
         type=some_of(CHOICES),
@@ -59,7 +58,7 @@ def main() -> int:
     )
     arguments = parser.parse_args()
     bench = prepare(arguments)
-    rounds = 1 if bench.quick else arguments.rounds
+    rounds = 1 if bench.quick else arguments.rounds or DEFAULT_ROUNDS
     runs: dict[str, Runs] = {}
     for name in arguments.rows:
         runs[name] = measure(bench, name, rounds)

@@ -25,11 +25,13 @@ class Failure(Exception):
 
 @dataclass(frozen=True)
 class Bench:
-    binaries: Path
+    generator: Path
+    server: Path
     scratch: Path
     settings: Mapping[str, str]
     threads: int
     quick: bool
+    window_s: float  # for which a run of a workload is measured
 
     def scaled(self, count: int) -> int:
         return max(count // 100, 1) if self.quick else count
@@ -46,6 +48,12 @@ def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above 0")
     return int(text)
+
+
+def seconds(text: str) -> float:
+    if not re.fullmatch(r"\d*\.?\d+", text) or float(text) == 0:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a number of seconds above 0")
+    return float(text)
 
 
 def setting(text: str) -> tuple[str, str]:
@@ -75,6 +83,7 @@ def common_parser(description: str) -> argparse.ArgumentParser:
     add("--markdown", action="store_true", help="print the table as Markdown")
     add("--json", type=Path, metavar="FILE", help="save the figures here")
     add("--threads", type=positive, default=1, metavar="N", help="threads of the generator (1)")
+    add("--window", type=seconds, default=3.0, metavar="S", help="seconds that a run measures (3)")
     add("--set", type=setting, action="append", metavar="KEY=VALUE", help="a line for zoo.cfg")
     add("--dir", type=Path, default=Path("/var/tmp"), help="where servers keep data (/var/tmp)")
     add("--build", type=Path, metavar="DIR", help="use these binaries, and do not build")
@@ -118,8 +127,15 @@ def prepare(arguments: argparse.Namespace) -> Bench:
         say(f"warning: the load average is {load:.1f}, and figures need a quiet machine")
     binaries = arguments.build.resolve() if arguments.build else build()
     resource.setrlimit(resource.RLIMIT_NOFILE, (descriptor_limit(), descriptor_limit()))
-    settings = dict(arguments.set or [])
-    return Bench(binaries, arguments.dir.resolve(), settings, arguments.threads, arguments.quick)
+    return Bench(
+        generator=binaries / "paddock-bench",
+        server=binaries / "paddockd",
+        scratch=arguments.dir.resolve(),
+        settings=dict(arguments.set or []),
+        threads=arguments.threads,
+        quick=arguments.quick,
+        window_s=arguments.window,
+    )
 
 
 def descriptor_limit() -> int:

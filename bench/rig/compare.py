@@ -1,10 +1,11 @@
-"""Measures Paddock and then Debian's ZooKeeper on the same zoo.cfg, and prints the ratios."""
+"""Measures Paddock and then Debian's ZooKeeper on the same zoo.cfg, and prints the ratios.
+With --baseline, measures two builds of Paddock in alternating rounds."""
 
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import charts, gaps, network, tables
+from . import baseline, charts, gaps, network, tables
 from .bench import EXIT_FAILED, EXIT_MISSED, Bench, Failure
 from .bench import common_parser, describe_machine, install, positive, prepare, say, some_of
 from .results import Results
@@ -13,13 +14,20 @@ from .servers import JARS, NAMES, PADDOCK, ZOOKEEPER, Cluster, running
 
 CURVES = "curves"
 CHOICES = [*ROWS, CURVES]
+DEFAULT_RUNS = 3
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = common_parser(__doc__)
     add = parser.add_argument
-    add("--runs", type=positive, default=3, metavar="N", help="take the median of N runs (3)")
-    add("--rows", type=some_of(CHOICES), help=f"some of {', '.join(CHOICES)}, with commas (all)")
+    add("--runs", type=positive, metavar="N", help="take the median of N (3; with --baseline, 5)")
+    add(
+        "--rows",
+        type=some_of([*CHOICES, *baseline.OWN_LINES]),
+        help=f"some of {', '.join(CHOICES)}, with commas (all); "
+        f"with --baseline also {', '.join(baseline.OWN_LINES)}",
+    )
+    add("--baseline", type=Path, metavar="DIR", help="compare with the paddockd in this folder")
     add("--only", choices=list(NAMES), help="measure this server alone")
     add("--charts", type=Path, metavar="DIR", help="draw ratios.svg and latency.svg here")
     add(
@@ -29,7 +37,16 @@ def parse_arguments() -> argparse.Namespace:
         metavar="FILE",
         help="start from these saved figures, and measure again only what --rows names",
     )
-    return parser.parse_args()
+    arguments = parser.parse_args()
+    rows = arguments.rows or []
+    if not arguments.baseline:
+        if paired := [name for name in rows if name in baseline.OWN_LINES]:
+            parser.error(f"the row {paired[0]} needs --baseline")
+    elif arguments.only or arguments.charts or arguments.earlier or CURVES in rows:
+        parser.error("--baseline does not go with --only, --charts, --from or the curves")
+    elif not (arguments.baseline / "paddockd").is_file():
+        parser.error(f"--baseline: {arguments.baseline} has no paddockd")
+    return arguments
 
 
 def needed_packages(names: Sequence[str], kinds: Sequence[str]) -> dict[str, str]:
@@ -91,6 +108,11 @@ def measure_stage(
 
 def main() -> int:
     arguments = parse_arguments()
+    if arguments.baseline:
+        names = arguments.rows or list(baseline.LINES)
+        install(needed_packages(names, [PADDOCK]))
+        return baseline.compare(prepare(arguments), names, arguments)
+
     names = arguments.rows or ([] if arguments.earlier else CHOICES)
     kinds = [arguments.only] if arguments.only else [PADDOCK, ZOOKEEPER]
     results = Results(describe_machine(), arguments.quick)
@@ -104,9 +126,10 @@ def main() -> int:
     if names:
         install(needed_packages(names, kinds))
         bench = prepare(arguments)
+        runs = 1 if bench.quick else arguments.runs or DEFAULT_RUNS
         for stage in STAGES:
             for kind in kinds:
-                starts = plan(stage, kind, names, 1 if bench.quick else arguments.runs)
+                starts = plan(stage, kind, names, runs)
                 succeeded &= measure_stage(bench, stage, kind, starts, results)
                 if arguments.json:
                     results.write(arguments.json)

@@ -23,7 +23,7 @@ class Load:
         self.complaints = ""
         purpose = "tls" if cluster.certificate else "client"
         servers = ",".join(f"{LOOPBACK}:{port_for(m.number, purpose)}" for m in members)
-        command = [str(cluster.bench.binaries / "paddock-bench"), "--json", "--quiet"]
+        command = [str(cluster.bench.generator), "--json", "--quiet"]
         command += [f"--servers={servers}", f"--threads={cluster.bench.threads}"]
         if cluster.certificate:
             command.append(f"--tls-ca={cluster.certificate}")

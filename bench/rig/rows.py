@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 from . import gaps, tables
 from .load import JVM_WARMUP_S, Figures, generate
-from .servers import ZOOKEEPER, Cluster, Layout
+from .servers import RELEASE_DELAY_S, ZOOKEEPER, Cluster, Layout
 
-WARMUP_S = 1
-WINDOW_S = 3
+WARMUP_SHARE = 1 / 3  # of the window
 FILLED_NODES = 1_000_000
-FILLED_ROOT = "/fill"
+# With these, each leaf's path has 20 bytes.
+FILLED_ROOT = "/f"
+FILLED_PARENT_DIGITS = 4
 
 CURVE_WORKLOADS = ("get", "set")
 CURVE_RATES = [5000 * 2**step for step in range(11)]
@@ -56,25 +57,27 @@ def warmup(cluster: Cluster, workload: str) -> str:
     """A JVM gets its long warm-up on each workload once."""
     is_cold = cluster.kind == ZOOKEEPER and workload not in cluster.warmed
     cluster.warmed.add(workload)
-    return f"--warmup {cluster.bench.seconds(JVM_WARMUP_S if is_cold else WARMUP_S)}"
+    bench = cluster.bench
+    return f"--warmup {bench.seconds(JVM_WARMUP_S if is_cold else WARMUP_SHARE * bench.window_s)}"
+
+
+def run_workload(cluster: Cluster, workload: str, **counts: int) -> Figures:
+    """`counts` are the options that --quick scales down."""
+    bench = cluster.bench
+    sizes = " ".join(f"--{name} {bench.scaled(count)}" for name, count in counts.items())
+    times = f"{warmup(cluster, workload)} --duration {bench.seconds(bench.window_s)}"
+    return generate(cluster, f"{workload} {sizes} {times}")
 
 
 def figure(key: str, workload: str, **counts: int) -> Callable[[Cluster], float]:
-    """`counts` are the options that --quick scales down."""
-
-    def measure(cluster: Cluster) -> float:
-        bench = cluster.bench
-        sizes = " ".join(f"--{name} {bench.scaled(count)}" for name, count in counts.items())
-        times = f"{warmup(cluster, workload)} --duration {bench.seconds(WINDOW_S)}"
-        return generate(cluster, f"{workload} {sizes} {times}")[key]
-
-    return measure
+    return lambda cluster: run_workload(cluster, workload, **counts)[key]
 
 
 def fill(cluster: Cluster) -> int:
     nodes = cluster.bench.scaled(FILLED_NODES)
     if "fill" not in cluster.warmed:
-        generate(cluster, f"fill --count {nodes} --root {FILLED_ROOT} --keep")
+        names = f"--root {FILLED_ROOT} --parent-digits {FILLED_PARENT_DIGITS}"
+        generate(cluster, f"fill --count {nodes} {names} --keep")
         cluster.warmed.add("fill")
     cluster.members[0].wait_idle()
     return nodes
@@ -83,8 +86,9 @@ def fill(cluster: Cluster) -> int:
 def memory(cluster: Cluster) -> float:
     nodes = fill(cluster)
     server = cluster.members[0]
-    is_jvm = cluster.kind == ZOOKEEPER
-    return (server.live_heap_bytes() if is_jvm else server.resident_bytes()) / nodes
+    if cluster.kind == ZOOKEEPER:
+        return server.live_heap_bytes() / nodes
+    return server.settled_bytes(cluster.bench.seconds(RELEASE_DELAY_S)) / nodes
 
 
 def restart(cluster: Cluster) -> float:

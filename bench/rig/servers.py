@@ -39,17 +39,19 @@ SHARED_SETTINGS = {
     "syncLimit": "5",
     "clientPortAddress": LOOPBACK,
     "maxClientCnxns": "0",
-    "globalOutstandingLimit": "100000",
-    "clientPortListenBacklog": "4096",
     "4lw.commands.whitelist": "srvr,wchp",
     "admin.enableServer": "false",
 }
+TUNING = {"globalOutstandingLimit": "100000", "clientPortListenBacklog": "4096"}
+# Paddock keeps freed pages for about 3 s, in case it needs them again.
+RELEASE_DELAY_S = 3.5
 
 
 @dataclass(frozen=True)
 class Layout:
     members: int = 1
     tls: bool = False
+    tuned: bool = True
     links_can_be_cut: bool = False
     jvm_flags: Sequence[str] = ()
     settings: Mapping[str, str] = field(default_factory=dict)
@@ -163,6 +165,16 @@ class Member:
         pages = Path(f"/proc/{self.pid()}/statm").read_text().split()[1]
         return int(pages) * os.sysconf("SC_PAGESIZE")
 
+    def settled_bytes(self, delay_s: float) -> int:
+        """The resident bytes of an idle Paddock, once they have stopped falling."""
+        time.sleep(delay_s)
+        before = self.resident_bytes()
+        while True:
+            time.sleep(0.2)
+            if (now := self.resident_bytes()) >= before:
+                return now
+            before = now
+
     def live_heap_bytes(self) -> int:
         """Of a JVM, after a full collection."""
         command = ["jcmd", str(self.pid()), "GC.class_histogram"]
@@ -233,6 +245,7 @@ def make_certificate(folder: Path) -> Path:
 def settings_for(member: Member, layout: Layout, certificate: Path | None) -> dict[str, object]:
     settings: dict[str, object] = {**SHARED_SETTINGS, "clientPort": member.port}
     settings |= {"dataDir": member.home / "data", "dataLogDir": member.home / "log"}
+    settings |= TUNING if layout.tuned else {}
     for number in range(1, layout.members + 1) if layout.members > 1 else ():
         ports = f"{port_for(number, 'quorum')}:{port_for(number, 'election')}"
         host = link_address(member.number, number) if layout.links_can_be_cut else LOOPBACK
@@ -251,7 +264,7 @@ def settings_for(member: Member, layout: Layout, certificate: Path | None) -> di
 
 def command_for(bench: Bench, kind: str, layout: Layout) -> list[str]:
     if kind == PADDOCK:
-        return [str(bench.binaries / "paddockd")]
+        return [str(bench.server)]
     return [
         "java",
         *(QUICK_JVM_FLAGS if bench.quick else JVM_FLAGS),

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#define NOTE_FORMAT "paddock-bench fill: %lu nodes under %lu parents, %lu bytes each"
+#define NOTE_FORMAT "paddock-bench fill: %lu nodes under %lu parents, %lu bytes each, %lu digits"
 
 /* A prime above any count, so that its multiples visit every node once, in a scattered order. */
 static const uint64_t SCATTER = 2654435761;
@@ -30,8 +30,13 @@ void fill_script(struct run *run)
     const struct options *options = run->options;
     uint64_t count = options->count;
     uint64_t parent_count = (GREATER(count, 1) - 1) / options->children + 1;
+    uint64_t digits = options->parent_digits;
+    if ((uint64_t)snprintf(NULL, 0, "%lu", parent_count - 1) > digits)
+        usage_error("--parent-digits %lu is too few for %lu parents", digits, parent_count);
+    parents.omitted_digits = (uint8_t)(NAME_DIGITS - digits);
     char note[128];
-    snprintf(note, sizeof note, NOTE_FORMAT, count, parent_count, (uint64_t)options->value_bytes);
+    snprintf(note, sizeof note, NOTE_FORMAT, count, parent_count, (uint64_t)options->value_bytes,
+             digits);
     if (!run_connect(run, options->connections) || !run_create_root(run, note) ||
         !run_populate(run, &parents, parent_count))
         return;
@@ -58,10 +63,12 @@ static const char *check_note(struct session *session, const struct request *req
     }
     char *note = slice_strdup(reader_slice(&reply->body));
     reader_stat(&reply->body);
-    if (sscanf(note, NOTE_FORMAT, &leaves.count, &parents.count, &noted_value_bytes) != 3 ||
-        leaves.count >= SCATTER || parents.count == 0 || parents.count >= SCATTER ||
-        noted_value_bytes > MAX_VALUE_BYTES)
+    uint64_t digits = NAME_DIGITS;
+    if (sscanf(note, NOTE_FORMAT, &leaves.count, &parents.count, &noted_value_bytes, &digits) < 3 ||
+        digits == 0 || digits > NAME_DIGITS || leaves.count >= SCATTER || parents.count == 0 ||
+        parents.count >= SCATTER || noted_value_bytes > MAX_VALUE_BYTES)
         runner_fail(runner, "%s was not made by 'paddock-bench fill'", nodes_root());
+    parents.omitted_digits = (uint8_t)(NAME_DIGITS - digits);
     free(note);
     return NULL;
 }

@@ -117,15 +117,15 @@ def test_a_workload_runs_and_leaves_the_tree_as_it_was(shared, watcher, argument
 
 
 def test_verify_finds_a_changed_node_and_removes_only_a_sound_tree(shared, watcher):
-    bench(shared.address, "fill -c 2 -n 300 -v 33 --root /filled --keep")
-    path = "/filled/p0000000000/n0000000123"
+    bench(shared.address, "fill -c 2 -n 300 -v 33 --root /filled --parent-digits 4 --keep")
+    path = "/filled/p0000/n0000000123"
     assert len(watcher.get(path)[0]) == 33
     assert bench(shared.address, "verify -c 2 --root /filled --keep")["operations"] == 300
 
     original, _ = watcher.get(path)
     watcher.delete(path)
     assert "wrong error code: -101" in complaint(shared.address, "verify -c 2 --root /filled")
-    watcher.create(path, watcher.get("/filled/p0000000000/n0000000124")[0])
+    watcher.create(path, watcher.get("/filled/p0000/n0000000124")[0])
     assert "wrong content" in complaint(shared.address, "verify -c 2 --root /filled")
     watcher.delete(path)
     watcher.create(path, original)
@@ -318,6 +318,7 @@ def test_failover_resumes_after_a_restart_and_notices_lost_writes(lab):
         ("get --root relative", "starts with /"),
         ("get --tls-ca /nonexistent.pem", "/nonexistent.pem"),
         ("lock --rate 5", "cannot run at a --rate"),
+        ("fill --parent-digits 2", "too few for 1000 parents"),
         ("verify", "needs the --root"),
     ],
 )
@@ -348,6 +349,15 @@ def test_compare_measures_paddock_with_and_without_tls(lab):
     rows = run_script(lab, "compare", "--only", "paddock", "--rows", "get,tls", "--json", saved)
     assert [row.split(" | ")[2].endswith("/s") for row in rows] == [True, True]
     assert run_script(lab, "compare", "--from", saved) == rows
+
+
+def test_compare_starts_the_baselines_server_for_one_side(lab):
+    starts, wrapper = lab.root / "starts", lab.root / "paddockd"
+    wrapper.write_text(f'#!/bin/sh\necho >>"{starts}"\nexec "{binary("paddockd")}" "$@"\n')
+    wrapper.chmod(0o755)
+    rows = run_script(lab, "compare", "--baseline", lab.root, "--rows", "consensus")
+    assert [row.split(" | ")[2].lstrip("0123456789.,kMm µ") for row in rows] == ["/s", "s", "×"]
+    assert starts.read_text() == "\n\n"  # tuned, and on default settings
 
 
 @pytest.mark.long
