@@ -4,6 +4,7 @@
  * Thread: any. Memory: a pin is only borrowed. */
 #pragma once
 
+#include "core/tree/image.h"
 #include "storage/storage.h"
 
 /* A snapshot that is whole and synced, under a name that no server loads. */
@@ -54,3 +55,6 @@ struct tree *snapshot_load(struct fs *fs, const char *path, struct tree_options 
                            struct snapshot_report *report, struct error *error);
 struct tree *snapshot_load_bytes(struct slice bytes, struct tree_options options,
                                  struct snapshot_report *report, struct error *error);
+/* Passes the nodes on without building a tree. They are sound only if the result is 0. */
+int snapshot_visit(struct fs *fs, const char *path, image_visitor *visit, void *context,
+                   struct snapshot_report *report, struct error *error);

@@ -187,33 +187,40 @@ static bool read_ending(struct load *l)
     return fail(l, SNAPSHOT_DAMAGED, "bytes follow its end");
 }
 
-static struct tree *load_tree(struct load *l, const char *name, struct tree_options options)
+static bool read_whole(struct load *l, const char *name, struct image_loader *loader)
 {
     struct snapshot_report *report = l->report;
     l->checksum = ADLER32_START;
-    struct image_loader *loader = image_loader_open(options);
     bool whole = read_header(l) && read_image(l, loader) && read_ending(l);
-    struct tree *tree = image_loader_close(loader);
     decompressor_close(&l->decompressor);
     buffer_free(&l->packed);
     buffer_free(&l->plain);
-    if (whole) {
-        int64_t zxid = report->name_zxid >= 0 ? report->name_zxid : report->reach_zxid;
-        tree_set_zxid(tree, GREATER(zxid, 0));
-        return tree;
-    }
-    tree_destroy(tree);
+    if (whole)
+        return true;
     if (report->verdict == SNAPSHOT_UNREADABLE)
         error_set(l->error, "cannot read %s: %s", name, l->error->text);
     else
         error_set(l->error, "%s is %s at or before offset %" PRId64 ": %s", name,
                   report->verdict == SNAPSHOT_DAMAGED ? "damaged" : "unfinished", report->offset,
                   l->error->text);
-    return NULL;
+    return false;
 }
 
-struct tree *snapshot_load(struct fs *fs, const char *path, struct tree_options options,
-                           struct snapshot_report *report, struct error *error)
+static struct tree *take_tree(struct image_loader *loader, bool whole,
+                              const struct snapshot_report *report)
+{
+    struct tree *tree = image_loader_close(loader);
+    if (!whole) {
+        tree_destroy(tree);
+        return NULL;
+    }
+    int64_t zxid = report->name_zxid >= 0 ? report->name_zxid : report->reach_zxid;
+    tree_set_zxid(tree, GREATER(zxid, 0));
+    return tree;
+}
+
+static bool read_file(struct fs *fs, const char *path, struct image_loader *loader,
+                      struct snapshot_report *report, struct error *error)
 {
     const char *slash = strrchr(path, '/');
     *report = (struct snapshot_report){
@@ -223,11 +230,27 @@ struct tree *snapshot_load(struct fs *fs, const char *path, struct tree_options 
     struct load l = {.fs = fs, .fd = fs->open(fs, path, FS_READ), .report = report, .error = error};
     if (check_call(l.fd, "open", path, error) < 0) {
         report->verdict = SNAPSHOT_UNREADABLE;
-        return NULL;
+        return false;
     }
-    struct tree *tree = load_tree(&l, path, options);
+    bool whole = read_whole(&l, path, loader);
     fs->close(fs, l.fd);
-    return tree;
+    return whole;
+}
+
+struct tree *snapshot_load(struct fs *fs, const char *path, struct tree_options options,
+                           struct snapshot_report *report, struct error *error)
+{
+    struct image_loader *loader = image_loader_open(options);
+    return take_tree(loader, read_file(fs, path, loader, report, error), report);
+}
+
+int snapshot_visit(struct fs *fs, const char *path, image_visitor *visit, void *context,
+                   struct snapshot_report *report, struct error *error)
+{
+    struct image_loader *loader = image_loader_open_visiting(visit, context);
+    bool whole = read_file(fs, path, loader, report, error);
+    ASSERT(image_loader_close(loader) == NULL);
+    return whole ? 0 : -1;
 }
 
 struct tree *snapshot_load_bytes(struct slice bytes, struct tree_options options,
@@ -235,5 +258,6 @@ struct tree *snapshot_load_bytes(struct slice bytes, struct tree_options options
 {
     *report = (struct snapshot_report){.name_zxid = -1, .reach_zxid = -1};
     struct load l = {.memory = bytes, .report = report, .error = error};
-    return load_tree(&l, "the snapshot", options);
+    struct image_loader *loader = image_loader_open(options);
+    return take_tree(loader, read_whole(&l, "the snapshot", loader), report);
 }

@@ -23,7 +23,14 @@ enum image_status {
     IMAGE_DAMAGED
 };
 
+struct node_content;
+
+/* Takes a node, whose path is as it is stored. Returns false to stop, which counts as damage. */
+typedef bool image_visitor(void *context, struct slice path, const struct node_content *content);
+
 struct image_loader *image_loader_open(struct tree_options options);
+/* Passes each node on and builds no tree, so only the image's ACLs take memory. */
+struct image_loader *image_loader_open_visiting(image_visitor *visit, void *context);
 /* Takes whole items off the front of `*bytes`. On IMAGE_INCOMPLETE offer what is left again, with
  * more behind it; on IMAGE_COMPLETE what is left follows the image. */
 enum image_status image_loader_feed(struct image_loader *loader, struct slice *bytes,

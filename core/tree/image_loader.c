@@ -31,6 +31,8 @@ struct image_loader {
     int32_t items_left;
     struct table acls;
     struct buffer ancestors; /* from the root down to the last node */
+    image_visitor *visit;    /* NULL to build the tree */
+    void *context;
 };
 
 struct image_loader *image_loader_open(struct tree_options options)
@@ -38,6 +40,14 @@ struct image_loader *image_loader_open(struct tree_options options)
     struct image_loader *loader = must_zalloc(sizeof *loader);
     loader->tree = edit_new_tree(options);
     loader->tree->defers_indexing = true;
+    return loader;
+}
+
+struct image_loader *image_loader_open_visiting(image_visitor *visit, void *context)
+{
+    struct image_loader *loader = image_loader_open((struct tree_options){0});
+    loader->visit = visit;
+    loader->context = context;
     return loader;
 }
 
@@ -81,10 +91,11 @@ static const char *load_session(struct image_loader *loader, struct reader *r)
 {
     int64_t id = reader_i64(r);
     int32_t timeout_ms = reader_i32(r);
-    if (!r->failed) {
+    if (r->failed)
+        return NULL;
+    if (loader->visit == NULL)
         edit_open_session(loader->tree, id, timeout_ms);
-        loader->items_left--;
-    }
+    loader->items_left--;
     return NULL;
 }
 
@@ -142,7 +153,7 @@ static const char *load_node(struct image_loader *loader, struct reader *r)
         loader->tree->defers_indexing = false;
         if (!edit_index_deferred(loader->tree))
             return LISTED_TWICE;
-        return loader->tree->root == NULL ? "there is no root node" : NULL;
+        return loader->tree->root == NULL && loader->visit == NULL ? "there is no root node" : NULL;
     }
     struct node_content content = {.data = reader_slice(r)};
     int64_t acl_key = reader_i64(r);
@@ -158,7 +169,9 @@ static const char *load_node(struct image_loader *loader, struct reader *r)
     if (r->failed)
         return NULL;
     content.acl = find_acl(loader, acl_key);
-    return place_node(loader, path, &content);
+    if (loader->visit == NULL)
+        return place_node(loader, path, &content);
+    return loader->visit(loader->context, path, &content) ? NULL : "its reader stopped";
 }
 
 enum image_status image_loader_feed(struct image_loader *loader, struct slice *bytes,
@@ -199,7 +212,7 @@ struct tree *image_loader_close(struct image_loader *loader)
     }
     table_free(&loader->acls);
     buffer_free(&loader->ancestors);
-    bool complete = loader->stage == COMPLETE;
+    bool complete = loader->stage == COMPLETE && loader->visit == NULL;
     free(loader);
     if (!complete) {
         tree_destroy(tree);

@@ -1,4 +1,4 @@
-#include "tests/unit/storage/rig.h"
+#include "tests/unit/storage/three_logs.h"
 
 extern "C" {
 #include "storage/log_range.h"
@@ -7,22 +7,7 @@ extern "C" {
 namespace
 {
 
-constexpr int64_t Z(int64_t epoch, int64_t counter)
-{
-    return epoch << 32 | counter;
-}
-
-// Three logs: 1:1 to 1:5, 1:6 to 1:10, and 2:1 to 2:5.
-struct LogRange : testing::Test, Rig {
-    void SetUp() override
-    {
-        ASSERT_TRUE(start());
-        line.start_epoch(1);
-        ASSERT_TRUE(append(5) && snapshot() && append(5) && snapshot());
-        line.start_epoch(2);
-        ASSERT_TRUE(append(5));
-    }
-
+struct LogRange : ThreeLogs {
     // The base, if the bytes are those of the history from there. Otherwise -1.
     int64_t read_back(log_range range)
     {
