@@ -59,7 +59,7 @@ struct client *client_create(const struct client_options *options, struct error 
     return client;
 }
 
-static void abandon_pending(struct client *client)
+void client_abandon(struct client *client)
 {
     LIST_EACH (link, &client->pending)
         CONTAINER_OF(link, struct pending, link)->abandoned = true;
@@ -67,7 +67,7 @@ static void abandon_pending(struct client *client)
 
 static void close_session(struct client *client)
 {
-    abandon_pending(client);
+    client_abandon(client);
     client_set_interrupt(client, -1);
     client_set_deadline(client, clock_now_ms() + CLOSE_TIMEOUT_MS);
     int32_t result = ZK_CONNECTION_LOSS;
@@ -232,7 +232,7 @@ int32_t client_receive(struct client *client, struct reader *reply)
         error_set(&client->cause, "%s did not answer in time", client->state.connected_to->text);
         client_disconnect(client);
     } else if (result == CLIENT_INTERRUPTED) {
-        abandon_pending(client);
+        client_abandon(client);
     }
     return result;
 }

@@ -65,6 +65,8 @@ int32_t client_call(struct client *client, struct client_request request, struct
 void client_submit(struct client *client, struct client_request request);
 int32_t client_receive(struct client *client, struct reader *reply);
 bool client_was_answered(int32_t result);
+/* The replies that are still due will be passed over. */
+void client_abandon(struct client *client);
 
 struct client_event {
     int32_t type; /* a watch_event or CLIENT_EVENT_RESUMED */

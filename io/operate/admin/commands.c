@@ -235,6 +235,7 @@ struct command {
 
 static const struct command commands[] = {
     {{"cancel_drain"}, ACCESS_OPERATORS, QUEUE_ACTIONS, ACTS_ANY_TIME, command_cancel_drain},
+    {{"changes"}, ACCESS_OPERATORS, QUEUE_TRANSFERS, 0, command_changes},
     {{"configuration", "conf", "config"}, ACCESS_FILTERED, QUEUE_QUICK, 0, command_configuration},
     {{"connection_stat_reset", "crst"},
      ACCESS_AS_WORD,
@@ -251,6 +252,7 @@ static const struct command commands[] = {
      EVEN_UNSERVING,
      command_environment},
     {{"evict"}, ACCESS_OPERATORS, QUEUE_ACTIONS, BY_POST, command_evict},
+    {{"export"}, ACCESS_OPERATORS, QUEUE_TRANSFERS, 0, command_export},
     {{"get_trace_mask", "gtmk"}, ACCESS_OPEN, QUEUE_QUICK, EVEN_UNSERVING, command_get_trace_mask},
     /* Digests would confirm a guess at the data of a node that the caller may not read. */
     {{"hash"}, ACCESS_AS_WORD, QUEUE_QUICK, 0, command_hash},

@@ -71,6 +71,10 @@ void command_zabstate(struct command_call *call);
 /* "host:port", with an IPv6 address in brackets; empty for no port. */
 json_t *json_address(const char *host, int32_t port);
 
+/* command_history.c */
+void command_changes(struct command_call *call);
+void command_export(struct command_call *call);
+
 /* command_backup.c */
 void command_snapshot(struct command_call *call);
 void command_restore(struct command_call *call);

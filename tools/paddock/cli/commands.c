@@ -13,6 +13,8 @@ const struct command_group command_groups[] = {
     {"Nodes", COMMANDS(&ls_command, &tree_command, &get_command, &stat_command, &create_command,
                        &set_command, &delete_command, &watch_command, &acl_command, &quota_command,
                        &du_command)},
+    {"Subtrees and their history",
+     COMMANDS(&changes_command, &undo_command, &export_command, &import_command, &diff_command)},
     {"Running a program", COMMANDS(&lock_command, &elect_command, &register_command)},
     {"The ensemble", COMMANDS(&status_command, &doctor_command, &transfer_leader_command,
                               &config_command, &reconfig_command)},

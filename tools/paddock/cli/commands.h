@@ -17,6 +17,8 @@ extern const struct command sessions_command, top_command, evict_command, drain_
     log_level_command;
 extern const struct command backup_command, snapshot_command, restore_command, purge_command,
     inspect_command;
+extern const struct command changes_command, export_command, import_command, diff_command,
+    undo_command;
 extern const struct command sync_command, add_auth_command, whoami_command, ephemerals_command,
     descendants_command, connect_command, close_command;
 extern const struct command history_command, redo_command, quit_command;
@@ -44,6 +46,8 @@ void print_event(const struct client_event *event, bool json);
 /* Turns scheme:id:permissions[,...] into wire form. Returns 0, or an exit status after printing the
  * error. */
 int parse_acl(const struct call *call, const char *text, struct buffer *acl);
+/* Letters out of cdrwa. */
+bool parse_permissions(struct slice letters, int32_t *perms);
 /* Wire form to text and to JSON. */
 void format_acl(struct slice acl, const char *separator, struct buffer *text);
 json_t *acl_json(struct slice acl);

@@ -26,6 +26,20 @@ static struct letters letters_of(int32_t perms)
     return letters;
 }
 
+bool parse_permissions(struct slice letters, int32_t *perms)
+{
+    *perms = 0;
+    for (size_t at = 0; at < letters.size; at++) {
+        size_t i = 0;
+        while (i < ARRAY_COUNT(permissions) && permissions[i].letter != tolower(letters.data[at]))
+            i++;
+        if (i == ARRAY_COUNT(permissions))
+            return false;
+        *perms |= permissions[i].bit;
+    }
+    return true;
+}
+
 static bool parse_entry(struct slice text, struct acl_entry *entry)
 {
     const uint8_t *first = memchr(text.data, ':', text.size);
@@ -34,16 +48,7 @@ static bool parse_entry(struct slice text, struct acl_entry *entry)
         return false;
     entry->scheme = slice_of(text.data, (size_t)(first - text.data));
     entry->id = slice_of(first + 1, (size_t)(last - first - 1));
-    entry->perms = 0;
-    for (const uint8_t *letter = last + 1; letter < text.data + text.size; letter++) {
-        size_t i = 0;
-        while (i < ARRAY_COUNT(permissions) && permissions[i].letter != tolower(*letter))
-            i++;
-        if (i == ARRAY_COUNT(permissions))
-            return false;
-        entry->perms |= permissions[i].bit;
-    }
-    return true;
+    return parse_permissions(slice_from(text, (size_t)(last + 1 - text.data)), &entry->perms);
 }
 
 int parse_acl(const struct call *call, const char *text, struct buffer *acl)

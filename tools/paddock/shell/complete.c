@@ -90,7 +90,8 @@ static void complete_word(struct tool *tool, struct names *words,
     } else if (call.command == &log_level_command && call.operand_count == 0) {
         for (size_t i = 0; log_level_names[i] != NULL; i++)
             offer(completion, must_strdup(log_level_names[i]));
-    } else if ((call.command->traits & TAKES_NODE) != 0 && call.operand_count == 0) {
+    } else if (((call.command->traits & TAKES_NODE) != 0 && call.operand_count == 0) ||
+               ((call.command->traits & COMPLETES_NODES) != 0 && completion->word[0] == '/')) {
         if (tool->in_shell ? tool->client != NULL : tool_configure(tool, &call, &error) == 0)
             offer_paths(completion, tool->client);
     }
