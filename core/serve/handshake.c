@@ -98,4 +98,7 @@ void handshake_complete(const struct request *own, int32_t error)
     shard->local_sessions += client->local_session;
     put_greeting(client, client->timeout_ms, client->session, own->body + HANDSHAKE_PASSWORD_AT);
     client_conn_touch(client);
+    log_debug("session 0x%" PRIx64 " from %.*s has %s, with a timeout of %d ms", client->session,
+              SLICE_ARGS(client_conn_address(client)),
+              own->submission.kind == SUBMIT_RESUME ? "reconnected" : "begun", client->timeout_ms);
 }

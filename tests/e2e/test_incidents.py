@@ -1,6 +1,7 @@
 """An operator finds the client behind an incident and acts: sessions, top, evict and drain."""
 
 import json
+import resource
 import threading
 import time
 from contextlib import contextmanager, suppress
@@ -296,6 +297,9 @@ def test_the_log_level_changes_with_no_restart(trio, cli):
     assert cli.lines("log-level", "ERROR", "--member", 2) == ["member 2: error, was info"]
     assert levels() == ["info", "error", "info"]
     assert [logs_eviction(server) for server in trio.servers] == [True, False, True]
+    cli("log-level", "debug")
+    line = f"session {name(trio.servers[1].connect())} from {HOST} has begun"
+    wait_until(lambda: line in trio.servers[1].output(), "the debug line")
     cli("log-level", "info")
     assert levels() == ["info"] * 3 and logs_eviction(trio.servers[1])
     assert cli.lines("complete", "paddock log-level d") == ["debug"]
@@ -359,6 +363,26 @@ def test_a_stranger_can_do_none_of_it_and_learns_no_name(trio, cli, remote):
     wait_until(lambda: refusal in server.output(), "the audit line")
     for operation in ("sessions", "top", "evict", "drain", "cancel_drain", "set_log_level"):
         assert any(line.endswith("result=failure") for line in audit_lines(server, operation))
+
+
+@pytest.mark.long
+def test_fifty_thousand_sessions_are_listed_whole(lab):
+    _, most_descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_descriptors, most_descriptors))
+    connected = min(50_000, most_descriptors * 9 // 10)
+    server = lab.standalone(settings={
+        **WITH_ADMIN, "paddock.reactors": 1, "forceSync": "no", "maxSessionTimeout": 3_600_000
+    })  # fmt: skip
+    names = set()
+    for n in range(50_000):
+        client = server.dial(source=f"127.0.1.{n % 200 + 1}").handshake(3_600_000)
+        names.add(name(client))
+        if n < 50_000 - connected:
+            client.drop()
+
+    rows = [line.split() for line in Cli(lab, server.address).lines("sessions")[1:]]
+    assert sorted(row[0] for row in rows) == sorted(names)
+    assert sum(row[2] != "-" for row in rows) == connected
 
 
 def test_the_members_that_could_not_be_asked_are_named(lab):

@@ -58,7 +58,7 @@ static inline struct traffic_rates traffic_meter_rates(struct traffic_meter *met
 {
     traffic_meter_advance(meter, now_us, requests);
     const struct traffic_mark *since = &meter->last_period;
-    double span_s = (double)GREATER(now_us - since->at_us, SHORTEST_TRAFFIC_SPAN_US) / 1e6;
+    double span_s = (double)GREATER(now_us - since->at_us, (int64_t)SHORTEST_TRAFFIC_SPAN_US) / 1e6;
     struct traffic_rates rates = {(double)(requests - since->requests) / span_s,
                                   (double)(meter->received_bytes - since->received_bytes) / span_s,
                                   (double)(meter->sent_bytes - since->sent_bytes) / span_s};

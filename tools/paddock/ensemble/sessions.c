@@ -254,7 +254,11 @@ static int run_evict(struct call *call)
     int status = members_open(&members, call);
     if (status != 0)
         return status;
-    for (int i = 0; i < call->operand_count && pause_for(call, 0); i++) {
+    for (int i = 0; i < call->operand_count; i++) {
+        if (!pause_for(call, 0)) {
+            status = complain("interrupted before %s", call->operands[i]);
+            break;
+        }
         ASSERT(session_id_parse(call->operands[i], &session));
         status = evict(&members, session) ?: status;
     }
