@@ -98,7 +98,7 @@ void settings_record_sources(struct settings *s, const struct settings_sources *
     properties_free(&all);
 }
 
-static void describe_providers(const struct settings *s, struct buffer *out)
+void settings_describe_providers(const struct settings *s, struct buffer *out)
 {
     if (s->access.sasl_scheme)
         buffer_printf(out, "authProvider.sasl=" AUTH_PROVIDER("SASL") "\n");
@@ -137,7 +137,7 @@ void settings_describe(const struct settings *s, struct buffer *out)
         buffer_printf(out, "%s=%.*s\n", key->name, SLICE_ARGS(shown));
     }
     buffer_free(&value);
-    describe_providers(s, out);
+    settings_describe_providers(s, out);
     if (!s->standalone) {
         membership_format(s->membership, out);
         buffer_printf(out, "\n");

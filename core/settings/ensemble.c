@@ -70,7 +70,8 @@ int settings_apply_membership(struct settings *s, const struct settings_sources 
     s->membership = settings_keep(s, m);
     s->standalone = s->quorum.standalone_enabled && m->voter_count <= 1;
 
-    if (check_member_counts(s, dynamic ? s->dynamic_config_path : from->origin, error) < 0)
+    if (settings_judge_unread_of_member(s, error) < 0 ||
+        check_member_counts(s, dynamic ? s->dynamic_config_path : from->origin, error) < 0)
         return -1;
     if (!s->standalone && (s->quorum.init_limit_ticks == 0 || s->quorum.sync_limit_ticks == 0)) {
         return error_set(error, "%s: %s is not set, and an ensemble needs it", from->origin,
@@ -170,6 +171,8 @@ static int check_own_ports(const struct settings *s, const struct settings_sourc
          sources_find(from, "admin.serverPort"), !s->standalone},
         {"the metrics port", s->metrics.prometheus ? s->metrics.address : off,
          sources_find(from, "metricsProvider.httpPort"), !s->standalone},
+        {"the HTTPS metrics port", settings_metrics_https_address(s),
+         sources_find(from, "metricsProvider.httpsPort"), !s->standalone},
         {"the quorum port", {host, own != NULL ? own->quorum_port : PORT_NONE}, line, false},
         {"the election port", {host, own != NULL ? own->election_port : PORT_NONE}, line, false},
         {"observerMasterPort",

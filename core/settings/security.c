@@ -1,5 +1,6 @@
 /* The settings for authentication, which must agree with each other. */
 #include "core/settings/build.h"
+#include "core/settings/untidy.h"
 
 /* The leader checks the ACLs of every member's clients. */
 static bool may_serve_tls(const struct settings *s)
@@ -18,10 +19,10 @@ static void enable_schemes(struct settings *s, const struct settings_sources *fr
     const char *name;
     size_t cursor = 0;
     for (const struct property *p; (p = sources_next(from, "authProvider.", &cursor, &name));) {
-        s->access.sasl_scheme |= strcasecmp(p->value, AUTH_PROVIDER("SASL")) == 0;
-        s->access.x509_scheme |= strcasecmp(p->value, AUTH_PROVIDER("X509")) == 0;
-        s->access.digest_scheme |= strcasecmp(p->value, AUTH_PROVIDER("Digest")) == 0;
-        s->auth.ensemble_scheme |= strcasecmp(p->value, AUTH_PROVIDER("Ensemble")) == 0;
+        s->access.sasl_scheme |= untidy_is(p->value, AUTH_PROVIDER("SASL"));
+        s->access.x509_scheme |= untidy_is(p->value, AUTH_PROVIDER("X509"));
+        s->access.digest_scheme |= untidy_is(p->value, AUTH_PROVIDER("Digest"));
+        s->auth.ensemble_scheme |= untidy_is(p->value, AUTH_PROVIDER("Ensemble"));
     }
 }
 
@@ -60,7 +61,7 @@ static int gather_enforced_schemes(struct settings *s, const struct settings_sou
         return 0;
     const struct property *p = sources_find(from, s->sasl.required ? "sessionRequireClientSASLAuth"
                                                                    : "enforce.auth.schemes");
-    struct slice rest = slice_text(s->sasl.required ? "sasl" : p != NULL ? p->value : ""), scheme;
+    struct slice rest = untidy_strip(s->sasl.required ? "sasl" : p != NULL ? p->value : ""), scheme;
     if (rest.size == 0) {
         return property_error(sources_find(from, "enforce.auth.enabled"), error,
                               "needs enforce.auth.schemes too");
@@ -106,5 +107,7 @@ int settings_apply_security(struct settings *s, const struct settings_sources *f
 
     if (gather_enforced_schemes(s, from, error) < 0)
         return -1;
-    return check_quorum_sasl(&s->quorum.auth, from, error);
+    if (check_quorum_sasl(&s->quorum.auth, from, error) < 0)
+        return settings_defer_refusal(s, "quorum.auth.enableSasl", error);
+    return 0;
 }

@@ -41,9 +41,11 @@ struct settings *settings_defaults(void)
     *s = (struct settings){
         .standalone = true,
         .client = {.plain.port = PORT_NONE, .secure.port = PORT_NONE},
-        .storage.purge_interval_hours = PURGE_TO_BUDGET,
+        .storage.purge_interval_ms = PURGE_TO_BUDGET,
         .client_tls.key_prefix = "ssl.",
         .quorum_tls.key_prefix = "ssl.quorum.",
+        .metrics = {.https_port = PORT_NONE,
+                    .tls = {.key_prefix = "metricsProvider.ssl.", .reload = true}},
         .sasl.super_users = no_names,
         .auth.enforced_schemes = no_names,
         .initial_config_text = "",
@@ -71,6 +73,7 @@ void settings_free(struct settings *s)
     for (size_t i = 0; i < s->memory->count; i++)
         free(s->memory->allocations[i]);
     free(s->memory->allocations);
+    free(s->memory->unread);
     free(s->memory);
     free(s);
 }
@@ -79,12 +82,26 @@ bool settings_word_allowed(const struct settings *s, const char *word)
 {
     if (strcmp(word, "srvr") == 0 || (s->quorum.read_only_mode && strcmp(word, "isro") == 0))
         return true;
-    struct slice rest = slice_text(s->client.word_whitelist), listed;
+    struct slice rest = slice_text(settings_current(s)->client.word_whitelist), listed;
     while (text_next_part(&rest, ',', &listed)) {
         if (slice_is(listed, "*") || slice_is(listed, word))
             return true;
     }
     return false;
+}
+
+struct listen_address settings_metrics_https_address(const struct settings *s)
+{
+    const struct metrics_settings *metrics = &s->metrics;
+    bool is_apart = settings_metrics_use_tls(s) && metrics->https_port != metrics->address.port;
+    return (struct listen_address){metrics->address.host,
+                                   is_apart ? metrics->https_port : PORT_NONE};
+}
+
+int64_t settings_purge_interval_hours(const struct settings *s)
+{
+    int64_t interval_ms = s->storage.purge_interval_ms;
+    return interval_ms > 0 ? (interval_ms - 1) / MS_PER_HOUR + 1 : interval_ms;
 }
 
 const char *settings_property(const struct settings *s, const char *name)

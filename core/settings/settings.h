@@ -2,7 +2,7 @@
  * docs/configuration.md names the key behind each field. A string is NULL when its key is unset,
  * unless a default is given here.
  *
- * Thread: any; it never changes once loaded.
+ * Thread: any; it never changes once loaded. A reload makes a copy: see settings_current.
  * Memory: strings and memberships belong to the settings. A copy of the struct borrows them. */
 #pragma once
 
@@ -105,7 +105,7 @@ enum snapshot_compression {
     SNAPSHOT_COMPRESSION_SNAPPY,
 };
 
-/* The values of purge_interval_hours that are no interval. */
+/* The values of purge_interval_ms that are no interval. */
 enum {
     PURGE_TO_BUDGET = -1, /* the key is not set */
     PURGE_NEVER = 0,
@@ -127,7 +127,7 @@ struct storage_settings {
     int64_t preallocate_bytes;
     enum snapshot_compression compression;
     int64_t disk_budget_bytes;
-    int32_t purge_interval_hours;
+    int64_t purge_interval_ms;
     int32_t snapshots_retained; /* at least 3 */
     int32_t fsync_warning_ms;
 };
@@ -160,7 +160,7 @@ enum tls_client_auth {
 };
 
 struct tls_settings {
-    const char *key_prefix; /* "ssl." or "ssl.quorum.", for messages */
+    const char *key_prefix; /* such as "ssl.quorum.", for messages */
     struct tls_store key_store;
     struct tls_store trust_store;
     enum tls_client_auth client_auth;
@@ -200,6 +200,7 @@ struct auth_settings {
      * never NULL itself. sessionRequireClientSASLAuth shows here too, as the scheme sasl. */
     bool enforce;
     const char *const *enforced_schemes;
+    bool use_forwarded_for; /* IPAuthenticationProvider.usexforwardedfor */
     bool audit;             /* audit.enable */
     const char *audit_file; /* paddock.audit.file; NULL for standard error */
 };
@@ -220,7 +221,11 @@ struct admin_settings {
 
 struct metrics_settings {
     bool prometheus;               /* metricsProvider.className names the Prometheus provider */
-    struct listen_address address; /* 0.0.0.0:7000 */
+    struct listen_address address; /* 0.0.0.0:7000, but no port by default beside `https_port` */
+    int32_t https_port;            /* on the same host; if it is the same port, that takes both */
+    bool need_client_auth;         /* these two decide `tls.client_auth` */
+    bool want_client_auth;
+    struct tls_settings tls;
 };
 
 /* The limits of a ZooKeeper on these settings. They hold in place of client.max_frame_bytes and
@@ -278,8 +283,28 @@ struct settings {
     const struct system_property *system_properties;
     size_t system_property_count;
 
+    const struct settings *reloaded; /* atomic; the newest copy, or NULL */
     struct settings_memory *memory;
 };
+
+/* The settings in force, for the fields that a reload changes (reload.c lists them). They last as
+ * long as `s`. */
+static inline const struct settings *settings_current(const struct settings *s)
+{
+    const struct settings *reloaded = LOAD_ACQUIRE(s->reloaded);
+    return reloaded != NULL ? reloaded : s;
+}
+
+static inline bool settings_metrics_use_tls(const struct settings *s)
+{
+    return s->metrics.prometheus && s->metrics.https_port != PORT_NONE;
+}
+
+/* The port that only takes HTTPS; PORT_NONE too if the plain one takes both. */
+struct listen_address settings_metrics_https_address(const struct settings *s);
+
+/* Rounded up, or a value of purge_interval_ms that is no interval. */
+int64_t settings_purge_interval_hours(const struct settings *s);
 
 /* A standalone server with every default, no client port and no data directory. Tests may change
  * its fields, and point them at strings and memberships of their own. */

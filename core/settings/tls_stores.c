@@ -91,19 +91,43 @@ static struct tls_users quorum_tls_users(const struct settings *s)
         users.of_keys = s->admin.force_https ? "admin.forceHttps" : "admin.portUnification";
         users.of_trust = s->admin.need_client_auth ? "admin.needClientAuth" : NULL;
     }
-    if (s->quorum.tls || s->quorum.port_unification) {
+    if (!s->standalone && (s->quorum.tls || s->quorum.port_unification)) {
         users.of_keys = s->quorum.tls ? "sslQuorum" : "portUnification";
         /* A member that dials verifies, whatever its clientAuth. */
-        if (!s->standalone && (s->quorum.tls || s->quorum_tls.client_auth != TLS_CLIENT_AUTH_NONE))
+        if (s->quorum.tls || s->quorum_tls.client_auth != TLS_CLIENT_AUTH_NONE)
             users.of_trust = users.of_keys;
     }
     return users;
 }
 
+static struct tls_users metrics_tls_users(const struct settings *s)
+{
+    const char *user = settings_metrics_use_tls(s) ? "metricsProvider.httpsPort" : NULL;
+    return (struct tls_users){user,
+                              s->metrics.tls.client_auth != TLS_CLIENT_AUTH_NONE ? user : NULL};
+}
+
+bool settings_clients_use_tls(const struct settings *s)
+{
+    /* A reconfig can open a secure port later. */
+    return client_tls_users(s).of_keys != NULL ||
+           (s->quorum.reconfig_enabled && s->client_tls.key_store.location != NULL);
+}
+
+bool settings_use_quorum_stores(const struct settings *s)
+{
+    return quorum_tls_users(s).of_keys != NULL;
+}
+
 int settings_apply_stores(struct settings *s, const struct settings_sources *from,
                           struct error *error)
 {
-    if (settle_tls(s, &s->client_tls, client_tls_users(s), from, error) < 0)
+    if (settings_judge_unread(s, error) < 0)
+        return -1;
+    if (s->standalone && s->quorum.tls)
+        property_warn(sources_find(from, "sslQuorum"), "ignored, since the server is standalone");
+    if (settle_tls(s, &s->client_tls, client_tls_users(s), from, error) < 0 ||
+        settle_tls(s, &s->metrics.tls, metrics_tls_users(s), from, error) < 0)
         return -1;
     return settle_tls(s, &s->quorum_tls, quorum_tls_users(s), from, error);
 }
@@ -128,10 +152,23 @@ static int check_stores(const struct tls_settings *tls, struct tls_users users,
                                  from->origin, error->text);
 }
 
-int settings_check_stores(const struct settings *s, const struct settings_sources *from,
+static void drop_unification(bool *unified, const char *name, const struct tls_settings *tls,
+                             const struct settings_sources *from)
+{
+    if (!*unified || tls->key_store.location != NULL)
+        return;
+    *unified = false;
+    property_warn(sources_find(from, name),
+                  "without %skeyStore.location, only plain text is accepted", tls->key_prefix);
+}
+
+int settings_check_stores(struct settings *s, const struct settings_sources *from,
                           struct error *error)
 {
-    if (check_stores(&s->client_tls, client_tls_users(s), from, error) < 0)
+    drop_unification(&s->client.port_unification, "client.portUnification", &s->client_tls, from);
+    drop_unification(&s->quorum.port_unification, "portUnification", &s->quorum_tls, from);
+    if (check_stores(&s->client_tls, client_tls_users(s), from, error) < 0 ||
+        check_stores(&s->metrics.tls, metrics_tls_users(s), from, error) < 0)
         return -1;
     return check_stores(&s->quorum_tls, quorum_tls_users(s), from, error);
 }

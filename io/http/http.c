@@ -244,6 +244,15 @@ static const char *copy_of(const char *text)
     return text != NULL ? must_strdup(text) : NULL;
 }
 
+static void find_forwarded_for(struct evhttp_request *request, struct http_client *client)
+{
+    const struct evkeyval *header = evhttp_request_get_input_headers(request)->tqh_first;
+    for (; header != NULL; header = header->next.tqe_next) {
+        if (strcasecmp(header->key, "X-Forwarded-For") == 0)
+            http_note_forwarded_for(client, slice_text(header->value));
+    }
+}
+
 static void on_request(void *context, const struct http_port *port, struct http_conn *conn,
                        struct evhttp_request *request)
 {
@@ -254,6 +263,7 @@ static void on_request(void *context, const struct http_port *port, struct http_
     client.subject = copy_of(client.subject);
     client.authorization =
         copy_of(evhttp_find_header(evhttp_request_get_input_headers(request), "Authorization"));
+    find_forwarded_for(request, &client);
 
     struct job *job = must_alloc(sizeof *job);
     *job = (struct job){

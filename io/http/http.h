@@ -30,6 +30,9 @@ struct http_client {
     union address local;       /* the address that it reached */
     const char *subject;       /* of its certificate, or NULL */
     const char *authorization; /* the header, or NULL */
+    /* The last address of X-Forwarded-For, as the sender claims it; AF_UNSPEC if it is none. */
+    bool is_forwarded;
+    union address forwarded_for;
 };
 
 struct http_exchange {
@@ -58,6 +61,7 @@ struct http_port {
     bool tls_only;
     /* If set, a client has a subject only if this context would accept its certificate too. */
     struct tls_context *identity_tls;
+    bool hides_subjects; /* a certificate lets a client in, but gives it no subject */
     struct http_route (*route)(void *context, const struct http_exchange *exchange);
     /* Whether a POST may have a large body, asked before the body is read. NULL for never. */
     bool (*may_upload)(void *context, const struct http_client *client);

@@ -1,6 +1,7 @@
 #include "io/http/listener.h"
 
 #include "core/base/list.h"
+#include "core/base/properties.h"
 #include "io/http/tls_relay.h"
 #include "io/os/descriptors.h"
 #include "io/os/operator_socket.h"
@@ -138,7 +139,32 @@ struct http_client http_conn_client(const struct http_conn *conn)
                                 .peer = conn->peer,
                                 .local = conn->local,
                                 .subject =
-                                    conn->relay != NULL ? tls_relay_subject(conn->relay) : NULL};
+                                    conn->relay != NULL && !conn->listener->port.hides_subjects
+                                        ? tls_relay_subject(conn->relay)
+                                        : NULL};
+}
+
+/* A proxy appends the address that it saw, to the header or as another; the client wrote the rest.
+ */
+void http_note_forwarded_for(struct http_client *client, struct slice header)
+{
+    const uint8_t *comma = memrchr(header.data, ',', header.size);
+    char *last = slice_strdup(
+        text_trim(slice_from(header, comma != NULL ? (size_t)(comma + 1 - header.data) : 0)));
+    union address parsed;
+    client->is_forwarded = true;
+    client->forwarded_for =
+        address_parse(last, 0, &parsed) ? address_unmapped(&parsed) : (union address){0};
+    free(last);
+}
+
+static void find_forwarded_for(const char *head, struct http_client *client)
+{
+    static const char label[] = "\nX-Forwarded-For:";
+    while ((head = strcasestr(head, label)) != NULL) {
+        head += strlen(label);
+        http_note_forwarded_for(client, slice_of(head, strcspn(head, "\r\n")));
+    }
 }
 
 /* libevent reads a whole body before it shows a request, which is too late to refuse one. */
@@ -149,12 +175,13 @@ static void judge_upload(struct http_conn *conn, char *head)
     char *value = strcasestr(head, label);
     if (strncmp(head, "POST ", strlen("POST ")) != 0 || listener->uploader != NULL)
         return;
+    struct http_client client = http_conn_client(conn);
+    find_forwarded_for(head, &client);
     if (value != NULL) {
         value += strlen(label);
         value += strspn(value, " \t");
         value[strcspn(value, "\r\n")] = 0;
     }
-    struct http_client client = http_conn_client(conn);
     client.authorization = value;
     if (!listener->port.may_upload(listener->port.context, &client))
         return;

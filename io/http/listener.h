@@ -38,3 +38,5 @@ struct http_client http_conn_client(const struct http_conn *conn);
 void http_conn_attach(struct http_conn *conn, void *exchange);
 /* Starts the time limit for taking an answer. */
 void http_conn_begin_answer(struct http_conn *conn, bool is_transfer);
+/* Takes the value of each X-Forwarded-For header in turn. */
+void http_note_forwarded_for(struct http_client *client, struct slice header);

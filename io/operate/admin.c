@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 enum {
-    MOST_PORTS = 3 /* admin, metrics and, last, the operator socket */
+    MOST_PORTS = 4 /* admin, two for metrics and, last, the operator socket */
 };
 
 struct admin {
@@ -20,6 +20,7 @@ struct admin {
     struct routes *routes;
     struct tls_settings tls_settings;
     struct tls_context *tls;
+    struct tls_context *metrics_tls;
     struct http_port ports[MOST_PORTS];
     size_t port_count;
     ino_t admin_inode;    /* 0 if there is no admin port */
@@ -30,6 +31,11 @@ struct admin {
 /* Returns 0 or -1. */
 static int open_tls(struct admin *admin, const struct settings *s, struct error *error)
 {
+    if (settings_metrics_use_tls(s)) {
+        admin->metrics_tls = tls_context_open(&s->metrics.tls, error);
+        if (admin->metrics_tls == NULL)
+            return -1;
+    }
     if (!settings_admin_tls(s, &admin->tls_settings))
         return 0;
     admin->tls = tls_context_open(&admin->tls_settings, error);
@@ -54,6 +60,23 @@ static bool add_port(struct admin *admin, struct http_port port, const char *pur
         return false;
     log_warn("going on without the %s port: %s", purpose, error->text);
     return true;
+}
+
+/* Returns as add_port does. */
+static bool add_metrics_ports(struct admin *admin, struct error *error)
+{
+    const struct settings *s = admin->server->settings;
+    struct listen_address https = settings_metrics_https_address(s);
+    struct http_port port = {.tls = https.port == PORT_NONE ? admin->metrics_tls : NULL,
+                             .hides_subjects = true,
+                             .route = route_metrics,
+                             .context = admin->routes};
+    if (s->metrics.address.port != PORT_NONE &&
+        !add_port(admin, port, "metrics", s->metrics.address, error))
+        return false;
+    port.tls = admin->metrics_tls;
+    port.tls_only = true;
+    return https.port == PORT_NONE || add_port(admin, port, "HTTPS metrics", https, error);
 }
 
 /* Returns the descriptor, or -1. */
@@ -90,8 +113,7 @@ static int open_ports(struct admin *admin, struct error *error)
     if (admin->port_count > 0)
         admin->admin_inode = socket_inode(admin->ports[0].fd);
 
-    const struct http_port metrics = {.route = route_metrics, .context = admin->routes};
-    if (s->metrics.prometheus && !add_port(admin, metrics, "metrics", s->metrics.address, error))
+    if (s->metrics.prometheus && !add_metrics_ports(admin, error))
         return EXIT_ADMIN_PORT;
     if (!s->admin.enabled)
         return 0;
@@ -158,6 +180,7 @@ void admin_free(struct admin *admin)
     ASSERT(admin->http == NULL);
     routes_free(admin->routes);
     tls_context_free(admin->tls);
+    tls_context_free(admin->metrics_tls);
     pthread_mutex_destroy(&admin->lock);
     free(admin);
 }

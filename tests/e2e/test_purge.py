@@ -109,6 +109,13 @@ def small_disk(lab):
     return server
 
 
+def test_an_interval_may_be_shorter_than_an_hour(lab):
+    server = lab.standalone(settings={"autopurge.purgeInterval": "1s", "snapCount": 4})
+    (first,) = server.files("snapshot.*")
+    client = server.connect()
+    wait_until(lambda: client.set("/", b"") and not first.exists(), "a purge after the first")
+
+
 @pytest.mark.parametrize("hours", [None, 1])
 def test_a_small_disk_does_not_fill(small_disk, hours):
     small_disk.settings["autopurge.purgeInterval"] = hours

@@ -121,6 +121,18 @@ def test_required_sasl(lab):
     silent.expect_closed()
 
 
+@pytest.mark.parametrize("required", [False, True])
+def test_a_provider_with_no_jaas_file_starts_and_lets_nobody_authenticate(lab, required):
+    server = lab.standalone(settings={**SASL_PROVIDER, "sessionRequireClientSASLAuth": required})
+    assert "login.config is not set, so no client can use SASL" in server.output()
+    client = server.connect()
+    assert not client.run(op.sasl(b""))
+    if required:
+        assert client.error(op.exists("/")) == Err.AUTH_REQUIRED
+    else:
+        assert sasl_ids(client) == []
+
+
 def test_enforced_digest_and_ensemble_name(lab):
     server = lab.standalone(
         settings={
@@ -144,7 +156,7 @@ def test_bad_jaas_files_stop_the_start(lab):
     cases = [
         ({"Server": digest_users(bob="s3cret").rstrip(";")}, {}, "line 4: expected"),
         ({"Server": kerberos}, {}, f"keytab {keytab}: No such file"),
-        ({}, {"sessionRequireClientSASLAuth": True}, "no section Server"),
+        ({}, {"sasl.serverconfig": "Clients"}, "no section Clients"),
     ]
     for sections, settings, cause in cases:
         flags = jaas_file(lab, sections)

@@ -6,15 +6,21 @@
 #include "io/server/replica/replica.h"
 #include "storage/fs_dry_run.h"
 
+static int try_stores(const struct tls_settings *settings, struct error *error)
+{
+    struct tls_context *tls = tls_context_open(settings, error);
+    if (tls == NULL)
+        return -1;
+    tls_context_free(tls);
+    return 0;
+}
+
 int preflight_files(const struct settings *s, struct error *error)
 {
     struct tls_settings https;
-    if (settings_admin_tls(s, &https)) {
-        struct tls_context *tls = tls_context_open(&https, error);
-        if (tls == NULL)
-            return -1;
-        tls_context_free(tls);
-    }
+    if ((settings_admin_tls(s, &https) && try_stores(&https, error) < 0) ||
+        (settings_metrics_use_tls(s) && try_stores(&s->metrics.tls, error) < 0))
+        return -1;
     return s->auth.audit ? audit_file_check(s->auth.audit_file, error) : 0;
 }
 
@@ -92,6 +98,7 @@ int preflight_other_ports(const struct settings *s, struct error *error)
     } ports[] = {
         {"admin", s->admin.address, s->standalone && s->admin.enabled, EXIT_ADMIN_PORT},
         {"metrics", s->metrics.address, s->standalone && s->metrics.prometheus, EXIT_ADMIN_PORT},
+        {"HTTPS metrics", settings_metrics_https_address(s), s->standalone, EXIT_ADMIN_PORT},
     };
     for (size_t i = 0; i < ARRAY_COUNT(ports); i++) {
         if (ports[i].needed &&

@@ -48,7 +48,7 @@ void doctor_note_settings(struct doctor_facts *facts, struct member_facts *membe
                           const struct settings *settings)
 {
     facts->voters = (int64_t)settings->membership->voter_count;
-    member->purge_interval_hours = settings->storage.purge_interval_hours;
+    member->purge_interval_hours = settings_purge_interval_hours(settings);
     member->most_connections = settings->client.max_connections;
     member->most_connections_per_address = settings->client.max_connections_per_address;
     member->min_timeout_ms = settings->session.min_timeout_ms;

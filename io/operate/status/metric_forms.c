@@ -101,7 +101,7 @@ void metrics_each_flat(const struct server_stats *stats, flat_visitor *visit, vo
     /* For the doctor. */
     flat_extra(&flattening, "paddock_process_uptime_ms", stats->uptime_ms);
     flat_extra(&flattening, "paddock_purge_interval_hours",
-               stats->settings->storage.purge_interval_hours);
+               settings_purge_interval_hours(stats->settings));
     metrics_each(stats, flatten, &flattening);
     buffer_free(&flattening.name);
 }

@@ -73,8 +73,11 @@ struct viewer viewer_of(const struct server_parts *server, const struct http_cli
     viewer.shut_out = port_refusal(server, client);
     viewer.reaches_client_port = viewer.shut_out == NULL;
     /* An address from which no client could come is no identity. */
-    if (viewer.reaches_client_port)
-        auth_add_address(&client->peer.any, &viewer.identities);
+    const union address *address = server->settings->auth.use_forwarded_for && client->is_forwarded
+                                       ? &client->forwarded_for
+                                       : &client->peer;
+    if (viewer.reaches_client_port && address->any.sa_family != AF_UNSPEC)
+        auth_add_address(&address->any, &viewer.identities);
     bool has_header = authenticate(server->authenticator, client, &viewer.identities);
 
     struct slice identities = buffer_slice(&viewer.identities);

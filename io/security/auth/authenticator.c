@@ -53,20 +53,31 @@ static int open_tls(struct authenticator *auth, struct error *error)
     return auth->tls != NULL ? 0 : -1;
 }
 
+static void warn_of_no_login(const struct authenticator *auth)
+{
+    const struct sasl_settings *sasl = &auth->settings->sasl;
+    bool only_way_in = auth->sasl_required && auth->settings->auth.enforced_schemes[1] == NULL;
+    const char *outcome =
+        only_way_in ? "no client can use SASL, and every one is refused" : "no client can use SASL";
+    if (sasl->jaas_file == NULL)
+        log_warn("java.security.auth.login.config is not set, so %s", outcome);
+    else
+        log_warn("JAAS file %s has no section %s, so %s", sasl->jaas_file, sasl->server_context,
+                 outcome);
+}
+
 static int open_sasl(struct authenticator *auth, struct error *error)
 {
     const struct settings *settings = auth->settings;
     const struct sasl_settings *sasl = &settings->sasl;
     auth->sasl_required =
         settings->auth.enforce && list_has(settings->auth.enforced_schemes, "sasl");
-    bool only_way_in = auth->sasl_required && settings->auth.enforced_schemes[1] == NULL;
-    if (sasl_login_open(settings, sasl->server_context, SASL_ACCEPTS,
-                        only_way_in || sasl->server_context_is_set, &auth->login, error) != 0)
+    if (sasl_login_open(settings, sasl->server_context, SASL_ACCEPTS, sasl->server_context_is_set,
+                        &auth->login, error) != 0)
         return -1;
     if (auth->login == NULL) {
-        if (sasl->jaas_file != NULL && settings->access.sasl_scheme)
-            log_warn("JAAS file %s has no section %s, so no client can use SASL", sasl->jaas_file,
-                     sasl->server_context);
+        if (settings->access.sasl_scheme)
+            warn_of_no_login(auth);
         return 0;
     }
     auth->login->super_password = sasl->super_password;

@@ -1,5 +1,6 @@
 /* Reads the files that make up the settings. */
 #include "core/settings/build.h"
+#include "core/settings/untidy.h"
 #include "io/server/config/config.h"
 #include "io/server/config/data_copy.h"
 #include "io/server/config/environment.h"
@@ -16,6 +17,7 @@ static int read_dynamic_file(const struct settings *s, struct settings_sources *
     if (s->dynamic_config_path == NULL)
         return 0;
     int result = config_file_parse(s->dynamic_config_path, &from->dynamic, error);
+    sources_tidy_members(&from->dynamic);
     if (result < 0 && result != -EINVAL)
         property_error(sources_find(from, "dynamicConfigFile"), error, "%s", error->text);
     return result;
@@ -71,6 +73,19 @@ static int check_for_garbled_folder(const struct settings_sources *from, const c
     }
     free(garbled);
     return result;
+}
+
+/* ZooKeeper takes quotes and a comment as part of the name. If it has run on this file, that folder
+ * exists and has the data. */
+static void tidy_folder(struct properties *file, const char *key)
+{
+    struct property *p = (struct property *)properties_find(file, key);
+    if (p == NULL || untidy_strip(p->value).size == strlen(p->value))
+        return;
+    if (access(p->value, F_OK) == 0 || errno != ENOENT)
+        property_warn(p, "quotes and comments are not special: the folder is %s", p->value);
+    else
+        untidy_replace(p);
 }
 
 /* Returns as config_file_read does, with -EINVAL for a file that holds no id. */
@@ -131,8 +146,7 @@ static int check_client_ports(const struct settings *s, const char *origin, stru
 }
 
 /* What can be judged only with the flags and myid at hand. */
-static int check_whole(const struct settings *s, const struct settings_sources *from,
-                       struct error *error)
+static int check_whole(struct settings *s, const struct settings_sources *from, struct error *error)
 {
     if (check_client_ports(s, from->origin, error) < 0 || settings_check_stores(s, from, error) < 0)
         return -1;
@@ -148,6 +162,9 @@ static int apply_sources(struct settings *s, struct settings_sources *from, bool
         (environment_read_flags(&from->flags, error) < 0 ||
          (s->config_path != NULL && environment_check_scripts(s->config_path, from, error) < 0)))
         return EXIT_BAD_CONFIG;
+    sources_tidy_members(&from->file);
+    tidy_folder(&from->file, "dataDir");
+    tidy_folder(&from->file, "dataLogDir");
     if (settings_apply_keys(s, from, error) < 0 || read_dynamic_file(s, from, error) < 0 ||
         settings_apply_membership(s, from, error) < 0 ||
         check_for_garbled_folder(from, "dataDir", error) < 0 ||

@@ -33,8 +33,6 @@ struct purger {
  * grown by B / 8 since. Either way there is room left for a log's preallocated end and for the
  * writes in flight. */
 
-#define HOUR_MS INT64_C(3600000)
-
 enum {
     SPARE_BYTES = 1 << 30,
     /* Enough to save a torn tail and begin a log. */
@@ -53,7 +51,7 @@ static const struct storage_settings *settings_of(const struct purger *p)
 
 static bool has_budget(const struct purger *p)
 {
-    return settings_of(p)->purge_interval_hours == PURGE_TO_BUDGET;
+    return settings_of(p)->purge_interval_ms == PURGE_TO_BUDGET;
 }
 
 static struct purge_rules rules_for_space(const struct purger *p, int64_t spare_bytes)
@@ -77,7 +75,7 @@ static void log_outcome(const struct purge_report *report, const struct error *f
 
 void purger_make_room(struct purger *p)
 {
-    if (settings_of(p)->purge_interval_hours == PURGE_NEVER)
+    if (settings_of(p)->purge_interval_ms == PURGE_NEVER)
         return;
     struct purge_rules rules = rules_for_space(p, START_SPARE_BYTES);
     rules.loads_snapshots = true;
@@ -125,7 +123,7 @@ void purger_request(struct purger *p)
 {
     const struct storage_settings *settings = settings_of(p);
     /* One that is running was queued behind whatever the history worker has just finished. */
-    if (settings->purge_interval_hours == PURGE_NEVER || p->is_running || p->env->stopping)
+    if (settings->purge_interval_ms == PURGE_NEVER || p->is_running || p->env->stopping)
         return;
     int64_t snapshot_bytes = p->last_snapshot->bytes;
     p->rules = rules_for_space(p, SPARE_BYTES);
@@ -135,7 +133,7 @@ void purger_request(struct purger *p)
     } else if (!timer_is_armed(&p->interval)) {
         p->rules.keep_bytes = 0;
         loop_set_timer(p->env->loop, &p->interval,
-                       loop_now_ms(p->env->loop) + settings->purge_interval_hours * HOUR_MS);
+                       loop_now_ms(p->env->loop) + settings->purge_interval_ms);
     }
     p->is_running = true;
     p->checking_bytes = p->unchecked_bytes;
@@ -160,7 +158,7 @@ bool purger_holds_log(const struct purger *p)
 void purger_start(struct purger *p)
 {
     struct error error;
-    if (settings_of(p)->purge_interval_hours == PURGE_NEVER) {
+    if (settings_of(p)->purge_interval_ms == PURGE_NEVER) {
         if (storage_forget_inherited(p->env->storage, &error) < 0)
             log_error("%s", error.text);
         return;

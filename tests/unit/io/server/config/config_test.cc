@@ -20,6 +20,9 @@ using namespace std::string_literals;
 #define LIMITS "dataDir=data\ninitLimit=10\nsyncLimit=5\n"
 #define SERVERS "server.1=a:2888:3888\nserver.2=b:2888:3888\nserver.3=c:2888:3888\n"
 #define PROVIDER "org.apache.zookeeper.server.auth."
+#define PROMETHEUS                                                                                 \
+    "metricsProvider.className=org.apache.zookeeper.metrics.prometheus."                           \
+    "PrometheusMetricsProvider\n"
 
 /* In the order in which they override each other. */
 const char *const FLAG_VARIABLES[] = {"JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "SERVER_JVMFLAGS",
@@ -152,30 +155,27 @@ TEST_F(Config, ReadsTheFileHoweverItWasSaved)
 TEST_F(Config, AMistakeIsNamedByFileLineAndKey)
 {
     const std::pair<std::string, const char *> cases[] = {
-        {"tickTime=2000 # ms", "tickTime: '2000 # ms' is not a whole number (a comment"},
+        {"tickTime=2.000", "tickTime: '2.000' is not a whole number"},
         {"tickTime=0", "tickTime: 0 is not between 1 and"},
         {"tickTime=", "tickTime: has no value"},
-        {"initLimit=2000000", "initLimit: is too long"},
+        {"dataLogDir=", "dataLogDir: has no value"},
         {"clientPort=65536", "clientPort: 65536 is not between 0 and 65535"},
-        {"snapCount=99999999999999999999", "snapCount: '99999999999999999999' is not a whole"},
-        {"sslQuorum=yes", "sslQuorum: 'yes' is not true or false"},
-        {"enforce.auth.enabled=\"true\"", "enforce.auth.enabled: '\"true\"' is not true or"},
-        {"ssl.clientAuth=maybe", "ssl.clientAuth: 'maybe' is not one of: none want need"},
+        {"admin.serverPort=-1", "admin.serverPort: -1 is not between"},
+        {"admin.serverAddress=a or b", "admin.serverAddress: 'a or b' is not a host"},
+        {"admin.needClientAuth=ture", "admin.needClientAuth: 'ture' is not true or false"},
+        {"autopurge.purgeInterval=2w", "autopurge.purgeInterval: '2w' is not hours, or"},
+        {"paddock.sessionPasswords=on", "paddock.sessionPasswords: 'on' is not one of"},
+        {"enforce.auth.enabled=\"true\"", "enforce.auth.enabled: '\"true\"' is false to"},
         {"minSessionTimeout=70000", "minSessionTimeout: the shortest session timeout"},
-        {"secureClientPortAddress=a", "secureClientPortAddress: needs secureClientPort"},
+        {"sslQuorum\u00A0true", "the key holds a character that is not ASCII"},
+        {"\u200Bserver.3=c:1:2", "the key holds a character that is not ASCII"},
         {"paddock.reactor=2", "paddock.reactor: Paddock has no such setting"},
         {"dataLogDir=C:\\users", "bad \\uXXXX escape"},
         {"dataLogDir=\\u0000", "bad \\uXXXX escape"},
         {"sslQuorum\u00A0=true", "the key holds a character that is not ASCII"},
-        {"electionAlg=0", "electionAlg: only 3"},
-        {"peerType=voter", "peerType: is participant or observer"},
         {"server.1=a:1:2|b:1", "server.1: expected host"},
-        {"observerMasterPort=70000", "observerMasterPort: 70000 is not between"},
-        {"oraclePath=/x", "oraclePath: the quorum oracle is not supported"},
-        {"ssl.quorum.ocsp=true", "ssl.quorum.ocsp: OCSP is not supported"},
-        {"ssl.keyStore.type=bcfks", "ssl.keyStore.type: BCFKS stores are not supported"},
+        {"authProvider.1=" PROVIDER "KeyAuthenticationProvider", "authProvider.1: the key scheme"},
         {"authProvider.1=com.example.Mine", "authProvider.1: Java classes cannot be loaded"},
-        {"metricsProvider.className=x.Y", "metricsProvider.className: Java classes cannot"},
         {"secureClientPort=2281", "secureClientPort: needs ssl.keyStore.location"},
         {"admin.forceHttps=true", "admin.forceHttps: needs ssl.quorum.keyStore.location"},
         {"ssl.keyStore.location=k\nsecureClientPort=1", "ssl.keyStore.location: the name does"},
@@ -183,13 +183,13 @@ TEST_F(Config, AMistakeIsNamedByFileLineAndKey)
         {"admin.serverPort=2181", "admin.serverPort: the client port and the admin port are both"},
         {"enforce.auth.enabled=true", "enforce.auth.enabled: needs enforce.auth.schemes"},
         {"sessionRequireClientSASLAuth=true", "sessionRequireClientSASLAuth: the scheme 'sasl'"},
-        {"quorum.auth.serverRequireSasl=true", "quorum.auth.serverRequireSasl: needs"},
         {"dynamicConfigFile=gone", "dynamicConfigFile: cannot read gone: No such file"},
     };
     for (const auto &[line, message] : cases)
         EXPECT_HAS(refusal(STANDALONE + line), "zoo.cfg:3: "s + message);
 
     EXPECT_EQ(refusal(""), "zoo.cfg: dataDir is not set");
+    EXPECT_HAS(refusal("DATADIR=data"), "zoo.cfg:1: DATADIR: must be written dataDir");
     EXPECT_HAS(refusal("dataDir=data"), "neither clientPort nor secureClientPort");
     EXPECT_HAS(refusal("d\0a\0"s), "NUL bytes");
     EXPECT_HAS(refusal(std::string(2 << 20, '#')), "larger than 1 MiB");
@@ -213,6 +213,161 @@ TEST_F(Config, WhatZooKeeperLetsPassIsLoggedAndPasses)
     EXPECT_EQ(std::count(logged.begin(), logged.end(), '\n'), 6) << logged;
 }
 
+/* Each case is a line, the setting that it gives, and a part of its warning. */
+struct Untidy {
+    std::string line;
+    std::string setting;
+    const char *warning;
+};
+
+TEST_F(Config, AnUntidyValueStartsWithItsPlainMeaningOrElseZooKeepers)
+{
+    const Untidy cases[] = {
+        {"admin.enableServer=false # the port is taken", "admin.enableServer=false", "as false"},
+        {"admin.enableServer=no", "admin.enableServer=false", "'no' is read as false"},
+        {"audit.enable='true' // for now", "audit.enable=true", "is read as true"},
+        {"reconfigEnabled=on;", "reconfigEnabled=true", "ZooKeeper may not read it so"},
+        {"snapCount=50000 # half the default", "snapCount=50000", "is read as 50000"},
+        {"snapCount=1,000,000", "snapCount=1000000", "is read as"},
+        {"snapCount=50k", "snapCount=50000", "is read as"},
+        {"maxClientCnxns=\u201C10\u201D\u00A0", "maxClientCnxns=10", "is read as"},
+        {"preAllocSize=64M", "preAllocSize=65536", "is read as 65536"},
+        {"txnLogSizeLimitInKb=100 B", "txnLogSizeLimitInKb=1", "is read as"},
+        {"jute.maxbuffer=4MB", "jute.maxbuffer=4194304", "is read as"},
+        {"tickTime=2s ! as before", "tickTime=2000", "is read as"},
+        {"admin.serverPort=08081", "admin.serverPort=8081", "is read as"},
+        {"clientPortAddress=\"10.0.0.1\"", "clientPortAddress=10.0.0.1", "is read as"},
+        {"connection_throttle_drop_decrease=0,5", "connection_throttle_drop_decrease=0.5", "as"},
+        {"snapshot.compression.method=gzip", "snapshot.compression.method=gz", "is read as gz"},
+        {"4lw.commands.whitelist=\"ruok, mntr\"", "4lw.commands.whitelist=ruok, mntr", "read as"},
+        {"enforce.auth.enabled=false # soon", "enforce.auth.enabled=false", "is read as false"},
+        {"authProvider.1=" PROVIDER "SASLAuthenticationProvider # for Kafka",
+         "authProvider.sasl=" PROVIDER "SASLAuthenticationProvider", "is read as"},
+        {"initLimit=2000000", "initLimit=715827", "lowered to 715827"},
+
+        {"globalOutstandingLimit=0", "globalOutstandingLimit=4000", "so it counts as 4000"},
+        {"snapCount=99999999999999999999", "snapCount=100000", "so it counts as 100000"},
+        {"snapCount=50.000", "snapCount=100000", "is not a whole number"},
+        {"snapCount=5,0", "snapCount=100000", "is not a whole number"},
+        {"preAllocSize=9999999999999G", "preAllocSize=65536", "is not a whole number"},
+        {"cnxTimeout=5MB", "cnxTimeout=5000", "is not a whole number"},
+        {"admin.serverPort=${PORT}", "admin.serverPort=8080", "so it counts as 8080"},
+        {"admin.enableServer=${ADMIN}", "admin.enableServer=true", "so it counts as true"},
+        {"datadir.autocreate=never", "datadir.autocreate=false", "so it counts as false"},
+        {"snapshot.compression.method=zstd", "snapshot.compression.method=none", "counts as none"},
+        {"clientPortAddress=", "clientPortAddress=127.0.0.1", "the loopback address"},
+        {"allowSaslFailedClients=true # test", "allowSaslFailedClients=false", "to ZooKeeper"},
+        {"extendedTypesEnabled=yes", "extendedTypesEnabled=false", "is false to ZooKeeper"},
+        {"skipACL=yes # test", "skipACL=no", "counts as no"},
+
+        {"Änderungen vom Montag", "clientPort=2181", "the line is ignored"},
+        {"\u00A0snapCount=5", "snapCount=100000", "the line is ignored"},
+        {"electionAlg=0", "clientPort=2181", "ignored: there is only one"},
+        {"peerType=voter", "clientPort=2181", "ignored: is participant or observer"},
+        {"metricsProvider.className=x.Y", "clientPort=2181", "ignored: Java classes"},
+        {"audit.impl.class=x.Y", "clientPort=2181", "ignored: Java classes"},
+        {"sslQuorum=true", "clientPort=2181", "ignored, since the server is standalone"},
+        {"client.portUnification=true", "client.portUnification=false", "only plain text"},
+    };
+    for (const auto &[line, setting, warning] : cases) {
+        SCOPED_TRACE(line);
+        load(STANDALONE + line);
+        EXPECT_HAS(described(), "\n" + setting + "\n");
+        EXPECT_HAS(logged, "zoo.cfg:3: ");
+        EXPECT_HAS(logged, warning);
+    }
+    load(STANDALONE "snapCount=lots");
+    EXPECT_FALSE(s->storage.snap_count_is_set);
+
+    setenv("JVMFLAGS", "-Djute.maxbuffer=4M", 1);
+    load(STANDALONE);
+    EXPECT_EQ(s->zookeeper_limits.max_frame_bytes, 1048575);
+}
+
+TEST_F(Config, ABadValueIsRefusedOnlyWhereItsKeyHasAnEffect)
+{
+    const std::string secure = STANDALONE "secureClientPort=2281\n";
+    const std::string member = LIMITS SERVERS "clientPort=2181\n";
+    const std::string two = LIMITS "server.1=a:1:2\nserver.2=b:1:2\n";
+    const std::string metrics = STANDALONE PROMETHEUS;
+    const struct {
+        const char *line;
+        std::string unused;
+        std::string used;
+        const char *cause;
+    } cases[] = {
+        {"ssl.clientAuth=true", STANDALONE, secure, "'true' is not one of: none want need"},
+        {"ssl.crl=true # new", STANDALONE, secure, "is false to ZooKeeper"},
+        {"ssl.keyStore.type=bcfks", STANDALONE, secure, "BCFKS stores are not supported"},
+        {"ssl.quorum.ocsp=true", member, member + "sslQuorum=true\n", "OCSP is not supported"},
+        {"ssl.ocsp=true", member + "ssl.keyStore.location=k.pem\n",
+         member + "ssl.keyStore.location=k.pem\nreconfigEnabled=true\n", "OCSP is not supported"},
+        {"sslQuorum=maybe", STANDALONE, member, "'maybe' is not true or false"},
+        {"initLimit=${INIT}", STANDALONE, "dataDir=data\n" SERVERS, "is not a whole number"},
+        {"quorum.auth.serverRequireSasl=true", STANDALONE, member, "learnerRequireSasl=true"},
+        {"observerMasterPort=70000", STANDALONE, member, "70000 is not between"},
+        {"oraclePath=/x", member, two, "the quorum oracle is not supported"},
+        {"admin.serverPort=-1", STANDALONE "admin.enableServer=false\n", STANDALONE, "between"},
+        {"metricsProvider.httpPort=", STANDALONE, metrics, "has no value"},
+        {"metricsProvider.ssl.need.client.auth=x", metrics,
+         metrics + "metricsProvider.httpsPort=7443\n", "is not true or false"},
+    };
+    for (const auto &[line, unused, used, cause] : cases) {
+        SCOPED_TRACE(line);
+        load(unused + line);
+        EXPECT_HAS(logged, cause);
+        EXPECT_HAS(logged, "; ignored, since ");
+        EXPECT_HAS(refusal(used + line), cause);
+    }
+    load(STANDALONE "secureClientPortAddress=a");
+    EXPECT_HAS(logged, "ignored, since there is no secure client port");
+}
+
+TEST_F(Config, QuotesAroundEveryValueChangeNothingUnlessZooKeeperMadeThatFolder)
+{
+    load(LIMITS SERVERS "clientPort=2181\n");
+    const std::string expected = described();
+    load("dataDir=\"data\"\ninitLimit='10'\nsyncLimit=\"5\"\nclientPort=\"2181\" # usual\n"
+         "server.1=\"a:2888:3888\"\nserver.2=b:2888:3888 # me\nserver.3=c:2888:3888\n");
+    EXPECT_EQ(described(), expected);
+
+    fs::create_directory("data # fast disk");
+    load("dataDir=data # fast disk\nclientPort=2181\n");
+    EXPECT_STREQ(s->storage.data_dir, "data # fast disk");
+    EXPECT_HAS(logged, "the folder is data # fast disk");
+}
+
+TEST_F(Config, ThePurgeIntervalIsInHoursOrHasAUnit)
+{
+    const std::tuple<std::string, int64_t, int64_t> cases[] = {
+        {"2", 7200000, 2}, {"1d", 86400000, 24}, {"3H", 10800000, 3},    {"90m", 5400000, 2},
+        {"30s", 30000, 1}, {"1500ms", 1500, 1},  {"0m", PURGE_NEVER, 0}, {"-1", PURGE_NEVER, 0},
+    };
+    for (const auto &[text, ms, hours] : cases) {
+        load(STANDALONE "autopurge.purgeInterval=" + text);
+        EXPECT_EQ(s->storage.purge_interval_ms, ms) << text;
+        EXPECT_EQ(settings_purge_interval_hours(s), hours) << text;
+        EXPECT_EQ(logged, "");
+        load(described());
+        EXPECT_EQ(s->storage.purge_interval_ms, ms) << text;
+    }
+    load(STANDALONE "autopurge.purgeInterval=1ms");
+    EXPECT_EQ(s->storage.purge_interval_ms, 1000);
+}
+
+TEST_F(Config, TlsOnTheMetricsPortAsksForCertificatesAndClosesThePlainPort)
+{
+    std::string text = STANDALONE PROMETHEUS "metricsProvider.httpsPort=7443\n";
+    EXPECT_HAS(refusal(text), "needs metricsProvider.ssl.keyStore.location");
+    text += "metricsProvider.ssl.keyStore.location=k.pem\n";
+    EXPECT_HAS(refusal(text), "needs metricsProvider.ssl.trustStore.location");
+    load(text + "metricsProvider.ssl.trustStore.location=t.pem\n");
+    EXPECT_EQ(s->metrics.tls.client_auth, TLS_CLIENT_AUTH_NEED);
+    EXPECT_EQ(s->metrics.address.port, PORT_NONE);
+    EXPECT_HAS(refusal(text + "admin.serverPort=7443"), "the HTTPS metrics port are both");
+    EXPECT_HAS(refusal(STANDALONE PROMETHEUS "metricsProvider.httpPort=-1"), "with no port");
+}
+
 TEST_F(Config, ConnectionThrottleKeysCountAndRequestThrottleKeysNameTheirReplacement)
 {
     load(STANDALONE "connection_throttle_tokens=50\nconnection_throttle_drop_increase=0.5\n"
@@ -221,15 +376,17 @@ TEST_F(Config, ConnectionThrottleKeysCountAndRequestThrottleKeysNameTheirReplace
     EXPECT_HAS(described(), "connection_throttle_drop_increase=0.5\n");
     EXPECT_LACKS(logged, "connection_throttle");
     EXPECT_HAS(logged, "paddock.requestsPerSecondPerAddress");
-    for (const char *bad : {"1.5", "nan", "0,5"})
-        EXPECT_HAS(refusal(STANDALONE "connection_throttle_drop_decrease="s + bad), "from 0 to 1");
+    for (const char *bad : {"1.5", "nan", "half"}) {
+        load(STANDALONE "connection_throttle_drop_decrease="s + bad);
+        EXPECT_HAS(logged, "from 0 to 1, so it counts as 0.002");
+    }
 }
 
 TEST_F(Config, ACommentOrQuotesInsideATextValueAreReported)
 {
-    load(STANDALONE "4lw.commands.whitelist=mntr\t# for alerts\nsuperUser.1=\"al\"\n"
+    load(STANDALONE "admin.commandURL=/zk\t# for alerts\nsuperUser.1=\"al\"\n"
                     "ssl.keyStore.password=\"hush #\nensembleAuthName=a#b\n");
-    EXPECT_HAS(logged, "zoo.cfg:3: 4lw.commands.whitelist: quotes, comments and variables are not");
+    EXPECT_HAS(logged, "zoo.cfg:3: admin.commandURL: quotes, comments and variables are not");
     EXPECT_HAS(logged, "not special: the value is \"al\"\n");
     EXPECT_EQ(std::count(logged.begin(), logged.end(), '\n'), 2) << logged;
 }
@@ -251,7 +408,8 @@ TEST_F(Config, FlagsRankAsInZooKeeper)
     EXPECT_EQ(settings_property(s, "zookeeper.dataDir"), nullptr);
 
     setenv("JVMFLAGS", "-Dzookeeper.maxCnxns=many", 1);
-    EXPECT_HAS(refusal(STANDALONE), "$JVMFLAGS: zookeeper.maxCnxns: 'many' is not");
+    load(STANDALONE);
+    EXPECT_HAS(logged, "$JVMFLAGS: zookeeper.maxCnxns: 'many' is not");
     setenv("JVMFLAGS", "-Dpaddock.typo=1", 1);
     EXPECT_HAS(refusal(STANDALONE), "$JVMFLAGS: paddock.typo: Paddock has no such");
 }
