@@ -1,5 +1,5 @@
 add_executable(paddockd paddockd/main.c paddockd/pid_file.c paddockd/preflight.c paddockd/process.c
-               paddockd/query.c paddockd/server.c)
+               paddockd/query.c paddockd/reload.c paddockd/server.c)
 target_link_libraries(paddockd PRIVATE paddock_core paddock_storage paddock_os paddock_tls
                       paddock_security paddock_client paddock_server paddock_operate
                       PkgConfig::libsystemd paddock_allocator)

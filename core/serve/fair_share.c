@@ -12,12 +12,17 @@ struct address_share {
     struct list waiting; /* by their `starved` links, in order of arrival */
 };
 
-void shares_init(struct shard *shard, struct budgets *budgets, unsigned shard_count)
+void shares_take_limit(struct shard *shard, unsigned shard_count)
 {
     struct fair_shares *shares = &shard->shares;
-    shares->limit = (size_t)GREATER(shard->settings->client.outstanding_limit, 0);
+    shares->limit = (size_t)GREATER(settings_current(shard->settings)->client.outstanding_limit, 0);
     shares->equal_part = shard->fair_share = shares->limit / shard_count;
-    shares->busy_shards = &budgets->busy_shards;
+}
+
+void shares_init(struct shard *shard, struct budgets *budgets, unsigned shard_count)
+{
+    shares_take_limit(shard, shard_count);
+    shard->shares.busy_shards = &budgets->busy_shards;
 }
 
 static void become_busy(struct shard *shard)

@@ -29,6 +29,8 @@ struct client_share {
 };
 
 void shares_init(struct shard *shard, struct budgets *budgets, unsigned shard_count);
+/* Takes the globalOutstandingLimit that is now in force. */
+void shares_take_limit(struct shard *shard, unsigned shard_count);
 /* Sets the shard's `fair_share`. Call once a turn. */
 void shares_review(struct shard *shard);
 

@@ -14,6 +14,40 @@ struct rate_limits rate_limits_create(const struct settings *settings)
                                 connection_throttle_create(&settings->throttle)};
 }
 
+static void renew_limiter(struct rate_limiter **limiter, struct rate_limiter **old, int32_t before,
+                          int32_t now)
+{
+    if (now != before) {
+        *old = *limiter;
+        *limiter = rate_limiter_create(now);
+    }
+}
+
+static bool throttles_equal(const struct throttle_settings *a, const struct throttle_settings *b)
+{
+    return a->tokens == b->tokens && a->fill_time_ms == b->fill_time_ms &&
+           a->fill_count == b->fill_count && a->freeze_time_ms == b->freeze_time_ms &&
+           a->drop_increase == b->drop_increase && a->drop_decrease == b->drop_decrease &&
+           a->decrease_ratio == b->decrease_ratio && a->weighted == b->weighted &&
+           a->global_weight == b->global_weight && a->local_weight == b->local_weight &&
+           a->renew_weight == b->renew_weight;
+}
+
+struct rate_limits rate_limits_renew(struct rate_limits *limits, const struct settings *before,
+                                     const struct settings *now)
+{
+    struct rate_limits old = {0};
+    renew_limiter(&limits->per_address, &old.per_address, before->rates.requests_per_address,
+                  now->rates.requests_per_address);
+    renew_limiter(&limits->per_identity, &old.per_identity, before->rates.requests_per_identity,
+                  now->rates.requests_per_identity);
+    if (!throttles_equal(&before->throttle, &now->throttle)) {
+        old.handshakes = limits->handshakes;
+        limits->handshakes = connection_throttle_create(&now->throttle);
+    }
+    return old;
+}
+
 void rate_limits_destroy(struct rate_limits *limits)
 {
     rate_limiter_destroy(limits->per_address);
@@ -56,6 +90,23 @@ void rate_release(struct client_conn *client)
     deadline_heap_remove(&client->shard->delayed, &client->rate.in_delayed);
     rate_bucket_close(client->rate.address);
     rate_bucket_close(client->rate.identity);
+}
+
+void shard_replace_rate_limits(struct shard *shard, const struct rate_limits *limits)
+{
+    bool keeps_buckets = shard->rate_limits.per_address == limits->per_address &&
+                         shard->rate_limits.per_identity == limits->per_identity;
+    shard->rate_limits = *limits;
+    if (keeps_buckets)
+        return;
+    LIST_EACH (link, &shard->clients) {
+        struct client_conn *client = CONTAINER_OF(link, struct client_conn, in_shard);
+        if (client->rate.in_delayed.position != 0)
+            client_conn_set_ready(client);
+        rate_release(client);
+        client->rate = (struct client_rate){.has_waited = client->rate.has_waited};
+        rate_identities_changed(client);
+    }
 }
 
 static void note_delay(struct client_conn *client, bool by_address)

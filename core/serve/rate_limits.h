@@ -28,8 +28,14 @@ struct client_rate {
 };
 
 struct rate_limits rate_limits_create(const struct settings *settings);
+/* Makes new limiters for the limits that have changed, and returns the old ones. Destroy those once
+ * every shard has had shard_replace_rate_limits. */
+struct rate_limits rate_limits_renew(struct rate_limits *limits, const struct settings *before,
+                                     const struct settings *now);
 void rate_limits_destroy(struct rate_limits *limits);
 
+/* Open connections come under the new limits, and stop waiting for the old ones. */
+void shard_replace_rate_limits(struct shard *shard, const struct rate_limits *limits);
 /* Makes the connections ready whose time has come. `shard->delayed` says when that is next. */
 void shard_release_delayed(struct shard *shard);
 

@@ -164,6 +164,16 @@ void admin_follow_client_port(struct admin *admin, int client_fd)
     pthread_mutex_unlock(&admin->lock);
 }
 
+struct tls_context *admin_tls(const struct admin *admin)
+{
+    return admin->tls;
+}
+
+struct tls_context *admin_metrics_tls(const struct admin *admin)
+{
+    return admin->metrics_tls;
+}
+
 void admin_stop(struct admin *admin)
 {
     pthread_mutex_lock(&admin->lock);

@@ -17,3 +17,7 @@ void admin_follow_client_port(struct admin *admin, int client_fd);
 void admin_stop(struct admin *admin);
 /* Accepts NULL. */
 void admin_free(struct admin *admin);
+
+/* Any thread. NULL for a port with no HTTPS. */
+struct tls_context *admin_tls(const struct admin *admin);
+struct tls_context *admin_metrics_tls(const struct admin *admin);

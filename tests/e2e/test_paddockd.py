@@ -3,6 +3,7 @@
 import contextlib
 import re
 import resource
+import signal
 import socket
 import subprocess
 
@@ -160,6 +161,8 @@ def test_a_run_under_a_service_manager(lab):
         assert manager.recv(100) == b"READY=1"
         server.connect().create("/ready")
         assert resource.prlimit(process.pid, resource.RLIMIT_NOFILE) == (1000, 1000)
+        process.signal(signal.SIGHUP)
+        assert (manager.recv(100), manager.recv(100)) == (b"RELOADING=1", b"READY=1")
         server.stop()
         assert manager.recv(100) == b"STOPPING=1"
     line = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z (INFO |WARN ) .+\n"

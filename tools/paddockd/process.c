@@ -41,12 +41,29 @@ void process_log_to_stderr(enum log_level lowest)
     log_set_sink(write_line, lowest);
 }
 
-static sigset_t stop_signals(void)
+/* A preloaded profiler may have a handler for its own. */
+static void add_unless_handled(sigset_t *signals, int number)
 {
+    struct sigaction action;
+    if (sigaction(number, NULL, &action) == 0 &&
+        (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN))
+        sigaddset(signals, number);
+}
+
+/* SIGQUIT is among them since scripts send it to a JVM for a dump of its threads. */
+static sigset_t awaited_signals(void)
+{
+    static const int ignored[] = {SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM,   SIGVTALRM,
+                                  SIGPROF, SIGIO,   SIGPWR,  SIGSTKFLT, SIGXCPU};
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGTERM);
     sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGHUP);
+    for (size_t i = 0; i < ARRAY_COUNT(ignored); i++)
+        add_unless_handled(&signals, ignored[i]);
+    for (int number = SIGRTMIN; number <= SIGRTMAX; number++)
+        add_unless_handled(&signals, number);
     return signals;
 }
 
@@ -76,20 +93,26 @@ void process_prepare(void)
 
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    sigset_t signals = stop_signals();
+    sigset_t signals = awaited_signals();
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
 }
 
 void process_allow_stop(void)
 {
-    sigset_t signals = stop_signals();
+    sigset_t signals = awaited_signals();
     pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
 }
 
-const char *process_await_stop(void)
+int process_await_signal(void)
 {
-    sigset_t signals = stop_signals();
-    int number = 0;
-    sigwait(&signals, &number);
-    return number == SIGINT ? "SIGINT" : "SIGTERM";
+    sigset_t signals = awaited_signals();
+    for (;;) {
+        int number = sigwaitinfo(&signals, NULL);
+        if (number == SIGTERM || number == SIGINT || number == SIGHUP)
+            return number;
+        if (number > 0)
+            log_warn("ignoring signal %d (%s); SIGHUP reloads the settings and SIGTERM stops the "
+                     "server",
+                     number, strsignal(number));
+    }
 }

@@ -15,7 +15,9 @@
 #include "tools/paddockd/pid_file.h"
 #include "tools/paddockd/preflight.h"
 #include "tools/paddockd/process.h"
+#include "tools/paddockd/reload.h"
 
+#include <signal.h>
 #include <systemd/sd-daemon.h>
 
 enum {
@@ -24,6 +26,7 @@ enum {
 
 struct server {
     const struct settings *settings;
+    struct settings *reloadable; /* the same, unless this is only a check */
     struct loop *loop;
     struct authenticator *authenticator;
     struct quorum_sasl *quorum_sasl;
@@ -148,10 +151,28 @@ static void close_parts(struct server *server)
         loop_destroy(server->loop);
 }
 
-static void *stop_when_told(void *context)
+static void reload(const struct server *server)
+{
+    sd_notify(0, "RELOADING=1");
+    reload_server(&(struct reload_targets){
+        .settings = server->reloadable,
+        .reactor_group = server->reactor_group,
+        .audit = server->audit,
+        .client_tls = authenticator_tls(server->authenticator),
+        .quorum_tls = server->quorum_tls,
+        .admin_tls = admin_tls(server->admin),
+        .metrics_tls = admin_metrics_tls(server->admin),
+    });
+    sd_notify(0, "READY=1");
+}
+
+static void *take_signals(void *context)
 {
     struct server *server = context;
-    log_info("stopping on %s", process_await_stop());
+    int number;
+    while ((number = process_await_signal()) == SIGHUP)
+        reload(server);
+    log_info("stopping on %s", number == SIGINT ? "SIGINT" : "SIGTERM");
     sd_notify(0, "STOPPING=1");
     replica_stop(server->replica);
     status_retire(server->status);
@@ -160,14 +181,14 @@ static void *stop_when_told(void *context)
     return NULL;
 }
 
-int server_run(const struct settings *settings)
+int server_run(struct settings *settings)
 {
     if (settings->standalone)
         log_info("Paddock " PADDOCK_VERSION " is starting standalone");
     else
         log_info("Paddock " PADDOCK_VERSION " is starting as member %ld", settings->my_id);
 
-    struct server server = {.settings = settings};
+    struct server server = {.settings = settings, .reloadable = settings};
     struct error error;
     int code = open_parts(&server, &error);
     audit_server_start(server.audit, code == 0);
@@ -180,7 +201,7 @@ int server_run(const struct settings *settings)
     replica_start(server.replica, reactor_group_gateway(server.reactor_group));
     /* Ready does not wait for a quorum: the members may be started one after another. */
     sd_notify(0, "READY=1");
-    pthread_t stopper = thread_start("signals", stop_when_told, &server);
+    pthread_t stopper = thread_start("signals", take_signals, &server);
     replica_run(server.replica);
     pthread_join(stopper, NULL);
     /* While the folders are still locked, so that the file cannot be a successor's. */

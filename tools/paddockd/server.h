@@ -8,7 +8,7 @@ struct error;
 struct settings;
 
 /* Returns the exit code. A failure has been logged. */
-int server_run(const struct settings *settings);
+int server_run(struct settings *settings);
 
 /* Returns 0, or the exit code with which the start would fail, ignoring ports and locks that a
  * running server holds. Changes no file and accepts no connection. */

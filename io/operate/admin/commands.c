@@ -76,7 +76,8 @@ static void command_configuration(struct command_call *call)
         command_note_left_out(call);
     }
     json_put_number(call->answer, "tick_time", s->tick_ms);
-    json_put_number(call->answer, "max_client_cnxns", s->client.max_connections_per_address);
+    json_put_number(call->answer, "max_client_cnxns",
+                    settings_current(s)->client.max_connections_per_address);
     json_put_number(call->answer, "min_session_timeout", s->session.min_timeout_ms);
     json_put_number(call->answer, "max_session_timeout", s->session.max_timeout_ms);
     json_put_number(call->answer, "server_id", s->my_id);

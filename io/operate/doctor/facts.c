@@ -49,8 +49,9 @@ void doctor_note_settings(struct doctor_facts *facts, struct member_facts *membe
 {
     facts->voters = (int64_t)settings->membership->voter_count;
     member->purge_interval_hours = settings_purge_interval_hours(settings);
-    member->most_connections = settings->client.max_connections;
-    member->most_connections_per_address = settings->client.max_connections_per_address;
+    member->most_connections = settings_current(settings)->client.max_connections;
+    member->most_connections_per_address =
+        settings_current(settings)->client.max_connections_per_address;
     member->min_timeout_ms = settings->session.min_timeout_ms;
     member->max_timeout_ms = settings->session.max_timeout_ms;
 }

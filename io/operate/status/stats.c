@@ -220,7 +220,7 @@ static void collect_reactors(struct server_stats *stats, struct reactor_group *r
 struct server_stats *stats_collect(const struct server_parts *server)
 {
     struct server_stats *stats = must_zalloc(sizeof *stats);
-    stats->settings = server->settings;
+    stats->settings = settings_current(server->settings);
     stats->uptime_ms = clock_now_ms() - server->started_ms;
     replica_inspect(server->replica, copy_replica, stats);
     collect_reactors(stats, server->reactor_group);

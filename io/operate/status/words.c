@@ -99,8 +99,8 @@ static void answer_conf(struct word_call *call)
                   reactor_group_port(call->server->reactor_group, false),
                   reactor_group_port(call->server->reactor_group, true), data,
                   sizes->snapshot_dir_bytes, log, sizes->log_dir_bytes, s->tick_ms,
-                  s->client.max_connections_per_address, s->session.min_timeout_ms,
-                  s->session.max_timeout_ms,
+                  settings_current(s)->client.max_connections_per_address,
+                  s->session.min_timeout_ms, s->session.max_timeout_ms,
                   s->client.listen_backlog > 0 ? s->client.listen_backlog : -1, s->my_id);
     free(data);
     free(log);

@@ -221,6 +221,12 @@ void audit_server_start(struct audit_log *audit, bool succeeded)
            (struct event){.operation = "serverStart", .result = succeeded ? "success" : "failure"});
 }
 
+void audit_reopen(struct audit_log *audit)
+{
+    if (audit != NULL)
+        audit_file_reopen(audit->file);
+}
+
 void audit_close(struct audit_log *audit)
 {
     if (audit == NULL)

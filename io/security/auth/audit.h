@@ -15,6 +15,8 @@ struct settings;
 int audit_open(const struct settings *settings, struct audit_log **out, struct error *error);
 /* Records serverStart, as a success or a failure. */
 void audit_server_start(struct audit_log *audit, bool succeeded);
+/* Lets go of a file that has been renamed, and makes the new one. It does not wait for that. */
+void audit_reopen(struct audit_log *audit);
 /* Records serverStop if the start succeeded, writes what is waiting and frees the log. */
 void audit_close(struct audit_log *audit);
 

@@ -24,6 +24,7 @@ struct audit_file {
     pthread_cond_t changed;
     struct buffer waiting;
     uint64_t dropped_lines;
+    bool reopening;
     bool closing;
 };
 
@@ -40,13 +41,19 @@ static uint64_t count_lines(struct slice lines)
     return count;
 }
 
+/* False if it has to keep the file that it had. */
+static bool reopen(struct audit_file *file)
+{
+    int fresh = open_for_append(file->path);
+    if (fresh < 0)
+        return false;
+    close(file->fd);
+    file->fd = fresh;
+    return true;
+}
+
 static void write_batch(struct audit_file *file, struct slice lines)
 {
-    int fresh = file->path != NULL ? open_for_append(file->path) : -1;
-    if (fresh >= 0) {
-        close(file->fd);
-        file->fd = fresh;
-    }
     while (lines.size > 0) {
         /* Standard error may be a pipe, where a longer write can mix with the server's own log. */
         const uint8_t *end =
@@ -67,15 +74,19 @@ static void *run_writer(void *argument)
     struct audit_file *file = argument;
     for (bool closing = false; !closing;) {
         pthread_mutex_lock(&file->lock);
-        while (file->waiting.size == 0 && !file->closing)
+        while (file->waiting.size == 0 && !file->reopening && !file->closing)
             pthread_cond_wait(&file->changed, &file->lock);
         struct buffer batch = file->waiting;
         uint64_t dropped_lines = file->dropped_lines;
         file->waiting = (struct buffer){0};
         file->dropped_lines = 0;
+        bool was_asked = file->reopening;
+        file->reopening = false;
         closing = file->closing;
         pthread_mutex_unlock(&file->lock);
 
+        if (file->path != NULL && !reopen(file) && was_asked)
+            log_error("audit log %s: %m; its lines still go to the old file", file->path);
         write_batch(file, buffer_slice(&batch));
         buffer_free(&batch);
         if (dropped_lines > 0)
@@ -123,6 +134,14 @@ void audit_file_append(struct audit_file *file, struct slice lines)
         buffer_append(&file->waiting, lines);
     else
         file->dropped_lines += count_lines(lines);
+    pthread_mutex_unlock(&file->lock);
+    pthread_cond_signal(&file->changed);
+}
+
+void audit_file_reopen(struct audit_file *file)
+{
+    pthread_mutex_lock(&file->lock);
+    file->reopening = true;
     pthread_mutex_unlock(&file->lock);
     pthread_cond_signal(&file->changed);
 }

@@ -13,6 +13,8 @@ struct audit_file;
 struct audit_file *audit_file_open(const char *path, struct error *error);
 /* Whole lines. They are dropped, and counted, if 16 MiB are waiting. */
 void audit_file_append(struct audit_file *file, struct slice lines);
+/* Has the thread open the file anew now, and say so if it cannot. */
+void audit_file_reopen(struct audit_file *file);
 /* Writes what is waiting first. */
 void audit_file_close(struct audit_file *file);
 

@@ -120,7 +120,7 @@ static bool is_usable(const struct tls_store *store)
 
 int authenticator_start_tls(struct authenticator *auth, struct error *error)
 {
-    const struct tls_settings *settings = &auth->settings->client_tls;
+    const struct tls_settings *settings = &settings_current(auth->settings)->client_tls;
     if (auth->tls != NULL)
         return 0;
     if (!is_usable(&settings->key_store))

@@ -22,7 +22,7 @@ struct file_stamp {
 };
 
 struct tls_context {
-    struct tls_settings settings;
+    struct tls_settings settings; /* its stores change under `refresh_lock` */
 
     pthread_mutex_t current_lock;
     SSL_CTX *current;
@@ -51,6 +51,15 @@ static bool take_stamps(struct tls_context *context)
     return changed;
 }
 
+static SSL_CTX *exchange_current(struct tls_context *context, SSL_CTX *fresh)
+{
+    pthread_mutex_lock(&context->current_lock);
+    SSL_CTX *old = context->current;
+    context->current = fresh;
+    pthread_mutex_unlock(&context->current_lock);
+    return old;
+}
+
 int tls_context_refresh(struct tls_context *context, struct error *error)
 {
     pthread_mutex_lock(&context->refresh_lock);
@@ -58,13 +67,8 @@ int tls_context_refresh(struct tls_context *context, struct error *error)
     if (take_stamps(context)) {
         SSL_CTX *fresh = tls_setup(&context->settings, NULL, error);
         result = fresh != NULL ? 1 : -1;
-        if (fresh != NULL) {
-            pthread_mutex_lock(&context->current_lock);
-            SSL_CTX *old = context->current;
-            context->current = fresh;
-            pthread_mutex_unlock(&context->current_lock);
-            SSL_CTX_free(old);
-        }
+        if (fresh != NULL)
+            SSL_CTX_free(exchange_current(context, fresh));
     }
     pthread_mutex_unlock(&context->refresh_lock);
     return result;
@@ -119,6 +123,25 @@ struct tls_context *tls_context_open(const struct tls_settings *settings, struct
     }
     context->watcher = thread_start("tls-reload", watch_files, context);
     return context;
+}
+
+struct tls_context *tls_context_load_stores(const struct tls_context *context,
+                                            const struct tls_settings *stores, struct error *error)
+{
+    struct tls_settings settings = context->settings;
+    settings.key_store = stores->key_store;
+    settings.trust_store = stores->trust_store;
+    return create(&settings, NULL, error);
+}
+
+void tls_context_take_stores(struct tls_context *context, struct tls_context *loaded)
+{
+    pthread_mutex_lock(&context->refresh_lock);
+    context->settings.key_store = loaded->settings.key_store;
+    context->settings.trust_store = loaded->settings.trust_store;
+    memcpy(context->stamps, loaded->stamps, sizeof context->stamps);
+    loaded->current = exchange_current(context, loaded->current);
+    pthread_mutex_unlock(&context->refresh_lock);
 }
 
 struct tls_context *tls_context_for_client(const char *ca_file, const char *certificate_file,

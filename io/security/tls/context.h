@@ -29,6 +29,13 @@ struct ssl_ctx_st *tls_context_acquire(struct tls_context *context);
 /* Reloads if a file has changed. Returns 1 if it did, 0 if none had, or -1, keeping what it had. */
 int tls_context_refresh(struct tls_context *context, struct error *error);
 
+/* A reload in two steps, so that several contexts can change together. The first returns a context
+ * with these options and the key and trust stores of `stores`, or NULL. The second puts them to use
+ * for new connections; free `loaded` afterwards. One thread at a time. */
+struct tls_context *tls_context_load_stores(const struct tls_context *context,
+                                            const struct tls_settings *stores, struct error *error);
+void tls_context_take_stores(struct tls_context *context, struct tls_context *loaded);
+
 /* Whether a member with the same settings would accept this one's certificate from `host`, which is
  * at `address`, or NULL if that is not known. May block. Returns 0, or -1 with an error that says
  * what to do. */

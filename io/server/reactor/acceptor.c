@@ -71,7 +71,8 @@ static uint64_t hash_host(const union address *peer)
 /* Returns the limit that forbids another connection, or NULL once it is counted. */
 static const char *count_in(struct acceptor *acceptor, const union address *peer)
 {
-    const struct client_settings *limits = &acceptor->reactor_group->settings->client;
+    const struct client_settings *limits =
+        &settings_current(acceptor->reactor_group->settings)->client;
     const char *limit = NULL;
     uint64_t hash = hash_host(peer);
     pthread_mutex_lock(&acceptor->lock);
@@ -268,13 +269,20 @@ static int open_listener(struct acceptor *acceptor, struct listener *listener,
     return 0;
 }
 
+void acceptor_renew_rate(void *context)
+{
+    struct acceptor *acceptor = context;
+    const struct settings *settings = settings_current(acceptor->reactor_group->settings);
+    rate_limiter_destroy(acceptor->per_address);
+    acceptor->per_address = rate_limiter_create(settings->rates.connections_per_address);
+}
+
 struct acceptor *acceptor_create(struct reactor_group *reactor_group, struct error *error)
 {
     struct acceptor *acceptor = must_zalloc(sizeof *acceptor);
     acceptor->reactor_group = reactor_group;
     acceptor->secure.fd = -1;
-    acceptor->per_address =
-        rate_limiter_create(reactor_group->settings->rates.connections_per_address);
+    acceptor_renew_rate(acceptor);
     acceptor->delay_timer.fire = release_delayed;
     pthread_mutex_init(&acceptor->lock, NULL);
     acceptor->first_reserved_descriptor = descriptor_reserve().first;

@@ -152,6 +152,8 @@ void reactor_destroy(struct reactor *reactor);
 /* acceptor.c. It runs on reactor 0, where loop_call starts and stops it. */
 struct acceptor *acceptor_create(struct reactor_group *reactor_group, struct error *error);
 void acceptor_start(void *context);
+/* Takes the rate of connections that is now in force. */
+void acceptor_renew_rate(void *context);
 void acceptor_stop(void *context);
 void acceptor_destroy(struct acceptor *acceptor);
 int32_t acceptor_port(const struct acceptor *acceptor, bool secure);

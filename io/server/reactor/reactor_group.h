@@ -46,6 +46,9 @@ int32_t reactor_group_port(const struct reactor_group *reactor_group, bool secur
  * socket from listen_on in its place unless `fd` is -1. Connections stay open. */
 void reactor_group_move_port(struct reactor_group *reactor_group, bool secure, int fd,
                              int32_t port);
+/* Any one thread with no loop, before reactor_group_close; it waits. Puts the limits of the
+ * settings that have been published in place of those of `before`. */
+void reactor_group_reload(struct reactor_group *reactor_group, const struct settings *before);
 
 /* Once the consensus thread has answered every submission, served nothing, published and ended.
  * Closes the ports and the connections, and waits for the answers to words under way. */
