@@ -57,6 +57,12 @@ void client_conn_set_ready(struct client_conn *client)
         list_append(&client->shard->ready_list, &client->in_ready_list);
 }
 
+void client_conn_lose(struct client_conn *client, enum client_conn_stage stage)
+{
+    client->shard->statistics.connections_dropped += client->stage <= CONN_IN_SESSION;
+    client_conn_close(client, stage);
+}
+
 void client_conn_touch(struct client_conn *client)
 {
     struct shard *shard = client->shard;

@@ -42,7 +42,7 @@ static void tell(void *context, struct watcher *watcher)
     event_log_share(firing->log, &client->event_run, &client->output);
     if (output_own_memory_bytes(&client->output) != memory_bytes)
         client_conn_charge_output(client);
-    count_event(client);
+    count_event(client, firing->log->last_bytes);
     count_towards_lag(client);
     if (output_unsent_bytes(&client->output) >= PACER_MOST_HELD_BYTES) {
         event_pacer_leave(&shard->pacer, &client->in_pacer);

@@ -19,6 +19,8 @@ void handshake_receive(struct client_conn *client, struct slice frame)
     client->wants_read_only_flag = r.left_bytes > 0;
     bool accepts_read_only = client->wants_read_only_flag && reader_bool(&r);
 
+    shard->statistics.connect_requests += !r.failed && shard->mode != SERVING_NOTHING;
+
     /* No reply sends the client on to another member. */
     bool serves = !shard->refuses_sessions && shard->mode != SERVING_NOTHING &&
                   (shard->mode != SERVING_READ_ONLY || accepts_read_only);

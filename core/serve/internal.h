@@ -25,7 +25,9 @@ void put_multi_header(struct buffer *out, int32_t type, int32_t error);
 void put_multi_error(struct buffer *out, int32_t error);
 void put_multi_end(struct buffer *out);
 void put_event(struct buffer *out, enum watch_event event, struct slice path, int64_t zxid);
-void count_event(struct client_conn *client);
+/* `frame_bytes` includes the length in front. */
+void count_event(struct client_conn *client, size_t frame_bytes);
+void count_response_size(struct shard *shard, size_t bytes);
 void count_reply(struct client_conn *client, int32_t opcode, int32_t xid);
 void count_latency(struct client_conn *client, bool is_write, int64_t now_us, int64_t since_us,
                    int64_t replies);

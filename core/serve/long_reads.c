@@ -207,6 +207,7 @@ static void fill(const struct walk *walk, const struct gap *gap)
     output_fill_gap(&client->output, gap->splice);
     uint8_t *length = client->output.own.data + gap->header_at;
     store_i32(length, (int32_t)((size_t)load_i32(length) + bytes));
+    count_response_size(client->shard, (size_t)load_i32(length));
     if (walk->key.part == PART_CHILDREN)
         count_listing(client->shard, walk->key.node, bytes, walk->count);
 }

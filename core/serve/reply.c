@@ -16,11 +16,18 @@ struct reply reply_begin(struct client_conn *client, int32_t xid, int64_t zxid, 
     return reply;
 }
 
+void count_response_size(struct shard *shard, size_t bytes)
+{
+    shard->statistics.last_response_bytes = (int64_t)bytes;
+    shard->statistics.last_response_us = shard->now_us;
+}
+
 void reply_end(struct reply reply)
 {
     struct client_conn *client = reply.client;
     size_t bytes = output_unsent_bytes(&client->output) - reply.unsent_before - LENGTH_BYTES;
     store_i32(client->output.own.data + reply.header_at, (int32_t)bytes);
+    count_response_size(client->shard, bytes);
     client->statistics.packets_sent++;
     client->shard->statistics.packets_sent++;
     client_conn_set_ready(client);
@@ -103,8 +110,10 @@ void count_latency(struct client_conn *client, bool is_write, int64_t now_us, in
     client->statistics.last_reply_us = now_us;
 }
 
-void count_event(struct client_conn *client)
+void count_event(struct client_conn *client, size_t frame_bytes)
 {
+    count_response_size(client->shard, frame_bytes - LENGTH_BYTES);
+    client->shard->statistics.event_bytes += (int64_t)(frame_bytes - LENGTH_BYTES);
     client->statistics.packets_sent++;
     client->shard->statistics.packets_sent++;
     client->shard->statistics.events_sent++;

@@ -275,6 +275,8 @@ void client_conn_set_ready(struct client_conn *client);
 void client_conn_touch(struct client_conn *client);
 /* `stage` is CONN_CLOSING or CONN_DROPPED. The session lives on. */
 void client_conn_close(struct client_conn *client, enum client_conn_stage stage);
+/* The same, when the client has closed or reset its end. */
+void client_conn_lose(struct client_conn *client, enum client_conn_stage stage);
 
 /* The identities, for the host to add to; then call client_conn_identities_changed. */
 struct buffer *client_conn_edit_identities(struct client_conn *client);

@@ -23,7 +23,15 @@ struct shard_statistics {
     int64_t reads;  /* answered here, pings included */
     int64_t writes; /* submitted and answered */
     int64_t events_sent;
+    int64_t event_bytes;         /* these two are without the length in front of a packet */
+    int64_t last_response_bytes; /* of a reply or an event */
+    int64_t last_response_us;    /* the turn of that; 0 if there is none */
+    int64_t connect_requests;    /* while it serves, throttled ones included */
+    int64_t connections_dropped; /* by the client, with no closeSession */
     int64_t auth_failures;
+    int64_t ensemble_names_accepted;
+    int64_t ensemble_names_refused;
+    int64_t ensemble_names_unchecked;
     int64_t delayed_by_address; /* requests, for a rate limit */
     int64_t delayed_by_identity;
     int64_t delayed_by_share;

@@ -112,8 +112,9 @@ static int32_t restore(struct read *read, enum restored_list last)
             struct slice path = reader_slice(&read->body);
             int event = missed_event(client->shard, list, path, since_zxid);
             if (event != NO_EVENT) {
+                size_t before = client->output.own.size;
                 put_event(&client->output.own, event, path, NO_ZXID);
-                count_event(client);
+                count_event(client, client->output.own.size - before);
             } else if (read_set_watch(read, path, kinds[list]) != ZK_OK) {
                 /* Clients ignore this reply, and would wait for events that never come. */
                 client_conn_close(client, CONN_CLOSING);

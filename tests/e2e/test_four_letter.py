@@ -61,7 +61,7 @@ def test_the_words_read_as_zookeepers_do(lab):
     for name in "znode_count watch_count ephemerals_count approximate_data_size".split():
         assert our_metrics[name] == their_metrics[name], name
     only_ours = {name for name in our_metrics if name not in their_metrics}
-    newer = r"paddock_|^process_|^p\d+_fsynctime|snapshot_error_count|_per_namespace"
+    newer = r"paddock_|^process_|^p\d+_fsynctime|(snapshot|restore)_error_count|_per_namespace"
     assert {name for name in only_ours if not re.search(newer, name)} == set()
     for word in ("srst", "crst"):
         assert ours.word(word) == theirs.word(word)

@@ -125,6 +125,7 @@ void command_restore(struct command_call *call)
     enum restore_result result =
         replica_restore(call->server->replica, http_request_body(call->exchange), &zxid, &error);
     if (result != RESTORE_DONE) {
+        __atomic_fetch_add(&call->server->failed_restores, 1, __ATOMIC_RELAXED);
         command_fail(call, result == RESTORE_REFUSED ? STATUS_CONFLICT : STATUS_BAD_REQUEST,
                      error.text);
         return;

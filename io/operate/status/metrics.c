@@ -70,12 +70,27 @@ static void list_clients(const struct listing *l, const struct server_stats *r)
     gauge(l, "watch_count", c->watches.data + c->watches.children, "Watches on this member.");
     gauge(l, "local_sessions", c->local_sessions, "Connected sessions that began as local.");
     gauge(l, "auth_failed_count", c->shard.auth_failures, "Failed authentications.");
+    counter(l, "ensemble_auth_success", c->shard.ensemble_names_accepted,
+            "Clients that named this ensemble.");
+    counter(l, "ensemble_auth_fail", c->shard.ensemble_names_refused,
+            "Clients closed for naming another ensemble.");
+    counter(l, "ensemble_auth_skip", c->shard.ensemble_names_unchecked,
+            "Ensemble names that were empty, or had no ensembleAuthName to match.");
+    counter(l, "connection_request_count",
+            c->shard.connect_requests - c->shard.handshakes_throttled,
+            "Requests to begin or resume a session, less the throttled ones.");
+    counter(l, "connection_drop_count", c->shard.connections_dropped,
+            "Connections that a client ended without closing its session.");
     counter(l, "connection_rejected", c->rejected, "Connections refused for a limit.");
     counter(l, "sessionless_connections_expired", c->handshakes_timed_out,
             "Connections closed for want of a handshake.");
     counter(l, "unsuccessful_handshake", c->tls_failures, "Connections that failed in TLS.");
     counter(l, "bytes_received_count", c->bytes_received, "Bytes from clients.");
     counter(l, "response_bytes", c->bytes_sent, "Bytes to clients.");
+    counter(l, "watch_bytes", c->shard.event_bytes, "Bytes of watch events.");
+    gauge(l, "last_client_response_size",
+          c->shard.last_response_us != 0 ? c->shard.last_response_bytes : -1,
+          "Bytes in the last reply or event, or -1.");
     timing(l, "readlatency", &c->shard.read_latency_us, "Time to answer a read, ms.");
     timing(l, "updatelatency", &c->shard.write_latency_us, "Time to answer a write, ms.");
     counter(l, "paddock_reads_total", c->shard.reads, "Reads and pings answered.");
@@ -270,11 +285,13 @@ static void list_disk(const struct listing *l, const struct server_stats *r)
 {
     const struct disk_statistics *d = &r->disk;
     const struct host_figures *h = &r->host;
-    timing(l, "fsynctime", &d->fsync_us, "Each synced write of the log, ms.");
+    timing(l, "fsynctime", &d->fsync_us,
+           "Each synced write of the log, with any new or longer file, ms.");
     summary(l, "snapshottime", d->snapshot_ms, "Writing a snapshot, ms.");
     summary(l, "paddock_batch_transactions", d->batch_txns, "Transactions in a log write.");
     summary(l, "paddock_batch_bytes", d->batch_bytes, "Bytes in a log write.");
     counter(l, "snapshot_error_count", d->failed_snapshots, "Snapshots that failed.");
+    counter(l, "restore_error_count", r->failed_restores, "Restores that failed.");
     counter(l, "paddock_slow_fsyncs_total", d->slow_fsyncs, "Past fsync.warningthresholdms.");
     gauge(l, "paddock_log_backlog_bytes", r->log_backlog_bytes, "Appended and not yet durable.");
     gauge(l, "paddock_transactions_since_snapshot", d->txns_since_snapshot,
@@ -316,6 +333,8 @@ static void list_process(const struct listing *l, const struct server_stats *r)
     gauge(l, "paddock_io_uring", io_backend_in_use() == IO_BACKEND_URING,
           "1 on io_uring, 0 on epoll.");
     gauge(l, "process_resident_memory_bytes", r->host.resident_bytes, "Resident memory.");
+    counter(l, "unrecoverable_error_count", 0,
+            "Always 0, since such an error ends the process: watch paddock_uptime_seconds.");
     gauge(l, "uptime", r->consensus.broadcasting_ms, "Time under the present leader, ms.");
     gauge(l, "paddock_uptime_seconds", r->uptime_ms / 1000, "Time since the start.");
     gauge(l, "open_file_descriptor_count", r->host.open_descriptors, "Open descriptors.");

@@ -177,6 +177,16 @@ static void add_reactor(struct reactor_figures *sum, const struct reactor_figure
     sum->shard.reads += one->shard.reads;
     sum->shard.writes += one->shard.writes;
     sum->shard.events_sent += one->shard.events_sent;
+    sum->shard.event_bytes += one->shard.event_bytes;
+    if (one->shard.last_response_us > sum->shard.last_response_us) {
+        sum->shard.last_response_us = one->shard.last_response_us;
+        sum->shard.last_response_bytes = one->shard.last_response_bytes;
+    }
+    sum->shard.connect_requests += one->shard.connect_requests;
+    sum->shard.connections_dropped += one->shard.connections_dropped;
+    sum->shard.ensemble_names_accepted += one->shard.ensemble_names_accepted;
+    sum->shard.ensemble_names_refused += one->shard.ensemble_names_refused;
+    sum->shard.ensemble_names_unchecked += one->shard.ensemble_names_unchecked;
     sum->shard.outside_namespaces += one->shard.outside_namespaces;
     sum->shard.delayed_by_address += one->shard.delayed_by_address;
     sum->shard.delayed_by_identity += one->shard.delayed_by_identity;
@@ -222,6 +232,7 @@ struct server_stats *stats_collect(const struct server_parts *server)
     struct server_stats *stats = must_zalloc(sizeof *stats);
     stats->settings = settings_current(server->settings);
     stats->uptime_ms = clock_now_ms() - server->started_ms;
+    stats->failed_restores = LOAD_RELAXED(server->failed_restores);
     replica_inspect(server->replica, copy_replica, stats);
     collect_reactors(stats, server->reactor_group);
     return stats;

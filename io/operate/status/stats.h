@@ -27,6 +27,7 @@ struct server_parts {
     const struct authenticator *authenticator;
     struct audit_log *audit;     /* may be NULL */
     union address admin_address; /* zero if there is no admin port */
+    int64_t failed_restores;     /* atomic */
     bool had_damaged_aside;      /* atomic; at the last subject_measure_damage */
 };
 
@@ -84,6 +85,7 @@ struct server_stats {
     int64_t log_backlog_bytes;
     int64_t consensus_cpu_us;
     struct disk_statistics disk;
+    int64_t failed_restores;
 
     struct reactor_figures clients; /* summed over the reactors */
     struct summary latency_us;      /* of reads and writes together */

@@ -187,10 +187,16 @@ static enum auth_verdict add_digest(const struct authenticator *auth, struct sli
     return fits ? AUTH_ACCEPTED : AUTH_FAILED;
 }
 
-static enum auth_verdict check_ensemble(const char *names, struct slice wanted)
+bool auth_checks_ensemble_name(const struct authenticator *auth, struct slice name)
 {
-    if (names == NULL || wanted.size == 0)
+    return auth->settings->auth.ensemble_names != NULL && name.size > 0;
+}
+
+static enum auth_verdict check_ensemble(const struct authenticator *auth, struct slice wanted)
+{
+    if (!auth_checks_ensemble_name(auth, wanted))
         return AUTH_ACCEPTED;
+    const char *names = auth->settings->auth.ensemble_names;
     while (*(names += strspn(names, ", \t")) != 0) {
         struct slice name = slice_of(names, strcspn(names, ","));
         names += name.size;
@@ -209,7 +215,7 @@ enum auth_verdict auth_add_credential(const struct authenticator *auth, struct s
     if (slice_is(scheme, "digest") && auth->digest != NULL)
         return add_digest(auth, credential, identities);
     if (slice_is(scheme, "ensemble") && settings->ensemble_scheme)
-        return check_ensemble(settings->ensemble_names, credential);
+        return check_ensemble(auth, credential);
     /* These two come with the connection: a request can only confirm them. */
     if (slice_is(scheme, "ip") ||
         (slice_is(scheme, "x509") && identities_have_scheme(buffer_slice(identities), scheme)))

@@ -63,3 +63,5 @@ void auth_sasl_free(struct auth_sasl *sasl);
 /* While this is false, any request but auth and SASL gets ZK_SESSION_CLOSED_REQUIRE_AUTH with
  * zxid 0, and the connection is closed. It changes only when the identities do. */
 bool auth_is_sufficient(const struct authenticator *auth, struct slice identities);
+/* False if the `ensemble` scheme accepts this name without comparing it. */
+bool auth_checks_ensemble_name(const struct authenticator *auth, struct slice name);

@@ -197,6 +197,7 @@ static void reset_statistics(void *context)
 {
     struct shard_statistics *statistics = &((struct survey *)context)->reactor->shard.statistics;
     statistics->packets_received = statistics->packets_sent = statistics->auth_failures = 0;
+    statistics->last_response_us = 0;
     statistics->read_latency_us = statistics->write_latency_us = (struct histogram){0};
 }
 

@@ -25,13 +25,29 @@ static void submit(struct client_conn *client, struct request *request)
     queue_pair_submit(connection_of(client)->reactor->queue_pair, request);
 }
 
+static void count_ensemble_name(struct client_conn *client, struct slice name,
+                                enum auth_verdict verdict)
+{
+    struct shard_statistics *statistics = &client->shard->statistics;
+    if (!auth_checks_ensemble_name(authenticator_of(client), name))
+        statistics->ensemble_names_unchecked++;
+    else if (verdict == AUTH_ACCEPTED)
+        statistics->ensemble_names_accepted++;
+    else
+        statistics->ensemble_names_refused++;
+}
+
 static enum credential_verdict add_credential(struct client_conn *client, struct slice scheme,
                                               struct slice credential, struct buffer *identities)
 {
     static const enum credential_verdict verdicts[] = {[AUTH_ACCEPTED] = CREDENTIAL_ACCEPTED,
                                                        [AUTH_FAILED] = CREDENTIAL_REFUSED,
                                                        [AUTH_CLOSE] = CREDENTIAL_ENDS_CONNECTION};
-    return verdicts[auth_add_credential(authenticator_of(client), scheme, credential, identities)];
+    enum auth_verdict verdict =
+        auth_add_credential(authenticator_of(client), scheme, credential, identities);
+    if (verdict != AUTH_FAILED && slice_is(scheme, "ensemble"))
+        count_ensemble_name(client, credential, verdict);
+    return verdicts[verdict];
 }
 
 static bool is_sufficient(struct client_conn *client, struct slice identities)

@@ -52,9 +52,9 @@ static void note_why_receive_ended(struct connection *connection, int32_t result
     connection->wants_buffer = result == -ENOBUFS;
     if (result == 0) {
         connection->peer_finished = true;
-        client_conn_close(&connection->client, CONN_CLOSING);
+        client_conn_lose(&connection->client, CONN_CLOSING);
     } else if (result < 0 && result != -ENOBUFS && result != -EINTR && result != -EAGAIN) {
-        client_conn_close(&connection->client, CONN_DROPPED);
+        client_conn_lose(&connection->client, CONN_DROPPED);
     }
 }
 
@@ -133,7 +133,7 @@ static void on_sent(struct completion *completion, struct io_result result)
     free(connection->vector);
     connection->vector = NULL;
     if (result.value < 0 && result.value != -EINTR && result.value != -EAGAIN) {
-        client_conn_close(client, CONN_DROPPED);
+        client_conn_lose(client, CONN_DROPPED);
         return;
     }
     size_t bytes = (size_t)GREATER(result.value, 0);

@@ -24,8 +24,10 @@ static void check_status(struct connection *connection, enum tls_status status)
             log_warn("closing the TLS connection from %s: %s", address_text(&connection->peer).text,
                      tls_failure(connection->tls->engine));
     }
-    if (status == TLS_FAILED || status == TLS_CLOSED)
+    if (status == TLS_FAILED)
         client_conn_close(&connection->client, CONN_CLOSING);
+    else if (status == TLS_CLOSED)
+        client_conn_lose(&connection->client, CONN_CLOSING);
 }
 
 static void finish_step(struct task *task)

@@ -57,15 +57,21 @@ static void finish_step(struct log_driver *driver, int64_t result)
     }
 }
 
-static void on_written(struct completion *completion, struct io_result result)
+/* Steps of both kinds write a batch, and writes wait for both alike. */
+static void time_step(struct log_driver *driver)
 {
-    struct log_driver *driver = CONTAINER_OF(completion, struct log_driver, write);
     int64_t took_us = GREATER(loop_now_us(driver->env->loop) - driver->write_began_us, 0);
     histogram_add(&driver->statistics->fsync_us, took_us, 1);
     if (took_us / 1000 > driver->env->settings->storage.fsync_warning_ms) {
         driver->statistics->slow_fsyncs++;
         log_warn("syncing the log took %ld ms, and every write waited for it", took_us / 1000);
     }
+}
+
+static void on_written(struct completion *completion, struct io_result result)
+{
+    struct log_driver *driver = CONTAINER_OF(completion, struct log_driver, write);
+    time_step(driver);
     finish_step(driver, result.value);
 }
 
@@ -78,6 +84,7 @@ static void perform_step(struct worker_job *worker_job)
 static void on_performed(struct worker_job *worker_job)
 {
     struct log_driver *driver = CONTAINER_OF(worker_job, struct log_driver, blocking_step);
+    time_step(driver);
     finish_step(driver, driver->step_result);
 }
 
@@ -98,10 +105,10 @@ bool log_driver_write(struct log_driver *driver)
     if (step.kind == TXNLOG_BLOCKING) {
         worker_job_submit(driver->env, driver->worker, &driver->blocking_step, perform_step,
                           on_performed);
-        return true;
+    } else {
+        driver->write.done = on_written;
+        loop_write(driver->env->loop, &driver->write, step.fd, step.bytes, step.offset, step.sync);
     }
-    driver->write.done = on_written;
-    loop_write(driver->env->loop, &driver->write, step.fd, step.bytes, step.offset, step.sync);
 
     driver->write_began_us = clock_now_us();
     summary_add(&driver->statistics->batch_bytes, (int64_t)step.bytes.size, 1);
