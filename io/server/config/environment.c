@@ -1,6 +1,7 @@
 #include "io/server/config/environment.h"
 
 #include "core/settings/java_flags.h"
+#include "core/settings/keys.h"
 #include "io/server/config/files.h"
 
 #include <errno.h>
@@ -46,11 +47,17 @@ static int check_script(const char *path, const char *variable, const struct set
         java_flags_find_in_script(&mentioned, buffer_slice(&script), variable, path);
     result = 0;
     for (size_t i = 0; result == 0 && i < mentioned.count; i++) {
-        if (sources_lack_flag(from, mentioned.items[i].key)) {
-            result = property_error(&mentioned.items[i], error,
-                                    "Paddock does not run this file, and would start without the "
-                                    "setting: give it in $SERVER_JVMFLAGS, or take it out here");
-        }
+        const struct property *p = &mentioned.items[i];
+        if (!sources_lack_flag(from, p->key))
+            continue;
+        property_error(p, error,
+                       "Paddock does not run this file, so the setting is not in force: give it in "
+                       "$SERVER_JVMFLAGS, or take it out here");
+        bool prefixed = property_starts_with(p, ZOOKEEPER_PREFIX);
+        if (key_is_harmless(p->key + (prefixed ? strlen(ZOOKEEPER_PREFIX) : 0)))
+            log_warn("%s", error->text);
+        else
+            result = -1;
     }
     properties_free(&mentioned);
     buffer_free(&script);

@@ -466,6 +466,9 @@ TEST_F(Config, ASettingLeftInZooKeepersScriptsStopsTheStart)
         load(STANDALONE "audit.enable=false");
         write(script, "JAVA_OPTS=-Djute.maxbuffer=9\n");
         EXPECT_HAS(refusal(STANDALONE), script + ":1: jute.maxbuffer: Paddock does not run");
+        write(script, "JAVA_OPTS=-Dzookeeper.snapCount=9\n");
+        load(STANDALONE);
+        EXPECT_HAS(logged, script + ":1: zookeeper.snapCount: Paddock does not run");
         fs::remove(script);
     }
     write("environment", "JVMFLAGS=-Djute.maxbuffer=9\n");
