@@ -57,16 +57,32 @@ static const struct rule *rule_find(const char *name)
     return NULL;
 }
 
+static const char *name_in_any_case(const char *name)
+{
+    for (size_t i = 0; i < key_count; i++) {
+        if (strcasecmp(keys[i].name, name) == 0)
+            return keys[i].name;
+    }
+    return NULL;
+}
+
+static int refuse_unknown_own_key(const struct property *p, const char *name, struct error *error)
+{
+    const char *meant = name_in_any_case(name);
+    if (meant != NULL)
+        return property_error(p, error, "must be written %s: the case of every key counts", meant);
+    return property_error(p, error, "Paddock has no such setting");
+}
+
 static void report_unknown(const struct property *p, const char *name)
 {
     const char *unprefixed = strncmp(name, ZOOKEEPER_PREFIX, strlen(ZOOKEEPER_PREFIX)) == 0
                                  ? strchr(name, '.') + 1
                                  : name;
-    for (size_t i = 0; i < key_count; i++) {
-        if (strcasecmp(keys[i].name, unprefixed) == 0) {
-            property_warn(p, "unknown key, ignored; did you mean %s?", keys[i].name);
-            return;
-        }
+    const char *meant = name_in_any_case(unprefixed);
+    if (meant != NULL) {
+        property_warn(p, "unknown key, ignored; did you mean %s?", meant);
+        return;
     }
     /* A word alone on its line may be a password that slipped off the line above. */
     if (p->value[0] == 0 && p->line > 0)
@@ -130,7 +146,7 @@ static int check_entry(struct settings *s, const struct property *p, const char 
     else if (key != NULL || rule != NULL || is_membership_key(p))
         return 0;
     else if (strncasecmp(name, "paddock.", strlen("paddock.")) == 0)
-        return property_error(p, error, "Paddock has no such setting");
+        return refuse_unknown_own_key(p, name, error);
     else if (fnmatch("request_throttle*", name, 0) == 0)
         property_warn(p, "has no effect on Paddock; globalOutstandingLimit bounds the writes in "
                          "progress, and paddock.requestsPerSecondPerAddress slows a client");

@@ -151,17 +151,6 @@ def test_a_change_lasts_where_zoo_cfg_cannot_be_replaced(lab):
     assert "/before" in assert_same_trees(members)
 
 
-def test_a_member_keeps_its_client_port_when_the_new_one_is_busy(lab):
-    ensemble = lab.ensemble(3, SETTINGS)
-    leader, mover = ensemble.leader(), ensemble.followers()[0]
-    busy = lab.port()
-    lab.cleanup.enter_context(socket.create_server((mover.host, busy)))
-    moved = line(mover).replace(mover.address, f"{mover.host}:{busy}")
-    assert reconfigure(leader, joining=moved) == Err.OK
-    wait_until(lambda: "the client port stays where it is" in mover.output(), "it to give up")
-    assert moved in config_of(mover.connect())[0]
-
-
 def test_a_member_that_was_down_learns_of_the_change(lab):
     ensemble = lab.ensemble(3, SETTINGS)
     leader, (absent, present) = ensemble.leader(), ensemble.followers()

@@ -169,6 +169,7 @@ TEST_F(Config, AMistakeIsNamedByFileLineAndKey)
         {"minSessionTimeout=70000", "minSessionTimeout: the shortest session timeout"},
         {"sslQuorum\u00A0true", "the key holds a character that is not ASCII"},
         {"\u200Bserver.3=c:1:2", "the key holds a character that is not ASCII"},
+        {"paddock.loglevel=warn", "paddock.loglevel: must be written paddock.logLevel"},
         {"paddock.reactor=2", "paddock.reactor: Paddock has no such setting"},
         {"dataLogDir=C:\\users", "bad \\uXXXX escape"},
         {"dataLogDir=\\u0000", "bad \\uXXXX escape"},
