@@ -38,6 +38,10 @@ void consensus_status(struct consensus *c, struct consensus_status *out)
         .waiting = (const char *)c->waiting_text.data,
         .counters = c->counters,
     };
+    for (size_t i = 0; i < out->membership->voter_count; i++) {
+        if (election_link_to(c, out->membership->members[i].id) != NULL)
+            out->linked_voters |= (voter_set)1 << i;
+    }
     if (c->role == PEER_LEADING)
         leader_describe(c, &c->learner_statuses, out);
     else if (c->role != PEER_LOOKING)

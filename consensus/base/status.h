@@ -66,6 +66,7 @@ struct consensus_status {
     int64_t leader_id;         /* -1 while looking */
     int64_t master_id;         /* who sends a learner its transactions: the leader, or a follower */
     bool leader_is_paddock;
+    voter_set linked_voters; /* the others to which it has an election link */
     int64_t accepted_epoch;
     int64_t current_epoch;
     int64_t last_logged_zxid;

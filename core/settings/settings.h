@@ -209,6 +209,7 @@ struct admin_settings {
     bool enabled;
     struct listen_address address; /* 0.0.0.0:8080 */
     const char *command_url;       /* /commands */
+    const char *host_names;        /* paddock.admin.hostNames, with commas between; or NULL */
     int32_t idle_timeout_ms;
     /* HTTPS uses the stores of `quorum_tls`. */
     bool force_https;

@@ -3,6 +3,7 @@
 
 #include "core/base/list.h"
 #include "core/base/log.h"
+#include "io/http/browser.h"
 #include "io/http/listener.h"
 #include "io/os/worker.h"
 
@@ -32,7 +33,8 @@ struct job {
     struct task task;
     struct http_server *server;
     struct http_route route;
-    void *context;
+    const struct http_port *port;
+    char *unverified_name; /* or NULL */
     struct evkeyvalq parameters;
     struct evkeyvalq headers;
     struct evbuffer *upload;
@@ -89,6 +91,19 @@ bool http_stream(struct http_exchange *exchange, struct slice bytes)
     return sent;
 }
 
+static void handle(struct job *job)
+{
+    struct http_exchange *exchange = &job->exchange;
+    enum http_sender sender = exchange->client.sender;
+    if (sender == SENDER_OTHER_SITE || (sender == SENDER_UNKNOWN_PAGE && exchange->is_post)) {
+        exchange->status = STATUS_FORBIDDEN;
+        buffer_printf(&exchange->body, "Requests from other web sites are refused\n");
+    } else if (job->unverified_name == NULL ||
+               job->port->admits_name(job->port->context, exchange, job->unverified_name)) {
+        job->route.handle(job->port->context, exchange);
+    }
+}
+
 static void run_job(struct task *task)
 {
     struct job *job = CONTAINER_OF(task, struct job, task);
@@ -97,7 +112,7 @@ static void run_job(struct task *task)
     bool wanted = !job->abandoned;
     pthread_mutex_unlock(&server->lock);
     if (wanted)
-        job->route.handle(job->context, &job->exchange);
+        handle(job);
     pthread_mutex_lock(&server->lock);
     job->handled = true;
     event_active(job->wake, 0, 0);
@@ -131,7 +146,8 @@ static void begin_answer(struct job *job)
     static const char *const always[][2] = {
         {"Cache-Control", "no-store"},
         {"X-Content-Type-Options", "nosniff"},
-        {"Referrer-Policy", "no-referrer"},
+        {"Referrer-Policy", "same-origin"},
+        {"Cross-Origin-Resource-Policy", "same-origin"},
         {"Content-Security-Policy",
          "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
          "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
@@ -198,6 +214,7 @@ static void free_job(struct job *job)
     evhttp_clear_headers(&job->headers);
     buffer_free(&job->part);
     buffer_free(&job->exchange.body);
+    free(job->unverified_name);
     free((char *)job->exchange.path);
     free((char *)job->exchange.query);
     free((char *)job->exchange.client.subject);
@@ -261,8 +278,11 @@ static void on_request(void *context, const struct http_port *port, struct http_
     const char *path = evhttp_uri_get_path(uri), *query = evhttp_uri_get_query(uri);
     struct http_client client = http_conn_client(conn);
     client.subject = copy_of(client.subject);
-    client.authorization =
-        copy_of(evhttp_find_header(evhttp_request_get_input_headers(request), "Authorization"));
+    const struct evkeyvalq *headers = evhttp_request_get_input_headers(request);
+    client.sender = browser_judge_sender(headers);
+    /* A page cannot send this header to another site, but a proxy may have added it. */
+    if (client.sender == SENDER_TRUSTED)
+        client.authorization = copy_of(evhttp_find_header(headers, "Authorization"));
     find_forwarded_for(request, &client);
 
     struct job *job = must_alloc(sizeof *job);
@@ -276,7 +296,8 @@ static void on_request(void *context, const struct http_port *port, struct http_
                      .content_type = "text/plain; charset=utf-8"},
         .task.run = run_job,
         .server = server,
-        .context = port->context,
+        .port = port,
+        .unverified_name = browser_unverified_name(headers, client.is_tls),
         .headers = {NULL, &job->headers.tqh_first},
         .upload = evbuffer_new(),
         .wake = event_new(server->base, -1, 0, on_wake, job),

@@ -23,13 +23,20 @@ enum http_status {
     STATUS_UNAVAILABLE = 503,
 };
 
+enum http_sender {
+    SENDER_TRUSTED,      /* a program, or a browser for a page of ours */
+    SENDER_UNKNOWN_PAGE, /* a browser, perhaps for another site. It may read, but must not act */
+    SENDER_OTHER_SITE,   /* no handler sees these */
+};
+
 struct http_client {
+    enum http_sender sender;
     bool is_local; /* root or this user, on a Unix socket; then it has no addresses */
     bool is_tls;
     union address peer;
     union address local;       /* the address that it reached */
     const char *subject;       /* of its certificate, or NULL */
-    const char *authorization; /* the header, or NULL */
+    const char *authorization; /* the header, or NULL; always NULL from an unknown page */
     /* The last address of X-Forwarded-For, as the sender claims it; AF_UNSPEC if it is none. */
     bool is_forwarded;
     union address forwarded_for;
@@ -53,7 +60,7 @@ struct http_route {
     void (*handle)(void *context, struct http_exchange *exchange);
 };
 
-/* Both callbacks run on the HTTP thread. */
+/* The callbacks run on the HTTP thread, unless they say otherwise. */
 struct http_port {
     int fd;                  /* listening; the server takes it over */
     bool is_local;           /* a Unix socket: only root and this user may connect */
@@ -65,6 +72,9 @@ struct http_port {
     struct http_route (*route)(void *context, const struct http_exchange *exchange);
     /* Whether a POST may have a large body, asked before the body is read. NULL for never. */
     bool (*may_upload)(void *context, const struct http_client *client);
+    /* Whether a browser may use this host name, which it has not verified. On the route's queue.
+     * If not, it fills in the answer. */
+    bool (*admits_name)(void *context, struct http_exchange *exchange, const char *name);
     void *context;
 };
 

@@ -175,6 +175,9 @@ static void judge_upload(struct http_conn *conn, char *head)
     char *value = strcasestr(head, label);
     if (strncmp(head, "POST ", strlen("POST ")) != 0 || listener->uploader != NULL)
         return;
+    /* Browsers send this with each POST, and it is too early to tell for which page. */
+    if (strcasestr(head, "\nOrigin:") != NULL)
+        return;
     struct http_client client = http_conn_client(conn);
     find_forwarded_for(head, &client);
     if (value != NULL) {

@@ -70,6 +70,7 @@ static bool add_metrics_ports(struct admin *admin, struct error *error)
     struct http_port port = {.tls = https.port == PORT_NONE ? admin->metrics_tls : NULL,
                              .hides_subjects = true,
                              .route = route_metrics,
+                             .admits_name = route_admits_name,
                              .context = admin->routes};
     if (s->metrics.address.port != PORT_NONE &&
         !add_port(admin, port, "metrics", s->metrics.address, error))
@@ -107,6 +108,7 @@ static int open_ports(struct admin *admin, struct error *error)
         .identity_tls = clients_have_certificates ? authenticator_tls(server->authenticator) : NULL,
         .route = route_admin,
         .may_upload = route_may_upload,
+        .admits_name = route_admits_name,
         .context = admin->routes};
     if (s->admin.enabled && !add_port(admin, main, "admin", s->admin.address, error))
         return EXIT_ADMIN_PORT;
@@ -126,6 +128,7 @@ static int open_ports(struct admin *admin, struct error *error)
                                                            .is_local = true,
                                                            .route = route_admin,
                                                            .may_upload = route_may_upload,
+                                                           .admits_name = route_admits_name,
                                                            .context = admin->routes};
     return 0;
 }

@@ -1,6 +1,7 @@
 #include "io/operate/admin/routes.h"
 
 #include "io/operate/admin/commands.h"
+#include "io/operate/admin/host_names.h"
 #include "io/operate/dashboard/dashboard.h"
 #include "io/operate/status/metrics.h"
 #include "io/operate/status/quotas.h"
@@ -156,6 +157,20 @@ struct http_route route_admin(void *context, const struct http_exchange *exchang
 bool route_may_upload(void *context, const struct http_client *client)
 {
     return console_may_restore(&((struct routes *)context)->console, client);
+}
+
+bool route_admits_name(void *context, struct http_exchange *exchange, const char *name)
+{
+    /* Some health checks pass themselves off as browsers. */
+    if (strcmp(exchange->path, "/healthz") == 0 || strcmp(exchange->path, "/readyz") == 0 ||
+        host_name_is_trusted(((struct routes *)context)->console.server, name))
+        return true;
+    exchange->status = STATUS_FORBIDDEN;
+    buffer_printf(&exchange->body,
+                  "This server does not know the host name in the address, so the name could be "
+                  "another web site's.\nUse the server's own name, its IP address or HTTPS, or add "
+                  "the name to paddock.admin.hostNames.\n");
+    return false;
 }
 
 struct routes *routes_create(struct server_parts *server)

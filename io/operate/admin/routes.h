@@ -15,3 +15,5 @@ void routes_free(struct routes *routes);
 struct http_route route_admin(void *context, const struct http_exchange *exchange);
 struct http_route route_metrics(void *context, const struct http_exchange *exchange);
 bool route_may_upload(void *context, const struct http_client *client);
+/* This one runs on a queue. */
+bool route_admits_name(void *context, struct http_exchange *exchange, const char *name);

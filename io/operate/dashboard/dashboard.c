@@ -16,6 +16,10 @@ EMBED(page_main, "main.js");
 EMBED(page_common, "common.js");
 EMBED(page_chart, "chart.js");
 EMBED(page_browser, "browser.js");
+EMBED(page_node, "node.js");
+EMBED(page_operator, "operator.js");
+EMBED(page_patch, "patch.js");
+EMBED(page_server, "server.js");
 
 enum {
     FIGURES_FRESH_MS = 500,
@@ -23,6 +27,8 @@ enum {
     INSIGHTS_FRESH_MS = 2000,
     /* An answer is kept this many times as long as it took, so a large tree is walked seldom. */
     INSIGHTS_REST_FACTOR = 20,
+    MOST_VISITORS = 8,
+    AUDIT_EVERY_MS = 60 * 1000,
 };
 
 struct kept_answer {
@@ -30,14 +36,28 @@ struct kept_answer {
     int64_t until_ms;
 };
 
+/* What is kept for one viewer, and is for nobody else. */
+struct visitor {
+    struct viewer viewer;
+    int64_t seen_ms; /* 0 for an empty place */
+    struct kept_answer insights;
+    int64_t next_audit_ms;
+};
+
 struct dashboard {
     const struct server_parts *server;
     struct kept_answer figures;
     struct server_stats *previous_stats;
     struct kept_answer members;
-    struct kept_answer insights;
-    struct viewer insights_viewer; /* they are for nobody else */
+    struct visitor visitors[MOST_VISITORS]; /* QUEUE_LISTS' */
 };
+
+static void forget_visitor(struct visitor *visitor)
+{
+    viewer_free(&visitor->viewer);
+    json_decref(visitor->insights.value);
+    *visitor = (struct visitor){0};
+}
 
 static bool is_fresh(const struct kept_answer *kept)
 {
@@ -66,19 +86,63 @@ static json_t *answer_members(struct dashboard *d, struct http_exchange *exchang
     return json_incref(d->members.value);
 }
 
+/* Takes over the viewer. One that is new takes the place of the one that came least recently. */
+static struct visitor *visitor_of(struct dashboard *d, struct viewer *viewer)
+{
+    struct visitor *found = NULL, *oldest = d->visitors;
+    for (struct visitor *each = d->visitors; each < d->visitors + MOST_VISITORS; each++) {
+        if (each->seen_ms != 0 && viewer_equal(viewer, &each->viewer) &&
+            viewer->is_authenticated == each->viewer.is_authenticated)
+            found = each;
+        oldest = each->seen_ms < oldest->seen_ms ? each : oldest;
+    }
+    if (found == NULL) {
+        found = oldest;
+        forget_visitor(found);
+    }
+    viewer_free(&found->viewer);
+    found->viewer = *viewer;
+    found->seen_ms = clock_now_ms();
+    return found;
+}
+
+/* For an answer that names clients. An open page asks every few seconds, so not each is recorded.
+ */
+static void audit(const struct dashboard *d, struct visitor *visitor,
+                  const struct http_exchange *exchange)
+{
+    bool is_operator = visitor->viewer.is_operator;
+    if (is_operator && clock_now_ms() < visitor->next_audit_ms)
+        return;
+    viewer_audit(&visitor->viewer, d->server, exchange, "dashboard", is_operator);
+    visitor->next_audit_ms = clock_now_ms() + AUDIT_EVERY_MS;
+}
+
 static json_t *answer_insights(struct dashboard *d, struct http_exchange *exchange)
 {
     struct viewer viewer = viewer_of(d->server, &exchange->client);
-    bool same_viewer = viewer_equal(&viewer, &d->insights_viewer);
-    viewer_free(&d->insights_viewer);
-    d->insights_viewer = viewer;
-    if (!same_viewer || !is_fresh(&d->insights)) {
+    struct visitor *visitor = visitor_of(d, &viewer);
+    if (visitor->viewer.is_operator)
+        audit(d, visitor, exchange);
+    if (!is_fresh(&visitor->insights)) {
         int64_t began_us = clock_read_us(CLOCK_THREAD_CPUTIME_ID);
-        json_t *value = panel_insights(d->server, &viewer);
+        json_t *value = panel_insights(d->server, &visitor->viewer);
         int64_t took_ms = (clock_read_us(CLOCK_THREAD_CPUTIME_ID) - began_us) / 1000;
-        keep(&d->insights, value, GREATER(took_ms * INSIGHTS_REST_FACTOR, INSIGHTS_FRESH_MS));
+        keep(&visitor->insights, value, GREATER(took_ms * INSIGHTS_REST_FACTOR, INSIGHTS_FRESH_MS));
     }
-    return json_incref(d->insights.value);
+    return json_incref(visitor->insights.value);
+}
+
+static json_t *answer_clients(struct dashboard *d, struct http_exchange *exchange)
+{
+    struct viewer viewer = viewer_of(d->server, &exchange->client);
+    struct visitor *visitor = visitor_of(d, &viewer);
+    audit(d, visitor, exchange);
+    if (visitor->viewer.is_operator)
+        return panel_clients(d->server, exchange);
+    return panel_refusal(exchange,
+                         visitor->viewer.is_authenticated ? STATUS_FORBIDDEN : STATUS_UNAUTHORIZED,
+                         "This is for operators.");
 }
 
 static json_t *answer_node(struct dashboard *d, struct http_exchange *exchange)
@@ -105,9 +169,14 @@ static const struct route {
     {"/dashboard/common.js", QUEUE_QUICK, NULL, page_common, SCRIPT},
     {"/dashboard/chart.js", QUEUE_QUICK, NULL, page_chart, SCRIPT},
     {"/dashboard/browser.js", QUEUE_QUICK, NULL, page_browser, SCRIPT},
+    {"/dashboard/node.js", QUEUE_QUICK, NULL, page_node, SCRIPT},
+    {"/dashboard/operator.js", QUEUE_QUICK, NULL, page_operator, SCRIPT},
+    {"/dashboard/patch.js", QUEUE_QUICK, NULL, page_patch, SCRIPT},
+    {"/dashboard/server.js", QUEUE_QUICK, NULL, page_server, SCRIPT},
     {"/dashboard/figures", QUEUE_QUICK, answer_figures, NULL, NULL},
     {"/dashboard/members", QUEUE_MEMBERS, answer_members, NULL, NULL},
     {"/dashboard/insights", QUEUE_LISTS, answer_insights, NULL, NULL},
+    {"/dashboard/clients", QUEUE_LISTS, answer_clients, NULL, NULL},
     {"/dashboard/node", QUEUE_LISTS, answer_node, NULL, NULL},
 };
 
@@ -138,7 +207,11 @@ void dashboard_answer(struct dashboard *dashboard, struct http_exchange *exchang
     const struct route *route = find_route(exchange->path);
     ASSERT(route != NULL);
     if (route->answer != NULL) {
-        http_answer_json(exchange, route->answer(dashboard, exchange));
+        /* Another site could tell by the status or the time whether a node exists. */
+        http_answer_json(exchange, exchange->client.sender == SENDER_TRUSTED
+                                       ? route->answer(dashboard, exchange)
+                                       : panel_refusal(exchange, STATUS_FORBIDDEN,
+                                                       "This is for the dashboard's own page."));
         return;
     }
     exchange->content_type = route->content_type;
@@ -158,9 +231,9 @@ void dashboard_free(struct dashboard *dashboard)
         return;
     json_decref(dashboard->figures.value);
     json_decref(dashboard->members.value);
-    json_decref(dashboard->insights.value);
     if (dashboard->previous_stats != NULL)
         stats_free(dashboard->previous_stats);
-    viewer_free(&dashboard->insights_viewer);
+    for (size_t i = 0; i < MOST_VISITORS; i++)
+        forget_visitor(&dashboard->visitors[i]);
     free(dashboard);
 }

@@ -47,11 +47,12 @@ json_t *panel_figures(const struct server_parts *server, struct server_stats **p
         json_put(out, "id", json_format("%" PRId64, server->settings->my_id));
     json_put(out, "zxid", json_format("0x%" PRIx64, r->zxid));
     json_put_number(out, "uptime_ms", r->uptime_ms);
-    json_put_number(out, "nodes", r->totals.nodes);
+    json_put_number(out, "nodes", stats_node_count(r));
     json_put_number(out, "ephemerals", r->totals.ephemerals);
     json_put_number(out, "data_bytes", r->totals.data_bytes);
     json_put_number(out, "sessions", r->totals.sessions);
-    json_put_number(out, "connections", r->clients.connections);
+    /* Those with a session, and so not the probes of members' pages. */
+    json_put_number(out, "connections", r->clients.sessions);
     json_put_number(out, "watches", r->clients.watches.data + r->clients.watches.children);
     if (*previous != NULL) {
         if (r->uptime_ms - (*previous)->uptime_ms <= LONGEST_INTERVAL_MS)

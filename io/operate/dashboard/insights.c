@@ -1,5 +1,6 @@
-/* insights.c: the hottest, largest and most watched paths, and the doctor's findings. Nodes that
- * the viewer may not see take no part in either. */
+/* insights.c: the hottest, largest and most watched paths, and the doctor's findings. Only an
+ * operator is shown the name of a node that is protected, or that is absent and so may have been.
+ * Others get the sum of those, which the server's totals show anyway. */
 #include "io/operate/dashboard/panels.h"
 
 #include "core/tree/path.h"
@@ -23,13 +24,17 @@ struct tree_scan {
 };
 
 static void put_ranking(struct tree_scan *tree_scan, const char *name,
-                        const struct ranking *ranking)
+                        const struct ranking *ranking, json_t *left_out)
 {
+    json_put(json_object_get(tree_scan->out, "left_out"), name, left_out);
     json_t *list = json_put(tree_scan->out, name, json_array());
     for (size_t i = 0; i < LESSER(ranking->count, (size_t)PATHS_SHOWN); i++) {
         json_t *entry = json_add_object(list);
-        json_put(entry, "path", json_text(path_as_shown(ranking->places[i].path)));
+        struct slice path = ranking->places[i].path;
+        json_put(entry, "path", json_text(path_as_shown(path)));
         json_put_number(entry, "value", ranking->places[i].score);
+        if (view_find(tree_scan->at.tree, tree_scan->at.view, path) == NULL)
+            json_put_text(entry, "remark", path.size == SAMPLE_PATH_BYTES ? "cut" : "absent");
     }
 }
 
@@ -38,6 +43,7 @@ static void study_nodes(struct tree_scan *tree_scan)
     struct reading *at = &tree_scan->at;
     struct ranking largest = {.most = PATHS_SHOWN};
     int64_t now_wall_ms = clock_wall_ms();
+    bool leaves_out = false;
     for (const struct node *node = view_find(at->tree, at->view, slice_text("/")); node != NULL;) {
         bool readable = viewer_may_read(tree_scan->viewer, at, node);
         if (readable) {
@@ -48,9 +54,10 @@ static void study_nodes(struct tree_scan *tree_scan)
             if (stat.data_bytes > 0)
                 ranking_offer(&largest, node_path(node), stat.data_bytes);
         }
+        leaves_out |= !readable;
         node = reading_next(at, node, readable);
     }
-    put_ranking(tree_scan, "largest", &largest);
+    put_ranking(tree_scan, "largest", &largest, json_boolean(leaves_out));
 }
 
 static bool has_contender(struct tree_scan *tree_scan, const struct node *parent)
@@ -68,24 +75,32 @@ static bool has_contender(struct tree_scan *tree_scan, const struct node *parent
 
 static void study_watches(struct tree_scan *tree_scan, const struct path_list *watches)
 {
-    struct ranking watched = {.most = MOST_RANKED}, shown = {.most = PATHS_SHOWN};
-    rank_watched_paths(watches, &watched);
-    for (size_t i = 0; i < watched.count; i++) {
-        struct ranked_path place = watched.places[i];
-        const struct node *node = viewer_find(tree_scan->viewer, &tree_scan->at, place.path);
-        if (node == NULL)
+    struct ranking watched = {.most = PATHS_SHOWN};
+    int64_t left_out = 0;
+    for (size_t first = 0, end = 1; first < watches->count; end++) {
+        if (end < watches->count && !path_list_starts_group(watches, end, BY_PATH))
             continue;
-        ranking_offer(&shown, place.path, place.score);
-        if (place.score >= HERD_WATCHERS && has_contender(tree_scan, node))
-            doctor_note_lock_watchers(&tree_scan->facts, place.path, place.score);
+        struct slice path = watches->items[first].path;
+        int64_t watchers = (int64_t)(end - first);
+        first = end;
+        const struct node *node = viewer_find(tree_scan->viewer, &tree_scan->at, path);
+        if (node != NULL || tree_scan->viewer->is_operator)
+            ranking_offer(&watched, path, watchers);
+        else
+            left_out += watchers;
+        if (node != NULL && watchers >= HERD_WATCHERS && has_contender(tree_scan, node))
+            doctor_note_lock_watchers(&tree_scan->facts, path, watchers);
+        reading_step(&tree_scan->at);
     }
-    put_ranking(tree_scan, "watched", &shown);
+    put_ranking(tree_scan, "watched", &watched, json_integer(left_out));
 }
 
 static void study_samples(struct tree_scan *tree_scan, const struct sample_list *samples)
 {
     struct ranking hottest = {.most = PATHS_SHOWN};
+    double left_out_per_s = 0;
     for (size_t i = 0; i < samples->count;) {
+        bool is_cut = sample_is_cut(&samples->items[i]);
         struct slice path = sample_path(&samples->items[i]);
         double per_s = 0, writes_per_s = 0;
         size_t writes = 0;
@@ -95,13 +110,16 @@ static void study_samples(struct tree_scan *tree_scan, const struct sample_list 
             writes += is_write;
             writes_per_s += is_write ? samples->items[i].per_s : 0;
         }
-        if (!path_is_valid(path) || viewer_find(tree_scan->viewer, &tree_scan->at, path) == NULL)
+        if (!tree_scan->viewer->is_operator &&
+            (is_cut || viewer_find(tree_scan->viewer, &tree_scan->at, path) == NULL)) {
+            left_out_per_s += per_s;
             continue;
+        }
         ranking_offer(&hottest, path, (int64_t)per_s);
         if (writes >= FEWEST_SAMPLES_FOR_FINDING)
             doctor_note_rewrites(&tree_scan->facts, path, (int64_t)writes_per_s);
     }
-    put_ranking(tree_scan, "hottest", &hottest);
+    put_ranking(tree_scan, "hottest", &hottest, json_integer((int64_t)left_out_per_s));
 }
 
 static void study_tree(struct tree_scan *tree_scan)
@@ -123,6 +141,10 @@ static void study_tree(struct tree_scan *tree_scan)
 json_t *panel_insights(const struct server_parts *server, const struct viewer *viewer)
 {
     struct tree_scan tree_scan = {.server = server, .viewer = viewer, .out = json_object()};
+    json_put(tree_scan.out, "left_out", json_object());
+    json_put(tree_scan.out, "viewer",
+             json_pack("{sb sb}", "is_operator", viewer->is_operator, "is_authenticated",
+                       viewer->is_authenticated));
     gather_server_facts(server, viewer, &tree_scan.facts);
     if (viewer->shut_out != NULL)
         json_put_text(tree_scan.out, "hidden", viewer->shut_out);
@@ -131,18 +153,7 @@ json_t *panel_insights(const struct server_parts *server, const struct viewer *v
 
     if (viewer->is_operator)
         tree_scan.facts.activity = activity_of(server, ORDER_REQUESTS, OFFENDERS_NAMED);
-    struct diagnosis diagnosis = doctor_diagnose(&tree_scan.facts);
-    json_t *findings = json_put(tree_scan.out, "findings", json_array());
-    for (size_t i = 0; i < diagnosis.count; i++) {
-        const struct finding *finding = &diagnosis.findings[i];
-        json_t *entry = json_add_object(findings);
-        json_put_text(entry, "id", finding->id);
-        json_put_text(entry, "title", finding->title);
-        json_put_text(entry, "evidence", finding->evidence);
-        json_put_text(entry, "fix", finding->fix);
-        json_put_flag(entry, "urgent", finding->urgent);
-    }
-    diagnosis_free(&diagnosis);
+    put_findings(tree_scan.out, &tree_scan.facts);
     doctor_facts_free(&tree_scan.facts);
     return tree_scan.out;
 }

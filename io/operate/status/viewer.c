@@ -65,12 +65,14 @@ static bool administers_root(const struct server_parts *server, struct slice ide
 
 struct viewer viewer_of(const struct server_parts *server, const struct http_client *client)
 {
-    struct viewer viewer = {.settings = server->settings};
-    if (client->is_local) {
+    struct viewer viewer = {.settings = server->settings,
+                            .may_be_other_site = client->sender != SENDER_TRUSTED};
+    if (client->is_local && !viewer.may_be_other_site) {
         viewer.is_authenticated = viewer.is_operator = true;
         return viewer;
     }
-    viewer.shut_out = port_refusal(server, client);
+    viewer.shut_out = client->is_local ? "This request may come from another web site."
+                                       : port_refusal(server, client);
     viewer.reaches_client_port = viewer.shut_out == NULL;
     /* An address from which no client could come is no identity. */
     const union address *address = server->settings->auth.use_forwarded_for && client->is_forwarded
@@ -85,7 +87,7 @@ struct viewer viewer_of(const struct server_parts *server, const struct http_cli
     bool is_sufficient = is_super || auth_is_sufficient(server->authenticator, identities);
     if (!is_sufficient)
         viewer.shut_out = "Clients of this server must authenticate, so no nodes are shown.";
-    /* A web page can make an operator's browser send a request, but not this header. */
+    /* Another site can make an operator's browser send a request, but not this header. */
     viewer.is_authenticated = has_header && is_sufficient;
     viewer.is_operator =
         viewer.is_authenticated && (is_super || administers_root(server, identities));
@@ -124,6 +126,9 @@ void viewer_audit(const struct viewer *viewer, const struct server_parts *server
 
 bool viewer_may_ask(const struct viewer *viewer, const char *word)
 {
+    bool acts = strcmp(word, "srst") == 0 || strcmp(word, "crst") == 0 || strcmp(word, "stmk") == 0;
+    if (acts && viewer->may_be_other_site)
+        return false;
     return viewer->is_operator ||
            (viewer->reaches_client_port && settings_word_allowed(viewer->settings, word));
 }

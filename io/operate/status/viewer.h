@@ -17,7 +17,8 @@ struct viewer {
     bool is_authenticated;
     bool is_operator;
     bool reaches_client_port;
-    const char *shut_out; /* why it could read nothing as a client; NULL for an operator */
+    bool may_be_other_site; /* through somebody's browser */
+    const char *shut_out;   /* why it could read nothing as a client; NULL for an operator */
 };
 
 struct viewer viewer_of(const struct server_parts *server, const struct http_client *client);

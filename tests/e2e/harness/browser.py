@@ -8,13 +8,14 @@ from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 
 from .lab import Lab
-from .process import HOST
+from .process import HOST, wait_until
 
 FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
     "--disable-component-update --disable-sync --window-size=1440,1000"
 ).split()
-NO_OTHER_HOSTS = f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE {HOST}"
+# Every name under .test leads to the lab's own servers.
+NO_OTHER_HOSTS = f"--host-resolver-rules=MAP *.test {HOST}, MAP * ~NOTFOUND, EXCLUDE {HOST}"
 # The new tab page would wait for a search engine's.
 BLANK_AT_START = {"session.restore_on_startup": 4, "session.startup_urls": ["about:blank"]}
 
@@ -34,3 +35,23 @@ def open_browser(lab: Lab, *flags: str) -> Any:
     browser = webdriver.Chrome(service=Service(driver, port=lab.port()), options=options)
     lab.cleanup.callback(browser.quit)
     return browser
+
+
+def visit(browser: Any, url: str) -> None:
+    """Loads the page afresh, with an empty console."""
+    browser.get("about:blank")
+    browser.get_log("browser")
+    browser.get(url)
+
+
+def texts(browser: Any, selector: str) -> list[str]:
+    script = "return [...document.querySelectorAll(arguments[0])].map(e => e.textContent)"
+    return list(browser.execute_script(script, selector))
+
+
+def wait_for_text(browser: Any, selector: str, text: str) -> None:
+    wait_until(lambda: text in texts(browser, selector), f"{selector} to show {text}")
+
+
+def click(browser: Any, selector: str) -> None:
+    browser.execute_script("document.querySelector(arguments[0]).click()", selector)

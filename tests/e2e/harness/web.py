@@ -5,6 +5,7 @@ import json
 import re
 import socket
 import ssl
+from collections.abc import Mapping
 from contextlib import closing
 from typing import Any, NamedTuple
 
@@ -24,9 +25,13 @@ class Answer(NamedTuple):
 
 
 def _exchange(
-    link: http.client.HTTPConnection, path: str, auth: str | None, body: bytes | None
+    link: http.client.HTTPConnection,
+    path: str,
+    auth: str | None,
+    body: bytes | None,
+    headers: Mapping[str, str] | None = None,
 ) -> Answer:
-    headers = {"Authorization": auth} if auth else {}
+    headers = {**({"Authorization": auth} if auth else {}), **(headers or {})}
     link.request("GET" if body is None else "POST", path, body, headers)
     response = link.getresponse()
     return Answer(response.status, response.headers, response.read())
@@ -39,6 +44,7 @@ def fetch(
     body: bytes | None = None,
     tls: ssl.SSLContext | None = None,
     source: str = HOST,
+    headers: Mapping[str, str] | None = None,
 ) -> Answer:
     """A GET, or with a body a POST, to a server's admin port or to another port."""
     port = where if isinstance(where, int) else where.admin_port
@@ -49,7 +55,7 @@ def fetch(
         else http.client.HTTPConnection(HOST, port, **options)
     )
     with closing(link):
-        return _exchange(link, path, auth, body)
+        return _exchange(link, path, auth, body, headers)
 
 
 def samples(server: Server) -> dict[str, float]:

@@ -1,104 +1,126 @@
-// The tree browser. The path is in the page's fragment, so links and history work.
+// The tree browser. The path and the filter are in the page's fragment, so links and history work.
 
-import { byId, bytes, count, definitions, getJson, make, note, pathLink } from "./common.js";
+import { byId, count, fragmentOf, make, nameText, note, pathLink } from "./common.js";
+import { nodeDetails } from "./node.js";
+import { keyed, patch } from "./patch.js";
+import { getJson, poll } from "./server.js";
 
-const BYTES_PER_ROW = 16;
-let latest = 0; // an answer to an earlier request is dropped
+const TYPING_PAUSE_MS = 150;
 
-function currentPath() {
+let pages = 1; // of children
+let shownPath;
+let wantsScroll = location.hash.length > 1;
+
+function place() {
+  const [, encoded, query] = location.hash.match(/^#?([^?]*)\??(.*)$/s);
+  const filter = new URLSearchParams(query).get("filter") ?? "";
   try {
-    return decodeURIComponent(location.hash.slice(1)) || "/";
+    return { path: decodeURIComponent(encoded) || "/", filter };
   } catch {
-    return location.hash.slice(1);
+    return { path: encoded, filter };
   }
 }
 
-function getNode(path, after = "") {
-  return getJson("node?" + new URLSearchParams({ path, after }))
-    .catch(() => ({ error: "The server does not answer." }));
-}
-
-function hexDump(data) {
-  const hex = (n, digits) => n.toString(16).padStart(digits, "0");
-  const rows = [];
-  for (let at = 0; at < data.length; at += BYTES_PER_ROW) {
-    const row = data.slice(at, at + BYTES_PER_ROW);
-    const text = row.map((b) => (b >= 32 && b < 127 ? String.fromCharCode(b) : "·")).join("");
-    const numbers = row.map((b) => hex(b, 2)).join(" ").padEnd(BYTES_PER_ROW * 3);
-    rows.push(`${hex(at, 4)}  ${numbers} ${text}`);
+async function getNode() {
+  const asked = place();
+  const getPage = (after) => getJson("node?" + new URLSearchParams({ ...asked, after }));
+  const node = await getPage("");
+  for (let page = 1; page < pages && node.more > 0; page++) {
+    const next = await getPage(node.children.at(-1).name);
+    if (next.error) return { ...asked, ...next };
+    node.children.push(...next.children);
+    node.more = next.more;
   }
-  return rows.join("\n");
+  return { ...asked, ...node };
 }
 
-function showTrail(path) {
+function showPath(path) {
   const names = path.split("/").filter(Boolean);
-  byId("trail").replaceChildren(
-    pathLink("/", "", "root"),
-    ...names.map((name, i) => pathLink("/" + names.slice(0, i + 1).join("/"), "", name)),
-  );
+  patch(byId("trail"), pathLink("/", "", "root"),
+    ...names.map((name, i) => pathLink("/" + names.slice(0, i + 1).join("/"), "", nameText(name))));
+  byId("path").textContent = path;
+  byId("copy").textContent = "Copy path";
+  byId("children").scrollTop = 0;
 }
 
 function childRow(path, child) {
   const row = pathLink(`${path === "/" ? "" : path}/${child.name}`, "child",
-    make("span", "name", child.name));
+    make("span", "name", nameText(child.name)));
   if (!child.readable) row.append(make("span", "tag", "locked"));
   if (child.ephemeral) row.append(make("span", "tag", "ephemeral"));
   if (child.child_count) row.append(make("span", "figure", count(child.child_count)));
   return row;
 }
 
-function childRows(path, node) {
-  const rows = node.children.map((child) => childRow(path, child));
-  if (node.more > 0) {
-    const more = make("button", "more", `Show more (${count(node.more)} left)`);
-    more.onclick = async () => {
-      more.disabled = true;
-      const page = await getNode(path, node.children.at(-1).name);
-      more.replaceWith(...(page.error ? [note(page.error)] : childRows(path, page)));
-    };
-    rows.push(more);
-  }
-  return rows;
+function childRows(node) {
+  const rows = node.children.map((child) => childRow(node.path, child));
+  if (node.more > 0) rows.push(make("button", "more", `Show more (${count(node.more)} left)`));
+  return rows.length ? rows : [note(node.child_count ? "No child matches." : "No children.")];
 }
 
-function details(node) {
-  const time = (ms) => (ms ? new Date(ms).toLocaleString("sv") : "–");
-  const facts = [
-    ["Size", bytes(node.data_bytes)],
-    ["Children", count(node.child_count)],
-    ["Version", count(node.version)],
-    ["Last zxid", node.mzxid],
-    ["Created", time(node.created_ms)],
-    ["Modified", time(node.modified_ms)],
-  ];
-  if (node.owner) facts.push(["Session", node.owner]);
-  const parts = [make("dl", "facts", ...definitions(facts))];
-  parts.push(node.data_bytes ? make("pre", "", node.text ?? hexDump(node.bytes)) : note("No data."));
-  if (node.truncated) parts.push(note("Only the start is shown."));
-  return parts;
+// The panels above it grow as their answers come, so it is followed until the viewer takes over.
+function scroll() {
+  if (wantsScroll) byId("browser").scrollIntoView({ block: "nearest" });
 }
 
-async function show() {
-  const path = currentPath();
-  const request = ++latest;
-  const node = await getNode(path);
-  if (request !== latest) return;
-  showTrail(path);
-  const rows = node.error ? [] : childRows(path, node);
-  byId("children").replaceChildren(...(rows.length || node.error ? rows : [note("No children.")]));
-  byId("node").replaceChildren(...(node.error ? [note(node.error)] : details(node)));
+function show(node) {
+  if (node.path !== shownPath) showPath(node.path);
+  shownPath = node.path;
+  const matches = node.error || !node.filter ? ""
+    : `${count(node.children.length + node.more)} of ${count(node.child_count)}`;
+  patch(byId("matches"), matches);
+  patch(byId("children"), ...(node.error ? [] : childRows(node)));
+  patch(byId("node"), keyed(node.path, make("div", "", ...(node.error ? [note(node.error)] : nodeDetails(node)))));
+  byId("browser").classList.remove("overdue");
+  scroll();
+}
+
+// A page that is not on HTTPS or localhost has no navigator.clipboard.
+async function copyPath() {
+  getSelection().selectAllChildren(byId("path"));
+  const copied = await navigator.clipboard?.writeText(shownPath).then(() => true, () => false);
+  byId("copy").textContent = copied || document.execCommand("copy") ? "Copied" : "Press Ctrl-C";
 }
 
 export function startBrowser() {
-  addEventListener("hashchange", async () => {
-    await show();
-    byId("browser").scrollIntoView({ block: "nearest" });
+  const refresh = poll(getNode, show, 3000, {
+    rests: true, patienceMs: 4000, onOverdue: () => byId("browser").classList.add("overdue"),
   });
-  byId("reload").onclick = show;
+  byId("filter").value = place().filter;
+  let typing;
+  byId("filter").oninput = ({ target }) => {
+    clearTimeout(typing);
+    history.replaceState(null, "", fragmentOf(place().path, target.value));
+    pages = 1;
+    typing = setTimeout(refresh, TYPING_PAUSE_MS);
+  };
+  addEventListener("hashchange", () => {
+    byId("filter").value = place().filter;
+    pages = 1;
+    wantsScroll = true;
+    refresh();
+  });
+  addEventListener("identitychange", () => {
+    for (const id of ["children", "node", "matches"]) byId(id).replaceChildren();
+  });
+  byId("children").onclick = ({ target }) => {
+    if (!target.matches(".more")) return;
+    pages++;
+    refresh();
+  };
+  byId("reload").onclick = refresh;
+  byId("copy").onclick = copyPath;
   byId("go").onkeydown = ({ key, target }) => {
     if (key !== "Enter") return;
-    location.hash = pathLink(target.value.replace(/(.)\/$/, "$1")).hash;
+    location.hash = fragmentOf(target.value.replace(/(.)\/$/, "$1"));
     target.value = "";
   };
-  show();
+  new ResizeObserver(scroll).observe(document.body);
+  for (const type of ["wheel", "touchstart", "pointerdown", "keydown"]) {
+    addEventListener(type, () => { wantsScroll = false; }, { capture: true, passive: true });
+  }
+  // Such as by the scroll bar.
+  addEventListener("scroll", () => {
+    if (byId("browser").getBoundingClientRect().top > innerHeight) wantsScroll = false;
+  });
 }

@@ -1,6 +1,7 @@
 // A live line chart of the last minute.
 
 import { make } from "./common.js";
+import { patch } from "./patch.js";
 
 const WINDOW_MS = 60000;
 const LONGEST_GAP_MS = 5000;
@@ -36,8 +37,8 @@ export class Chart {
 
     const values = this.series.flatMap(([field]) => this.points.map((p) => p.figures[field] ?? 0));
     const top = ceiling(Math.max(this.leastTop, ...values) * 1.05);
-    this.axis.replaceChildren(...[top, top / 2, 0].map((v) => make("span", "", this.format(v))));
-    this.legend.replaceChildren(...this.series.map(([field, label], index) => {
+    patch(this.axis, ...[top, top / 2, 0].map((v) => make("span", "", this.format(v))));
+    patch(this.legend, ...this.series.map(([field, label], index) => {
       const value = figures[field] == null ? "–" : this.format(figures[field]);
       return make("div", `series${index}`, make("b", "", value), make("span", "", label));
     }));

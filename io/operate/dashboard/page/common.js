@@ -1,5 +1,7 @@
 // Building elements, and writing numbers. Strings only ever become text nodes.
 
+import { keyed } from "./patch.js";
+
 export const byId = (id) => document.getElementById(id);
 
 export function make(tag, className, ...children) {
@@ -11,21 +13,37 @@ export function make(tag, className, ...children) {
 
 export const note = (text) => make("p", "empty", text);
 
+export function fragmentOf(path, filter = "") {
+  const query = filter && "?" + new URLSearchParams({ filter });
+  return "#" + encodeURIComponent(path).replaceAll("%2F", "/") + query;
+}
+
 // A link that opens a node in the tree browser.
 export function pathLink(path, className, ...children) {
   const link = make("a", className, ...children);
-  link.href = "#" + encodeURIComponent(path).replaceAll("%2F", "/");
+  link.href = fragmentOf(path);
   link.title = path;
-  return link;
+  return keyed(path, link);
+}
+
+// A name that is URL-encoded throughout, as Dubbo's are, is shown decoded and marked as that.
+// It stays as it is if it would decode to characters that cannot be seen.
+export function nameText(name) {
+  if (!/^[\w.~*!'()+%-]+$/.test(name) || !name.includes("%")) return name;
+  try {
+    const decoded = decodeURIComponent(name);
+    return /[\p{C}\p{Zl}\p{Zp}]/u.test(decoded) ? name : make("span", "decoded", decoded);
+  } catch {
+    return name;
+  }
+}
+
+export function pathText(path) {
+  return path.split(/(\/)/).filter(Boolean).map(nameText);
 }
 
 export function definitions(pairs) {
   return pairs.map(([name, value]) => make("div", "", make("dt", "", name), make("dd", "", value)));
-}
-
-export async function getJson(name) {
-  const response = await fetch("dashboard/" + name, { signal: AbortSignal.timeout(60000) });
-  return response.json();
 }
 
 const rounded = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
