@@ -75,7 +75,7 @@ def test_members_listen_at_each_address_and_a_reconfig_changes_them(lab):
 
 @pytest.mark.sanitize
 def test_links_move_to_the_other_network_when_one_goes_silent(lab):
-    ensemble = lab.ensemble(3, {"paddock.electionTimeoutMs": 1000}, start=False)
+    ensemble = lab.ensemble(3, {"paddock.electionTimeoutMs": 800, "syncLimit": 4}, start=False)
     networks = [], []
     for member in ensemble.servers:
         addresses = []
