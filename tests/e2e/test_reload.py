@@ -1,11 +1,14 @@
 """SIGHUP, and the signals that a server ignores."""
 
 import os
+import re
+import shlex
 import signal
+import subprocess
 
 import pytest
 from cryptography import x509
-from harness import HOST, Closed, Err, op, wait_until
+from harness import HOST, REPOSITORY, Closed, Err, op, wait_until
 from harness.certificates import Authority
 from harness.web import WITH_ADMIN
 
@@ -145,6 +148,15 @@ def test_a_member_tells_its_own_edits_from_the_operators(lab):
     assert "changed: nothing" in said and "restart" not in said
     added = f"{HOST}:{lab.port()}:{lab.port()}"
     assert "need a restart: the server lines\n" in reload(member, **{"server.9": added})
+
+
+def test_the_units_reload_command_reloads(lab):
+    unit = (REPOSITORY / "tools/packaging/paddock.service.in").read_text()
+    (command,) = re.findall(r"^ExecReload=(.*)", unit, re.MULTILINE)
+    server = lab.standalone()
+    env = {"MAINPID": str(server.alive().pid)}
+    subprocess.run(shlex.split(command.replace("$$", "$")), env=env, check=True)
+    wait_until(lambda: "reloaded the settings" in server.output(), "the reload")
 
 
 def test_no_signal_ends_it_unasked_even_during_the_start(lab):
