@@ -12,6 +12,7 @@ from container import confined, image
 from container.cluster import CONTAINER, MANIFESTS, POD, PORTS, SET, Cluster
 from container.namespaces import Network
 from harness import HOST, Client, Closed, binary, wait_until
+from harness.io_uring import needs_io_uring
 from harness.prefix import Prefix
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="makes namespaces, and changes user")
@@ -103,7 +104,7 @@ def test_a_volume_of_another_user_is_named(entrypoint):
 
 
 @needs_root
-@pytest.mark.skipif(os.environ.get("PADDOCK_IO") == "epoll", reason="io_uring is denied")
+@needs_io_uring
 def test_started_as_root_it_serves_as_user_1000_on_io_uring(lab, entrypoint):
     network = Network(lab)
     entrypoint.conf.mkdir()
