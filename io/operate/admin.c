@@ -81,9 +81,9 @@ static bool add_metrics_ports(struct admin *admin, struct error *error)
 }
 
 /* Returns the descriptor, or -1. */
-static int open_operator_socket(const struct admin *admin, ino_t client_inode, struct error *error)
+static int open_operator_socket(const struct admin *admin, struct error *error)
 {
-    const ino_t listeners[] = {client_inode,
+    const ino_t listeners[] = {reactor_group_listener(admin->server->reactor_group, false).inode,
                                reactor_group_listener(admin->server->reactor_group, true).inode,
                                admin->admin_inode};
     struct operator_socket_name name;
@@ -120,8 +120,7 @@ static int open_ports(struct admin *admin, struct error *error)
     if (!s->admin.enabled)
         return 0;
 
-    int fd = open_operator_socket(admin, reactor_group_listener(server->reactor_group, false).inode,
-                                  error);
+    int fd = open_operator_socket(admin, error);
     if (fd < 0)
         return EXIT_ADMIN_PORT;
     admin->ports[admin->port_count++] = (struct http_port){.fd = fd,
@@ -153,12 +152,12 @@ int admin_start(struct server_parts *server, struct admin **out, struct error *e
     return code;
 }
 
-void admin_follow_client_port(struct admin *admin, int client_fd)
+void admin_follow_client_ports(struct admin *admin)
 {
     pthread_mutex_lock(&admin->lock);
     if (admin->http != NULL && admin->server->settings->admin.enabled) {
         struct error error;
-        int fd = open_operator_socket(admin, socket_inode(client_fd), &error);
+        int fd = open_operator_socket(admin, &error);
         if (fd >= 0)
             http_replace_socket(admin->http, admin->port_count - 1, fd);
         else

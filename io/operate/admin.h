@@ -11,8 +11,8 @@ struct admin;
  * error set. If its port is taken, a member goes on without it, so that the ensemble keeps its
  * vote. */
 int admin_start(struct server_parts *server, struct admin **out, struct error *error);
-/* Lets tools find the operator socket from this new client port, whose socket is only borrowed. */
-void admin_follow_client_port(struct admin *admin, int client_fd);
+/* Lets tools find the operator socket from the client ports as they now are. */
+void admin_follow_client_ports(struct admin *admin);
 /* While the consensus thread and the reactors still run. */
 void admin_stop(struct admin *admin);
 /* Accepts NULL. */

@@ -51,9 +51,8 @@ static bool same_place(const struct place *a, const struct place *b)
 
 static void replace_socket(struct client_port *port, int kind, int fd, int32_t number)
 {
-    if (kind == PLAIN && fd >= 0)
-        port->options.on_move(port->options.context, fd);
     reactor_group_move_port(port->options.reactor_group, kind == SECURE, fd, number);
+    port->options.on_move(port->options.context);
 }
 
 static void close_port(struct client_port *port, int kind)

@@ -14,8 +14,8 @@ struct client_port_options {
     const struct settings *settings;
     struct reactor_group *reactor_group;
     struct authenticator *authenticator;
-    /* Is shown each new plain socket, on a thread that may block. */
-    void (*on_move)(void *context, int fd);
+    /* Called after each change, on a thread that may block. */
+    void (*on_move)(void *context);
     void *context;
 };
 

@@ -216,7 +216,8 @@ def test_the_wildcard_of_a_zookeeper_that_leads_is_not_taken_over(lab):
 def test_a_secure_client_port_follows_the_server_line(lab):
     authority = Authority(lab.root)
     stores = authority.settings("ssl.", authority.issue("server"))
-    ensemble = lab.ensemble(3, {**SETTINGS, **stores}, start=False)
+    no_words = {**WITH_ADMIN, "4lw.commands.whitelist": "srvr"}
+    ensemble = lab.ensemble(3, {**SETTINGS, **stores, **no_words}, start=False)
     first, second, third = servers = ensemble.servers
     ports = {server: lab.port() for server in servers}
     tls = authority.client_context(authority.issue("client"))
@@ -253,3 +254,6 @@ def test_a_secure_client_port_follows_the_server_line(lab):
     assert all(f"{HOST}:{port}" in cli(*options, "status") for port in ports.values())
     assert f"{HOST}:{ports[third]}" in cli(*options, "config", "--clients")
     assert not listens(HOST, third.port)
+    # With no words allowed, the doctor needs the operator socket, which it finds from the new port.
+    report = cli.run(*options, "doctor", "--no-walk").stdout
+    assert b"Not checked: the nodes" in report and b"whitelist" not in report

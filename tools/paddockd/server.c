@@ -72,9 +72,9 @@ static int open_basics(struct server *server, struct error *error)
     return 0;
 }
 
-static void on_client_port_moved(void *context, int fd)
+static void on_client_port_moved(void *context)
 {
-    admin_follow_client_port(((struct server *)context)->admin, fd);
+    admin_follow_client_ports(((struct server *)context)->admin);
 }
 
 static void on_membership(void *context, const struct membership *active)
