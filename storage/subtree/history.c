@@ -275,6 +275,14 @@ static struct subtree_record read_changes(struct search *s)
     return ending(SUBTREE_END, s->found, s->pass.last);
 }
 
+static struct subtree_record read_start(struct search *s)
+{
+    struct moment first = NO_MOMENT;
+    if (s->files.logs.count > 0 && logs_first_moment(&s->files, 0, &first, &s->error) < 0)
+        return failure(s);
+    return ending(SUBTREE_END, first, NO_MOMENT);
+}
+
 static void run_search(const struct storage *storage, const struct subtree_query *query,
                        struct subtree_record (*read)(struct search *s))
 {
@@ -302,4 +310,9 @@ void subtree_read_state(const struct storage *storage, const struct subtree_quer
 void subtree_read_changes(const struct storage *storage, const struct subtree_query *query)
 {
     run_search(storage, query, read_changes);
+}
+
+void subtree_read_start(const struct storage *storage, const struct subtree_query *query)
+{
+    run_search(storage, query, read_start);
 }

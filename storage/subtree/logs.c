@@ -143,26 +143,32 @@ int logs_read(const struct kept_files *files, size_t first_index, struct log_pas
     return reading.stopped ? 0 : judge_end(&reading, error);
 }
 
-static bool note_first_time(void *context, const struct log_record *record)
+static bool note_first(void *context, const struct log_record *record)
 {
     struct txn_header header;
     if (txn_decode_header(record->txn, &header))
-        *(int64_t *)context = header.time_ms;
+        *(struct moment *)context = (struct moment){header.zxid, header.time_ms};
     return false;
+}
+
+int logs_first_moment(const struct kept_files *files, size_t index, struct moment *out,
+                      struct error *error)
+{
+    const struct storage *storage = files->storage;
+    struct log_report report;
+    *out = NO_MOMENT;
+    return log_scan(storage->fs, files->logs.files[index].path,
+                    storage->options.unsynced_limit_bytes, note_first, out, &report, error);
 }
 
 int logs_find_time(const struct kept_files *files, int64_t time_ms, ptrdiff_t *index,
                    struct error *error)
 {
-    const struct storage *storage = files->storage;
     for (*index = (ptrdiff_t)files->logs.count - 1; *index >= 0; --*index) {
-        int64_t first_ms = INT64_MAX;
-        struct log_report report;
-        if (log_scan(storage->fs, files->logs.files[*index].path,
-                     storage->options.unsynced_limit_bytes, note_first_time, &first_ms, &report,
-                     error) < 0)
+        struct moment first;
+        if (logs_first_moment(files, (size_t)*index, &first, error) < 0)
             return -1;
-        if (first_ms <= time_ms)
+        if (first.zxid >= 0 && first.time_ms <= time_ms)
             break;
     }
     return 0;

@@ -38,6 +38,9 @@ struct log_pass {
 /* Starts in the log at `first_index`. */
 int logs_read(const struct kept_files *files, size_t first_index, struct log_pass *pass,
               struct error *error);
+/* Of the log at `index`. NO_MOMENT if it holds no transaction. */
+int logs_first_moment(const struct kept_files *files, size_t index, struct moment *out,
+                      struct error *error);
 /* The index of the newest log that starts at or before this time, or -1 if none does. */
 int logs_find_time(const struct kept_files *files, int64_t time_ms, ptrdiff_t *index,
                    struct error *error);

@@ -33,3 +33,5 @@ void subtree_read_snapshot(struct fs *fs, const char *path, struct tree_options 
 void subtree_read_state(const struct storage *storage, const struct subtree_query *query);
 /* The changes from `at` on, without their data and ACLs. */
 void subtree_read_changes(const struct storage *storage, const struct subtree_query *query);
+/* Nothing but the end, whose `from` is the first transaction in the logs. */
+void subtree_read_start(const struct storage *storage, const struct subtree_query *query);

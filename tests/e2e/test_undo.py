@@ -1,6 +1,7 @@
 """changes, export, import, diff and undo."""
 
 import base64
+import itertools
 import json
 import os
 import random
@@ -9,7 +10,10 @@ import shutil
 import signal
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 from harness import HOST, OPEN, ZOOKEEPER, Acl, Err, Flag, Perm, dump_tree, op, wait_until
@@ -125,7 +129,10 @@ def test_a_deleted_subtree_comes_back_through_any_member(lab):
     first.stop()
     first.wipe()
     ensemble.start()
-    assert Cli(lab, first.address)("diff", "/app", "--at", good) == ""
+    refilled = Cli(lab, first.address)
+    assert refilled("diff", "/app", "--at", good) == ""
+    history = refilled.json_lines("changes", "/app/0/0")
+    assert [change["operation"] for change in history] == ["create", "delete", "create"]
     assert not first.files("snapshot.0")
 
 
@@ -193,6 +200,35 @@ def test_every_source_gives_the_same_export_and_an_import_is_equal(cli, bob, sha
     assert inside.json_lines("changes", "/all/a", "--node-only")[0]["path"] == "/all/a"
     assert not [n for n in cli.json_lines("export", "/") if n["path"].startswith("/zookeeper")]
     assert "the server keeps" in cli.fails("undo", "/zookeeper/quota", "--to", then)
+
+
+@pytest.mark.sanitize
+def test_an_export_is_of_one_zxid_while_clients_write(cli, bob):
+    ends = ["/busy/a", "/busy/z"]
+    bob.run_all(op.create(path) for path in ["/busy", ends[0]])
+    bob.run(op.multi(*(op.create(f"/busy/m{i}", b"x" * 200) for i in range(3000))))
+    bob.create(ends[1])
+    seen, turns = set(), itertools.count()
+    with ThreadPoolExecutor(1) as pool:
+        while len(seen) < 3:
+            exporting = pool.submit(cli.json_lines, "export", "/busy")
+            while not exporting.done():
+                data = str(next(turns))
+                bob.run(op.multi(*(op.set_data(path, data) for path in ends)))
+            lines = exporting.result()
+            assert lines[1]["data"] == lines[-1]["data"]
+            seen.add(lines[1]["data"])
+    assert cli.json_lines("export", "/busy", "--at", lines[0]["zxid"]) == lines
+
+
+def test_a_node_that_only_set_data_could_fill_comes_back(cli, bob):
+    bob.create("/full", acl=OWN)
+    data = os.urandom(0xFFFFF - len("/full") - 64)
+    bob.set("/full", data)
+    good = mark(bob)
+    bob.delete("/full")
+    cli("undo", "/full", "--to", good, "--apply")
+    assert bob.get("/full")[0] == data
 
 
 def test_diff_and_import_onto_nodes_that_are_there(cli, bob):
@@ -529,6 +565,20 @@ def peak_rss_mib(cli, *words, output=os.devnull):
     return int(kib) / 1024
 
 
+@contextmanager
+def growth_below(server, mib):
+    process = Path(f"/proc/{server.alive().pid}")
+
+    def peak_kib():
+        return int(re.search(r"VmHWM:\s*(\d+)", (process / "status").read_text())[1])
+
+    (process / "clear_refs").write_text("5")  # resets the peak
+    before = peak_kib()
+    yield
+    print(f"the server grew by {(peak_kib() - before) / 1024:.0f} MiB")
+    assert peak_kib() - before < mib * 1024
+
+
 @pytest.mark.long
 def test_a_million_nodes_take_bounded_memory(lab):
     server = lab.standalone(settings=SETTINGS)
@@ -542,11 +592,14 @@ def test_a_million_nodes_take_bounded_memory(lab):
     empty = mark(client)
     assert peak_rss_mib(cli, "import", source) < 64
     full = mark(server.connect())
-    assert peak_rss_mib(cli, "export", "/m", output=exported) < 64
+    with growth_below(server, 16):
+        assert peak_rss_mib(cli, "export", "/m", output=exported) < 64
     assert peak_rss_mib(cli, "diff", exported, "--walk") < 64
     assert peak_rss_mib(cli, "changes", "/m") < 64
     assert peak_rss_mib(cli, "undo", "/m", "--to", empty, "--apply") < 64
     assert server.connect().children("/m") == []
     assert peak_rss_mib(cli, "export", "/m", "--at", full, "--config", server.config) < 64
+    with growth_below(server, 16):
+        assert peak_rss_mib(cli, "export", "/m", "--at", full) < 64
     assert peak_rss_mib(cli, "undo", "/m", "--to", full, "--apply") < 64
     assert peak_rss_mib(cli, "diff", exported) < 64

@@ -109,6 +109,8 @@ void command_changes(struct command_call *call)
     if (pin == NULL)
         return;
     replica_unpin(call->server->replica, pin);
+    bool start_only = http_parameter(call->exchange, "start_only") != NULL;
     if (await_log(call, query.present.zxid) && begin_stream(call))
-        subtree_read_changes(replica_storage(call->server->replica), &query);
+        (start_only ? subtree_read_start
+                    : subtree_read_changes)(replica_storage(call->server->replica), &query);
 }

@@ -8,7 +8,8 @@
 #include <ctype.h>
 
 enum {
-    SEQUENCE_DIGITS = 10
+    SEQUENCE_DIGITS = 10,
+    CREATE_MARGIN_BYTES = 512, /* for a request's other fields and a chroot */
 };
 
 enum phase {
@@ -162,6 +163,14 @@ static bool ends_in_sequence_number(struct slice path_and_nul)
     return digits >= SEQUENCE_DIGITS;
 }
 
+/* A setData has no ACL, so it can have stored data that would make a create too long. */
+static bool needs_own_set_data(const struct subtree_node *node)
+{
+    size_t bytes = node->path.size + node->data.size;
+    return bytes <= DEFAULT_MAX_FRAME_BYTES &&
+           bytes + node->acl.size + CREATE_MARGIN_BYTES > DEFAULT_MAX_FRAME_BYTES;
+}
+
 static void add_create(struct planner *p)
 {
     struct level *level = p->level;
@@ -170,9 +179,16 @@ static void add_create(struct planner *p)
         create.node.acl = level->is_present ? level->present.acl : acl_open();
     bool goes_first;
     int32_t shortfall = sequence_shortfall(p, 0, &goes_first);
-    if (!anyone_may(create.node.acl, perms_for_children(level, shortfall)))
+    bool sets_data = needs_own_set_data(&create.node);
+    if (!anyone_may(create.node.acl,
+                    perms_for_children(level, shortfall) | (sets_data ? PERM_WRITE : 0)))
         create.flags = STEP_ADDS_CALLER;
+    if (sets_data)
+        create.node.data = SLICE_NULL;
     add_step(p, PHASE_ADDITIONS, level->entered, create);
+    if (sets_data)
+        add_step(p, PHASE_ADDITIONS, level->entered,
+                 (struct step){STEP_SET_DATA, .node = {level->wanted.path, level->wanted.data}});
     add_advance(p, shortfall, goes_first);
     if (create.flags != 0)
         drop_caller(p, create.node.acl, 0);

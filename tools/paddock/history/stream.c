@@ -109,6 +109,8 @@ static void put_route(const struct stream *stream, struct buffer *route)
         buffer_printf(route, "&time=%ld", stream->at.time_ms);
     if (stream->later_sequences)
         buffer_printf(route, "&later_sequences=true");
+    if (stream->start_only)
+        buffer_printf(route, "&start_only=true");
 }
 
 static int ask_member(struct stream *stream, const struct client_options *options,
@@ -164,6 +166,49 @@ static int ask_others(struct stream *stream, const struct client_options *option
     return result < 0 ? -1 : 0;
 }
 
+/* Returns as ask_member does. A member with no log starts after all others. */
+static int ask_start(struct stream stream, const struct client_options *options,
+                     const struct endpoint *member, struct moment *start, struct error *error)
+{
+    stream.start_only = true;
+    int result = ask_member(&stream, options, member, error);
+    *start =
+        result == 0 && stream.from.zxid >= 0 ? stream.from : (struct moment){INT64_MAX, INT64_MAX};
+    return result;
+}
+
+static bool starts_in_time(struct moment start, struct moment since)
+{
+    bool is_first_ever = zxid_epoch(start.zxid) <= 1 && zxid_counter(start.zxid) == 1;
+    return is_first_ever || start.zxid <= since.zxid || start.time_ms < since.time_ms;
+}
+
+/* A short history is no error for a list of changes, so the longest has to be looked for first. */
+static int choose_for_changes(const struct stream *stream, const struct client_options *options,
+                              struct endpoint *chosen, struct error *error)
+{
+    struct moment best;
+    if (ask_start(*stream, options, chosen, &best, error) == STREAM_UNAVAILABLE)
+        return STREAM_UNAVAILABLE;
+    struct survey survey;
+    struct error ignored;
+    if (starts_in_time(best, stream->at) || survey_take(options, &survey, &ignored) < 0)
+        return 0;
+    const struct endpoint asked = *chosen;
+    for (size_t i = 0; i < survey.count && !starts_in_time(best, stream->at); i++) {
+        const struct member_stats *member = &survey.members[i];
+        struct moment start;
+        if (member->serving && strcmp(member->address.text, asked.text) != 0 &&
+            ask_start(*stream, options, &member->address, &start, &ignored) == 0 &&
+            start.zxid < best.zxid) {
+            best = start;
+            *chosen = member->address;
+        }
+    }
+    survey_free(&survey);
+    return 0;
+}
+
 int stream_from_server(struct stream *stream, struct client *client,
                        const struct client_options *options, struct error *error)
 {
@@ -175,7 +220,9 @@ int stream_from_server(struct stream *stream, struct client *client,
         return error_set(error, "%s", client_explain(client, synced));
     const struct client_state *state = client_state(client);
     struct endpoint member = state->connected_to != NULL ? *state->connected_to : state->servers[0];
-    int result = ask_member(stream, options, &member, error);
+    int result = stream->of_changes ? choose_for_changes(stream, options, &member, error) : 0;
+    if (result == 0)
+        result = ask_member(stream, options, &member, error);
     if (result != NOT_KEPT_HERE)
         return result;
     return ask_others(stream, options, &member, error);

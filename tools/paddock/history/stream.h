@@ -22,6 +22,7 @@ struct stream {
     const char *top; /* as the server knows it */
     struct moment at;
     bool later_sequences;
+    bool start_only; /* of a live member's changes, only where they start */
     /* Takes each node, change, sequence and restart. */
     void (*take)(void *context, const struct subtree_record *record);
     void *context;

@@ -53,7 +53,7 @@ static int run_undo(struct call *call)
         return call_misused(call, "say how far back to go, with --to");
     progress_begin(call);
     struct plan plan = {0};
-    struct moment moments[2];
+    struct moment moments[2] = {NO_MOMENT, NO_MOMENT};
     struct error error;
     bool applies = option_given(call, "apply");
     int status = 0;
