@@ -257,3 +257,15 @@ def test_a_secure_client_port_follows_the_server_line(lab):
     # With no words allowed, the doctor needs the operator socket, which it finds from the new port.
     report = cli.run(*options, "doctor", "--no-walk").stdout
     assert b"Not checked: the nodes" in report and b"whitelist" not in report
+
+
+@pytest.mark.parametrize("key", ["ssl.keyStore.location", "ssl.trustStore.location"])
+def test_a_member_that_lacks_a_store_keeps_its_plain_port(lab, key):
+    authority = Authority(lab.root)
+    stores = authority.settings("ssl.", authority.issue("server"))
+    (server,) = lab.ensemble(1, {**SETTINGS, **stores, key: None}).servers
+    port = lab.port()
+    assert reconfigure(server, joining=f"{line(server).partition(';')[0]};;{port}") == Err.OK
+    cause = wait_until(lambda: server.output().partition("stays where it is")[2], "an error")
+    assert key in cause and not listens(HOST, port)
+    server.connect().create("/at-the-plain-port")
