@@ -10,15 +10,6 @@ enum {
     HOLD_POLL_MS = 20
 };
 
-/* The counters at one moment. */
-struct mark {
-    int64_t at_ns;
-    uint64_t completed;
-    int64_t own_cpu_ns;
-    int64_t server_cpu_ns;
-    int64_t server_main_cpu_ns;
-};
-
 /* Of all the process's threads; 0 if it is gone. Process 0 is this one. */
 static int64_t cpu_ns(int64_t pid)
 {
@@ -42,7 +33,7 @@ static int64_t main_thread_cpu_ns(int64_t pid)
     return used_ns;
 }
 
-static struct mark mark_now(const struct run *run)
+struct mark mark_now(const struct run *run)
 {
     int64_t pid = run->options->server_pid;
     return (struct mark){now_ns(), runner_completed(run->runner), cpu_ns(0), pid ? cpu_ns(pid) : 0,
@@ -54,7 +45,7 @@ static double per_second(struct mark from, struct mark to)
     return (double)(to.completed - from.completed) * NS_PER_S / (double)(to.at_ns - from.at_ns);
 }
 
-static void report_cpu(struct run *run, struct mark from, struct mark to, uint64_t operations)
+void report_cpu(struct run *run, struct mark from, struct mark to, uint64_t operations)
 {
     double divisor = (double)operations * NS_PER_US;
     if (operations == 0)

@@ -19,5 +19,17 @@ bool measure_each(struct run *run, const char *name, uint64_t count,
 /* Repeats `round`, which returns its own time, or a negative one to stop. */
 void measure_rounds(struct run *run, int64_t (*round)(struct run *run));
 
+/* The counters at one moment. */
+struct mark {
+    int64_t at_ns;
+    uint64_t completed;
+    int64_t own_cpu_ns;
+    int64_t server_cpu_ns;
+    int64_t server_main_cpu_ns;
+};
+
+struct mark mark_now(const struct run *run);
+void report_cpu(struct run *run, struct mark from, struct mark to, uint64_t operations);
+
 /* Discards what standard input has, waiting up to `wait_ms` for it. */
 bool input_has_ended(int wait_ms);

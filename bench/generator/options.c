@@ -99,6 +99,8 @@ static const struct flag flags[] = {
      "storm: parents of those nodes (50)"},
     {"restarts", 0, FLAG_NUMBER, "N", &given.restarts, 1, MAX_SESSIONS,
      "storm: providers that close and register anew in a round (1000)"},
+    {"search", 0, FLAG_SWITCH, "", &given.search, 0, 0,
+     "registry: then find the highest --rate with p99 under a second"},
     {"session-timeout", 0, FLAG_NUMBER, "MS", &given.session_timeout_ms, 1, INT32_MAX,
      "the timeout to ask for (30000)"},
     {"root", 0, FLAG_TEXT, "PATH", &given.root, 0, 0,

@@ -64,6 +64,7 @@ struct options {
     int64_t restarts;
 
     int64_t server_pid;
+    bool search;
     bool hold;
     bool keep;
     bool json;

@@ -39,6 +39,7 @@ static void print_figure(const struct figure *figure)
         const char *suffix;
     } units[] = {[UNIT_COUNT] = {0, ""},
                  [UNIT_PER_SECOND] = {0, " /s"},
+                 [UNIT_SLOW_PER_SECOND] = {1, " /s"},
                  [UNIT_MICROSECONDS] = {2, " us"},
                  [UNIT_SECONDS] = {3, " s"},
                  [UNIT_BYTES] = {0, " B"}};
@@ -76,7 +77,7 @@ void results_print(const struct results *results, const struct options *options,
     printf("%s: %ld x %ld, %zu-byte values", options->workload->name, options->connections,
            options->pipeline, nodes_value_bytes());
     if (options->rate > 0)
-        printf(", %ld requests a second offered", options->rate);
+        printf(", %ld a second offered", options->rate);
     printf("%s%s\n", options->tls != NULL ? ", TLS" : "", interrupted ? ", interrupted" : "");
     for (size_t i = 0; i < results->count; i++)
         print_figure(&results->figures[i]);

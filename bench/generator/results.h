@@ -9,6 +9,7 @@
 enum unit {
     UNIT_COUNT,
     UNIT_PER_SECOND,
+    UNIT_SLOW_PER_SECOND, /* with a decimal */
     UNIT_MICROSECONDS,
     UNIT_SECONDS,
     UNIT_BYTES,

@@ -33,10 +33,15 @@ static void make_room_for(size_t connections, size_t threads)
                     needed, limit.rlim_max);
 }
 
-bool run_connect(struct run *run, size_t session_count)
+void run_prepare(struct run *run, size_t session_count)
 {
     make_room_for(session_count, run->options->threads);
     run->runner = runner_create(run->options, session_count);
+}
+
+bool run_connect(struct run *run, size_t session_count)
+{
+    run_prepare(run, session_count);
     return runner_connect(run->runner);
 }
 

@@ -23,7 +23,9 @@ struct run {
 
 /* Zeroed memory that lasts for the run. */
 void *run_alloc(struct run *run, size_t count, size_t item_bytes);
-/* Opens the sessions. */
+/* Creates the runner, with its sessions closed. */
+void run_prepare(struct run *run, size_t session_count);
+/* That, and opens them. */
 bool run_connect(struct run *run, size_t session_count);
 /* Creates the root, which must be new, with the note as its data. */
 bool run_create_root(struct run *run, const char *note);

@@ -7,6 +7,7 @@
 enum {
     MAX_REPLY_BYTES = 1 << 29,
     RECONNECT_PAUSE_MS = 5,
+    HEAD_BYTES = FRAME_LENGTH_BYTES + REPLY_HEADER_BYTES,
 };
 
 static const struct server *server_of(const struct session *session)
@@ -64,6 +65,8 @@ static void start_connecting(struct session *session)
         session_drop(session);
         return;
     }
+    if (session->take_part != NULL)
+        tcp_conn_expect_bulk(session->conn);
     set_state(session, SESSION_CONNECTING);
     session->waiting_since_ns = now_ns();
     put_client_handshake(&session->output,
@@ -211,12 +214,58 @@ static void take_frame(struct session *session, struct slice bytes)
     }
 }
 
+static void take_body_part(struct session *session, struct slice part)
+{
+    int32_t xid = load_i32(session->partial.data + FRAME_LENGTH_BYTES);
+    session->body_left_bytes -= part.size;
+    const struct request *request =
+        session->in_flight > 0 ? &session->requests[session->oldest] : NULL;
+    if (request == NULL || request->xid != xid || request->opcode != OP_GET_CHILDREN2) {
+        buffer_append(&session->partial, part);
+        return;
+    }
+    const char *problem = session->take_part(session, request, part);
+    if (problem != NULL)
+        session_fail(session, "wrong content for request %d (opcode %d): %s", xid, request->opcode,
+                     problem);
+}
+
+/* Returns how many of the bytes it took. */
+static size_t take_in_parts(struct session *session, struct slice bytes)
+{
+    struct buffer *partial = &session->partial;
+    bool has_head = partial->size >= HEAD_BYTES;
+    bytes.size =
+        LESSER(bytes.size, has_head ? session->body_left_bytes : HEAD_BYTES - partial->size);
+    if (has_head) {
+        take_body_part(session, bytes);
+    } else {
+        buffer_append(partial, bytes);
+        if (partial->size < HEAD_BYTES)
+            return bytes.size;
+        size_t total = frame_total_bytes(buffer_slice(partial));
+        if (total < HEAD_BYTES || total > MAX_REPLY_BYTES)
+            session_fail(session, "wrong content: a frame of %zu bytes", total);
+        session->body_left_bytes = total - HEAD_BYTES;
+    }
+    if (session->body_left_bytes == 0) {
+        struct slice frame = slice_from(buffer_slice(partial), FRAME_LENGTH_BYTES);
+        partial->size = 0;
+        take_frame(session, frame);
+    }
+    return bytes.size;
+}
+
 static void on_received(void *owner, struct slice bytes)
 {
     struct session *session = owner;
     struct buffer *partial = &session->partial;
     session->waiting_since_ns = session->driver->now_ns = now_ns();
     while (bytes.size > 0 && session->conn != NULL && !runner_has_failed(session->driver->runner)) {
+        if (UNLIKELY(session->take_part != NULL) && session->state != SESSION_CONNECTING) {
+            bytes = slice_from(bytes, take_in_parts(session, bytes));
+            continue;
+        }
         size_t wanted = frame_total_bytes(partial->size > 0 ? buffer_slice(partial) : bytes);
         if (LIKELY(partial->size == 0 && wanted <= bytes.size)) {
             take_frame(session,

@@ -52,6 +52,12 @@ struct session {
     struct list unflushed;
     struct tcp_conn *conn;
     struct buffer partial; /* the start of a frame */
+    /* If set before the session opens, it gets the bodies of getChildren2 replies piece by piece,
+     * and their checks get none. That saves copying long lists together. Returns NULL, or what is
+     * wrong. */
+    const char *(*take_part)(struct session *session, const struct request *request,
+                             struct slice bytes);
+    size_t body_left_bytes;
     int64_t last_zxid;
     int64_t sent_ns;
     int64_t waiting_since_ns;

@@ -13,6 +13,8 @@ enum {
     MIN_BUFFER_BYTES = 2048,
     MAX_BUFFER_BYTES = 256 << 10,
     MAX_POOL_BYTES = 64 << 20,
+    BULK_BUFFER_BYTES = 128 << 10,
+    BULK_READS_AT_ONCE = 8,
     /* Well inside the local ports that one source address has. */
     CONNECTIONS_PER_SOURCE = 10000,
 };
@@ -28,6 +30,7 @@ struct tcp_conn_pool {
     const struct tcp_conn_events *events;
     struct buffer_pool *buffers;
     struct buffer plain; /* TLS: what was just decrypted */
+    struct buffer bulk;
     struct list conns;
 };
 
@@ -37,6 +40,7 @@ struct tcp_conn {
     int fd;
     unsigned operations;
     bool open;
+    bool expects_bulk;
     enum sending sending;
     struct buffer wire;
     struct completion received;
@@ -90,6 +94,7 @@ void tcp_conn_pool_free(struct tcp_conn_pool *pool)
         tcp_conn_free(conn);
     }
     buffer_free(&pool->plain);
+    buffer_free(&pool->bulk);
     free(pool);
 }
 
@@ -168,21 +173,46 @@ static void receive_records(struct tcp_conn *conn, struct slice input)
 
 static void start_receiving(struct tcp_conn *conn)
 {
-    loop_receive_multishot(conn->pool->loop, &conn->received, conn->fd, conn->pool->buffers);
+    if (conn->expects_bulk)
+        loop_await_readable(conn->pool->loop, &conn->received, conn->fd);
+    else
+        loop_receive_multishot(conn->pool->loop, &conn->received, conn->fd, conn->pool->buffers);
     conn->operations++;
+}
+
+static void deliver(struct tcp_conn *conn, struct slice bytes)
+{
+    if (conn->tls != NULL)
+        receive_records(conn, bytes);
+    else
+        conn->pool->events->received(conn->owner, bytes);
+}
+
+static void on_readable(struct completion *completion, struct io_result result)
+{
+    (void)result;
+    struct tcp_conn *conn = CONTAINER_OF(completion, struct tcp_conn, received);
+    uint8_t *room = buffer_reserve(&conn->pool->bulk, BULK_BUFFER_BYTES);
+    for (int i = 0; i < BULK_READS_AT_ONCE && conn->owner != NULL; i++) {
+        ssize_t bytes = recv(conn->fd, room, BULK_BUFFER_BYTES, MSG_DONTWAIT);
+        if (bytes > 0)
+            deliver(conn, slice_of(room, (size_t)bytes));
+        else if (bytes == 0 || errno != EAGAIN)
+            report_loss(conn, bytes == 0 ? "closed by the server" : strerror(errno));
+        if (bytes < BULK_BUFFER_BYTES)
+            break;
+    }
+    if (conn->owner != NULL)
+        start_receiving(conn);
+    end_operation(conn);
 }
 
 static void on_received(struct completion *completion, struct io_result result)
 {
     struct tcp_conn *conn = CONTAINER_OF(completion, struct tcp_conn, received);
     struct tcp_conn_pool *pool = conn->pool;
-    if (result.value > 0 && conn->owner != NULL) {
-        struct slice bytes = slice_of(pool_buffer(pool->buffers, result.buffer), result.value);
-        if (conn->tls != NULL)
-            receive_records(conn, bytes);
-        else
-            pool->events->received(conn->owner, bytes);
-    }
+    if (result.value > 0 && conn->owner != NULL)
+        deliver(conn, slice_of(pool_buffer(pool->buffers, result.buffer), result.value));
     if (result.has_buffer)
         pool_return(pool->buffers, result.buffer);
     if (result.more)
@@ -253,6 +283,12 @@ struct tcp_conn *tcp_conn_open(struct tcp_conn_pool *pool, const struct server *
     /* Or the server would hear of no connection until a whole burst of them was made. */
     loop_submit(pool->loop);
     return conn;
+}
+
+void tcp_conn_expect_bulk(struct tcp_conn *conn)
+{
+    conn->expects_bulk = true;
+    conn->received.done = on_readable;
 }
 
 void tcp_conn_close(struct tcp_conn *conn)

@@ -31,6 +31,9 @@ void tcp_conn_pool_free(struct tcp_conn_pool *pool);
 /* `ordinal` counts the process's connections. NULL, with errno, if no socket can be had. */
 struct tcp_conn *tcp_conn_open(struct tcp_conn_pool *pool, const struct server *server,
                                struct tls_context *tls, size_t ordinal, void *owner);
+/* For a connection, just opened, that will get long replies. It reads them into one buffer that
+ * stays in the CPU's cache, for one more system call each time. */
+void tcp_conn_expect_bulk(struct tcp_conn *conn);
 void tcp_conn_close(struct tcp_conn *conn);
 
 bool tcp_conn_is_writable(const struct tcp_conn *conn);

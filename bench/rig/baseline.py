@@ -10,7 +10,7 @@ from . import tables
 from .bench import EXIT_FAILED, EXIT_MISSED, Bench, Failure, describe_machine, say
 from .load import Figures
 from .rounds import DEFAULT_ROUNDS, Runs, Trial, alternate, rows_on_new_servers
-from .rows import CUT, FILLED, ROWS, run_workload
+from .rows import CUT, FILLED, REGISTRY, ROWS, run_workload
 from .servers import PADDOCK, Layout, running
 
 BASELINE, BUILD = SIDES = ("baseline", "this build")
@@ -92,13 +92,14 @@ LINES = {
 
 def trials_for(names: Sequence[str]) -> Mapping[tuple[str, ...], Trial]:
     """By the lines that each gives. Lines that can share a run do."""
-    filled = tuple(name for name in ROWS if name in names and ROWS[name].stage is FILLED)
     shared: dict[tuple[str, ...], Trial] = {
         ("set", "consensus", "defaults"): sets,
         ("reactors",): reactors,
         ("pipeline",): pipeline,
-        filled: rows_on_new_servers(*filled),
     }
+    for stage in (FILLED, REGISTRY):
+        rows = tuple(name for name in ROWS if name in names and ROWS[name].stage is stage)
+        shared[rows] = rows_on_new_servers(*rows)
     alone = [name for name in ROWS if not any(name in lines for lines in shared)]
     # The process does not leave the network namespace that cutting links takes.
     alone.sort(key=lambda name: ROWS[name].stage is CUT)

@@ -78,12 +78,14 @@ def measure_row(cluster: Cluster, name: str, results: Results) -> None:
     say(f"{NAMES[cluster.kind]:9}  {row.label}: {row.show(figure)}")
 
 
-def plan(stage: Stage, kind: str, names: Sequence[str], runs: int) -> list[list[str]]:
+def plan(stage: Stage, kind: str, names: Sequence[str], runs: int | None) -> list[list[str]]:
     """For each start of the servers, the rows to measure, in order."""
     rows = [name for name in ROWS if name in names and ROWS[name].stage is stage]
+    counts = {name: runs or (1 if ROWS[name].takes_minutes else DEFAULT_RUNS) for name in rows}
     if stage.refills and kind == PADDOCK:
-        return [rows] * runs if rows else []
-    steps = [name for name in rows for _ in range(runs)]
+        starts = range(max(counts.values(), default=0))
+        return [[name for name in rows if start < counts[name]] for start in starts]
+    steps = [name for name in rows for _ in range(counts[name])]
     if stage is STANDALONE and CURVES in names:
         steps.append(CURVES)
     return [steps] if steps else []
@@ -109,7 +111,8 @@ def measure_stage(
 def main() -> int:
     arguments = parse_arguments()
     if arguments.baseline:
-        names = arguments.rows or list(baseline.LINES)
+        slow = [name for name, row in ROWS.items() if row.takes_minutes]
+        names = arguments.rows or [name for name in baseline.LINES if name not in slow]
         install(needed_packages(names, [PADDOCK]))
         return baseline.compare(prepare(arguments), names, arguments)
 
@@ -126,7 +129,7 @@ def main() -> int:
     if names:
         install(needed_packages(names, kinds))
         bench = prepare(arguments)
-        runs = 1 if bench.quick else arguments.runs or DEFAULT_RUNS
+        runs = 1 if bench.quick else arguments.runs
         for stage in STAGES:
             for kind in kinds:
                 starts = plan(stage, kind, names, runs)

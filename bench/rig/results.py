@@ -63,8 +63,9 @@ class Results:
         row = ROWS[name]
         advantage = self.advantage(name)
         target = f"{row.target:g}×" if row.target else ""
+        is_single = all(len(figures) == 1 for figures in self.runs[name].values())
         return [
-            row.label,
+            f"{row.label} (one run)" if row.takes_minutes and is_single else row.label,
             *(self.figure(name, kind) for kind in (ZOOKEEPER, PADDOCK)),
             f"{tables.significant(advantage)}×" if advantage else "",
             f"{row.show(row.limit)}, none lost" if row.limit else target,
@@ -74,8 +75,9 @@ class Results:
     def table(self, markdown: bool) -> str:
         heading = ["Workload", "ZooKeeper", "Paddock", "Better by", "Target", "Verdict"]
         rows = [self.cells(name) for name in ROWS if name in self.runs]
-        counts = {len(figures) for row in self.runs.values() for figures in row.values()}
-        fewest = min(counts, default=0)
+        usual = [row for name, row in self.runs.items() if not ROWS[name].takes_minutes]
+        rows_counted = usual or self.runs.values()
+        fewest = min((len(figures) for row in rows_counted for figures in row.values()), default=0)
         runs = f"Medians of {fewest} runs" if fewest > 1 else "One run"
         note = f"{'A quick trial, not a measurement,' if self.quick else runs} on {self.machine}."
         if any(self.lost(name, kind) for name in self.runs for kind in (ZOOKEEPER, PADDOCK)):

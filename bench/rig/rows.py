@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from . import gaps, tables
+from .bench import Failure
 from .load import JVM_WARMUP_S, Figures, generate
 from .servers import RELEASE_DELAY_S, ZOOKEEPER, Cluster, Layout
 
@@ -13,6 +14,10 @@ FILLED_NODES = 1_000_000
 # With these, each leaf's path has 20 bytes.
 FILLED_ROOT = "/f"
 FILLED_PARENT_DIGITS = 4
+
+FLEET = {"count": 12_500, "connections": 2_500}
+# A deploy restarts only a few instances a second, so it needs longer than other runs.
+DEPLOY_WINDOWS = 4
 
 CURVE_WORKLOADS = ("get", "set")
 CURVE_RATES = [5000 * 2**step for step in range(11)]
@@ -35,9 +40,10 @@ ONE_CLIENT = Stage("one client", Layout(jvm_flags=["-Dzookeeper.nio.numWorkerThr
 TLS = Stage("TLS", Layout(tls=True))
 ENSEMBLE = Stage("3 members", Layout(members=3))
 FILLED = Stage("1M nodes", refills=True)
+REGISTRY = Stage("registry", refills=True)
 # Last, since the process does not leave the network namespace that this takes.
 CUT = Stage("3 members, cut links", Layout(members=3, links_can_be_cut=True))
-STAGES = (STANDALONE, ONE_CLIENT, TLS, ENSEMBLE, FILLED, CUT)
+STAGES = (STANDALONE, ONE_CLIENT, TLS, ENSEMBLE, FILLED, REGISTRY, CUT)
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,7 @@ class Row:
     show: Callable[[float], str]
     measure: Callable[[Cluster], float]
     limit: float | None = None  # the most that Paddock's own figure may be
+    takes_minutes: bool = False
 
     def advantage(self, paddock: float, zookeeper: float) -> float:
         return paddock / zookeeper if self.show is tables.per_second else zookeeper / paddock
@@ -61,16 +68,16 @@ def warmup(cluster: Cluster, workload: str) -> str:
     return f"--warmup {bench.seconds(JVM_WARMUP_S if is_cold else WARMUP_SHARE * bench.window_s)}"
 
 
-def run_workload(cluster: Cluster, workload: str, **counts: int) -> Figures:
+def run_workload(cluster: Cluster, workload: str, windows: int = 1, **counts: int) -> Figures:
     """`counts` are the options that --quick scales down."""
     bench = cluster.bench
     sizes = " ".join(f"--{name} {bench.scaled(count)}" for name, count in counts.items())
-    times = f"{warmup(cluster, workload)} --duration {bench.seconds(bench.window_s)}"
+    times = f"{warmup(cluster, workload)} --duration {bench.seconds(windows * bench.window_s)}"
     return generate(cluster, f"{workload} {sizes} {times}")
 
 
 def figure(key: str, workload: str, **counts: int) -> Callable[[Cluster], float]:
-    return lambda cluster: run_workload(cluster, workload, **counts)[key]
+    return lambda cluster: run_workload(cluster, workload, 1, **counts)[key]
 
 
 def fill(cluster: Cluster) -> int:
@@ -94,6 +101,25 @@ def memory(cluster: Cluster) -> float:
 def restart(cluster: Cluster) -> float:
     fill(cluster)
     return cluster.members[0].time_restart(FILLED_ROOT) * 1e6
+
+
+def of_deploy(key: str) -> Callable[[Cluster], float]:
+    """The rows that this makes share their runs."""
+
+    def measure(cluster: Cluster) -> float:
+        if not cluster.spare_figures.get(key):
+            for name, value in run_workload(cluster, "registry", DEPLOY_WINDOWS, **FLEET).items():
+                cluster.spare_figures.setdefault(name, []).append(value)
+        return cluster.spare_figures[key].pop(0)
+
+    return measure
+
+
+def highest_deploy_rate(cluster: Cluster) -> float:
+    rate = run_workload(cluster, "registry --search", DEPLOY_WINDOWS, **FLEET)["highest_rate"]
+    if rate == 0:
+        raise Failure("p99 was over a second at every deploy rate")
+    return rate
 
 
 def curve(cluster: Cluster, workload: str) -> Iterator[Figures]:
@@ -156,5 +182,21 @@ ROWS: Mapping[str, Row] = {
     ),
     "memory": Row("memory per node at 1M nodes", FILLED, 1.3, tables.size, memory),
     "restart": timing("kill -9 at 1M nodes, until the first read", FILLED, 10, restart),
+    "registry-p50": timing("registry, 5 restarts/s, p50", REGISTRY, None, of_deploy("p50_us")),
+    "registry-p99": timing("registry, 5 restarts/s, p99", REGISTRY, None, of_deploy("p99_us")),
+    "registry-cpu": timing(
+        "registry, 5 restarts/s, server CPU per restart", REGISTRY, None, of_deploy("server_cpu_us")
+    ),
+    "registry-rss": Row(
+        "registry, 5 restarts/s, RSS", REGISTRY, None, tables.size, of_deploy("server_bytes")
+    ),
+    "registry-rate": Row(
+        "registry, most restarts with p99 under 1 s",
+        REGISTRY,
+        10,
+        tables.per_second,
+        highest_deploy_rate,
+        takes_minutes=True,
+    ),
     **GAP_ROWS,
 }

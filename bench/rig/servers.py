@@ -219,6 +219,8 @@ class Cluster:
     members: list[Member]
     certificate: Path | None
     warmed: set[str] = field(default_factory=set)
+    # Figures that a run for one row gave for other rows, by the generator's key.
+    spare_figures: dict[str, list[float]] = field(default_factory=dict)
     lost_connections: list[int] = field(default_factory=list)  # in each fault of the current row
 
     def leader(self) -> Member:

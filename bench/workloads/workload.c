@@ -14,6 +14,8 @@ const struct workload workloads[] = {
      false},
     {"storm", "time a mass restart until every connection has the new list", storm_script, 2000, 1,
      0, false},
+    {"registry", "restart --count instances (12500) at a --rate (5), and time each change",
+     registry_script, 2500, 1, 12500, true},
     {"lock", "pass one lock from holder to holder", lock_script, 16, 1, 0, false},
     {"fill", "create --count nodes (1000000), then read each back", fill_script, 64, 32, 1000000,
      false},

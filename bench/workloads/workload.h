@@ -17,6 +17,7 @@ void ping_script(struct run *run);
 void fanout_script(struct run *run);
 void watches_script(struct run *run);
 void storm_script(struct run *run);
+void registry_script(struct run *run);
 void lock_script(struct run *run);
 void fill_script(struct run *run);
 void verify_script(struct run *run);

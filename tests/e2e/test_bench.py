@@ -116,6 +116,15 @@ def test_a_workload_runs_and_leaves_the_tree_as_it_was(shared, watcher, argument
         assert 0 < figures["p50_us"] <= figures["p99_us"] <= figures["p999_us"] <= figures["max_us"]
 
 
+@pytest.mark.sanitize
+def test_the_registry_times_every_restart_of_a_deploy(shared, watcher):
+    # Each instance restarts twice.
+    figures = bench(shared.address, "registry -n 200 -c 9 --rate 2000 --warmup 0 --duration 0.2")
+    assert figures["restarts"] + figures["unsent"] == 400
+    assert figures["restarts"] > 0 and figures["listed_bytes"] > 400
+    assert 0 < figures["p50_us"] <= figures["p99_us"] <= figures["max_us"]
+
+
 def test_verify_finds_a_changed_node_and_removes_only_a_sound_tree(shared, watcher):
     bench(shared.address, "fill -c 2 -n 300 -v 33 --root /filled --parent-digits 4 --keep")
     path = "/filled/p0000/n0000000123"
@@ -155,6 +164,7 @@ def test_a_strangers_node_under_the_root_survives(shared, watcher):
         "create -c 2 -p 2",
         "lock -c 3",
         "storm -c 4 --providers 8 --services 2 --restarts 4",
+        "registry -n 30 -c 4 --rate 100",
         "fill -c 2 -p 2 -n 2000000000 --children 2000000000",
     ],
 )
@@ -258,6 +268,17 @@ STORM = "storm -c 4 --providers 8 --services 2 --restarts 4"
 LOW_BYTE_OF_VERSION = -33
 # Of the last name. A low digit could turn it into the name that another provider takes next.
 FIRST_DIGIT = -10
+REGISTRY = "registry -n 10 -c 4"
+STAT_BYTES, NAME_BYTES = 68, 404
+
+
+def last_name_replaced(replacement):
+    def change(reply):
+        names, stat = reply[20 : -STAT_BYTES - NAME_BYTES], reply[-STAT_BYTES:]
+        names += replacement(names)
+        return [reply[:16] + struct.pack(">i", len(names) // NAME_BYTES) + names + stat]
+
+    return lambda: fifth(change)
 
 
 @pytest.mark.sanitize
@@ -277,6 +298,11 @@ FIRST_DIGIT = -10
         ("list -c 1", Code.GET_CHILDREN, lambda: flip(-1), "the wrong names"),
         ("fanout -c 3", "event", lambda: flip(-1), "no watch calls for"),
         (STORM, Code.GET_CHILDREN, lambda: flip(FIRST_DIGIT), "a name that cannot be there"),
+        (REGISTRY, Code.GET_CHILDREN2, lambda: flip(-200), "a name that cannot be there"),
+        (REGISTRY, Code.GET_CHILDREN2, lambda: flip(-70), "a name that cannot be there"),
+        (REGISTRY, Code.GET_CHILDREN2, last_name_replaced(lambda n: n[:NAME_BYTES]), "name twice"),
+        (REGISTRY, Code.GET_CHILDREN2, last_name_replaced(lambda n: b""), "lacks a provider"),
+        (REGISTRY, Code.GET_CHILDREN2, lambda: flip(-29), "the Stat does not belong"),
     ],
 )
 def test_one_wrong_reply_fails_the_run(lab, shared, watcher, arguments, opcode, lie, expected):
@@ -319,6 +345,7 @@ def test_failover_resumes_after_a_restart_and_notices_lost_writes(lab):
         ("get --tls-ca /nonexistent.pem", "/nonexistent.pem"),
         ("lock --rate 5", "cannot run at a --rate"),
         ("fill --parent-digits 2", "too few for 1000 parents"),
+        ("registry --threads 2", "one thread"),
         ("verify", "needs the --root"),
     ],
 )
