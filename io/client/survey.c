@@ -119,13 +119,13 @@ static struct membership *identify_by_command(const struct client_options *optio
     return membership;
 }
 
-/* Keeps the newest membership. A member that is draining gives no session, and one that requires
- * authentication may give a useless one. */
+/* Keeps the newest membership. A member that is draining or does not serve gives no session, and
+ * one that requires authentication may give a useless one. */
 static void identify(const struct client_options *options, struct survey *survey,
                      struct member_stats *member, struct membership **newest)
 {
     struct membership *membership =
-        member->draining ? NULL : identify_by_session(options, survey, member);
+        member->draining || !member->serving ? NULL : identify_by_session(options, survey, member);
     if (membership == NULL && strcmp(member->mode, "standalone") != 0)
         membership = identify_by_command(options, member);
     if (membership != NULL && (*newest == NULL || membership->version > (*newest)->version)) {
@@ -241,7 +241,7 @@ int survey_take(const struct client_options *options, struct survey *out, struct
     for (size_t i = 0; i < client_state(listing)->server_count; i++) {
         struct member_stats *member = add_member(out, -1, client_state(listing)->servers[i]);
         survey_ask(member, options->tls);
-        if (member->serving || member->draining)
+        if (member->reachable)
             identify(options, out, member, &membership);
         /* One member may be listed under two names. */
         if (member->id >= 0 && find_member(out, member->id, NULL) != member)

@@ -238,6 +238,18 @@ def test_unstable_leader_then_lost_members(lab):
     assert "no-leader" in findings(lab, ensemble.hosts)
 
 
+def test_the_survivor_of_an_outage_names_the_dead_members(lab):
+    ensemble = lab.ensemble(3, {"admin.enableServer": True})
+    survivor, *dead = ensemble.servers
+    for server in dead:
+        server.kill()
+    wait_until(lambda: not survivor.mode() and all(refuses(s.port) for s in dead), "the outage")
+    found = findings(lab, survivor.address)
+    assert "no-leader" in found
+    blamed = [f"member {server.myid}: {server.address}: Connection refused" for server in dead]
+    assert found["member-down"] == blamed
+
+
 def test_says_what_the_whitelist_hides(lab):
     server = lab.standalone(settings={"4lw.commands.whitelist": None})
     _, unchecked = examine(lab, server.address)

@@ -14,6 +14,7 @@ struct gathering {
     struct doctor_facts *facts;
     struct names *unchecked;
     struct table watched;
+    bool lacks_quorum;
     struct json_t *activities; /* an array of the members' */
 };
 

@@ -244,6 +244,9 @@ static void examine_member(struct gathering *gathering, const struct member_stat
     member->set_aside_bytes = stats->set_aside_bytes;
     member->draining = stats->draining;
     if (!stats->serving) {
+        /* It cannot serve, through no fault of its own. */
+        if (stats->reachable && !stats->gave_reason && gathering->lacks_quorum)
+            return;
         if (stats->gave_reason)
             member->outage_kind = stats->mark[0] != 0 ? OUTAGE_MARKED : OUTAGE_WAITING;
         /* The problem starts with the address, which may be the name already. */
@@ -269,14 +272,31 @@ static void free_watched(struct table_link *link)
     free(CONTAINER_OF(link, struct watched_path, link));
 }
 
+/* Whether half of the voters or more are down, and nobody serves. */
+static bool lacks_quorum(const struct survey *survey)
+{
+    size_t voters = 0, down = 0;
+    for (const struct member_stats *stats = survey->members;
+         stats < survey->members + survey->count; stats++) {
+        if (stats->serving)
+            return false;
+        bool votes = stats->id >= 0 && !stats->observer;
+        voters += votes;
+        down += votes && !stats->reachable && stats->address.port != 0;
+    }
+    return voters > 0 && 2 * down >= voters;
+}
+
 int doctor_gather_remote(const struct client_options *options, struct client *client,
                          struct doctor_facts *facts, struct names *unchecked, struct error *error)
 {
     struct survey survey;
     if (survey_take(options, &survey, error) < 0)
         return -1;
-    struct gathering gathering = {
-        .facts = facts, .unchecked = unchecked, .activities = json_array()};
+    struct gathering gathering = {.facts = facts,
+                                  .unchecked = unchecked,
+                                  .activities = json_array(),
+                                  .lacks_quorum = lacks_quorum(&survey)};
     int64_t voters = 0;
     bool any_reachable = false;
     bool any_serving = false;

@@ -57,12 +57,13 @@ def assert_told_everywhere(lab: Lab, server: Server, mark: str | None, words: st
 
     cli = Cli(lab, server.address)
     status = cli.run("status", "--json")
-    (row,) = json.loads(status.stdout)
+    (row,) = (row for row in json.loads(status.stdout) if row["address"] == server.address)
     assert (status.returncode, row["role"], row["mark"]) == (1, "not-serving", mark)
     assert reason in row["problem"] and reason in status.stderr.decode()
     findings = json.loads(cli.run("doctor", "--json").stdout)["findings"]
     evidence = {finding["id"]: finding["evidence"] for finding in findings}
-    assert evidence["member-marked" if mark else "member-waiting"] == [row["problem"]]
+    told = f"member {server.myid}: {row['problem']}"
+    assert told in evidence["member-marked" if mark else "member-waiting"]
 
 
 def copies_of(server: Server, content: bytes) -> list[Path]:
