@@ -7,6 +7,8 @@ enum {
     /* A reactor's requests stay together, so that their answers wake it once and others not at all.
      */
     REQUESTS_PER_VISIT = 256,
+    /* Large ones are slow to check and to log, and the other reactors wait meanwhile. */
+    BYTES_PER_VISIT = 512 << 10,
     PREFETCHED_BYTES = 5 * CACHE_LINE_BYTES,
     /* Past this no more writes are admitted, until the slowest reactor has caught up. */
     MOST_STREAM_BYTES = 64 << 20,
@@ -25,6 +27,7 @@ struct gateway *gateway_create(const struct settings *settings, const struct gat
     gateway->settings = settings;
     gateway->host = *host;
     gateway->queue_pair_count = queue_pair_count;
+    gateway->visited_queue_pair = queue_pair_count - 1;
     gateway->queue_pairs = must_zalloc_aligned(queue_pair_count * sizeof *gateway->queue_pairs);
     gateway->lag_check_ms = gateway->lease_ms = gateway->next_lease_ms = INT64_MAX;
     gateway->budgets = budgets_of(settings->client.output_budget_bytes,
@@ -108,6 +111,12 @@ static void look_ahead(const struct gateway *gateway)
 
 static void take_group(struct gateway *gateway)
 {
+    if (gateway->batch_count < REQUESTS_PER_GROUP ||
+        gateway->taken_in_visit >= REQUESTS_PER_VISIT ||
+        gateway->bytes_in_visit >= BYTES_PER_VISIT) {
+        gateway->visited_queue_pair = (gateway->visited_queue_pair + 1) % gateway->queue_pair_count;
+        gateway->bytes_in_visit = gateway->taken_in_visit = 0;
+    }
     struct spsc_ring *requests = gateway->queue_pairs[gateway->visited_queue_pair].requests;
     gateway->batch_count = gateway->batch_taken = 0;
     for (struct request *request; gateway->batch_count < REQUESTS_PER_GROUP &&
@@ -117,11 +126,6 @@ static void take_group(struct gateway *gateway)
         gateway->batch[gateway->batch_count++] = request;
     }
     gateway->taken_in_visit += gateway->batch_count;
-    if (gateway->batch_count < REQUESTS_PER_GROUP ||
-        gateway->taken_in_visit >= REQUESTS_PER_VISIT) {
-        gateway->visited_queue_pair = (gateway->visited_queue_pair + 1) % gateway->queue_pair_count;
-        gateway->taken_in_visit = 0;
-    }
     if (gateway->batch_count > 1 && mode_leads(gateway->mode))
         look_ahead(gateway);
 }
@@ -133,7 +137,9 @@ static struct request *take_request(struct gateway *gateway)
             return NULL;
         take_group(gateway);
     }
-    return gateway->batch[gateway->batch_taken++];
+    struct request *request = gateway->batch[gateway->batch_taken++];
+    gateway->bytes_in_visit += request->body_bytes + request->submission.request.identities.size;
+    return request;
 }
 
 static bool stream_is_full(const struct gateway *gateway)

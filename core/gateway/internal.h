@@ -61,6 +61,7 @@ struct gateway {
 
     unsigned visited_queue_pair;
     unsigned taken_in_visit;
+    size_t bytes_in_visit;
     /* Taken from one queue pair together, so that their memory is on its way before it is read. */
     struct request *batch[REQUESTS_PER_GROUP];
     unsigned batch_count;

@@ -279,6 +279,26 @@ TEST_F(Load, AShardWithNoWatchesStepsOverTheWritesOfOthers)
     EXPECT_EQ(events, WRITES);
 }
 
+TEST_F(Load, LargeWritesOfOneShardDoNotKeepAnotherWaiting)
+{
+    write(create_op("/n"));
+    std::vector<Client *> flood = crowd(20);
+    while (flood.size() < 40)
+        flood.push_back(&server.open_session(1));
+    for (Client *client : flood)
+        client->send(set_op("/n", std::string(VALUE_BYTES, 'x')));
+    server.turn(0);
+    server.turn(1);
+    server.admit();
+    ASSERT_EQ(server.open.size(), flood.size());
+    size_t in_a_row = 0;
+    auto shard_of = [&](size_t i) { return ((request *)server.open[i])->shard; };
+    while (in_a_row < server.open.size() && shard_of(in_a_row) == shard_of(0))
+        in_a_row++;
+    EXPECT_LE(in_a_row, 16U);
+    server.settle();
+}
+
 TEST_F(Load, ManyLongReadsTakeTurnsWithSmallOnes)
 {
     constexpr int NODES = 30000;
