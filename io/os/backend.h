@@ -78,6 +78,8 @@ struct loop {
     unsigned submission_entries;
     struct buffer_pool *pools; /* newest first */
     struct list in_unattached;
+    struct timer cache_timer;
+    uint64_t turns_since_flush;
 
     /* Other threads write these. */
     CACHE_ALIGNED int asleep;

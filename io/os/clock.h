@@ -25,3 +25,11 @@ static inline int64_t clock_wall_ms(void)
 {
     return clock_read_us(CLOCK_REALTIME) / 1000;
 }
+
+/* Of the monotonic clock, for a timed wait. */
+static inline struct timespec clock_time_after_ms(int64_t delay_ms)
+{
+    int64_t at_ms = clock_now_us() / 1000 + delay_ms;
+    struct timespec time = {at_ms / 1000, at_ms % 1000 * 1000000};
+    return time;
+}

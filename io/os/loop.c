@@ -3,12 +3,29 @@
 #include "core/base/memory.h"
 #include "io/os/backend.h"
 #include "io/os/clock.h"
+#include "io/os/thread_cache.h"
 
 #include <errno.h>
 #include <semaphore.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
+
+enum {
+    /* A loop that makes more in THREAD_CACHE_DELAY_MS needs its cache. */
+    MOST_QUIET_TURNS = 2000
+};
+
+static void flush_cache_if_quiet(struct timer *timer)
+{
+    struct loop *loop = CONTAINER_OF(timer, struct loop, cache_timer);
+    bool is_quiet = loop->turns_since_flush <= MOST_QUIET_TURNS;
+    loop->turns_since_flush = is_quiet ? 0 : 1;
+    if (is_quiet)
+        thread_cache_flush();
+    else
+        loop_set_timer(loop, timer, loop_now_ms(loop) + THREAD_CACHE_DELAY_MS);
+}
 
 struct loop *loop_create(unsigned submission_entries, struct error *error)
 {
@@ -22,6 +39,7 @@ struct loop *loop_create(unsigned submission_entries, struct error *error)
     if (backend_open(loop, error) < 0)
         goto close_eventfd;
     list_init(&loop->timers);
+    loop->cache_timer.fire = flush_cache_if_quiet;
     loop->now_us = clock_now_us();
     return loop;
 
@@ -148,6 +166,9 @@ void loop_turn(struct loop *loop, bool (*has_work)(void *context), void *context
     loop->now_us = clock_now_us();
     type->run_completions(backend);
     run_posted(loop);
+    /* Before the timers, so that the turn which flushes does not ask for another. */
+    if (loop->turns_since_flush++ == 0 && thread_cache_is_used())
+        loop_set_timer(loop, &loop->cache_timer, loop_now_ms(loop) + THREAD_CACHE_DELAY_MS);
     run_timers(loop);
 }
 

@@ -2,6 +2,8 @@
 
 #include "core/base/log.h"
 #include "core/base/memory.h"
+#include "io/os/clock.h"
+#include "io/os/thread_cache.h"
 
 #include <string.h>
 
@@ -25,10 +27,31 @@ pthread_t thread_start(const char *name, void *(*run)(void *context), void *cont
     return thread;
 }
 
+static bool is_idle(const struct worker *worker)
+{
+    return worker->first == NULL && !worker->stopping;
+}
+
+/* Under the lock, which it lets go of meanwhile. Returns sooner if there is something to do. */
+static void flush_cache_if_idle(struct worker *worker)
+{
+    struct timespec until = clock_time_after_ms(THREAD_CACHE_DELAY_MS);
+    while (is_idle(worker) &&
+           pthread_cond_clockwait(&worker->changed, &worker->lock, CLOCK_MONOTONIC, &until) == 0)
+        continue;
+    if (!is_idle(worker))
+        return;
+    pthread_mutex_unlock(&worker->lock);
+    thread_cache_flush();
+    pthread_mutex_lock(&worker->lock);
+}
+
 static struct task *await_task(struct worker *worker)
 {
     pthread_mutex_lock(&worker->lock);
-    while (worker->first == NULL && !worker->stopping)
+    if (is_idle(worker) && thread_cache_is_used())
+        flush_cache_if_idle(worker);
+    while (is_idle(worker))
         pthread_cond_wait(&worker->changed, &worker->lock);
     struct task *task = worker->first;
     if (task != NULL && (worker->first = task->next) == NULL)

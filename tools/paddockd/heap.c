@@ -3,6 +3,7 @@
 #include "core/base/log.h"
 #include "core/base/memory.h"
 #include "io/os/clock.h"
+#include "io/os/thread_cache.h"
 #include "io/os/worker.h"
 
 #include <jemalloc/jemalloc.h>
@@ -67,13 +68,24 @@ static bool open_range(size_t least_bytes)
     return true;
 }
 
+static void *map_elsewhere(void *wanted, size_t bytes, size_t alignment, bool *zeroed,
+                           bool *committed)
+{
+    /* Our commit hook would leave it inaccessible. */
+    *committed = true;
+    /* In the first arena's name: before 5.3 the hook reads the arena, and ours may not exist yet.
+     */
+    return usual_hooks->alloc(usual_hooks, wanted, bytes, alignment, zeroed, committed, 0);
+}
+
 static void *cut_extent(extent_hooks_t *hooks, void *wanted, size_t bytes, size_t alignment,
                         bool *zeroed, bool *committed, unsigned arena)
 {
-    (void)hooks;
-    /* Only the arena's growth comes uncommitted; the rest is jemalloc's bookkeeping. */
+    (void)hooks, (void)arena;
+    /* Only the arena's growth comes uncommitted; the rest is jemalloc's bookkeeping. A jemalloc for
+     * larger pages aligns its growth to them, and goes unaided. */
     if (*committed || wanted != NULL || alignment > PAGE_BYTES)
-        return usual_hooks->alloc(usual_hooks, wanted, bytes, alignment, zeroed, committed, arena);
+        return map_elsewhere(wanted, bytes, alignment, zeroed, committed);
     char *extent = NULL;
     pthread_mutex_lock(&range.lock);
     if (((size_t)(range.end - range.cut) >= bytes || open_range(bytes)) &&
@@ -140,8 +152,7 @@ static void shorten_lead(void)
 /* Returns the lead that suits how soon the heap grew. */
 static size_t await_growth(void)
 {
-    int64_t until_ms = clock_now_us() / 1000 + QUICK_GROWTH_MS;
-    struct timespec until = {until_ms / 1000, until_ms % 1000 * 1000000};
+    struct timespec until = clock_time_after_ms(QUICK_GROWTH_MS);
     if (sem_clockwait(&range.grown, CLOCK_MONOTONIC, &until) == 0)
         return LEAD_BYTES;
     shorten_lead();
@@ -167,8 +178,16 @@ static void *map_ahead(void *context)
     return NULL;
 }
 
+static void flush_thread_cache(void)
+{
+    /* It fails only if MALLOC_CONF has turned the caches off. */
+    mallctl("thread.tcache.flush", NULL, NULL, NULL, 0);
+}
+
 void heap_open(void)
 {
+    thread_cache_set_flush(flush_thread_cache);
+
     static extent_hooks_t hooks;
     size_t pointer_bytes = sizeof usual_hooks;
     ASSERT(mallctl("arena.0.extent_hooks", &usual_hooks, &pointer_bytes, NULL, 0) == 0);
