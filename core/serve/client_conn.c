@@ -66,8 +66,11 @@ void client_conn_lose(struct client_conn *client, enum client_conn_stage stage)
 void client_conn_touch(struct client_conn *client)
 {
     struct shard *shard = client->shard;
+    /* Only a touch that a leader hears of in time keeps the session from expiring. */
+    if (client->stage != CONN_IN_SESSION || client_conn_is_silent(client))
+        return;
     client->touched_us = shard->now_us;
-    if (client->touch_round == shard->touch_round || client->stage != CONN_IN_SESSION)
+    if (client->touch_round == shard->touch_round)
         return;
     client->touch_round = shard->touch_round;
     struct session_touch touch = {client->session, client->timeout_ms};

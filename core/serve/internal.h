@@ -95,6 +95,8 @@ static inline size_t turn_work_left(const struct shard *shard)
 /* For a shard that is behind. `input_bytes` have come, from the frame's length on. False if it has
  * to wait among `awaiting_entries`. */
 bool lag_admits(struct client_conn *client, struct slice frame, size_t input_bytes);
+/* By all that has been applied, whether the shard has taken it or not. */
+bool lag_session_has_ended(const struct client_conn *client);
 /* Whether an entry that is not yet taken ends the session. That entry will close the connection. */
 bool lag_hides_end_of_session(const struct client_conn *client);
 void lag_release(struct shard *shard);

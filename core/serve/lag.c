@@ -55,11 +55,22 @@ bool lag_admits(struct client_conn *client, struct slice frame, size_t input_byt
     return has_its_entries(client) || may_overtake(client, frame);
 }
 
+bool lag_session_has_ended(const struct client_conn *client)
+{
+    const struct shard *shard = client->shard;
+    /* A local session may never have been in the tree. */
+    return shard->tree != NULL &&
+           view_find_session(shard->tree, NEWEST_VIEW, client->session) == NULL &&
+           (!client->local_session ||
+            view_find_session(shard->tree, shard->view, client->session) != NULL);
+}
+
 bool lag_hides_end_of_session(const struct client_conn *client)
 {
     const struct shard *shard = client->shard;
-    return shard_is_behind(shard) && client->stage == CONN_IN_SESSION &&
-           view_find_session(shard->tree, NEWEST_VIEW, client->session) == NULL &&
+    return shard_is_behind(shard) &&
+           (client->stage == CONN_IN_SESSION || client->stage == CONN_LEAVING) &&
+           lag_session_has_ended(client) &&
            view_find_session(shard->tree, shard->view, client->session) != NULL;
 }
 

@@ -164,9 +164,20 @@ bool lease_admits(struct client_conn *client, bool is_word)
     return !client_conn_is_closing(client);
 }
 
+/* A closing connection is not held, and no entry finds it. Read-only service ignores leaders. */
+static bool closing_session_may_have_expired(const struct client_conn *client)
+{
+    const struct shard *shard = client->shard;
+    return client->longest_silence_us != INT64_MAX &&
+           (shard->lease_has_lapsed || shard->mode == SERVING_READ_ONLY ||
+            lag_session_has_ended(client));
+}
+
 bool lease_lets_send(struct client_conn *client)
 {
     close_if_silent(client);
+    if (client_conn_is_closing(client) && closing_session_may_have_expired(client))
+        client->drops_output = true;
     if (!client->shard->holding || client->stage == CONN_NEW || client->stage >= CONN_WORD)
         return true;
     hold(client);

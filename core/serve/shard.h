@@ -204,7 +204,7 @@ struct client_conn {
     uint64_t generation;
     uint64_t touch_round;
     int64_t touched_us;
-    int64_t longest_silence_us; /* after that it is told nothing more */
+    int64_t longest_silence_us; /* then it is told no more; INT64_MAX if no leader can expire it */
     struct identity_set *identities;
     bool sufficient;
     bool in_sasl;
@@ -323,7 +323,8 @@ static inline bool client_conn_may_send(struct client_conn *client)
 {
     const struct shard *shard = client->shard;
     bool may = LIKELY(!shard->holding && !shard_is_behind(shard) && !client->drops_output &&
-                      !client_conn_is_silent(client) && list_is_empty(&client->gaps) &&
+                      !client_conn_is_silent(client) && !client_conn_is_closing(client) &&
+                      list_is_empty(&client->gaps) &&
                       client_conn_backlog_bytes(client) < LARGE_SEND_BYTES) ||
                client_conn_review_output(client);
     client->has_send_turn = false;

@@ -105,8 +105,9 @@ bool client_conn_review_output(struct client_conn *client)
 {
     bool has_lease = lease_lets_send(client);
     bool has_ended = lag_hides_end_of_session(client);
-    /* For good, since something else may close the connection before that entry does. */
-    client->drops_output |= has_ended;
+    /* For good, since something else may close the connection before that entry does. If it has
+     * asked to close its session, only the entry tells that from an expiry. */
+    client->drops_output |= has_ended && client->stage != CONN_LEAVING;
     if (client->drops_output) {
         long_reads_forget(client);
         output_free(&client->output);

@@ -140,6 +140,9 @@ void write_reply(const struct request *own, const struct stream_entry *entry)
     if (error == ZK_OK)
         put_success(&client->output.own, own, entry);
     reply_end(reply);
-    if (own->opcode == OP_CLOSE_SESSION)
-        client_conn_close(client, CONN_CLOSING);
+    if (own->opcode != OP_CLOSE_SESSION)
+        return;
+    /* It can no longer expire, so it may take its time over the replies. */
+    client->longest_silence_us = INT64_MAX;
+    client_conn_close(client, CONN_CLOSING);
 }
