@@ -17,11 +17,14 @@ static struct consensus_options with_defaults(struct consensus_options options)
 {
     options.open_txns = options.open_txns ?: DEFAULT_OPEN_TXNS;
     options.open_bytes = options.open_bytes ?: DEFAULT_OPEN_BYTES;
+    options.backlog_bytes = options.backlog_bytes ?: DEFAULT_BACKLOG_BYTES;
+    /* A learner that starts at the journal's base, with half a backlog read from the log before it,
+     * must not be too far behind already: it would be dropped every time. */
     const struct quorum_settings *quorum = &options.settings->quorum;
     if (options.cache_bytes == 0 && quorum->observer_master_port != 0)
-        options.cache_bytes = (size_t)quorum->observer_master_cache_bytes;
+        options.cache_bytes =
+            LESSER((size_t)quorum->observer_master_cache_bytes, options.backlog_bytes / 4);
     options.cache_bytes = options.cache_bytes ?: DEFAULT_CACHE_BYTES;
-    options.backlog_bytes = options.backlog_bytes ?: DEFAULT_BACKLOG_BYTES;
     options.final_counter = options.final_counter ?: UINT32_MAX;
     if (options.settings->standalone)
         options.cache_bytes = 0;

@@ -172,6 +172,8 @@ static bool take_transfer(struct consensus *c, struct learner *l, struct slice d
     size_t begun = packet_begin(&l->link->out, PACKET_TRANSFER, -1);
     put_i32(&l->link->out, handover_to(c, target));
     packet_end(&l->link->out, begun, SLICE_NULL);
+    /* A relayed link ends as its master reads HANDOVER, which may go out in this turn. */
+    link_flush(c, l->link);
     return true;
 }
 

@@ -38,5 +38,7 @@ bool master_take_relay(struct consensus *c, const struct packet *packet)
         bool goes_ahead = inner.type == PACKET_PING && o->stage == OBSERVER_LIVE;
         buffer_append(goes_ahead ? &o->to.link->out : &o->queue.bytes, whole);
     }
+    /* The leader's next packet may end our role. */
+    delivery_advance(c, o);
     return true;
 }

@@ -215,6 +215,23 @@ TEST_F(Master, DropsAnObserverThatFallsTooFarBehindAndGoesOn)
     }
 }
 
+TEST_F(Master, KeepsNoMoreHistoryThanALearnerMayLagBy)
+{
+    options.backlog_bytes = 1000;
+    config.quorum.observer_master_cache_bytes = 1 << 20;
+    Link &leader = serve();
+    for (int counter = 1; counter <= 100; counter++)
+        leader.commit(Z(2, counter));
+    Link &observer = arrive(greeting(4) + packet(ACKEPOCH, Z(1, 2), i32(1)));
+    observer.unsent = SIZE_MAX;
+    leader.send(SYNC, 0);
+    turn();
+    observer.unsent = 0;
+    turn();
+    EXPECT_FALSE(observer.closed);
+    EXPECT_EQ(observer.lines().back(), "NEWLEADER 2:0");
+}
+
 struct Relaying : Master {
     Link *leader = &serve(BEATING_PADDOCK);
     Bytes hello = greeting(4, BEATING_PADDOCK, i64(1));
@@ -273,6 +290,14 @@ TEST_F(Relaying, HoldsASyncBackWhileItLagsBehindTheLeader)
     EXPECT_EQ(observer->lines(), (Lines{"INFORM 2:1", "SYNC"}));
 }
 
+TEST_F(Relaying, PassesOnWhatCameJustBeforeAHandOver)
+{
+    go_live();
+    leader->feed(packet(RELAY, 1, packet(TRANSFER, -1, i32(ZK_OK))) + packet(HANDOVER, -1, i64(2)));
+    EXPECT_TRUE(observer->closed);
+    EXPECT_EQ(observer->packets().at(0).type, TRANSFER);
+}
+
 TEST_F(Relaying, PassesTheEndOfALinkOnInBothDirections)
 {
     observer->drop();
@@ -295,9 +320,9 @@ struct LeadingMasters : testing::Test, Rig {
         master = &lead(BEATING_PADDOCK);
     }
 
-    void attach(Link &through)
+    void attach(Link &through, Kind kind = ZOOKEEPER)
     {
-        through.send(RELAY, 1, greeting(4));
+        through.send(RELAY, 1, greeting(4, kind));
         through.send(RELAY, 1, packet(ACKEPOCH, Z(1, 1), i32(1)));
         through.send(RELAY, 1, packet(ACK, Z(2, 0)));
         EXPECT_EQ(relayed(through).lines(), (Lines{"LEADERINFO 2:0", "COMMIT 1:3", "NEWLEADER 2:0",
@@ -340,6 +365,15 @@ TEST_F(LeadingMasters, IgnoresWhatComesLateThroughAnEarlierMaster)
     EXPECT_TRUE(relayed(*master).closed);
     EXPECT_EQ(status().last_logged_zxid, Z(1, 3));
     EXPECT_FALSE(master->closed);
+}
+
+TEST_F(LeadingMasters, AnswersAnObserversTransferBeforeItHandsOver)
+{
+    attach(*master, OLD_PADDOCK);
+    master->send(RELAY, 1, packet(TRANSFER, -1, i64(1)));
+    std::vector<Packet> sent = master->packets();
+    EXPECT_EQ(sent.at(0).data, packet(TRANSFER, -1, i32(ZK_OK)));
+    EXPECT_EQ(sent.back().type, HANDOVER);
 }
 
 TEST_F(LeadingMasters, LosesTheObserversWithTheirMaster)
