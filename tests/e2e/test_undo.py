@@ -379,6 +379,24 @@ def test_undo_stops_at_a_node_that_changed_since_the_plan(cli, bob, name, path, 
     assert "no step was applied" in complaint and dump_tree(bob, top) == before
 
 
+def test_an_undo_that_widens_an_acl_never_shows_what_it_replaces(cli, bob, shared):
+    bob.run_all([op.create("/w"), op.create("/w/data", b"public"), op.create("/w/names")])
+    good, before = mark(bob), contents(bob, "/w")
+    bob.run_all([
+        op.set_acl("/w/data", OWN), op.set_data("/w/data", b"classified"),
+        op.set_acl("/w/names", OWN), op.create("/w/names/classified", acl=OWN),
+    ])  # fmt: skip
+    plan = cli("undo", "/w", "--to", good)
+    bob.set("/w/names/classified", b"changed")
+    complaint = cli.fails(*BOB, "undo", "/w", *plan.partition("To do it, use ")[2].split())
+    assert "stopped after 2 of 4 steps" in complaint
+    stranger = shared.connect()
+    assert stranger.error(op.get_data("/w/data")) == Err.NO_AUTH
+    assert stranger.error(op.get_children("/w/names")) == Err.NO_AUTH
+    cli(*BOB, "undo", "/w", "--to", good, "--apply")
+    assert contents(stranger, "/w") == before
+
+
 def test_sequence_numbers_do_not_repeat(cli, bob):
     bob.run_all([op.create("/s"), op.create("/s/queue", acl=OWN), op.create_container("/s/box")])
     for parent in "/s/queue", "/s/box":

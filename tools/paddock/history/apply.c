@@ -233,7 +233,7 @@ static int make_room(struct applier *a, size_t writes, size_t bytes)
 static void put_step_acl(struct buffer *out, const struct step *step)
 {
     size_t count_at = out->size;
-    buffer_append(out, step->node.acl);
+    buffer_append(out, slice_is_null(step->interim_acl) ? step->node.acl : step->interim_acl);
     if ((step->flags & STEP_ADDS_CALLER) == 0)
         return;
     store_i32(out->data + count_at, load_i32(out->data + count_at) + 1);
@@ -264,7 +264,7 @@ static void add_write(struct applier *a, const struct step *step, const struct s
     struct write *write = &a->writes[a->count++];
     *write = (struct write){.offset = out->size, .step = *cause, .ends_step = ends_step};
     write->step.node.path.data = (const uint8_t *)slice_strdup(cause->node.path);
-    write->step.node.data = write->step.node.acl = SLICE_NULL;
+    write->step.node.data = write->step.node.acl = write->step.interim_acl = SLICE_NULL;
 
     char *path = client_server_path(a->client, (const char *)step->node.path.data);
     put_text(out, path);

@@ -61,6 +61,7 @@ static void add_step(struct planner *p, enum phase phase, int64_t time, struct s
     put_i32(out, (int32_t)step.flags);
     put_i64(out, p->level->line);
     put_i32(out, step.number);
+    put_slice(out, step.interim_acl);
     put_subtree_node(out, &step.node);
     sorter_add(&p->steps, buffer_slice(out));
     p->plan->counts[step.action] += (step.flags & STEP_DROPS_CALLER) == 0;
@@ -78,6 +79,7 @@ bool plan_next(struct spool_cursor *cursor, struct step *step)
     step->flags = (unsigned)reader_i32(&r);
     step->line = reader_i64(&r);
     step->number = reader_i32(&r);
+    step->interim_acl = reader_slice(&r);
     step->node = reader_subtree_node(&r);
     step->node.path.size--;
     return true;
@@ -198,6 +200,37 @@ static void add_create(struct planner *p)
     }
 }
 
+static bool lets_read(struct slice acl, struct acl_entry who)
+{
+    struct reader r = reader_of(acl);
+    for (int32_t left = reader_i32(&r); left > 0 && !r.failed; left--) {
+        struct acl_entry entry = reader_acl_entry(&r);
+        if ((entry.perms & PERM_READ) != 0 &&
+            (slice_is(entry.scheme, "world") ||
+             (slice_equal(entry.scheme, who.scheme) && slice_equal(entry.id, who.id))))
+            return true;
+    }
+    return false;
+}
+
+/* The wanted ACL, without READ for those who lack it now. False if there are none. */
+static bool put_without_new_readers(struct buffer *out, const struct level *level)
+{
+    struct reader r = reader_of(level->wanted.acl);
+    int32_t count = reader_i32(&r);
+    bool withholds = false;
+    put_i32(out, count);
+    for (; count > 0 && !r.failed; count--) {
+        struct acl_entry entry = reader_acl_entry(&r);
+        if ((entry.perms & PERM_READ) != 0 && !lets_read(level->present.acl, entry)) {
+            entry.perms &= ~PERM_READ;
+            withholds = true;
+        }
+        put_acl_entry(out, entry);
+    }
+    return withholds;
+}
+
 static void add_updates(struct planner *p, unsigned differences)
 {
     const struct level *level = p->level;
@@ -211,9 +244,17 @@ static void add_updates(struct planner *p, unsigned differences)
     bool adds_caller = (differences & DIFFERS_IN_ACL) != 0 && !anyone_may(level->wanted.acl, perms);
     if ((differences & DIFFERS_IN_ACL) != 0) {
         struct step step = {STEP_SET_ACL, STEP_IS_GUARDED | STEP_GOES_FIRST, .node = node};
+        /* New readers must not see the data and the names that are about to go. */
+        struct buffer interim = {0};
+        if (((differences & DIFFERS_IN_DATA) != 0 || level->deleted > 0) &&
+            put_without_new_readers(&interim, level)) {
+            step.interim_acl = buffer_slice(&interim);
+            adds_caller = true;
+        }
         step.flags |= adds_caller ? STEP_ADDS_CALLER : 0;
         step.node.acl = level->wanted.acl;
         add_step(p, PHASE_ACLS, level->entered, step);
+        buffer_free(&interim);
         node.aversion = (int32_t)((uint32_t)node.aversion + 1);
     }
     if ((differences & DIFFERS_IN_DATA) != 0) {

@@ -41,6 +41,9 @@ struct step {
     int32_t number; /* how far to advance, or a keep_reason */
     /* What to write, with the versions to expect. Its path is followed by a NUL. */
     struct subtree_node node;
+    /* If not null, what a STEP_SET_ACL writes in place of the node's ACL, until that follows with
+     * STEP_DROPS_CALLER. */
+    struct slice interim_acl;
 };
 
 struct plan_options {
