@@ -159,6 +159,15 @@ def test_a_stale_pid_file_stops_no_other_process(lab, script, stopped):
         assert other.running()
 
 
+def test_a_pid_file_that_is_no_plain_file_is_left_alone(lab, script, stopped):
+    special = lab.root / "special"
+    with socket.socket(socket.AF_UNIX) as holder:
+        holder.bind(str(special))
+    assert "not a regular file" in script(stopped, "start", status=1, ZOOPIDFILE=special).stderr
+    script(stopped, "stop", ZOOPIDFILE=special)
+    assert special.is_socket()
+
+
 def test_a_server_with_no_pid_file_is_found(script, server):
     pid_file(server).unlink()
     assert "already running" in script(server, "start", status=1).stdout

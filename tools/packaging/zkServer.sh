@@ -52,7 +52,7 @@ find_files() {
 }
 
 recorded_pid() {
-    tr -dc 0-9 2>/dev/null <"$pid_file"
+    [[ ! -f $pid_file ]] || tr -dc 0-9 2>/dev/null <"$pid_file"
 }
 
 # path_in PID PATH: the file that the process means by that path.
@@ -95,6 +95,11 @@ is_alive() {
     grep -qs '^State:[[:space:]]*[^XZ[:space:]]' "/proc/$1/status"
 }
 
+# $ZOOPIDFILE may name /dev/null or the like.
+remove_pid_file() {
+    [[ ! -f $pid_file ]] || rm -f -- "$pid_file"
+}
+
 make_pid_folder() {
     [[ -z $ZOOPIDFILE ]] || mkdir -p -- "$(dirname -- "$ZOOPIDFILE")"
 }
@@ -108,7 +113,7 @@ start() {
     fi
     make_pid_folder || fail "FAILED TO WRITE PID"
     # The new server may get the number that a stale file holds.
-    rm -f -- "$pid_file" 2>/dev/null
+    remove_pid_file 2>/dev/null
     { mkdir -p -- "$(dirname -- "$log_file")" && : >>"$log_file"; } || fail "FAILED TO START"
     logged_bytes=$(stat -Lc %s -- "$log_file")
 
@@ -141,11 +146,11 @@ stop() {
             ((SECONDS < deadline)) || fail "FAILED TO STOP process $pid in $stop_timeout_s s"
             sleep 0.05
         done
-        [[ $(recorded_pid) != "$pid" ]] || rm -f -- "$pid_file" 2>/dev/null
+        [[ $(recorded_pid) != "$pid" ]] || remove_pid_file 2>/dev/null
         echo STOPPED
-    elif [[ -e $pid_file ]]; then
+    elif [[ -f $pid_file ]]; then
         echo "no zookeeper to stop (removing the stale file $pid_file)"
-        rm -f -- "$pid_file"
+        remove_pid_file
     else
         echo "no zookeeper to stop (could not find file $pid_file)"
     fi
