@@ -192,7 +192,7 @@ const struct key keys[] = {
     {"admin.forceHttps",              KEY_PROPERTY, BOOL(admin.force_https, false), SAFEGUARD},
     {"admin.portUnification",         KEY_PROPERTY, BOOL(admin.port_unification, false), AS_ZOOKEEPER},
     {"admin.needClientAuth",          KEY_PROPERTY, BOOL(admin.need_client_auth, false), SAFEGUARD},
-    {"paddock.admin.hostNames",       KEY_BARE_FLAG, TEXT(admin.host_names, NULL)},
+    {"paddock.admin.hostNames",       KEY_BARE_FLAG, WORDS(admin.host_names, NULL)},
     {"admin.snapshot.enabled",        KEY_PROPERTY, BOOL(admin.snapshot_enabled, true)},
     {"admin.restore.enabled",         KEY_PROPERTY, BOOL(admin.restore_enabled, true), AS_ZOOKEEPER},
     {"admin.rateLimiterIntervalInMS", KEY_PROPERTY, NUMBER(admin.rate_limit_interval_ms, 300000, 0), MS},

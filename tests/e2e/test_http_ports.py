@@ -5,7 +5,7 @@ import ssl
 from contextlib import closing
 
 import pytest
-from harness import HOST, OPEN, Acl, Perm, op
+from harness import HOST, OPEN, Acl, Perm, op, wait_until
 from harness.certificates import Authority
 from harness.process import PATIENCE_S
 from harness.web import WITH_ADMIN, fetch
@@ -89,3 +89,21 @@ def test_the_last_forwarded_address_is_the_identity_only_when_asked(lab):
     # A large body is let in by the same identity, and then found to be no snapshot.
     restore = {"path": "/commands/restore", "body": bytes(1 << 20)}
     assert status_through_proxy(server, operator, **restore) == 400
+
+
+def test_a_proxy_on_the_host_does_not_bring_its_callers_to_a_client_port_on_loopback(lab):
+    server = lab.standalone(settings={
+        **WITH_ADMIN, "IPAuthenticationProvider.usexforwardedfor": True, "audit.enable": True,
+        "paddock.admin.hostNames": '"zk.example" # not old.example',
+    })  # fmt: skip
+    node = "/dashboard/node?path=/"
+    assert status_through_proxy(server, "127.0.0.9", path=node) == 200
+    for caller in "192.0.2.7", "unknown":
+        assert status_through_proxy(server, caller, path=node) == 403
+    assert status_through_proxy(server, "192.0.2.7") == 403
+    line = f"user=192.0.2.7,{HOST}\tip={HOST}\toperation=connections"
+    wait_until(lambda: line in server.output(), "the audit line")
+
+    for host, status in ("zk.example", 200), ("old.example", 403):
+        browser = {"Host": host, "Accept-Language": "en"}
+        assert fetch(server, "/metrics", headers=browser).status == status

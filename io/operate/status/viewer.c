@@ -10,21 +10,34 @@ enum {
     MOST_AUDITED_QUERY_BYTES = 1024
 };
 
-/* Binding a client port to one network shuts out the others, but not the host itself. */
-static bool reaches(struct client_listener listener, const struct http_client *client)
+/* AF_UNSPEC if a proxy's header counts and names none. */
+static const union address *address_of(const struct settings *s, const struct http_client *client)
 {
-    return listener.is_open &&
-           (address_is_wildcard(&listener.address) || address_is_loopback(&client->peer) ||
-            address_same_host(&listener.address, &client->local));
+    return s->auth.use_forwarded_for && client->is_forwarded ? &client->forwarded_for
+                                                             : &client->peer;
+}
+
+/* Binding a client port to one network shuts out the others, but not the host itself. A proxy on
+ * the host does not bring its callers there. */
+static bool reaches(const struct settings *s, struct client_listener listener,
+                    const struct http_client *client)
+{
+    const union address *address = address_of(s, client);
+    if (!listener.is_open || address_is_wildcard(&listener.address))
+        return listener.is_open;
+    if (address_is_loopback(&client->peer) && address_is_loopback(address))
+        return true;
+    return address_same_host(&listener.address, &client->local) &&
+           (address == &client->peer || !address_is_loopback(&listener.address));
 }
 
 /* Why no client port would take a connection like this one, or NULL. */
 static const char *port_refusal(const struct server_parts *server, const struct http_client *client)
 {
     struct client_listener secure = reactor_group_listener(server->reactor_group, true);
-    if (reaches(reactor_group_listener(server->reactor_group, false), client))
+    if (reaches(server->settings, reactor_group_listener(server->reactor_group, false), client))
         return NULL;
-    if (!reaches(secure, client))
+    if (!reaches(server->settings, secure, client))
         return "The client port is not on this network, so no nodes are shown.";
     if (!client->is_tls)
         return "Clients of this server must use TLS, so no nodes are shown.";
@@ -75,9 +88,7 @@ struct viewer viewer_of(const struct server_parts *server, const struct http_cli
                                        : port_refusal(server, client);
     viewer.reaches_client_port = viewer.shut_out == NULL;
     /* An address from which no client could come is no identity. */
-    const union address *address = server->settings->auth.use_forwarded_for && client->is_forwarded
-                                       ? &client->forwarded_for
-                                       : &client->peer;
+    const union address *address = address_of(server->settings, client);
     if (viewer.reaches_client_port && address->any.sa_family != AF_UNSPEC)
         auth_add_address(&address->any, &viewer.identities);
     bool has_header = authenticate(server->authenticator, client, &viewer.identities);
@@ -116,9 +127,12 @@ void viewer_audit(const struct viewer *viewer, const struct server_parts *server
         audit_operator_request(server->audit, SLICE_NULL, operation, query, succeeded);
         return;
     }
-    /* Its address is recorded also where that is no identity. */
+    /* Its address is recorded also where that is no identity, and so is its proxy's. */
     struct buffer identities = {0};
     buffer_append(&identities, buffer_slice(&viewer->identities));
+    const union address *address = address_of(server->settings, &exchange->client);
+    if (address->any.sa_family != AF_UNSPEC)
+        auth_add_address(&address->any, &identities);
     auth_add_address(&exchange->client.peer.any, &identities);
     audit_operator_request(server->audit, buffer_slice(&identities), operation, query, succeeded);
     buffer_free(&identities);
