@@ -17,6 +17,8 @@ enum {
     WORD_TIMEOUT_MS = 3000,
     COMMAND_SILENCE_MS = 30000,
     MOST_ANSWER_BYTES = 1 << 30,
+    /* Behind a load balancer, each connection to one address may reach another member. */
+    INSTANCE_TRIES = 32,
     HTTP_UNAUTHORIZED = 401,
     HTTP_FORBIDDEN = 403,
 };
@@ -100,7 +102,8 @@ int operator_get(int fd, const struct operator_request *request, struct error *e
 struct admin_port {
     struct endpoint endpoint;
     bool uses_tls;
-    struct slice commands; /* in the answer that told of it */
+    struct slice commands; /* these two are in the answer that told of it */
+    struct slice instance;
 };
 
 /* The member's name is kept where it leads to the port, since a certificate would have that. */
@@ -137,6 +140,7 @@ static int find_admin_port(const struct client_options *options, const struct en
                                 "admin.portUnification");
     out->uses_tls = options->tls != NULL || slice_is(tls, "required");
     out->commands = answer_field(answer, "Commands: ");
+    out->instance = answer_field(answer, "Instance: ");
     char *bound = must_format("%.*s", SLICE_ARGS(answer_field(answer, "Address: ")));
     int result = choose_host(member, bound, (int)number, &out->endpoint, error);
     free(bound);
@@ -172,6 +176,48 @@ static int ask_admin_port(const struct client_options *options, const struct adm
                       : error_set(error, "its admin port %s: %s", port->endpoint.text, error->text);
 }
 
+static bool has_instance(const struct client_options *options, const struct endpoint *member,
+                         const char *instance)
+{
+    struct buffer text = {0};
+    struct error ignored;
+    bool found = false;
+    for (int i = 0; i < INSTANCE_TRIES && !found; i++) {
+        text.size = 0;
+        if (endpoint_ask(member, options->tls, "admn", WORD_TIMEOUT_MS, &text, &ignored) < 0)
+            break;
+        found = slice_is(answer_field(buffer_slice(&text), "Instance: "), instance);
+    }
+    buffer_free(&text);
+    return found;
+}
+
+/* Through a tunnel or a mapped port, the number that a member gives leads to some other program,
+ * or to another ensemble. That must get neither the credential nor the command. */
+static int check_admin_port(const struct client_options *options, const struct endpoint *member,
+                            const struct admin_port *port, struct error *error)
+{
+    struct client_options anonymous = *options;
+    anonymous.credential = NULL;
+    struct buffer body = {0};
+    const struct operator_request request = {.path = COMMANDS "/membership",
+                                             .silence_ms = COMMAND_SILENCE_MS,
+                                             .on_body = operator_append_body,
+                                             .context = &body};
+    int result = ask_admin_port(&anonymous, port, &request, error) < 0 ? -1 : 0;
+    json_t *answer = json_loadb((const char *)buffer_slice(&body).data, body.size, 0, NULL);
+    const char *instance = json_string_value(json_object_get(answer, "instance"));
+    if (result == 0 && (instance == NULL || !(slice_is(port->instance, instance) ||
+                                              has_instance(options, member, instance))))
+        result = error_set(error,
+                           "from here, %s is not its admin port but another server's; forward "
+                           "that port too, or run this on its host",
+                           port->endpoint.text);
+    json_decref(answer);
+    buffer_free(&body);
+    return result;
+}
+
 int operator_ask(const struct client_options *options, const struct endpoint *member,
                  const struct operator_request *request, struct error *error)
 {
@@ -181,9 +227,9 @@ int operator_ask(const struct client_options *options, const struct endpoint *me
         return operator_get(fd, request, error);
     struct buffer text = {0};
     struct admin_port port = {0};
-    int status = find_admin_port(options, member, &text, &port, error) < 0
-                     ? -1
-                     : ask_admin_port(options, &port, request, error);
+    bool is_found = find_admin_port(options, member, &text, &port, error) == 0 &&
+                    check_admin_port(options, member, &port, error) == 0;
+    int status = is_found ? ask_admin_port(options, &port, request, error) : -1;
     buffer_free(&text);
     return status;
 }

@@ -34,7 +34,7 @@ int operator_get(int fd, const struct operator_request *request, struct error *e
 
 /* The same, to the Paddock whose client port is `member`, by whichever way reaches it. The path
  * starts with /commands, wherever the server has those. Only the admin port is sent the credential,
- * and with TLS in `options` never in the clear. */
+ * once it has shown that it is that member's, and with TLS in `options` never in the clear. */
 int operator_ask(const struct client_options *options, const struct endpoint *member,
                  const struct operator_request *request, struct error *error);
 /* Words an answer that came in place of a stream. */

@@ -2,7 +2,10 @@
 
 #include "io/operate/status/words.h"
 #include "io/os/clock.h"
+#include "io/os/random.h"
 #include "io/os/worker.h"
+
+#include <stdio.h>
 
 enum {
     DEFAULT_TRACE_MASK = 306
@@ -46,6 +49,8 @@ struct status *status_create(const struct settings *settings, struct replica *re
                                            .replica = replica,
                                            .started_ms = clock_now_ms(),
                                            .trace_mask = DEFAULT_TRACE_MASK};
+    (void)snprintf(status->server.instance, sizeof status->server.instance, "%08x%08x",
+                   random_u32(), random_u32());
     subject_measure_damage(&status->server);
     pthread_rwlock_init(&status->gate, NULL);
     pthread_rwlock_wrlock(&status->gate);

@@ -213,7 +213,7 @@ def test_a_stranger_sees_sums_and_an_operator_names_and_clients(lab, browser):
 
     statuses = [fetch(server, "/dashboard/clients", auth).status for auth in (None, "digest a:b")]
     assert statuses == [401, 403]
-    outcomes = re.compile(r"operation=dashboard.*result=(\w+)")
+    outcomes = re.compile(r"operation=dashboard\t.*result=(\w+)")
     expected = ["success", "failure", "failure"]
     wait_until(lambda: outcomes.findall(audit.read_text()) == expected, "the audit lines")
 

@@ -1,9 +1,12 @@
 """An operator finds the client behind an incident and acts: sessions, top, evict and drain."""
 
+import itertools
 import json
 import resource
+import socket
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
 import pytest
@@ -363,6 +366,83 @@ def test_a_stranger_can_do_none_of_it_and_learns_no_name(trio, cli, remote):
     wait_until(lambda: refusal in server.output(), "the audit line")
     for operation in ("sessions", "top", "evict", "drain", "cancel_drain", "set_log_level"):
         assert any(line.endswith("result=failure") for line in audit_lines(server, operation))
+
+
+def test_what_an_operator_resets_or_reads_past_the_acls_is_audited(trio):
+    server = trio.servers[0]
+    server.connect().login("a:b").create("/ledger", acl=OWN)
+    for command in ("dump", "watches", "watches_by_path", "stats", "environment", "hash",
+                    "stat_reset", "connection_stat_reset", "set_trace_mask"):  # fmt: skip
+        fetch(server, f"/commands/{command}?traceMask=306", OPS_HEADER)
+        wait_until(lambda: audit_lines(server, command), f"the audit line of {command}")
+    for path in "/ledger", "/ledger", "/":
+        assert fetch(server, f"/dashboard/node?after={'a' * 1100}&path={path}", OPS_HEADER).json()
+    fetch(server, "/dashboard/node?path=/zookeeper")
+    fetch(server, "/commands/dump")
+    for word in "srvr", "crst":
+        assert fetch_locally(server, f"/words/{word}").status == 200
+    wait_until(lambda: audit_lines(server, "crst"), "the audit line of the word")
+    nodes = [line.split("\t")[-2] for line in audit_lines(server, "dashboard_node")]
+    assert nodes == ["arguments=path=/ledger", "arguments=path=/"]
+    assert len(audit_lines(server, "dump")) == 1 and not audit_lines(server, "srvr")
+
+
+@pytest.mark.sanitize
+def test_only_a_members_own_admin_port_gets_the_credential(lab, trio):
+    """Through a tunnel, the number that a member gives for that port leads elsewhere."""
+    member, other, _ = trio.servers
+    heard = []
+    elsewhere = Relay(lab, other.admin_port, lambda chunk, *_: heard.append(chunk) or True)
+
+    def tunnel(*answering):
+        answers = itertools.cycle(
+            server.word("admn").replace(f"Port: {server.admin_port}", f"Port: {elsewhere.port}")
+            for server in answering
+        )
+
+        def answer_admn(chunk, near, far):
+            if chunk.startswith(b"admn"):
+                near.sendall(next(answers).encode())
+                far.shutdown(socket.SHUT_RDWR)
+            return not chunk.startswith(b"admn")
+
+        return Cli(lab, Relay(lab, member.port, answer_admn).address)
+
+    astray = tunnel(member)
+    for words in ("log-level", "error", "--member", 1), ("snapshot",), ("changes", "/"):
+        assert "is not its admin port" in astray.fails(*OPS, *words)
+    assert b"is not its admin port" in astray.run(*OPS, "doctor", "--no-walk").stdout
+    assert heard and not any(b"secret" in chunk or b"POST" in chunk for chunk in heard)
+
+    # A load balancer picks a member for each connection.
+    assert tunnel(member, member, other)(*OPS, "log-level", "--member", 1) == "member 1: info\n"
+
+
+@pytest.mark.sanitize
+def test_an_eviction_is_answered_through_a_change_of_leader_and_a_stop(lab):
+    ensemble = lab.ensemble(3, SETTINGS)
+    leader, (asked, third) = ensemble.leader(), ensemble.followers()
+    first, second = asked.connect(), asked.connect()
+    first.create("/held", flags=Flag.EPHEMERAL)
+
+    def evict(client):
+        return fetch_locally(asked, f"/commands/evict?session={name(client)}", b"").status
+
+    leader.pause()
+    wait_until(lambda: evict(first) in (200, 404), "an eviction under the next leader")
+    first.expect_closed()
+    second.sync()
+    assert second.exists("/held") is None
+
+    assert fetch_locally(asked, "/commands/drain?over_ms=3600000", b"").status == 200
+    third.pause()
+    with ThreadPoolExecutor() as pool:
+        status = pool.submit(evict, second)
+        assert fetch(asked, "/healthz").status == 200
+        asked.stop()
+        assert status.exception() or status.result() == 503
+    leader.kill()
+    third.kill()
 
 
 @pytest.mark.long

@@ -50,13 +50,15 @@ void command_leader(struct command_call *call)
     json_put_text(call->answer, "leader_ip", leader != NULL ? member_host(leader) : "");
 }
 
-/* For a tool that can get no session here to read /zookeeper/config with. */
+/* For a tool that can get no session here to read /zookeeper/config with, or that wants to know
+ * whose port this is. */
 void command_membership(struct command_call *call)
 {
     struct buffer text = {0};
     if (!call->server->settings->standalone)
         membership_format(call->stats->consensus.membership, &text);
     json_put_number(call->answer, "member", call->server->settings->my_id);
+    json_put_text(call->answer, "instance", call->server->instance);
     json_put(call->answer, "membership", json_text(buffer_slice(&text)));
     buffer_free(&text);
 }

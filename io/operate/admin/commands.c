@@ -215,7 +215,8 @@ enum {
     EVEN_UNSERVING = 1,
     BY_POST = 2,
     ACTS_ANY_TIME = BY_POST | EVEN_UNSERVING,
-    AUDITED = 4, /* as every command with ACCESS_OPERATORS is */
+    AUDITED = 4,               /* as every command with ACCESS_OPERATORS is */
+    AUDITED_FOR_OPERATORS = 8, /* to whom it shows more than to a client */
 };
 
 /* Operators may run every command. This says who else may. */
@@ -241,22 +242,22 @@ static const struct command commands[] = {
     {{"connection_stat_reset", "crst"},
      ACCESS_AS_WORD,
      QUEUE_LISTS,
-     0,
+     AUDITED,
      command_connection_stat_reset},
     {{"connections", "cons"}, ACCESS_OPERATORS, QUEUE_LISTS, 0, command_connections},
     {{"dirs"}, ACCESS_OPEN, QUEUE_MONITORS, 0, command_dirs},
     {{"drain"}, ACCESS_OPERATORS, QUEUE_ACTIONS, ACTS_ANY_TIME, command_drain},
-    {{"dump"}, ACCESS_FILTERED, QUEUE_LISTS, 0, command_dump},
+    {{"dump"}, ACCESS_FILTERED, QUEUE_LISTS, AUDITED_FOR_OPERATORS, command_dump},
     {{"environment", "env", "envi"},
      ACCESS_AS_WORD,
      QUEUE_QUICK,
-     EVEN_UNSERVING,
+     EVEN_UNSERVING | AUDITED_FOR_OPERATORS,
      command_environment},
     {{"evict"}, ACCESS_OPERATORS, QUEUE_ACTIONS, BY_POST, command_evict},
     {{"export"}, ACCESS_OPERATORS, QUEUE_TRANSFERS, 0, command_export},
     {{"get_trace_mask", "gtmk"}, ACCESS_OPEN, QUEUE_QUICK, EVEN_UNSERVING, command_get_trace_mask},
     /* Digests would confirm a guess at the data of a node that the caller may not read. */
-    {{"hash"}, ACCESS_AS_WORD, QUEUE_QUICK, 0, command_hash},
+    {{"hash"}, ACCESS_AS_WORD, QUEUE_QUICK, AUDITED_FOR_OPERATORS, command_hash},
     {{"initial_configuration", "icfg"},
      ACCESS_OPERATORS,
      QUEUE_QUICK,
@@ -279,7 +280,7 @@ static const struct command commands[] = {
     {{"set_trace_mask", "stmk"},
      ACCESS_AS_WORD,
      QUEUE_QUICK,
-     EVEN_UNSERVING,
+     EVEN_UNSERVING | AUDITED,
      command_set_trace_mask},
     {{"shed_connections", "shed"},
      ACCESS_OPERATORS,
@@ -287,8 +288,8 @@ static const struct command commands[] = {
      BY_POST,
      command_shed_connections},
     {{"snapshot", "snap"}, ACCESS_FILTERED, QUEUE_TRANSFERS, AUDITED, command_snapshot},
-    {{"stat_reset", "srst"}, ACCESS_AS_WORD, QUEUE_QUICK, 0, command_stat_reset},
-    {{"stats", "stat"}, ACCESS_FILTERED, QUEUE_MONITORS, 0, command_stats},
+    {{"stat_reset", "srst"}, ACCESS_AS_WORD, QUEUE_QUICK, AUDITED, command_stat_reset},
+    {{"stats", "stat"}, ACCESS_FILTERED, QUEUE_MONITORS, AUDITED_FOR_OPERATORS, command_stats},
     {{"system_properties", "sysp"},
      ACCESS_OPERATORS,
      QUEUE_QUICK,
@@ -297,8 +298,12 @@ static const struct command commands[] = {
     {{"top"}, ACCESS_OPERATORS, QUEUE_LISTS, EVEN_UNSERVING, command_top},
     {{"voting_view"}, ACCESS_OPEN, QUEUE_QUICK, 0, command_voting_view},
     {{"watch_summary", "wchs"}, ACCESS_OPEN, QUEUE_LISTS, 0, command_watch_summary},
-    {{"watches", "wchc"}, ACCESS_FILTERED, QUEUE_LISTS, 0, command_watches},
-    {{"watches_by_path", "wchp"}, ACCESS_FILTERED, QUEUE_LISTS, 0, command_watches_by_path},
+    {{"watches", "wchc"}, ACCESS_FILTERED, QUEUE_LISTS, AUDITED_FOR_OPERATORS, command_watches},
+    {{"watches_by_path", "wchp"},
+     ACCESS_FILTERED,
+     QUEUE_LISTS,
+     AUDITED_FOR_OPERATORS,
+     command_watches_by_path},
     {{"zabstate"}, ACCESS_OPEN, QUEUE_QUICK, EVEN_UNSERVING, command_zabstate},
 };
 
@@ -349,6 +354,12 @@ static bool may_run(const struct command *command, const struct viewer *viewer)
     return command->access != ACCESS_OPERATORS || viewer->is_operator;
 }
 
+static bool is_audited(const struct command *command, const struct viewer *viewer)
+{
+    return command->access == ACCESS_OPERATORS || (command->flags & AUDITED) != 0 ||
+           (viewer->is_operator && (command->flags & AUDITED_FOR_OPERATORS) != 0);
+}
+
 static void run_known(const struct command *command, struct command_call *call)
 {
     bool by_post = (command->flags & BY_POST) != 0;
@@ -388,7 +399,7 @@ void command_run(struct console *console, const char *name, struct http_exchange
         json_put(call.answer, "error", json_format("Unknown command: %s", name));
     else
         run_known(command, &call);
-    if (command != NULL && (command->access == ACCESS_OPERATORS || (command->flags & AUDITED))) {
+    if (command != NULL && is_audited(command, &viewer)) {
         bool failed =
             exchange->status != STATUS_OK || json_object_get(call.answer, "error") != NULL;
         viewer_audit(&viewer, console->server, exchange, command->names[0], !failed);

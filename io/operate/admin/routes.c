@@ -1,5 +1,6 @@
 #include "io/operate/admin/routes.h"
 
+#include "core/settings/settings.h"
 #include "io/operate/admin/commands.h"
 #include "io/operate/admin/host_names.h"
 #include "io/operate/dashboard/dashboard.h"
@@ -85,7 +86,7 @@ static void serve_refusal(void *context, struct http_exchange *exchange)
 /* stmk is left out, since it needs an argument. */
 static const struct word *word_of(const struct http_exchange *exchange)
 {
-    if (!exchange->client.is_local ||
+    if (!exchange->client.is_local || exchange->client.sender != SENDER_TRUSTED ||
         !slice_starts_with(slice_text(exchange->path), slice_text(WORDS_PREFIX)))
         return NULL;
     const char *letters = exchange->path + strlen(WORDS_PREFIX);
@@ -94,8 +95,14 @@ static const struct word *word_of(const struct http_exchange *exchange)
 
 static void serve_word(void *context, struct http_exchange *exchange)
 {
-    word_answer_operator(word_of(exchange), ((struct routes *)context)->console.server, 0,
-                         &exchange->body);
+    struct server_parts *server = ((struct routes *)context)->console.server;
+    const struct word *word = word_of(exchange);
+    word_answer_operator(word, server, 0, &exchange->body);
+    if (settings_word_allowed(server->settings, word->letters))
+        return;
+    struct viewer viewer = viewer_of(server, &exchange->client);
+    viewer_audit(&viewer, server, exchange, word->letters, true);
+    viewer_free(&viewer);
 }
 
 static void serve_index(void *context, struct http_exchange *exchange);

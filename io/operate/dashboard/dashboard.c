@@ -42,6 +42,8 @@ struct visitor {
     int64_t seen_ms; /* 0 for an empty place */
     struct kept_answer insights;
     int64_t next_audit_ms;
+    char *audited_node; /* the last, or NULL */
+    int64_t next_node_audit_ms;
 };
 
 struct dashboard {
@@ -56,6 +58,7 @@ static void forget_visitor(struct visitor *visitor)
 {
     viewer_free(&visitor->viewer);
     json_decref(visitor->insights.value);
+    free(visitor->audited_node);
     *visitor = (struct visitor){0};
 }
 
@@ -145,11 +148,33 @@ static json_t *answer_clients(struct dashboard *d, struct http_exchange *exchang
                          "This is for operators.");
 }
 
+/* An operator reads past the ACLs. Each node is recorded, but not each refresh of one. */
+static void audit_node(const struct dashboard *d, struct visitor *visitor,
+                       struct http_exchange *exchange)
+{
+    const char *path = http_parameter(exchange, "path");
+    if (visitor->audited_node != NULL && strcmp(path, visitor->audited_node) == 0 &&
+        clock_now_ms() < visitor->next_node_audit_ms)
+        return;
+    /* Only the path, which a long query could otherwise push out of the line. */
+    struct http_exchange shown = *exchange;
+    char *query = must_format("path=%s", path);
+    shown.query = query;
+    viewer_audit(&visitor->viewer, d->server, &shown, "dashboard_node", true);
+    free(query);
+    free(visitor->audited_node);
+    visitor->audited_node = must_strdup(path);
+    visitor->next_node_audit_ms = clock_now_ms() + AUDIT_EVERY_MS;
+}
+
 static json_t *answer_node(struct dashboard *d, struct http_exchange *exchange)
 {
     struct viewer viewer = viewer_of(d->server, &exchange->client);
     json_t *value = panel_node(d->server, &viewer, exchange);
-    viewer_free(&viewer);
+    if (viewer.is_operator && exchange->status == STATUS_OK)
+        audit_node(d, visitor_of(d, &viewer), exchange);
+    else
+        viewer_free(&viewer);
     return value;
 }
 

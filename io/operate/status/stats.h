@@ -27,6 +27,7 @@ struct server_parts {
     const struct authenticator *authenticator;
     struct audit_log *audit;     /* may be NULL */
     union address admin_address; /* zero if there is no admin port */
+    char instance[17];           /* random; by it a tool knows that two ports are one server's */
     int64_t failed_restores;     /* atomic */
     bool had_damaged_aside;      /* atomic; at the last subject_measure_damage */
 };

@@ -173,6 +173,7 @@ static void answer_admn(struct word_call *call)
     const char *tls = s->port_unification ? "optional" : "no";
     buffer_printf(call->out, "Port: %u\nAddress: %s\nTLS: %s\nCommands: %s\n", address_port(bound),
                   address_host_text(bound).text, s->force_https ? "required" : tls, s->command_url);
+    buffer_printf(call->out, "Instance: %s\n", call->server->instance);
 }
 
 static const struct word words[] = {
