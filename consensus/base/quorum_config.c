@@ -68,7 +68,9 @@ void quorum_config_learn_hosts(struct quorum_config *r, struct slice text)
     struct error unused;
     struct membership *theirs = membership_parse(text, &unused);
     struct membership *named = membership_copy(r->active);
-    if (theirs != NULL && membership_replace_wildcards(named, theirs)) {
+    /* Another ensemble may still be dialling an address that has passed to us. */
+    if (theirs != NULL && !membership_names_other_hosts(named, theirs) &&
+        membership_replace_wildcards(named, theirs)) {
         set_active(r, named);
         /* The files change only once a leader has given the membership a version. */
         r->active_unstored |= named->version > 0;

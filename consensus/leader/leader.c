@@ -165,6 +165,11 @@ static void choose_epoch(struct consensus *c)
 {
     int64_t highest = GREATER(c->disk.accepted_epoch, c->highest_epoch_seen);
     highest = GREATER(highest, zxid_epoch(journal_last_zxid(&c->journal)));
+    /* The membership's files can outlive the data, and a change takes its version from its zxid.
+     * A version comes from a file's name, so it must not use up the epochs. */
+    int64_t membership_epoch = zxid_epoch(c->quorum_config.active->version);
+    if (c->settings->quorum.reconfig_enabled && membership_epoch < INT32_MAX / 2)
+        highest = GREATER(highest, membership_epoch);
     LIST_EACH (each, &c->term->learners)
         highest = GREATER(highest, learner_of(each)->accepted_epoch);
     c->term->epoch = highest + 1;

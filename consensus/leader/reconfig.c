@@ -14,6 +14,21 @@ static bool quorum_is_in_sync(const struct consensus *c, const struct membership
     return membership_is_quorum(m, voters);
 }
 
+/* An older Paddock would acknowledge lines that it cannot read, and go on with the old ones. */
+static const struct learner *find_unable_to_read(const struct consensus *c,
+                                                 const struct membership *m)
+{
+    bool has_new_forms = membership_find_multi_address(m) != NULL;
+    for (size_t i = 0; i < m->count; i++)
+        has_new_forms |= m->members[i].secure_port != PORT_NONE;
+    LIST_EACH (each, &c->term->learners) {
+        const struct learner *l = learner_of(each);
+        if (has_new_forms && l->paddock && l->extension < EXTENSION_SERVER_LINES)
+            return l;
+    }
+    return NULL;
+}
+
 /* Returns a zk_error. The checks come in ZooKeeper's order. */
 static int32_t work_out(struct consensus *c, const struct write_request *request,
                         const struct prepare_context *context, struct membership **next)
@@ -44,6 +59,13 @@ static int32_t work_out(struct consensus *c, const struct write_request *request
     if (error != ZK_OK) {
         log_info("Refusing a reconfig: %s", why.text);
         return error;
+    }
+    const struct learner *older = find_unable_to_read(c, *next);
+    if (older != NULL) {
+        log_info("Refusing a reconfig: upgrade member %" PRId64 " before a server line has several "
+                 "addresses or a secure client port",
+                 older->id);
+        return ZK_BAD_ARGUMENTS;
     }
     return quorum_is_in_sync(c, *next) ? ZK_OK : ZK_NEW_CONFIG_NO_QUORUM;
 }

@@ -45,6 +45,7 @@ enum {
     EXTENSION_MARKS = 2,          /* the first version that knows of marked members */
     EXTENSION_PASSWORDS = 2,      /* and of the secret for session passwords */
     EXTENSION_HEARTBEATS = 3,     /* and of connections that outlast a leader, and RELAY */
+    EXTENSION_SERVER_LINES = 3,   /* and of several addresses and secure ports in server lines */
     EXTENSION_VERSION = 3,
     BARE_PACKET_BYTES = 20,
 };

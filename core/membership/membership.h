@@ -74,6 +74,8 @@ bool host_is_wildcard(const char *host);
 /* A server line with a wildcard host says where its member listens, and not how to reach it. */
 bool member_has_wildcard(const struct member *member);
 bool membership_has_wildcard(const struct membership *m);
+/* Whether both name a host for some of the same ids, and never the same one. */
+bool membership_names_other_hosts(const struct membership *a, const struct membership *b);
 /* Replaces each wildcard with the hosts that `known` has for that member. Ports stay. Returns
  * whether it changed anything. */
 bool membership_replace_wildcards(struct membership *m, const struct membership *known);

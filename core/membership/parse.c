@@ -32,8 +32,7 @@ static size_t host_bytes(const struct member *member)
     return bytes;
 }
 
-int32_t membership_from_members(const struct member *members, size_t count, struct membership **out,
-                                struct error *error)
+int32_t members_check_limits(const struct member *members, size_t count, struct error *error)
 {
     size_t voters = 0, bytes = 0;
     for (size_t i = 0; i < count; i++) {
@@ -49,8 +48,18 @@ int32_t membership_from_members(const struct member *members, size_t count, stru
         error_set(error, "the host names of an ensemble take at most %d KiB", MAX_HOST_BYTES >> 10);
         return ZK_BAD_ARGUMENTS;
     }
+    return ZK_OK;
+}
+
+int32_t membership_from_members(const struct member *members, size_t count, struct membership **out,
+                                struct error *error)
+{
+    int32_t result = members_check_limits(members, count, error);
+    if (result != ZK_OK)
+        return result;
     struct membership *m = must_zalloc(sizeof *m + count * sizeof *members);
-    m->voter_count = voters;
+    for (size_t i = 0; i < count; i++)
+        m->voter_count += !members[i].observer;
     m->count = count;
     slice_copy(m->members, slice_of(members, count * sizeof *members));
     qsort(m->members, count, sizeof *members, compare_members);
@@ -107,10 +116,12 @@ static int32_t parse_server(const struct property *p, struct member *members, si
 static int32_t parse_servers(const struct properties *set, struct membership **out,
                              struct error *error)
 {
-    struct member *members = must_alloc((set->count + 1) * sizeof *members);
+    /* One too many is enough for a refusal, and any peer may send a long text. */
+    const size_t most = LESSER(set->count, (size_t)MEMBERSHIP_MAX_MEMBERS) + 1;
+    struct member *members = must_alloc(most * sizeof *members);
     size_t count = 0;
     int32_t result = ZK_OK;
-    for (size_t i = 0; i < set->count && result == ZK_OK; i++) {
+    for (size_t i = 0; i < set->count && count < most && result == ZK_OK; i++) {
         if (!set->items[i].overridden && property_starts_with(&set->items[i], "server."))
             result = parse_server(&set->items[i], members, &count, error);
     }

@@ -16,6 +16,7 @@ int32_t member_parse(int64_t id, struct slice text, struct member *out, struct e
 bool member_has_address(const struct member *member, const struct member_address *address);
 /* Leaves a repeat out. False if the member has no room for another. */
 bool member_add_address(struct member *member, const struct member_address *address);
+int32_t members_check_limits(const struct member *members, size_t count, struct error *error);
 /* Under majority quorums, at version 0. Ids must differ. */
 int32_t membership_from_members(const struct member *members, size_t count, struct membership **out,
                                 struct error *error);

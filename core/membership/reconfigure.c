@@ -154,6 +154,25 @@ static int32_t amend_members(const struct membership *current,
     return result;
 }
 
+static bool may_be_one_host(const char *a, const char *b)
+{
+    return host_is_wildcard(a) || host_is_wildcard(b) || strcasecmp(a, b) == 0;
+}
+
+/* Such a member could not start, and no setting of its own would help. */
+static bool secure_port_is_taken(const struct member *member)
+{
+    int32_t port = member->secure_port;
+    bool taken =
+        port == member->client_port && may_be_one_host(member->secure_host, member->client_host);
+    for (size_t i = 0; i < member->address_count; i++) {
+        const struct member_address *address = &member->addresses[i];
+        taken |= (port == address->quorum_port || port == address->election_port) &&
+                 may_be_one_host(member->secure_host, address->host);
+    }
+    return port > 0 && taken;
+}
+
 /* An ensemble that already has such lines may go on with them. */
 static int32_t check_addresses(const struct membership *current, const struct membership *next,
                                struct reconfig_rules rules, struct error *why)
@@ -175,8 +194,13 @@ static int32_t check_addresses(const struct membership *current, const struct me
                       member->id);
             return ZK_BAD_ARGUMENTS;
         }
+        if (secure_port_is_taken(member)) {
+            error_set(why, "server.%" PRId64 " has port %d twice", member->id, member->secure_port);
+            return ZK_BAD_ARGUMENTS;
+        }
     }
-    return ZK_OK;
+    /* The hosts that have replaced wildcards count too. */
+    return members_check_limits(next->members, next->count, why);
 }
 
 int32_t membership_reconfigure(const struct membership *current,
@@ -186,6 +210,11 @@ int32_t membership_reconfigure(const struct membership *current,
     if (change->from_version != -1 && change->from_version != current->version) {
         error_set(why, "the membership is at version %" PRIx64 ", not %" PRIx64,
                   (uint64_t)current->version, (uint64_t)change->from_version);
+        return ZK_BAD_VERSION;
+    }
+    if (zxid <= current->version) {
+        error_set(why, "the membership's version, %" PRIx64 ", is ahead of the zxids",
+                  (uint64_t)current->version);
         return ZK_BAD_VERSION;
     }
     if (change->joining.size + change->leaving.size + change->new_members.size >

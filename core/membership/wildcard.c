@@ -20,6 +20,31 @@ bool membership_has_wildcard(const struct membership *m)
     return false;
 }
 
+static bool share_a_host(const struct member *a, const struct member *b)
+{
+    for (size_t i = 0; i < a->address_count; i++) {
+        for (size_t j = 0; j < b->address_count; j++) {
+            if (strcasecmp(a->addresses[i].host, b->addresses[j].host) == 0)
+                return true;
+        }
+    }
+    return false;
+}
+
+bool membership_names_other_hosts(const struct membership *a, const struct membership *b)
+{
+    bool differs = false;
+    for (const struct member *member = a->members; member < a->members + a->count; member++) {
+        const struct member *other = membership_find(b, member->id);
+        if (other == NULL || member_has_wildcard(member) || member_has_wildcard(other))
+            continue;
+        if (share_a_host(member, other))
+            return false;
+        differs = true;
+    }
+    return differs;
+}
+
 static bool same_ports(const struct member_address *a, const struct member_address *b)
 {
     return a->quorum_port == b->quorum_port && a->election_port == b->election_port;

@@ -210,7 +210,7 @@ def test_a_reconfig_outlasts_the_containers(lab):
         pod.delete()
     start(staying)
     assert all(map(lacks_member_3, staying))
-    assert all(list(pod.volumes.glob("data/version-2/paddock-membership")) for pod in staying)
+    assert all(list(pod.volumes.glob("data/paddock-membership")) for pod in staying)
 
 
 @needs_root

@@ -121,8 +121,7 @@ def test_check_fails_for_what_only_a_member_needs(lab):
     member = lab.ensemble(3, {"reconfigEnabled": True}, start=False).servers[0]
     member.wrapper = UNPRIVILEGED
     assert member.check()[0] == 0
-    (member.data_dir / "version-2").mkdir()
-    (member.data_dir / "version-2/paddock-membership").write_text("server.1=nonsense")
+    (member.data_dir / "paddock-membership").write_text("server.1=nonsense")
     status, output = member.check()
     member.wipe(member.data_dir)
     assert status == 2 and "paddock-membership:1: server.1: expected" in output

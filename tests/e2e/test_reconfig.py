@@ -1,5 +1,6 @@
 """Members join, leave, move and change roles while the ensemble serves."""
 
+import shutil
 import socket
 
 import pytest
@@ -124,13 +125,16 @@ def test_a_change_lasts_where_zoo_cfg_cannot_be_replaced(lab):
     assert reconfigure(mounted, members=",".join(lines)) in (Err.OK, None)
     await_shown(joiner, lines)
     for server in closed, mounted, leaver:
-        copy = server.data_dir / "version-2/paddock-membership"
+        copy = server.data_dir / "paddock-membership"
         wait_until(lambda: line(joiner) in copy.read_text(), f"{server} to store the change")
     for server in *members, leaver:
         server.kill()
     assert mounted.config.read_text() == stale and list(mounted.home.glob("zoo.cfg.*")) == []
 
     # By zoo.cfg the member that has left would still vote, and the joiner would not.
+    # Giving up its history, as for a refill or a restore, does not bring those lines back.
+    for folder in {leaver.data_dir, leaver.log_dir}:
+        shutil.rmtree(folder / "version-2")
     assert "paddock-membership has no line server.3" in leaver.fail_to_start()[1]
     for server in closed, mounted:
         assert line(joiner) in server.check()[1]
@@ -145,10 +149,22 @@ def test_a_change_lasts_where_zoo_cfg_cannot_be_replaced(lab):
     closed.home.chmod(0o755)
     closed.restart()
     await_shown(closed, lines)
-    assert closed.files("paddock-membership*") == []
     assert line(joiner) in max(closed.home.glob("zoo.cfg.dynamic.*")).read_text()
     assert "quorumListenOnAllIPs=true" in closed.config.read_text()
     assert "/before" in assert_same_trees(members)
+
+
+def test_a_change_takes_effect_where_the_files_have_outlived_the_data(lab):
+    (server,) = lab.ensemble(1, SETTINGS).servers
+    server.restart()
+    assert reconfigure(server, joining=line(server)) == Err.OK
+    await_membership([server], [line(server)])
+    server.stop()
+    server.wipe()
+    server.restart()
+    lines = [line(server), line(lab.server(myid=2), "observer")]
+    assert reconfigure(server, joining=lines[1]) == Err.OK
+    await_membership([server], lines)
 
 
 def test_a_member_that_was_down_learns_of_the_change(lab):

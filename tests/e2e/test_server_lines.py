@@ -12,6 +12,7 @@ from harness.process import PATIENCE_S
 from harness.protocol import blob, i64
 from harness.reconfig import SETTINGS, await_membership, await_shown, line, reconfigure
 from harness.relay import Relay
+from harness.release import released_paddockd
 from harness.tree import write_through_each
 from harness.web import WITH_ADMIN, fetch
 
@@ -163,6 +164,25 @@ def test_zookeeper_shares_lines_with_several_addresses(lab, follows, leads):
     lines = lines_at(servers[:1], HOST, SECOND, THIRD) + lines_at(servers[1:], HOST, SECOND)
     assert reconfigure(servers[1], joining=lines[0]) in (Err.OK, None)
     await_membership(servers, lines)
+
+
+@pytest.mark.long
+def test_lines_that_the_last_release_cannot_read_wait_for_its_upgrade(lab):
+    ensemble = lab.ensemble(2, MULTI, start=False)
+    old, new = servers = ensemble.servers
+    upgraded, old.paddockd = old.paddockd, released_paddockd()
+    old.settings.update({"multiAddress.enabled": None, "paddock.electionTimeoutMs": None})
+    assert ensemble.start().leader() is new
+    several = lines_at([old], HOST, SECOND)[0]
+    for joining in several, f"{line(old)};{lab.port()}":
+        assert reconfigure(new, joining=joining) == Err.BAD_ARGUMENTS
+    assert reconfigure(new, joining=line(old)) == Err.OK
+
+    old.paddockd = upgraded
+    old.settings["multiAddress.enabled"] = True
+    old.restart()
+    assert reconfigure(ensemble.leader(), joining=several) in (Err.OK, None)
+    await_membership(servers, [several, line(new)])
 
 
 def start_with_wildcards(lab, kinds):

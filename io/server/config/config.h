@@ -18,11 +18,11 @@ int config_load_arguments(int count, char *const *arguments, struct settings **o
 int config_inspect(const char *path, struct settings **out, struct error *error);
 
 /* The functions below keep the membership of an ensemble with reconfigEnabled. Where zoo.cfg cannot
- * be replaced they use dataDir/version-2 instead, which must exist. Each file is replaced
+ * be replaced they use dataDir instead, and from then on as well. Each file is replaced
  * atomically, and is durable on return. They return 0 or -1. */
 
 /* Once at start: copies a zoo.cfg that still holds the server lines to zoo.cfg.bak. A membership in
- * dataDir moves to zoo.cfg if it now can, and is removed if zoo.cfg has overruled it. */
+ * dataDir goes into zoo.cfg if it now can, and is removed if edited lines have overruled it. */
 int config_prepare_files(const struct settings *s, struct error *error);
 /* Records a proposed membership in zoo.cfg.dynamic.next. NULL removes that file, if it is there. */
 int config_store_proposed(const struct settings *s, const struct membership *proposed,

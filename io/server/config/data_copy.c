@@ -4,18 +4,19 @@
 #include "core/wire/protocol.h"
 #include "io/server/config/files.h"
 
+#include <errno.h>
 #include <unistd.h>
 
+/* Beside myid, since operators empty version-2 for a refill or a restore. */
 char *data_copy_path(const struct settings *s, bool proposed)
 {
-    return must_format("%s/version-2/paddock-membership%s", s->storage.data_dir,
-                       proposed ? ".next" : "");
+    return must_format("%s/paddock-membership%s", s->storage.data_dir, proposed ? ".next" : "");
 }
 
 bool data_copy_exists(const struct settings *s, bool proposed)
 {
     char *path = data_copy_path(s, proposed);
-    bool exists = access(path, F_OK) == 0;
+    bool exists = access(path, F_OK) == 0 || (errno != ENOENT && errno != ENOTDIR);
     free(path);
     return exists;
 }
@@ -38,11 +39,18 @@ static int choose(const struct settings *s, const struct membership *copy, const
     if (copy->version <= s->membership->version)
         return 0;
     if (says_the_same(s->membership, copy))
-        return s->quorum.reconfig_enabled;
+        return s->quorum.reconfig_enabled && !s->standalone;
     /* A version with no counter only numbers the lines of a file, which are the operator's to edit.
      * After a reconfig, an edit cannot be told from a file that is one change behind. */
-    if (zxid_counter(copy->version) == 0 && !data_copy_exists(s, true))
+    if (s->membership->version == 0 && zxid_counter(copy->version) == 0 &&
+        !data_copy_exists(s, true))
         return 0;
+    if (s->standalone) {
+        return error_set(error,
+                         "%s: a reconfig has changed the membership to that in %s; set "
+                         "standaloneEnabled=false, or delete that file to run alone",
+                         s->config_path, path);
+    }
     if (!s->quorum.reconfig_enabled) {
         return error_set(error,
                          "%s: a reconfig has changed the membership to that in %s; give this file "
@@ -57,7 +65,7 @@ static int choose(const struct settings *s, const struct membership *copy, const
 
 int data_copy_adopt(struct settings *s, struct settings_sources *from, struct error *error)
 {
-    if (s->standalone || !data_copy_exists(s, false))
+    if (s->membership->count == 0 || !data_copy_exists(s, false))
         return 0;
     const char *path = settings_keep(s, data_copy_path(s, false));
     struct properties lines = {0};

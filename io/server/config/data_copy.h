@@ -1,4 +1,4 @@
-/* data_copy.h: the membership files that stand in dataDir where zoo.cfg cannot be replaced. Both
+/* data_copy.h: the membership files that stand in dataDir once zoo.cfg could not be replaced. Both
  * have the form of zoo.cfg.dynamic.next. Every call blocks. */
 #pragma once
 

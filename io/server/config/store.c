@@ -56,9 +56,9 @@ static int write_data_copy(const struct settings *s, const struct membership *m,
     return result;
 }
 
-static int remove_data_copy(const struct settings *s, bool proposed, struct error *error)
+static int remove_proposed_copy(const struct settings *s, struct error *error)
 {
-    char *path = data_copy_path(s, proposed);
+    char *path = data_copy_path(s, true);
     int result = config_file_remove(path, error);
     free(path);
     return result;
@@ -75,10 +75,11 @@ int config_store_proposed(const struct settings *s, const struct membership *pro
     if (proposed == NULL)
         config_file_remove(path, error);
     /* The folder around a mounted file may be writable, and yet not outlast its container. */
-    else if (!data_copy_exists(s, false) && check_not_mounted(s, error) == 0)
-        is_done = write_membership(s, path, proposed, true, error) == 0;
+    else if (check_not_mounted(s, error) == 0)
+        is_done =
+            write_membership(s, path, proposed, true, error) == 0 && !data_copy_exists(s, false);
     free(path);
-    return is_done ? remove_data_copy(s, true, error) : write_data_copy(s, proposed, true, error);
+    return is_done ? remove_proposed_copy(s, error) : write_data_copy(s, proposed, true, error);
 }
 
 #define LISTEN_ON_ALL_KEY "quorumListenOnAllIPs"
@@ -172,6 +173,21 @@ static int store_beside_config(const struct settings *s, const struct membership
     return result;
 }
 
+/* Members that start without a version number their lines anew. That number alone would not show
+ * that a reconfig made them, and old lines in zoo.cfg would pass for an edit. */
+static int update_data_copy(const struct settings *s, const struct membership *committed,
+                            struct error *error)
+{
+    char *path = data_copy_path(s, false);
+    struct membership *copy;
+    config_file_read_membership(path, &copy, error);
+    bool stays = copy != NULL && zxid_counter(copy->version) != 0 &&
+                 zxid_counter(committed->version) == 0 && membership_equal(copy, committed);
+    membership_free(copy);
+    free(path);
+    return stays ? 0 : write_data_copy(s, committed, false, error);
+}
+
 int config_store_committed(const struct settings *s, const struct membership *committed,
                            struct error *error)
 {
@@ -180,10 +196,11 @@ int config_store_committed(const struct settings *s, const struct membership *co
     int result;
     struct error why;
     if (store_beside_config(s, committed, &why) == 0) {
-        result = remove_data_copy(s, false, error);
+        /* A zoo.cfg that was once read-only is likely to come back with its old lines. */
+        result = data_copy_exists(s, false) ? update_data_copy(s, committed, error) : 0;
         remove_stale_proposal(must_format("%s" NEXT_MEMBERSHIP_SUFFIX, s->config_path),
                               committed->version, &why);
-    } else if ((result = write_data_copy(s, committed, false, error)) < 0) {
+    } else if ((result = update_data_copy(s, committed, error)) < 0) {
         error_set(error, "%s; %s", why.text, error->text);
     } else if (zxid_counter(committed->version) == 0 || committed == s->membership) {
         log_info("the membership is kept in dataDir: %s", why.text);
@@ -214,14 +231,14 @@ int config_prepare_files(const struct settings *s, struct error *error)
         return 0;
     if (s->quorum.reconfig_enabled && s->dynamic_config_path == NULL)
         back_up(s);
-    if (!s->quorum.reconfig_enabled && remove_data_copy(s, true, error) < 0)
+    if (!s->quorum.reconfig_enabled && remove_proposed_copy(s, error) < 0)
         return -1;
 
     char *path = data_copy_path(s, false);
     struct membership *copy;
     int result = config_file_read_membership(path, &copy, error);
     if (copy != NULL) {
-        bool counts = s->quorum.reconfig_enabled && copy->version == s->membership->version;
+        bool counts = s->quorum.reconfig_enabled && copy->version <= s->membership->version;
         result = counts ? config_store_committed(s, s->membership, error)
                         : config_file_remove(path, error);
     }

@@ -18,6 +18,21 @@ TEST_F(Election, AdoptsABetterVoteAndWaitsForOneBetterStill)
     EXPECT_EQ(status().leader_id, 1);
 }
 
+TEST(Voting, AWildcardTakesNoHostFromAnotherEnsemble)
+{
+    const auto lines = [](const Bytes &first, const Bytes &second, const Bytes &third) {
+        return "server.1=" + first + ":1:2\nserver.2=" + second + ":1:2\nserver.3=" + third +
+               ":1:2";
+    };
+    Rig rig(3, lines("a", "b", "0.0.0.0"));
+    rig.config.quorum.reconfig_enabled = true;
+    rig.start();
+    for (const Bytes &text : {lines("0.0.0.0", "y", "z"), lines("0.0.0.0", "b", "c")})
+        rig.election_link(1).feed(
+            str(i32(PEER_LOOKING) + i64(1) + i64(0) + i64(1) + i64(1) + i32(2) + str(text)));
+    EXPECT_STREQ(member_host(membership_find(rig.status().membership, 3)), "c");
+}
+
 TEST_F(Election, DoesNotWaitForALeaderThatIsGone)
 {
     Link &leader = serve();

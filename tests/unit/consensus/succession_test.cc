@@ -35,6 +35,19 @@ TEST_F(Reconfig, IsRefusedWithoutASyncedQuorumOfTheNewMembers)
     EXPECT_EQ(change.error, ZK_NEW_CONFIG_NO_QUORUM);
 }
 
+TEST_F(Reconfig, IsRefusedWithLinesThatAnOlderPaddockCannotRead)
+{
+    config.quorum.reconfig_enabled = config.quorum.multi_address = true;
+    Link &learner = lead(OLD_PADDOCK);
+    Request &several = reconfig("server.2=a:2888:3888|b:2888:3888;2181", "");
+    Request &secure = reconfig("server.2=a:2888:3888;2181;2281", "");
+    Request &plain = reconfig("server.2=a:2888:3888;2181", "");
+    learner.send(ACK, Z(2, 3));
+    EXPECT_EQ(several.error, ZK_BAD_ARGUMENTS);
+    EXPECT_EQ(secure.error, ZK_BAD_ARGUMENTS);
+    EXPECT_EQ(plain.error, ZK_OK);
+}
+
 TEST_F(Reconfig, ThatRemovesTheLeaderNamesItsSuccessor)
 {
     config.quorum.reconfig_enabled = true;

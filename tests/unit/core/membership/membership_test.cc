@@ -131,6 +131,20 @@ TEST(Membership, AWildcardGivesWayToTheHostsThatAreKnown)
     }
 }
 
+TEST(Membership, AnotherEnsembleIsToldByItsHosts)
+{
+    auto own = parse("server.1=0.0.0.0:1:2\n" + line(2) + line(3));
+    const std::pair<std::string, bool> cases[] = {
+        {line(1) + "server.2=0.0.0.0:1:2\n" + line(3), false},
+        {line(1) + "server.2=alias:1:2\nserver.3=x:5:6|H3:7:8", false},
+        {line(1) + line(4), false},
+        {"server.1=x1:1:2\nserver.2=0.0.0.0:1:2\nserver.3=x3:1:2", true},
+        {"server.1=h2:1:2\nserver.2=h3:1:2", true},
+    };
+    for (const auto &[text, foreign] : cases)
+        EXPECT_EQ(membership_names_other_hosts(own.get(), parse(text).get()), foreign) << text;
+}
+
 TEST(Membership, LinesComeInTheOrderOfAJavaHashMap)
 {
     const std::string role = ":participant";
@@ -176,6 +190,7 @@ TEST(Membership, RefusesBadTextAndSaysWhy)
         {servers(2) + "group.1=1:2:3", "no line server.3"},
         {servers(2) + "group.1=1:2\nweight.1=-1", "a weight lies between"},
         {servers(65), "at most 64 participants"},
+        {servers(256) + "server.257=not read", "255 members in all"},
     };
     for (const auto &[text, reason] : cases)
         EXPECT_PRED_FORMAT2(testing::IsSubstring, reason, refusal(text));
@@ -282,6 +297,36 @@ TEST(Reconfig, BringsInNoWildcard)
                           "server.1=0.0.0.0:1:2\nserver.2=0.0.0.0:3:4\n")
                   .first,
               ZK_OK);
+}
+
+TEST(Reconfig, TheHostsThatReplaceWildcardsMustFitAVoteToo)
+{
+    std::string current = servers(2), members = servers(2), host(250, 'h');
+    for (int id = 3; id <= 255; id++) {
+        const std::string key = "server." + std::to_string(id) + "=";
+        current += key + "a" + host + ":1:2|b" + host + ":1:2:observer\n";
+        members += key + "0.0.0.0:1:2:observer;" + host + ":3\n";
+    }
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, "at most 160 KiB",
+                        reconfigure({.members = members.c_str()}, current).second.substr(0, 99));
+}
+
+TEST(Reconfig, RefusesALineWhoseSecurePortIsTakenByItself)
+{
+    for (const char *joining : {"server.4=x:1:2;3;3", "server.4=x:1:2;y:3;3", "server.4=x:1:2;;2",
+                                "server.4=x:1:2;3;X:1"})
+        EXPECT_EQ(reconfigure({.joining = joining}).first, ZK_BAD_ARGUMENTS) << joining;
+    EXPECT_EQ(reconfigure({.joining = "server.4=x:1:2;y:3;z:3"}).first, ZK_OK);
+}
+
+TEST(Reconfig, NeverLowersTheVersion)
+{
+    membership_change change{slice_text(nullptr), slice_text("3"), slice_text(nullptr), -1};
+    membership *next = nullptr;
+    error why{};
+    EXPECT_EQ(membership_reconfigure(parse(servers(3) + "version=2a").get(), &change, {}, 0x2a,
+                                     &next, &why),
+              ZK_BAD_VERSION);
 }
 
 TEST(Reconfig, AddsRemovesAndChangesMembers)

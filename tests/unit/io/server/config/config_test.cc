@@ -767,14 +767,13 @@ protected:
     void SetUp() override
     {
         Config::SetUp();
-        fs::create_directory("data/version-2");
         fs::create_directory("zoo.cfg.tmp");
         load(on + SERVERS);
         ASSERT_EQ(store(config_store_committed, SERVERS "version=100000000"), 0) << why.text;
     }
 
     const std::string on = LIMITS "reconfigEnabled=true\n";
-    const fs::path copy = "data/version-2/paddock-membership";
+    const fs::path copy = "data/paddock-membership";
 };
 
 #define FOURTH "server.4=d:2888:3888\n"
@@ -799,9 +798,70 @@ TEST_F(FixedConfig, AReconfigSurvivesARestartAtEachStep)
 
     fs::remove("zoo.cfg.tmp");
     ASSERT_EQ(config_prepare_files(s, &why), 0) << why.text;
-    EXPECT_TRUE(fs::is_empty("data/version-2"));
+    EXPECT_HAS(read("zoo.cfg"), "zoo.cfg.dynamic.100000005");
     ASSERT_EQ(reload(), 0) << why.text;
     EXPECT_EQ(s->membership->version, 0x100000005);
+}
+
+TEST_F(FixedConfig, AReconfigOutlastsATimeInWhichTheFileCouldBeReplaced)
+{
+    ASSERT_EQ(store(config_store_committed, SERVERS FOURTH "version=100000005"), 0);
+    fs::remove("zoo.cfg.tmp");
+    for (int start = 0; start < 2; start++) {
+        ASSERT_EQ(reload(), 0) << why.text;
+        ASSERT_EQ(config_prepare_files(s, &why), 0) << why.text;
+    }
+    load(on + SERVERS);
+    EXPECT_EQ(s->membership->version, 0x100000005);
+
+    // ZooKeeper would need the proposal beside zoo.cfg, and a start from the old lines the other.
+    ASSERT_EQ(config_prepare_files(s, &why), 0) << why.text;
+    ASSERT_EQ(store(config_store_proposed, SERVERS "version=100000009"), 0);
+    EXPECT_TRUE(fs::exists("zoo.cfg.dynamic.next"));
+    load(on + SERVERS);
+    EXPECT_NE(s->next_membership, nullptr);
+
+    // ZooKeeper has run, and made a change of its own.
+    write("zoo.cfg.dynamic.200000001", SERVERS "server.5=e:2888:3888\n");
+    load(on + "dynamicConfigFile=zoo.cfg.dynamic.200000001");
+    ASSERT_EQ(config_prepare_files(s, &why), 0) << why.text;
+    load(on + SERVERS);
+    EXPECT_EQ(s->membership->version, 0x200000001);
+}
+
+TEST_F(FixedConfig, ANewNumberForTheSameMembersDoesNotUndoAReconfig)
+{
+    ASSERT_EQ(store(config_store_committed, SERVERS FOURTH "version=100000005"), 0);
+    ASSERT_EQ(store(config_store_committed, SERVERS FOURTH "version=300000000"), 0);
+    load(on + SERVERS);
+    EXPECT_EQ(s->membership->count, 4U);
+}
+
+TEST_F(FixedConfig, AFileWithAnEarlierVersionIsNotTakenForAnEdit)
+{
+    ASSERT_EQ(store(config_store_committed, SERVERS FOURTH "version=300000000"), 0);
+    write("members.100000005", SERVERS);
+    load(on + "dynamicConfigFile=members.100000005");
+    EXPECT_EQ(s->membership->version, 0x300000000);
+}
+
+TEST_F(FixedConfig, AMemberThatGrewFromOneLineDoesNotFallBackToStandalone)
+{
+    const std::string alone = on + "server.2=b:2888:3888;7\n";
+    load(alone);
+    EXPECT_TRUE(s->standalone);
+    load(alone + "standaloneEnabled=false");
+    ASSERT_EQ(store(config_store_committed, SERVERS "version=100000005"), 0);
+    EXPECT_HAS(refusal(alone), "set standaloneEnabled=false");
+    load(STANDALONE);
+    EXPECT_TRUE(s->standalone);
+}
+
+TEST_F(FixedConfig, ACopyThatCannotBeLookedAtIsNotTakenForNone)
+{
+    fs::remove(copy);
+    fs::create_symlink(copy.filename(), copy);
+    EXPECT_HAS(refusal(on + SERVERS), "cannot read data/paddock-membership");
 }
 
 TEST_F(FixedConfig, EditedLinesCountUntilThereHasBeenAReconfig)
@@ -851,9 +911,10 @@ TEST_F(Config, FilesChangeOnlyUnderReconfigAndNotWhenAWriteFails)
 
     load(LIMITS SERVERS "reconfigEnabled=true");
     fs::create_directory("zoo.cfg.dynamic.1");
+    fs::create_directory("data/paddock-membership.tmp");
     EXPECT_EQ(store(config_store_committed, SERVERS "version=1"), -1);
     EXPECT_HAS(why.text, "cannot write zoo.cfg.dynamic.1");
-    EXPECT_HAS(why.text, "cannot write data/version-2/paddock-membership");
+    EXPECT_HAS(why.text, "cannot write data/paddock-membership");
     EXPECT_EQ(read("zoo.cfg"), LIMITS SERVERS "reconfigEnabled=true");
     EXPECT_EQ(std::distance(fs::directory_iterator("."), {}), 3);
 }
