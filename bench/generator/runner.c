@@ -96,7 +96,8 @@ static void *drive(void *context)
     loop_attach(driver->loop);
     loop_set_timer(driver->loop, &driver->tick, loop_now_ms(driver->loop) + TICK_MS);
     while (!driver->stopped) {
-        loop_turn(driver->loop, NULL, NULL);
+        loop_turn(driver->loop, tcp_conn_pool_has_bulk, driver->conns);
+        tcp_conn_pool_read_bulk(driver->conns);
         for (struct list *entry; (entry = list_take_first(&driver->unflushed)) != NULL;)
             session_flush(CONTAINER_OF(entry, struct session, unflushed));
         if (driver->phase != NULL && phase_is_over(driver)) {

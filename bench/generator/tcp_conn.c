@@ -15,6 +15,7 @@ enum {
     MAX_POOL_BYTES = 64 << 20,
     BULK_BUFFER_BYTES = 128 << 10,
     BULK_READS_AT_ONCE = 8,
+    BULK_READS_PER_TURN = 32,
     /* Well inside the local ports that one source address has. */
     CONNECTIONS_PER_SOURCE = 10000,
 };
@@ -31,6 +32,7 @@ struct tcp_conn_pool {
     struct buffer_pool *buffers;
     struct buffer plain; /* TLS: what was just decrypted */
     struct buffer bulk;
+    struct list readable; /* of those that expect bulk */
     struct list conns;
 };
 
@@ -49,6 +51,7 @@ struct tcp_conn {
     struct tls_engine *tls;
     struct buffer records; /* TLS: waiting for the send in flight */
     struct list in_pool;
+    struct list in_readable;
 };
 
 static size_t power_of_two_for(size_t wanted, size_t least, size_t most)
@@ -74,6 +77,7 @@ struct tcp_conn_pool *tcp_conn_pool_create(struct loop *loop, const struct tcp_c
     struct tcp_conn_pool *pool = must_alloc(sizeof *pool);
     *pool = (struct tcp_conn_pool){.loop = loop, .events = events, .buffers = buffers};
     list_init(&pool->conns);
+    list_init(&pool->readable);
     return pool;
 }
 
@@ -192,8 +196,16 @@ static void on_readable(struct completion *completion, struct io_result result)
 {
     (void)result;
     struct tcp_conn *conn = CONTAINER_OF(completion, struct tcp_conn, received);
+    list_append(&conn->pool->readable, &conn->in_readable);
+}
+
+/* Returns how many reads it made. */
+static int read_bulk(struct tcp_conn *conn)
+{
     uint8_t *room = buffer_reserve(&conn->pool->bulk, BULK_BUFFER_BYTES);
-    for (int i = 0; i < BULK_READS_AT_ONCE && conn->owner != NULL; i++) {
+    int reads = 0;
+    while (reads < BULK_READS_AT_ONCE && conn->owner != NULL) {
+        reads++;
         ssize_t bytes = recv(conn->fd, room, BULK_BUFFER_BYTES, MSG_DONTWAIT);
         if (bytes > 0)
             deliver(conn, slice_of(room, (size_t)bytes));
@@ -205,6 +217,21 @@ static void on_readable(struct completion *completion, struct io_result result)
     if (conn->owner != NULL)
         start_receiving(conn);
     end_operation(conn);
+    return reads;
+}
+
+bool tcp_conn_pool_has_bulk(void *pool)
+{
+    return !list_is_empty(&((struct tcp_conn_pool *)pool)->readable);
+}
+
+void tcp_conn_pool_read_bulk(struct tcp_conn_pool *pool)
+{
+    for (int reads = 0; reads < BULK_READS_PER_TURN && tcp_conn_pool_has_bulk(pool);)
+        reads +=
+            read_bulk(CONTAINER_OF(list_take_first(&pool->readable), struct tcp_conn, in_readable));
+    if (tcp_conn_pool_has_bulk(pool))
+        loop_gather_all(pool->loop);
 }
 
 static void on_received(struct completion *completion, struct io_result result)

@@ -28,6 +28,11 @@ struct tcp_conn_pool *tcp_conn_pool_create(struct loop *loop, const struct tcp_c
 /* After the loop is destroyed. Frees the connections that are left. */
 void tcp_conn_pool_free(struct tcp_conn_pool *pool);
 
+/* Connections that expect bulk are read in order of arrival, a few after each turn of the loop, so
+ * that the others do not wait for all of them. The first is a `has_work` for loop_turn. */
+bool tcp_conn_pool_has_bulk(void *pool);
+void tcp_conn_pool_read_bulk(struct tcp_conn_pool *pool);
+
 /* `ordinal` counts the process's connections. NULL, with errno, if no socket can be had. */
 struct tcp_conn *tcp_conn_open(struct tcp_conn_pool *pool, const struct server *server,
                                struct tls_context *tls, size_t ordinal, void *owner);
