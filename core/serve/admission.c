@@ -164,10 +164,16 @@ static bool admit_request(struct client_conn *client, struct slice frame, struct
 
     client_conn_touch(client);
     if (route == ROUTE_READ) {
+        struct shard *shard = client->shard;
+        if (UNLIKELY(!list_is_empty(&shard->senders) ||
+                     !list_is_empty(&shard->list_batches.by_age)) &&
+            (*line = list_batches_line_for(client, opcode, body)) != NULL)
+            return false;
         if (!turn_admits_read(client, opcode, body)) {
-            *line = &client->shard->costly_reads;
+            *line = &shard->costly_reads;
             return false;
         }
+        client->has_batch_turn = false;
         admit_read(client, xid, opcode, body);
     } else if (route == ROUTE_UNKNOWN) {
         close_after(client, xid, NO_ZXID, ZK_UNIMPLEMENTED);

@@ -66,6 +66,8 @@ int32_t read_set_watch(const struct read *read, struct slice path, enum watch_ki
 /* Appends the node's children, or the count of its descendants, or a gap for them. */
 void long_read_put(const struct read *read, const struct node *node, enum reply_part part);
 bool long_read_is_costly(struct shard *shard, const struct node *node, enum reply_part part);
+/* About how long the node's child list is, or 0 if it is encoded already. */
+size_t long_read_unencoded_bytes(struct shard *shard, const struct node *node);
 /* Whether those under way have to wait for room in the output budget. */
 bool long_reads_await_budget(const struct shard *shard);
 void long_reads_advance(struct shard *shard);

@@ -9,6 +9,7 @@ enum {
     FEWEST_SHARED_CHILDREN = 8,
     /* Those who ask for the same arrive together, so only the newest walks are compared. */
     COMPARED_WALKS = 16,
+    MOST_RESERVED_BYTES = 2 << 20,
 };
 
 struct walk {
@@ -51,19 +52,41 @@ static const struct node *next_child(const struct node *child, uint64_t view, si
     return --*left > 0 ? view_next_sibling(child, view) : NULL;
 }
 
+/* Siblings' names are mostly alike, so it goes by the first. */
+static size_t estimate_list_bytes(const struct walk *walk)
+{
+    size_t name_bytes = walk->next != NULL ? node_name(walk->next).size : 0;
+    return sizeof(int32_t) + walk->children_left * (sizeof(int32_t) + name_bytes);
+}
+
+/* The reply cache and the output budget count a buffer's room, used or not. */
+static void trim(struct buffer *encoded)
+{
+    if (encoded->capacity - encoded->size > encoded->size / 8) {
+        encoded->data = must_realloc(encoded->data, encoded->size);
+        encoded->capacity = encoded->size;
+    }
+}
+
 /* Returns how many nodes it visited. */
 static size_t advance(const struct tree *tree, struct walk *walk, size_t most)
 {
     bool lists = walk->key.part == PART_CHILDREN;
-    if (walk->encoded.size == 0)
+    if (walk->encoded.size == 0) {
+        size_t bytes = lists ? LESSER(estimate_list_bytes(walk), (size_t)MOST_RESERVED_BYTES) : 0;
+        buffer_reserve(&walk->encoded, bytes + bytes / 16);
         put_placeholder(&walk->encoded);
+    }
+    size_t name_at = node_path(walk->key.node).size + 1;
     size_t visits = 0;
     for (; walk->next != NULL && visits < most; visits++) {
         if (lists)
-            put_slice(&walk->encoded, node_name(walk->next));
+            put_slice(&walk->encoded, slice_from(node_path(walk->next), name_at));
         walk->next = lists ? next_child(walk->next, walk->view, &walk->children_left)
                            : view_next_below(tree, walk->view, walk->key.node, walk->next);
     }
+    if (walk->next == NULL)
+        trim(&walk->encoded);
     walk->count += (int32_t)visits;
     store_i32(walk->encoded.data, walk->count);
     return visits;
@@ -177,6 +200,15 @@ bool long_read_is_costly(struct shard *shard, const struct node *node, enum repl
     shard->work += advance(shard->tree, &trial, SMALL_WORK);
     buffer_free(&trial.encoded);
     return trial.next != NULL;
+}
+
+size_t long_read_unencoded_bytes(struct shard *shard, const struct node *node)
+{
+    struct reply_key key = reply_key_of(node, PART_CHILDREN, shard->view);
+    if (reply_cache_find(&shard->replies, &key) != NULL || find_walk(shard, &key) != NULL)
+        return 0;
+    struct walk walk = walk_of(&key, shard->view);
+    return estimate_list_bytes(&walk);
 }
 
 static void free_gap(struct gap *gap)

@@ -31,6 +31,7 @@ void shard_init(struct shard *shard, const struct settings *settings, const stru
     list_init(&shard->held_handshakes);
     list_init(&shard->clients);
     list_init(&shard->costly_reads);
+    list_init(&shard->list_batches.by_age);
     list_init(&shard->large_frames);
     list_init(&shard->senders);
     list_init(&shard->walks);
@@ -42,6 +43,7 @@ void shard_init(struct shard *shard, const struct settings *settings, const stru
 
 void shard_free(struct shard *shard)
 {
+    list_batches_free(&shard->list_batches);
     ASSERT(shard->tree == NULL && shard->sessions.count == 0 && shard->submitted == 0);
     ASSERT(shard->output_account.used_bytes == 0 && shard->request_account.used_bytes == 0);
     for (size_t i = 0; i < EVENT_LOGS; i++)

@@ -14,6 +14,7 @@
 #include "core/serve/event_log.h"
 #include "core/serve/event_pacer.h"
 #include "core/serve/fair_share.h"
+#include "core/serve/list_batches.h"
 #include "core/serve/rate_limits.h"
 #include "core/serve/reply_cache.h"
 #include "core/serve/sampler.h"
@@ -98,6 +99,7 @@ struct shard {
     struct list costly_reads;
     struct list large_frames;
     struct list senders;
+    struct list_batches list_batches;
     struct list walks; /* long reads under way, oldest first */
 
     /* See lag.c. The host sets the first two before it gives entries. */
@@ -190,6 +192,7 @@ struct client_conn {
 
     /* Input that it has not taken. */
     bool has_read_turn;
+    bool has_batch_turn;
     bool receives_large_frame; /* and is charged for the whole of it */
     size_t large_frame_bytes;
     size_t input_charge_bytes;

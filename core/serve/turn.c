@@ -130,6 +130,7 @@ static void release_lines(struct shard *shard)
         client->has_send_turn = true;
         client_conn_set_ready(client);
     }
+    list_batches_release(shard, SENT_PER_TURN_BYTES);
 }
 
 void shard_end_turn(struct shard *shard)

@@ -322,6 +322,72 @@ TEST_F(Load, ManyLongReadsTakeTurnsWithSmallOnes)
     }
 }
 
+// A herd's replies take several turns to send, and a long list changes in each of them.
+struct LoadWithWaitingSends : Load {
+    static constexpr int NAMES = 200;
+    std::vector<Client *> herd = crowd(600);
+    std::vector<Client *> listers = crowd(2);
+    int names = 0;
+
+    void SetUp() override
+    {
+        write(multi_op({create_op("/config", std::string(VALUE_BYTES, 'a')), create_op("/svc")}));
+        while (names < NAMES)
+            write(next_name());
+        for (Client *client : herd) {
+            client->send(read_op(OP_GET_DATA, "/config"));
+            client->send(read_op(OP_GET_DATA, "/config"));
+        }
+        server.turn(0);
+        ASSERT_FALSE(list_is_empty(&busy.senders));
+    }
+
+    Op next_name()
+    {
+        return create_op("/svc/" + std::string(400, 'n') + std::to_string(names++));
+    }
+
+    void change_list()
+    {
+        writer.send(next_name());
+        commit_elsewhere();
+    }
+};
+
+TEST_F(LoadWithWaitingSends, RequestsForALongListWaitAndShareTheNewest)
+{
+    for (Client *client : listers) {
+        client->send(read_op(OP_GET_CHILDREN, "/svc", true));
+        client->send(PING);
+        bounded_turn(read_op(OP_GET_CHILDREN, "/"));
+        EXPECT_TRUE(list_is_linked(&client->conn.held_up)) << "its session is not kept alive";
+        change_list();
+    }
+    server.settle();
+    for (Client *client : listers) {
+        EXPECT_EQ(count_in(client->take_frame()), NAMES + 2);
+        EXPECT_EQ(Message(client->take_frame()).error, ZK_OK);
+    }
+    write(next_name());
+    for (Client *client : listers)
+        EXPECT_EQ(Message(client->take_frame()).xid, XID_EVENT);
+}
+
+TEST_F(LoadWithWaitingSends, ARequestForALongListWaitsForABoundedTime)
+{
+    for (Client *client : listers)
+        client->send(read_op(OP_GET_CHILDREN, "/svc"));
+    server.turn(0);
+    client_conn_close(&listers[0]->conn, CONN_DROPPED);
+    server.now_us += LIST_BATCH_MOST_DELAY_US;
+    server.turn(0);
+    server.turn(0);
+    ASSERT_FALSE(list_is_empty(&busy.senders));
+    change_list();
+    server.settle();
+    EXPECT_EQ(count_in(listers[1]->take_frame()), NAMES);
+}
+
 TEST_F(Load, ALongListingKeepsItsViewAndItsPlace)
 {
     constexpr int NODES = TURN_WORK + 1000;
