@@ -20,6 +20,14 @@ inline tree *load_nodes(const std::vector<ImageNode> &nodes)
     return load_image(image + str("/"));
 }
 
+inline std::string present_image(tree *t)
+{
+    struct tree_pin *pin = tree_pin(t);
+    std::string image = image_of(pin);
+    tree_unpin(pin);
+    return image;
+}
+
 inline zk_stat stat_at(const tree *t, const char *path)
 {
     const node *found = view_find(t, tree_view(t), slice_text(path));

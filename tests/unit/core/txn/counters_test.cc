@@ -16,7 +16,13 @@ struct Counters : testing::Test {
     })};
     Op sequential = create_op("/seq/n", "", CREATE_SEQUENTIAL);
 
-    // Also shows that each transaction gives the digest that was prepared for it.
+    // The leader's checksums come from its checks, and loading works them out from the nodes.
+    void TearDown() override
+    {
+        Leader loaded(load_image(present_image(leader.tree)));
+        EXPECT_EQ(tree_digest(loaded.tree), tree_digest(leader.tree));
+    }
+
     void commit_all()
     {
         while (!leader.open.empty())
