@@ -4,23 +4,21 @@
 #include "core/txn/write_op.h"
 
 /* enableEagerACLCheck: refuses, from this member's own tree, what would cost a transaction. */
-static int32_t check_eagerly(const struct client_conn *client, int32_t opcode, struct slice body)
+static int32_t check_eagerly(const struct client_conn *client, const struct write_op *op)
 {
     const struct shard *shard = client->shard;
+    int32_t opcode = op->type;
     const struct opcode_info *info = opcode_info_of(opcode);
     if (!opcode_has(opcode, CHECKED_EAGERLY))
         return ZK_OK;
-    struct reader r = reader_of(body);
-    struct write_op op;
-    write_op_read(&r, opcode, &op);
-    struct slice path = opcode_changes_parent(opcode) ? path_parent(op.path) : op.path;
-    if (slice_is_null(path) || (path.size != op.path.size && path_is_special(op.path)))
+    struct slice path = opcode_changes_parent(opcode) ? path_parent(op->path) : op->path;
+    if (slice_is_null(path) || (path.size != op->path.size && path_is_special(op->path)))
         return ZK_OK;
 
     const struct access_policy *policy = &shard->settings->access;
     if ((info->request & FIELD_ACL) != 0) {
         struct buffer fixed = {0};
-        int32_t error = acl_fix_up(policy, op.acl, client_conn_identities(client),
+        int32_t error = acl_fix_up(policy, op->acl, client_conn_identities(client),
                                    shard->max_txn_bytes, &fixed);
         buffer_free(&fixed);
         if (error == ZK_INVALID_ACL)
@@ -36,14 +34,16 @@ static int32_t check_eagerly(const struct client_conn *client, int32_t opcode, s
 void write_admit(struct client_conn *client, int32_t xid, int32_t opcode, struct slice body)
 {
     const struct settings *settings = client->shard->settings;
-    struct write_screening screening = write_screen(opcode, body, settings->tree.extended_types);
+    struct write_op op;
+    struct write_screening screening =
+        write_screen(opcode, body, settings->tree.extended_types, &op);
     if (screening.creates_ephemeral && client->local_session && !settings->session.local_upgrading)
         screening.error = ZK_EPHEMERAL_ON_LOCAL_SESSION;
 
     /* With writes of its own ahead, the tree is not yet the one that this write will meet. */
     if (settings->client.eager_acl_check && !settings->standalone && client->first == NULL &&
         screening.error == ZK_OK) {
-        int32_t error = check_eagerly(client, opcode, body);
+        int32_t error = check_eagerly(client, &op);
         if (error != ZK_OK) {
             reply_bare(client, xid, 0, error);
             return;
@@ -57,7 +57,7 @@ void write_admit(struct client_conn *client, int32_t xid, int32_t opcode, struct
         request->submission.request.opcode = OP_DELETE;
         request->submission.request.body = write_stand_in(screening.error);
     } else if (mode_leads(client->shard->mode)) {
-        request->submission.request.preview = write_preview(opcode, body);
+        request->submission.request.preview = write_preview(&op);
     }
     if (opcode == OP_CLOSE_SESSION) {
         request->submission.request.body.size = 0;

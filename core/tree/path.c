@@ -12,10 +12,25 @@ static bool name_is_valid(const uint8_t *name, size_t size)
     return size > 2 || (size > 0 && (name[0] != '.' || name[size - 1] != '.'));
 }
 
+/* Printable ASCII, with no name that is empty or starts with a dot. Without branches, so that the
+ * compiler checks many bytes at once. */
+static bool is_plain(struct slice path)
+{
+    uint8_t doubts = path.data[path.size - 1] == '/';
+    for (size_t at = 1; at < path.size; at++) {
+        uint8_t byte = path.data[at];
+        doubts |= (uint8_t)(byte - ' ') > '~' - ' ';
+        doubts |= (path.data[at - 1] == '/') & ((byte == '/') | (byte == '.'));
+    }
+    return doubts == 0;
+}
+
 bool path_is_valid(struct slice path)
 {
     if (path.size == 0 || path.data[0] != '/')
         return false;
+    if (is_plain(path))
+        return true;
     size_t name_at = 1;
     for (size_t at = 1; at < path.size;) {
         uint8_t byte = path.data[at];

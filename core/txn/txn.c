@@ -2,15 +2,22 @@
 
 #include "core/acl/access.h"
 
-static struct txn_header read_header(struct reader *r)
+enum {
+    CXID_AT = 8,
+    TIME_AT = 20,
+    TYPE_AT = 28
+};
+
+static inline struct txn_header read_header(struct reader *r)
 {
-    struct txn_header header;
-    header.session = reader_i64(r);
-    header.cxid = reader_i32(r);
-    header.zxid = reader_i64(r);
-    header.time_ms = reader_i64(r);
-    header.type = reader_i32(r);
-    return header;
+    const uint8_t *at = reader_take(r, TXN_HEADER_BYTES).data;
+    if (at == NULL)
+        return (struct txn_header){0};
+    return (struct txn_header){.session = load_i64(at),
+                               .cxid = load_i32(at + CXID_AT),
+                               .zxid = load_i64(at + TXN_ZXID_AT),
+                               .time_ms = load_i64(at + TIME_AT),
+                               .type = load_i32(at + TYPE_AT)};
 }
 
 static struct slice read_path(struct reader *r)
@@ -21,7 +28,7 @@ static struct slice read_path(struct reader *r)
 }
 
 /* All but the items of a multi or a closeSession. */
-static void read_fields(struct reader *r, struct txn_op *op)
+static inline __attribute__((always_inline)) void read_fields(struct reader *r, struct txn_op *op)
 {
     unsigned fields = opcode_info_of(op->type)->txn;
     r->failed |= fields == 0;

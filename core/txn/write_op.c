@@ -3,10 +3,9 @@
 #include "core/acl/access.h"
 #include "core/tree/digest.h"
 
-void write_op_read(struct reader *r, int32_t opcode, struct write_op *op)
+static inline __attribute__((always_inline)) void read_fields(struct reader *r, unsigned fields,
+                                                              struct write_op *op)
 {
-    unsigned fields = opcode_info_of(opcode)->request;
-    *op = (struct write_op){.type = opcode, .ttl_ms = -1};
     if ((fields & FIELD_PATH) != 0)
         op->path = reader_slice(r);
     if ((fields & FIELD_DATA) != 0)
@@ -27,6 +26,18 @@ void write_op_read(struct reader *r, int32_t opcode, struct write_op *op)
             reader_slice(r);
         reader_i64(r);
     }
+}
+
+/* A copy of the reader stays in registers, and the commonest form gets code of its own. */
+void write_op_read(struct reader *r, int32_t opcode, struct write_op *op)
+{
+    struct reader own = *r;
+    *op = (struct write_op){.type = opcode, .ttl_ms = -1};
+    if (opcode_info_of(opcode)->request == (FIELD_PATH | FIELD_DATA | FIELD_VERSION))
+        read_fields(&own, FIELD_PATH | FIELD_DATA | FIELD_VERSION, op);
+    else
+        read_fields(&own, opcode_info_of(opcode)->request, op);
+    *r = own;
 }
 
 bool multi_read_header(struct reader *r, int32_t *opcode)
@@ -105,18 +116,19 @@ static void screen_multi(struct reader *r, struct write_screening *screening)
     }
 }
 
-struct write_screening write_screen(int32_t opcode, struct slice body, bool ttl_enabled)
+struct write_screening write_screen(int32_t opcode, struct slice body, bool ttl_enabled,
+                                    struct write_op *op)
 {
     struct write_screening screening = {ZK_OK, false};
     struct reader r = reader_of(body);
     if (opcode_info_of(opcode)->request == FIELD_PARTS) {
+        *op = (struct write_op){.type = opcode};
         screen_multi(&r, &screening);
     } else {
-        struct write_op op;
-        write_op_read(&r, opcode, &op);
+        write_op_read(&r, opcode, op);
         if (opcode_creates(opcode)) {
-            screening.error = create_check_form(&op, ttl_enabled);
-            screening.creates_ephemeral = mode_is_ephemeral(op.mode);
+            screening.error = create_check_form(op, ttl_enabled);
+            screening.creates_ephemeral = mode_is_ephemeral(op->mode);
         }
     }
     if (r.failed)
@@ -125,19 +137,16 @@ struct write_screening write_screen(int32_t opcode, struct slice body, bool ttl_
     return screening;
 }
 
-struct write_preview write_preview(int32_t opcode, struct slice body)
+struct write_preview write_preview(const struct write_op *op)
 {
     struct write_preview unknown = {.is_known = false};
-    if (!opcode_creates(opcode) && opcode != OP_SET_DATA)
+    if (!opcode_creates(op->type) && op->type != OP_SET_DATA)
         return unknown;
-    struct reader r = reader_of(body);
-    struct write_op op;
-    write_op_read(&r, opcode, &op);
-    if (mode_is_sequential(op.mode) || op.path.size == 1 || !path_is_valid(op.path))
+    if (mode_is_sequential(op->mode) || op->path.size == 1 || !path_is_valid(op->path))
         return unknown;
     return (struct write_preview){.is_known = true,
-                                  .content_crc = digest_content(op.path, op.data),
-                                  .path_hash = index_hash(op.path)};
+                                  .content_crc = digest_content(op->path, op->data),
+                                  .path_hash = index_hash(op->path)};
 }
 
 struct slice write_stand_in(int32_t error)

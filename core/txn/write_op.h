@@ -46,9 +46,11 @@ struct write_screening {
     bool creates_ephemeral;
 };
 
-struct write_screening write_screen(int32_t opcode, struct slice body, bool ttl_enabled);
+/* Leaves what it decodes in `*op`, which for a multi has only its type. */
+struct write_screening write_screen(int32_t opcode, struct slice body, bool ttl_enabled,
+                                    struct write_op *op);
 /* For a write that has passed its screening. */
-struct write_preview write_preview(int32_t opcode, struct slice body);
+struct write_preview write_preview(const struct write_op *op);
 /* The body of a delete that every leader refuses. It takes a screened request's place, since a
  * refusal too has a zxid and a place in the order. */
 struct slice write_stand_in(int32_t error);

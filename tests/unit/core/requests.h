@@ -153,8 +153,9 @@ struct Leader {
     int32_t prepare(const Op &op, int64_t session = 1)
     {
         write_request request{session, 0, op.opcode, bytes_of(op.body), SLICE_NULL};
-        if (previews && write_screen(op.opcode, request.body, true).error == ZK_OK)
-            request.preview = write_preview(op.opcode, request.body);
+        write_op decoded;
+        if (previews && write_screen(op.opcode, request.body, true, &decoded).error == ZK_OK)
+            request.preview = write_preview(&decoded);
         return prepare(request);
     }
 
