@@ -125,6 +125,7 @@ void txnlog_append(struct txnlog *log, struct slice txn)
         watermark_note_epoch_end(log->storage, log->appended_zxid);
     log->appended_zxid = zxid;
     uint8_t *at = buffer_extend(&log->queue, RECORD_FRAME_BYTES + txn.size);
+    prefetch_to_write(at + APPEND_PREFETCH_DISTANCE_BYTES, APPEND_PREFETCH_BYTES);
     at = store_i64(at, checksum_adler32(ADLER32_START, txn));
     *store_slice(at, txn) = RECORD_END_MARK;
 }

@@ -107,6 +107,7 @@ void journal_append(struct journal *j, struct slice txn)
 
     struct block *block = block_with_room(j, txn.size);
     entry.bytes = block->bytes + block->used;
+    prefetch_to_write(entry.bytes + APPEND_PREFETCH_DISTANCE_BYTES, APPEND_PREFETCH_BYTES);
     slice_copy(block->bytes + block->used, txn);
     block->used += txn.size;
     block->last_position = ++j->last;

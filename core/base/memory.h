@@ -18,6 +18,12 @@ ALLOCATOR void *must_realloc(void *memory, size_t bytes);
 ALLOCATOR char *must_strdup(const char *text);
 ALLOCATOR PRINTF_LIKE(1) char *must_format(const char *format, ...);
 
+/* For a long buffer to which small records are appended: a few records ahead, and about one. */
+enum {
+    APPEND_PREFETCH_DISTANCE_BYTES = 768,
+    APPEND_PREFETCH_BYTES = 192
+};
+
 /* Hints, for which any address will do. */
 static inline void prefetch_to_read(const void *start, size_t bytes)
 {

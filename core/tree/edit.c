@@ -7,10 +7,6 @@
 #include "core/tree/reclaim.h"
 #include "core/tree/version_index.h"
 
-enum {
-    FRESH_MEMORY_DISTANCE_BYTES = 768
-};
-
 enum owner_kind owner_kind_of(struct tree_options options, int64_t owner)
 {
     if (owner == 0)
@@ -65,13 +61,13 @@ static inline void version_set_stat(struct node_version *version, const struct s
 
 /* `stat` is NULL for the first version of a node, if it has no changes. */
 static inline struct node_version *
-version_allocate(const struct tree *tree, const struct stored_stat *stat, int32_t data_bytes)
+version_allocate(struct tree *tree, const struct stored_stat *stat, int32_t data_bytes)
 {
     size_t room = data_bytes > INLINE_DATA_BYTES ? sizeof(struct shared_data *)
                                                  : (size_t)GREATER(data_bytes, 0);
     size_t header = stat != NULL ? sizeof(struct node_version) + sizeof(struct version_changes)
                                  : offsetof(struct node_version, rest);
-    struct node_version *version = must_alloc(GREATER(header + room, sizeof *version));
+    struct node_version *version = prefetched_alloc(&tree->memory, GREATER(header + room, sizeof *version));
     *version = (struct node_version){
         .sequence = tree->sequence, .has_changes = stat != NULL, .data_bytes = data_bytes};
     if (stat != NULL) {
@@ -82,7 +78,7 @@ version_allocate(const struct tree *tree, const struct stored_stat *stat, int32_
 }
 
 static inline struct node_version *
-version_with_data(const struct tree *tree, const struct stored_stat *stat, struct slice data)
+version_with_data(struct tree *tree, const struct stored_stat *stat, struct slice data)
 {
     struct node_version *version =
         version_allocate(tree, stat, slice_is_null(data) ? -1 : (int32_t)data.size);
@@ -97,7 +93,7 @@ version_with_data(const struct tree *tree, const struct stored_stat *stat, struc
     return version;
 }
 
-static struct node_version *version_with_data_of(const struct tree *tree,
+static struct node_version *version_with_data_of(struct tree *tree,
                                                  const struct stored_stat *stat,
                                                  const struct node_version *old)
 {
@@ -159,7 +155,7 @@ static struct node *node_create(struct tree *tree, struct slice path,
 {
     size_t bytes = content->owner != 0 ? ownership_offset(path.size) + sizeof(struct ownership)
                                        : offsetof(struct node, path) + path.size;
-    struct node *node = must_alloc(GREATER(bytes, sizeof *node));
+    struct node *node = prefetched_alloc(&tree->memory, GREATER(bytes, sizeof *node));
     *node = (struct node){.life = tree->sequence << 1 | 1,
                           .czxid = content->stat.czxid,
                           .ctime_ms = content->stat.ctime_ms,
@@ -172,9 +168,6 @@ static struct node *node_create(struct tree *tree, struct slice path,
         node_ownership(node)->owner = content->owner;
     node->newest = version_with_data(tree, stat_has_changes(&content->stat) ? &content->stat : NULL,
                                      content->data);
-    /* While the tree grows, the next nodes will lie just behind this one, in cold memory. */
-    prefetch_to_write((char *)node + FRESH_MEMORY_DISTANCE_BYTES, 2 * CACHE_LINE_BYTES);
-    prefetch_to_write((char *)node->newest + FRESH_MEMORY_DISTANCE_BYTES, 2 * CACHE_LINE_BYTES);
     node->newest->sums = content->sums != NULL
                              ? *content->sums
                              : sums_of(node, digest_content(path, content->data), &content->stat);

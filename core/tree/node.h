@@ -6,6 +6,7 @@
 
 #include "core/base/buffer.h"
 #include "core/base/list.h"
+#include "core/base/prefetched_alloc.h"
 #include "core/base/table.h"
 #include "core/concurrent/ck.h"
 #include "core/tree/index.h"
@@ -166,6 +167,7 @@ struct tree {
     struct garbage_queue held;     /* for a pin */
     struct garbage_queue released; /* was held, and is to be judged again */
     struct table dead_runs;
+    struct prefetched_alloc memory;
     struct buffer scratch_path;
     uint64_t quota_hashed_bytes; /* the work of finding quotas */
 };

@@ -109,6 +109,7 @@ void tree_destroy(struct tree *tree)
     buffer_free(&tree->held.items);
     buffer_free(&tree->released.items);
     buffer_free(&tree->scratch_path);
+    prefetched_alloc_free(&tree->memory);
     free(tree);
 }
 

@@ -131,7 +131,7 @@ struct pending_node *overlay_at_hash(struct overlay *overlay, struct slice path,
     if (node != NULL) {
         list_remove(&node->by_age);
     } else {
-        node = must_alloc(sizeof *node + path.size);
+        node = prefetched_alloc(&overlay->tree->memory, sizeof *node + path.size);
         node->by_owner = (struct list){0};
         copy_facts(&node->facts, edit_find_hash(overlay->tree, path, hash));
         node->path_hash = hash;

@@ -39,11 +39,11 @@ static void prefetch_changes(const struct tree *tree, struct prepared_changes wa
         const struct prepared_change *far = &waiting.next[i];
         const struct node *near = waiting.next[i - NODE_PREFETCH_DISTANCE / 2].node;
         if (far->node != NULL)
-            prefetch_to_write(far->node, CACHE_LINE_BYTES);
+            prefetch_to_write(far->node, 2 * CACHE_LINE_BYTES + 1);
         else
             index_prefetch(tree->nodes, far->path_hash);
         if (near != NULL)
-            version_prefetch(near->newest);
+            prefetch_to_write(near->newest, CACHE_LINE_BYTES + 1);
     }
 }
 

@@ -30,12 +30,7 @@ enum {
 const char *malloc_conf =
     "background_thread:true,max_background_threads:1,dirty_decay_ms:2000,thp:never"
     /* The usual slab of a node or a version is one page, and costs 3% more in bookkeeping. */
-    ",slab_sizes:32-512:8"
-#if JEMALLOC_VERSION_MAJOR * 100 + JEMALLOC_VERSION_MINOR >= 503
-    /* Requests and versions are freed by the thousand, and are needed again at once. */
-    ",tcache_nslots_small_max:2048,lg_tcache_nslots_mul:4"
-#endif
-    ;
+    ",slab_sizes:32-512:8";
 
 static extent_hooks_t *usual_hooks;
 

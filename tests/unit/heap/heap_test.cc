@@ -1,7 +1,12 @@
 // The server's heap, on the real jemalloc.
 #include <atomic>
+#include <chrono>
+#include <gtest/gtest.h>
 #include <jemalloc/jemalloc.h>
+#include <random>
 #include <sys/mman.h>
+#include <thread>
+#include <vector>
 
 extern "C" {
 #include "core/base/check.h"

@@ -47,15 +47,20 @@ TEST(Reader, GetsBackWhatWasPut)
     }
 }
 
+static int32_t screening_error(int32_t opcode, const std::string &body)
+{
+    write_op op;
+    return write_screen(opcode, bytes_of(body), true, &op).error;
+}
+
 TEST(Screen, RefusesEveryTruncationOfAWrite)
 {
     for (const Op &op : {create_op("/a", "data"), set_op("/a", "data"), delete_op("/a"),
                          multi_op({create_op("/a"), set_op("/a", "x")})}) {
-        EXPECT_EQ(write_screen(op.opcode, bytes_of(op.body), true).error, ZK_OK);
+        EXPECT_EQ(screening_error(op.opcode, op.body), ZK_OK);
         for (size_t size = 0; size < op.body.size(); size++) {
             Op cut{op.opcode, op.body.substr(0, size)};
-            ASSERT_EQ(write_screen(op.opcode, bytes_of(cut.body), true).error,
-                      ZK_MARSHALLING_ERROR);
+            ASSERT_EQ(screening_error(op.opcode, cut.body), ZK_MARSHALLING_ERROR);
             Leader leader;
             ASSERT_EQ(leader.write(cut), ZK_MARSHALLING_ERROR);
             ASSERT_EQ(tree_totals(leader.tree).nodes, 4);
@@ -66,7 +71,7 @@ TEST(Screen, RefusesEveryTruncationOfAWrite)
 TEST(Screen, RefusesOpcodesAndFlagsThatDisagree)
 {
     auto screen = [](int32_t opcode, int32_t mode, const std::string &ttl = "") {
-        return write_screen(opcode, bytes_of(create_op("/a", "", mode).body + ttl), true).error;
+        return screening_error(opcode, create_op("/a", "", mode).body + ttl);
     };
     EXPECT_EQ(screen(OP_CREATE, CREATE_CONTAINER), ZK_BAD_ARGUMENTS);
     EXPECT_EQ(screen(OP_CREATE_CONTAINER, CREATE_PERSISTENT), ZK_BAD_ARGUMENTS);
@@ -97,6 +102,22 @@ TEST(Path, FollowsTheFullValidation)
     for (const char *path : {"", "a", "/a/", "//", "/a//b", "/.", "/a/..", "/../a", "/\t", "/\x7f",
                              "/\xc2\x99", "/\xee\x80\x80", "/\xf0\x9f\x90\x8e", "/\xff", "/\xc3"})
         EXPECT_FALSE(path_is_valid(slice_text(path))) << path;
+}
+
+TEST(Path, AFaultIsFoundAtAnyPlaceInALongOne)
+{
+    for (size_t before = 0; before < 80; before++) {
+        for (size_t after : {1, 40}) {
+            auto valid = [&](const std::string &part) {
+                return path_is_valid(
+                    bytes_of("/a" + std::string(before, '~') + part + std::string(after, ' ')));
+            };
+            for (const char *part : {"", "/", "/.", "/.../", "\xc3\xa9"})
+                EXPECT_TRUE(valid(part)) << part << before;
+            for (const char *part : {"//", "/./", "/../", "\x1f", "\x7f", "\x80"})
+                EXPECT_FALSE(valid(part)) << part << before;
+        }
+    }
 }
 
 TEST(Credentials, AreDerivedAsZooKeeperDoes)
