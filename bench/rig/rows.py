@@ -116,7 +116,9 @@ def of_deploy(key: str) -> Callable[[Cluster], float]:
 
 
 def highest_deploy_rate(cluster: Cluster) -> float:
-    rate = run_workload(cluster, "registry --search", DEPLOY_WINDOWS, **FLEET)["highest_rate"]
+    # Nothing follows on these servers, and an overloaded one may take no session for a clean-up.
+    search = "registry --search --keep"
+    rate = run_workload(cluster, search, DEPLOY_WINDOWS, **FLEET)["highest_rate"]
     if rate == 0:
         raise Failure("p99 was over a second at every deploy rate")
     return rate
