@@ -141,6 +141,19 @@ def test_a_flooding_client_is_found_and_evicted(trio, cli):
     assert "there is no such session" in cli.fails("evict", name(flooder))
 
 
+def test_an_evicted_slow_reader_does_not_get_the_rest_of_a_reply(trio, cli):
+    reader = trio.servers[0].connect()
+    reader.create("/long", bytes(1_000_000), flags=Flag.EPHEMERAL)
+    reader.send(*[op.get_data("/long")] * 200)
+    cli("evict", name(reader))
+    received = 0
+    with suppress(ConnectionError):
+        while chunk := reader.socket.recv(1 << 20):
+            received += len(chunk)
+    reply_bytes = 4 + 16 + 4 + 1_000_000 + 68
+    assert received % reply_bytes != 0
+
+
 def test_a_watch_leaker_is_found_and_evicted_from_another_host(trio, remote):
     home = trio.servers[1]
     trio.servers[0].connect().exists("/", watch=True)

@@ -87,7 +87,12 @@ static void send_output(struct connection *connection)
 {
     struct client_conn *client = &connection->client;
     connection->sends_again = connection->sending;
-    if (connection->sending || client->stage == CONN_DROPPED || !client_conn_may_send(client))
+    bool may_send =
+        !connection->sending && client->stage != CONN_DROPPED && client_conn_may_send(client);
+    /* The rest of a long send must not follow either. */
+    if (UNLIKELY(client->drops_output) && client->sending_bytes > 0)
+        client_conn_close(client, CONN_DROPPED);
+    if (!may_send || client->stage == CONN_DROPPED)
         return;
     if (output_unsent_bytes(&connection->wire) == 0) {
         if (connection->transport != TRANSPORT_PLAIN) {
