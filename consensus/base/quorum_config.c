@@ -28,6 +28,15 @@ void quorum_config_init(struct quorum_config *r, const struct settings *settings
     r->proposed_unstored = true;
 }
 
+const struct membership *quorum_config_stored_change(const struct quorum_config *r)
+{
+    const struct membership *next = r->settings->next_membership;
+    return next != NULL && r->settings->quorum.reconfig_enabled &&
+                   next->version > r->active->version
+               ? next
+               : NULL;
+}
+
 void quorum_config_free(struct quorum_config *r)
 {
     membership_free(r->active);

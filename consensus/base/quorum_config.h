@@ -20,6 +20,9 @@ struct quorum_config {
 
 void quorum_config_init(struct quorum_config *r, const struct settings *settings,
                         const struct consensus_host *host, const struct tree *tree);
+/* The change that the files had at our start, even if the history lacks it; NULL once it is not
+ * newer than the active membership. */
+const struct membership *quorum_config_stored_change(const struct quorum_config *r);
 void quorum_config_free(struct quorum_config *r);
 void quorum_config_check(const struct quorum_config *r);
 /* NULL unless reconfig is on and the text is a membership newer than the active one. */

@@ -31,6 +31,18 @@ static bool has_no_history(const struct peer *peer)
                           : peer->vote.epoch == 0 && peer->vote.zxid <= 0;
 }
 
+/* The files of a change can outlive our data, and its new voters may have gone on without us. */
+static bool stored_change_has_no_history(const struct consensus *c)
+{
+    const struct membership *next = quorum_config_stored_change(&c->quorum_config);
+    for (size_t i = 0; next != NULL && i < next->voter_count; i++) {
+        const struct peer *peer = peers_find(c, next->members[i].id);
+        if (next->members[i].id != c->id && (peer == NULL || !peer->heard || !has_no_history(peer)))
+            return false;
+    }
+    return true;
+}
+
 bool marked_may_found(const struct consensus *c)
 {
     if (!may_act(c) || !quorum_config_is_voter(&c->quorum_config, c->id) ||
@@ -41,7 +53,7 @@ bool marked_may_found(const struct consensus *c)
         if (quorum_config_is_voter(&c->quorum_config, peer->id) && !has_no_history(peer))
             return false;
     }
-    return true;
+    return stored_change_has_no_history(c);
 }
 
 /* The unmarked peer that every unmarked voter votes for, or NULL. */

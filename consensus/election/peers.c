@@ -183,6 +183,8 @@ void peers_dial_voters(struct consensus *c)
     dial_voters_of(c, c->quorum_config.active);
     dial_voters_of(c, c->quorum_config.proposed);
     /* A marked member may have forgotten an open change, and needs to hear its voters too. */
+    if (is_marked(c))
+        dial_voters_of(c, quorum_config_stored_change(&c->quorum_config));
     LIST_EACH (each, &c->election->peers) {
         if (is_marked(c))
             dial_voters_of(c, peer_of(each)->proposed);

@@ -139,6 +139,8 @@ void election_explain(const struct consensus *c, struct buffer *out)
     if (leader == NULL) {
         explain_marks(c, c->quorum_config.active, out);
         explain_marks(c, c->quorum_config.proposed, out);
+        if (is_marked(c))
+            explain_marks(c, quorum_config_stored_change(&c->quorum_config), out);
         LIST_EACH (each, &c->election->peers)
             explain_marks(c, peer_of(each)->proposed, out);
         return;

@@ -67,7 +67,8 @@ version_allocate(struct tree *tree, const struct stored_stat *stat, int32_t data
                                                  : (size_t)GREATER(data_bytes, 0);
     size_t header = stat != NULL ? sizeof(struct node_version) + sizeof(struct version_changes)
                                  : offsetof(struct node_version, rest);
-    struct node_version *version = prefetched_alloc(&tree->memory, GREATER(header + room, sizeof *version));
+    struct node_version *version =
+        prefetched_alloc(&tree->memory, GREATER(header + room, sizeof *version));
     *version = (struct node_version){
         .sequence = tree->sequence, .has_changes = stat != NULL, .data_bytes = data_bytes};
     if (stat != NULL) {
@@ -93,8 +94,7 @@ version_with_data(struct tree *tree, const struct stored_stat *stat, struct slic
     return version;
 }
 
-static struct node_version *version_with_data_of(struct tree *tree,
-                                                 const struct stored_stat *stat,
+static struct node_version *version_with_data_of(struct tree *tree, const struct stored_stat *stat,
                                                  const struct node_version *old)
 {
     struct node_version *version = version_allocate(tree, stat, old->data_bytes);

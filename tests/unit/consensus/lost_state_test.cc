@@ -146,6 +146,31 @@ TEST_F(Marked, FoundsAnEnsembleOnlyWithEveryVoter)
     EXPECT_EQ(election_link(1).votes().back(), "LOOKING 3 0:0");
 }
 
+TEST(EmptiedLoneVoter, FoundsNothingUntilTheVotersOfAStoredChangeAreKnownToBeBlank)
+{
+    error why;
+    membership *next = membership_parse(
+        slice_in("server.1=h1:2888:3888\nserver.2=h2:2888:3888\nversion=100000005"), &why);
+    for (bool joiner_has_history : {true, false}) {
+        Rig rig(1, members(1));
+        rig.mark = BLANK;
+        rig.epoch = 0;
+        rig.config.quorum.reconfig_enabled = true;
+        rig.config.next_membership = next;
+        rig.start();
+        rig.pass(2 * TICK);
+        EXPECT_EQ(rig.status().mark.kind, MARK_BLANK);
+        EXPECT_NE(rig.dialled(PEER_PORT_ELECTION, 2), nullptr);
+        EXPECT_PRED2(says, std::string(rig.status().waiting), "Waiting for member 2");
+        if (joiner_has_history)
+            rig.vote(2, PEER_LOOKING, 2, Z(1, 5), 1, 1);
+        else
+            rig.abstain(2, BLANK);
+        EXPECT_EQ(rig.status().mark.kind, joiner_has_history ? MARK_BLANK : MARK_NONE);
+    }
+    membership_free(next);
+}
+
 TEST_F(Marked, FoundsOneBesideAMemberThatWasNeverInAnEpoch)
 {
     start();
