@@ -80,6 +80,8 @@ void persist_job_done(struct consensus *c, struct tree *tree)
         finish_install(c);
     } else if (job == JOB_STORE_TREE) {
         disk_rebase(&c->disk, c->applied);
+    } else if (job == JOB_CLEAR_MARK && quorum_config_stored_change(&c->quorum_config) != NULL) {
+        c->quorum_config.proposed_unstored = true;
     }
 }
 
@@ -88,7 +90,7 @@ static void store_membership(struct consensus *c)
     struct quorum_config *r = &c->quorum_config;
     /* Until a SNAP is installed a restart may find either history. */
     disk_store_membership(&c->disk, r->active_unstored ? r->active : NULL,
-                          r->incoming ?: r->proposed);
+                          r->incoming ?: open_change(c));
     r->active_unstored = r->proposed_unstored = false;
 }
 

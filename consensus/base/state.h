@@ -168,6 +168,19 @@ static inline bool history_is_standalone(const struct consensus *c)
     return zxid > 0 && zxid_epoch(zxid) == 0;
 }
 
+/* A change of members that our files show and our lost history may have held, or NULL. Its new
+ * voters may have gone on without us. */
+static inline const struct membership *forgotten_change(const struct consensus *c)
+{
+    return is_marked(c) ? quorum_config_stored_change(&c->quorum_config) : NULL;
+}
+
+/* The last change of members that we know to be undecided, or NULL. */
+static inline const struct membership *open_change(const struct consensus *c)
+{
+    return c->quorum_config.proposed ?: forgotten_change(c);
+}
+
 /* Our mark as others are told it: with all that we hold, set aside or not. */
 static inline struct mark declared_mark(const struct consensus *c)
 {

@@ -75,8 +75,8 @@ void election_tell(struct consensus *c, struct peer *peer)
     n.has_mark = !c->options.no_extensions &&
                  (is_marked(c) || peer_is_marked(peer) || votes_equal(n.vote, NO_VOTE));
     struct buffer proposed = {0};
-    if (c->quorum_config.proposed != NULL) {
-        membership_format(c->quorum_config.proposed, &proposed);
+    if (open_change(c) != NULL) {
+        membership_format(open_change(c), &proposed);
         n.proposed_membership = buffer_slice(&proposed);
     }
     notification_put(&peer->link->out, &n);

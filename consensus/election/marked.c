@@ -31,16 +31,52 @@ static bool has_no_history(const struct peer *peer)
                           : peer->vote.epoch == 0 && peer->vote.zxid <= 0;
 }
 
-/* The files of a change can outlive our data, and its new voters may have gone on without us. */
-static bool stored_change_has_no_history(const struct consensus *c)
+static int64_t reach_of(struct vote vote)
 {
-    const struct membership *next = quorum_config_stored_change(&c->quorum_config);
-    for (size_t i = 0; next != NULL && i < next->voter_count; i++) {
-        const struct peer *peer = peers_find(c, next->members[i].id);
-        if (next->members[i].id != c->id && (peer == NULL || !peer->heard || !has_no_history(peer)))
+    return GREATER(vote.zxid, zxid_make(vote.epoch, 0));
+}
+
+/* A joiner seldom stands, so its vote says little about what it holds. */
+static bool holds_no_more(const struct peer *peer, const struct peer *candidate)
+{
+    if (peer_is_marked(peer))
+        return mark_yields_to(peer->mark, reach_of(candidate->vote));
+    if (peer->extension >= EXTENSION_MARKS)
+        return peer->has_mark && peer->mark.held_zxid <= reach_of(candidate->vote);
+    return peer->vote.zxid < 0 || peer->vote.leader == candidate->id;
+}
+
+/* Whether the voters that `m` adds hold nothing beyond the candidate's history, or with no
+ * candidate nothing at all. No leader will check that, since none knows of `m`. */
+static bool change_is_accounted_for(const struct consensus *c, const struct membership *m,
+                                    const struct peer *candidate)
+{
+    /* Only a transaction proves that a quorum took on the candidate's epoch. */
+    if (m == NULL || (candidate != NULL && zxid_counter(candidate->vote.zxid) != 0 &&
+                      candidate->vote.zxid >= m->version))
+        return true;
+    for (size_t i = 0; i < m->voter_count; i++) {
+        int64_t id = m->members[i].id;
+        const struct peer *peer = peers_find(c, id);
+        if (id == c->id || quorum_config_is_voter(&c->quorum_config, id))
+            continue;
+        if (peer == NULL || !peer->heard ||
+            !(candidate != NULL ? holds_no_more(peer, candidate) : has_no_history(peer)))
             return false;
     }
     return true;
+}
+
+/* Ours, and those that other marked members tell of. */
+static bool forgotten_changes_are_accounted_for(const struct consensus *c,
+                                                const struct peer *candidate)
+{
+    LIST_EACH (each, &c->election->peers) {
+        const struct peer *peer = peer_of(each);
+        if (peer_is_marked(peer) && !change_is_accounted_for(c, peer->proposed, candidate))
+            return false;
+    }
+    return change_is_accounted_for(c, forgotten_change(c), candidate);
 }
 
 bool marked_may_found(const struct consensus *c)
@@ -53,7 +89,7 @@ bool marked_may_found(const struct consensus *c)
         if (quorum_config_is_voter(&c->quorum_config, peer->id) && !has_no_history(peer))
             return false;
     }
-    return stored_change_has_no_history(c);
+    return forgotten_changes_are_accounted_for(c, NULL);
 }
 
 /* The unmarked peer that every unmarked voter votes for, or NULL. */
@@ -112,6 +148,18 @@ static bool are_needed_by(const struct consensus *c, const struct peer *candidat
            (candidate->has_mark && are_needed_in(c, candidate->proposed));
 }
 
+/* Otherwise an intact voter holds all that was committed, a change of members included. */
+static bool marked_are_quorum(const struct consensus *c)
+{
+    const struct membership *m = c->quorum_config.active;
+    voter_set marked = membership_voter_bit(m, c->id);
+    LIST_EACH (each, &c->election->peers) {
+        if (peer_is_marked(peer_of(each)))
+            marked |= membership_voter_bit(m, peer_of(each)->id);
+    }
+    return membership_is_quorum(m, marked);
+}
+
 /* Nobody could ever be refilled, so the best history that is left leads. A Paddock leader checks
  * all this again, in discovery. */
 const struct peer *marked_may_yield(const struct consensus *c)
@@ -120,7 +168,9 @@ const struct peer *marked_may_yield(const struct consensus *c)
     if (best == NULL || !are_needed_by(c, best) || !joiners_agree(c, best) ||
         best->vote.epoch < 0 || best->vote.epoch > INT32_MAX)
         return NULL;
-    int64_t reach = GREATER(best->vote.zxid, zxid_make(best->vote.epoch, 0));
+    if (marked_are_quorum(c) && !forgotten_changes_are_accounted_for(c, best))
+        return NULL;
+    int64_t reach = reach_of(best->vote);
     LIST_EACH (each, &c->election->peers) {
         const struct peer *peer = peer_of(each);
         if (quorum_config_is_voter(&c->quorum_config, peer->id) && peer_is_marked(peer) &&

@@ -33,8 +33,8 @@ int32_t election_extension_of(const struct consensus *c, int64_t id)
 const struct member *election_locate(const struct consensus *c, int64_t id)
 {
     const struct member *member = membership_find(c->quorum_config.active, id);
-    if (member == NULL && c->quorum_config.proposed != NULL)
-        member = membership_find(c->quorum_config.proposed, id);
+    if (member == NULL && open_change(c) != NULL)
+        member = membership_find(open_change(c), id);
     LIST_EACH (each, &c->election->peers) {
         if (member == NULL && peer_of(each)->proposed != NULL)
             member = membership_find(peer_of(each)->proposed, id);
@@ -183,8 +183,7 @@ void peers_dial_voters(struct consensus *c)
     dial_voters_of(c, c->quorum_config.active);
     dial_voters_of(c, c->quorum_config.proposed);
     /* A marked member may have forgotten an open change, and needs to hear its voters too. */
-    if (is_marked(c))
-        dial_voters_of(c, quorum_config_stored_change(&c->quorum_config));
+    dial_voters_of(c, forgotten_change(c));
     LIST_EACH (each, &c->election->peers) {
         if (is_marked(c))
             dial_voters_of(c, peer_of(each)->proposed);

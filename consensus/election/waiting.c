@@ -113,6 +113,27 @@ static void explain_marks(const struct consensus *c, const struct membership *m,
     }
 }
 
+/* Likewise. */
+static void explain_forgotten_change(const struct consensus *c, const struct membership *m,
+                                     struct buffer *out)
+{
+    const struct membership *active = c->quorum_config.active;
+    if (m == NULL || out->size > 0 || !membership_is_quorum(active, take_census(c, active).marked))
+        return;
+    struct census census = take_census(c, m);
+    if (census.absent == 0 && !census.any_history)
+        return;
+    buffer_printf(out, "Waiting for ");
+    if (census.absent != 0)
+        put_members(m, census.absent, out);
+    else
+        buffer_printf(out, "the operator");
+    buffer_printf(out, ": a reconfig was under way when members lost their data, and one that it "
+                       "adds may hold the best history.");
+    put_holdings(c, m, out);
+    buffer_printf(out, " See When a majority has lost its files in docs/operations.md.");
+}
+
 static const struct peer *find_shunned_leader(const struct consensus *c)
 {
     LIST_EACH (each, &c->election->peers) {
@@ -139,10 +160,12 @@ void election_explain(const struct consensus *c, struct buffer *out)
     if (leader == NULL) {
         explain_marks(c, c->quorum_config.active, out);
         explain_marks(c, c->quorum_config.proposed, out);
-        if (is_marked(c))
-            explain_marks(c, quorum_config_stored_change(&c->quorum_config), out);
-        LIST_EACH (each, &c->election->peers)
+        LIST_EACH (each, &c->election->peers) {
+            if (peer_is_marked(peer_of(each)))
+                explain_forgotten_change(c, peer_of(each)->proposed, out);
             explain_marks(c, peer_of(each)->proposed, out);
+        }
+        explain_forgotten_change(c, forgotten_change(c), out);
         return;
     }
     buffer_printf(out,

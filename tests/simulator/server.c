@@ -143,7 +143,7 @@ static void server_start(struct server *s)
     list_init(&p->ends);
     p->settings.my_id = s->id;
     p->settings.membership = s->stored_active;
-    p->settings.next_membership = s->stored_proposed;
+    p->settings.next_membership = p->proposed_at_start = membership_copy(s->stored_proposed);
     w->coverage->restarts_amid_reconfig += s->stored_proposed != NULL;
     s->clock_offset_ms = (int64_t)random_below(w, 1000 * 1000);
     s->options.settings = &p->settings;
@@ -224,6 +224,7 @@ void server_crash(struct server *s, enum crash how, int64_t down_us)
     shards_stop(s);
     consensus_destroy(s->process.consensus);
     s->process.consensus = NULL;
+    membership_free(s->process.proposed_at_start);
     submissions_abandon(s);
     shards_free(s);
     destroy_retired_trees(&s->process, UINT64_MAX);

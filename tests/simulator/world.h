@@ -184,6 +184,7 @@ struct process {
     struct tree_pin *pin;
     struct membership *active_to_store;
     struct membership *proposed_to_store;
+    struct membership *proposed_at_start; /* the settings point to it */
     struct buffer image;
     bool has_draft;
     struct snapshot_draft draft;

@@ -3,6 +3,7 @@
 #include "tests/unit/consensus/leading.h"
 
 #include <algorithm>
+#include <memory>
 
 namespace
 {
@@ -146,29 +147,122 @@ TEST_F(Marked, FoundsAnEnsembleOnlyWithEveryVoter)
     EXPECT_EQ(election_link(1).votes().back(), "LOOKING 3 0:0");
 }
 
-TEST(EmptiedLoneVoter, FoundsNothingUntilTheVotersOfAStoredChangeAreKnownToBeBlank)
-{
-    error why;
-    membership *next = membership_parse(
-        slice_in("server.1=h1:2888:3888\nserver.2=h2:2888:3888\nversion=100000005"), &why);
-    for (bool joiner_has_history : {true, false}) {
-        Rig rig(1, members(1));
-        rig.mark = BLANK;
-        rig.epoch = 0;
-        rig.config.quorum.reconfig_enabled = true;
-        rig.config.next_membership = next;
-        rig.start();
-        rig.pass(2 * TICK);
-        EXPECT_EQ(rig.status().mark.kind, MARK_BLANK);
-        EXPECT_NE(rig.dialled(PEER_PORT_ELECTION, 2), nullptr);
-        EXPECT_PRED2(says, std::string(rig.status().waiting), "Waiting for member 2");
-        if (joiner_has_history)
-            rig.vote(2, PEER_LOOKING, 2, Z(1, 5), 1, 1);
-        else
-            rig.abstain(2, BLANK);
-        EXPECT_EQ(rig.status().mark.kind, joiner_has_history ? MARK_BLANK : MARK_NONE);
+// Member 1 has lost its data, but not the file of a reconfig that adds one voter.
+struct Forgetful : Rig {
+    std::unique_ptr<membership, decltype(&membership_free)> next{nullptr, membership_free};
+
+    explicit Forgetful(int voters) : Rig(1, members(voters))
+    {
+        error why;
+        next.reset(membership_parse(slice_in(members(voters + 1) + "version=100000005"), &why));
+        mark = BLANK;
+        epoch = 0;
+        config.quorum.reconfig_enabled = true;
+        config.next_membership = next.get();
+        start();
+        pass(2 * TICK);
     }
-    membership_free(next);
+
+    std::string waiting()
+    {
+        return status().waiting;
+    }
+
+    // An intact Paddock, which says how far its own history goes.
+    void vote_holding(int64_t from, int64_t leader, int64_t zxid, int64_t held)
+    {
+        election_link(from).feed(str(i32(PEER_LOOKING) + i64(leader) + i64(zxid) + i64(1) + i64(1) +
+                                     i32(2) + str("") + tag(PADDOCK) + i32(-1) +
+                                     mark_bytes({MARK_NONE, held})));
+    }
+};
+
+TEST(ForgottenChange, IsKeptOnDiskUntilItsVotersAreKnownToBeBlank)
+{
+    Forgetful rig(1);
+    EXPECT_EQ(rig.disk, Lines{"membership same next 1:5"});
+    EXPECT_NE(rig.dialled(PEER_PORT_ELECTION, 2), nullptr);
+    EXPECT_PRED2(says, rig.waiting(), "Waiting for member 2: a reconfig");
+    rig.abstain(2, BLANK);
+    ASSERT_GE(rig.disk.size(), 3U);
+    EXPECT_EQ(rig.disk[1], "clear mark");
+    EXPECT_EQ(rig.disk[2], "membership same next none");
+}
+
+TEST(ForgottenChange, WaitsForTheOperatorIfOnlyItsNewVoterHasAHistory)
+{
+    Forgetful rig(1);
+    rig.vote(2, PEER_LOOKING, 2, Z(1, 5), 1, 1);
+    rig.pass(10 * TICK);
+    EXPECT_EQ(rig.status().mark.kind, MARK_BLANK);
+    EXPECT_PRED2(says, rig.waiting(), "Waiting for the operator: a reconfig");
+    EXPECT_PRED2(says, rig.waiting(), "Member 2 is intact, with files up to zxid 0x100000005");
+}
+
+TEST(ForgottenChange, KeepsAnOlderHistoryFromLeadingUntilItsVotersAgree)
+{
+    Forgetful rig(3);
+    rig.abstain(2, BLANK);
+    rig.vote(3, PEER_LOOKING, 3, Z(1, 4), 1, 1);
+    EXPECT_EQ(rig.status().role, PEER_LOOKING);
+    EXPECT_PRED2(says, rig.waiting(), "Waiting for member 4: a reconfig");
+    rig.vote(4, PEER_LOOKING, 4, Z(1, 9), 1, 1);
+    EXPECT_EQ(rig.status().role, PEER_LOOKING);
+    rig.vote_holding(4, 3, Z(1, 4), Z(1, 5));
+    EXPECT_EQ(rig.status().role, PEER_LOOKING);
+    rig.vote_holding(4, INT64_MIN, INT64_MIN, Z(1, 5));
+    EXPECT_EQ(rig.status().role, PEER_LOOKING);
+    rig.abstain(4, DAMAGED);
+    EXPECT_EQ(rig.status().role, PEER_LOOKING);
+    rig.vote_holding(4, 3, Z(1, 4), Z(1, 4));
+    EXPECT_EQ(rig.status().leader_id, 3);
+}
+
+TEST(ForgottenChange, IsNotOutdatedByAnEpochWithNoTransaction)
+{
+    Forgetful rig(3);
+    rig.abstain(2, BLANK);
+    rig.vote(3, PEER_LOOKING, 3, Z(1, 4), 1, 2);
+    EXPECT_EQ(rig.status().role, PEER_LOOKING);
+    rig.abstain(4, BLANK);
+    EXPECT_EQ(rig.status().leader_id, 3);
+}
+
+TEST(ForgottenChange, HoldsUpNothingIfItNeededAnIntactVoter)
+{
+    Forgetful rig(2);
+    rig.vote(2, PEER_LOOKING, 2, Z(1, 4), 1, 1);
+    EXPECT_EQ(rig.status().leader_id, 2);
+}
+
+TEST(ForgottenChange, IsToldToPeers)
+{
+    Forgetful rig(3);
+    rig.abstain(2, BLANK);
+    EXPECT_PRED2(says, rig.election_link(2).out, "version=100000005");
+}
+
+TEST_F(Marked, FoundsNothingWhileAnotherBlankMemberTellsOfAChange)
+{
+    config.quorum.reconfig_enabled = true;
+    start();
+    election_link(1).feed(str(i32(PEER_LOOKING) + i64(INT64_MIN) + i64(INT64_MIN) + i64(1) +
+                              i64(INT64_MIN) + i32(2) + str("") + tag(PADDOCK) +
+                              str(members(4) + "version=100000005") + mark_bytes(BLANK)));
+    abstain(2, BLANK);
+    pass(2 * TICK);
+    EXPECT_EQ(disk, Lines{});
+    EXPECT_PRED2(says, waiting(), "Waiting for member 4: a reconfig");
+    abstain(4, BLANK);
+    EXPECT_EQ(disk, Lines{"clear mark"});
+}
+
+TEST(ForgottenChange, DoesNotHoldUpALaterHistoryThatLacksIt)
+{
+    Forgetful rig(3);
+    rig.abstain(2, BLANK);
+    rig.vote(3, PEER_LOOKING, 3, Z(2, 1), 1, 2);
+    EXPECT_EQ(rig.status().leader_id, 3);
 }
 
 TEST_F(Marked, FoundsOneBesideAMemberThatWasNeverInAnEpoch)
