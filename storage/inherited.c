@@ -1,4 +1,5 @@
-/* The record of which files the default purge leaves alone: one zxid in hexadecimal. */
+/* The record of which files the default purge leaves alone: one zxid in hexadecimal. An
+ * empty file beside it says that logs after them have gone. */
 #include "storage/folder.h"
 #include "storage/purge.h"
 
@@ -6,6 +7,7 @@
 #include <stdio.h>
 
 #define FLOOR_NAME "paddock-purge-floor"
+#define GAP_NAME "paddock-purge-gap"
 
 enum {
     FLOOR_BYTES = 17
@@ -16,7 +18,27 @@ static struct path floor_path(const struct storage *storage)
     return path_in(storage->snapshot_dir, FLOOR_NAME);
 }
 
-int storage_inherited_zxid(struct storage *storage, int64_t *zxid, struct error *error)
+static struct path gap_path(const struct storage *storage)
+{
+    return path_in(storage->snapshot_dir, GAP_NAME);
+}
+
+bool storage_has_purge_gap(const struct storage *storage)
+{
+    struct fs_status status;
+    return storage->fs->status(storage->fs, gap_path(storage).text, &status) != -ENOENT;
+}
+
+int storage_note_purge_gap(struct storage *storage, struct error *error)
+{
+    if (storage_has_purge_gap(storage))
+        return 0;
+    if (file_write(storage->fs, gap_path(storage).text, slice_text(""), error) < 0)
+        return -1;
+    return folder_sync(storage->fs, storage->snapshot_dir, error);
+}
+
+int storage_inherited_zxid(const struct storage *storage, int64_t *zxid, struct error *error)
 {
     *zxid = INT64_MAX;
     struct path path = floor_path(storage);
@@ -71,5 +93,7 @@ int storage_note_inherited(struct storage *storage, struct error *error)
 
 int storage_forget_inherited(struct storage *storage, struct error *error)
 {
-    return file_remove(storage->fs, floor_path(storage).text, error);
+    if (file_remove(storage->fs, floor_path(storage).text, error) < 0)
+        return -1;
+    return file_remove(storage->fs, gap_path(storage).text, error);
 }

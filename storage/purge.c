@@ -1,5 +1,6 @@
 #include "storage/purge.h"
 
+#include "core/base/log.h"
 #include "storage/compression.h"
 #include "storage/folder.h"
 #include "storage/format.h"
@@ -198,7 +199,14 @@ static int run_purge(struct purge *p, struct purge_report *report)
         survey(p, FILE_LOG, spared_zxid, &p->logs) < 0 || select_files(p) < 0)
         return -1;
     /* Snapshots first: one that outlived its logs would be a false fallback. */
-    if (remove_selected(p, &p->snapshots, report) < 0 || remove_selected(p, &p->logs, report) < 0)
+    if (remove_selected(p, &p->snapshots, report) < 0)
+        return -1;
+    /* A disk that is too full for the note needs the purge most, so that failure stops nothing. */
+    struct error why;
+    if (spared_zxid >= 0 && p->logs.end > p->logs.first && !p->rules->dry_run &&
+        storage_note_purge_gap(p->storage, &why) < 0)
+        log_warn("%s", why.text);
+    if (remove_selected(p, &p->logs, report) < 0)
         return -1;
     report->log_free_bytes = free_bytes(p, &p->logs);
     if (report->log_free_bytes != INT64_MAX)

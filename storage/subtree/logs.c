@@ -1,5 +1,6 @@
 #include "storage/subtree/logs.h"
 
+#include "storage/purge.h"
 #include "storage/replay.h"
 
 #include <errno.h>
@@ -23,13 +24,15 @@ int kept_files_list(const struct storage *storage, int64_t through_zxid, struct 
 {
     /* Logs first: a purge removes a snapshot before its logs, so a snapshot that is listed has
      * its logs listed too. */
-    *out = (struct kept_files){.storage = storage};
+    *out = (struct kept_files){.storage = storage, .gap_after_zxid = -1};
     if (list_files(storage, FILE_LOG, &out->logs, error) < 0 ||
         list_files(storage, FILE_SNAPSHOT, &out->snapshots, error) < 0)
         return -1;
     drop_later(&out->logs, through_zxid);
     drop_later(&out->snapshots, through_zxid);
-    return 0;
+    return storage_has_purge_gap(storage)
+               ? storage_inherited_zxid(storage, &out->gap_after_zxid, error)
+               : 0;
 }
 
 static bool lost_any(struct fs *fs, const struct listing *listing)
@@ -63,6 +66,17 @@ static int64_t snapshot_before(const struct kept_files *files, int64_t zxid)
     return found < zxid ? found : -1;
 }
 
+/* Whether only inherited files come before the log that starts at `zxid`, and a purge. */
+static bool follows_purge(const struct kept_files *files, int64_t zxid)
+{
+    const struct listing *logs = &files->logs;
+    size_t i = listing_find(logs, zxid);
+    return files->gap_after_zxid >= 0 && zxid > files->gap_after_zxid &&
+           logs->files[i].zxid == zxid &&
+           (i == 0 || logs->files[i - 1].zxid <= files->gap_after_zxid) &&
+           snapshot_before(files, zxid) <= files->gap_after_zxid;
+}
+
 /* Zxids cannot show that the end of an epoch is missing. A snapshot in between does: ZooKeeper
  * keeps its old logs when a leader sends it a whole tree. */
 static bool carries_on(const struct log_reading *reading, int64_t zxid)
@@ -70,7 +84,8 @@ static bool carries_on(const struct log_reading *reading, int64_t zxid)
     int64_t last_zxid = reading->pass->last.zxid;
     return last_zxid < 0 || zxid == last_zxid + 1 ||
            (zxid_follows(zxid, last_zxid) && !reading->after_damage &&
-            snapshot_before(reading->files, zxid) <= last_zxid);
+            snapshot_before(reading->files, zxid) <= last_zxid &&
+            !follows_purge(reading->files, zxid));
 }
 
 static bool visit_record(void *context, const struct log_record *record)

@@ -112,13 +112,15 @@ void subtree_read_snapshot(struct fs *fs, const char *path, struct tree_options 
     struct snapshot_report report;
     struct error error;
     int result = snapshot_visit(fs, path, visit_node, &reading, &report, &error);
-    if (result == 0 && !allow_fuzzy && is_fuzzy(&reading, &report))
+    bool fuzzy = result == 0 && is_fuzzy(&reading, &report);
+    if (fuzzy && !allow_fuzzy)
         result = error_set(&error,
                            "%s: the tree changed while this snapshot was written, so without its "
                            "logs it is exact at no zxid; --allow-fuzzy accepts that",
                            path);
-    struct subtree_record last = {
-        .type = SUBTREE_END, .from = NO_MOMENT, .to = {reach_of(&reading, &report), -1}};
+    struct subtree_record last = {.type = SUBTREE_END,
+                                  .from = NO_MOMENT,
+                                  .to = {fuzzy ? -1 : reach_of(&reading, &report), -1}};
     if (result < 0)
         last = (struct subtree_record){.type = SUBTREE_FAILURE, .text = slice_text(error.text)};
     filter_end(&filter, last);

@@ -3,6 +3,7 @@
 #include <functional>
 
 extern "C" {
+#include "storage/purge.h"
 #include "storage/subtree/read.h"
 }
 
@@ -115,6 +116,30 @@ TEST_F(Subtree, ASnapshotShowsTheGapThatANewEpochHides)
     EXPECT_EQ(changes.size(), 10U);
 }
 
+TEST_F(Subtree, APurgeAfterInheritedFilesLeavesAGapThoughAnEpochStartsThere)
+{
+    ASSERT_EQ(storage_note_inherited(storage, &why), 0);
+    for (int64_t epoch : {3, 4}) {
+        txnlog_roll(log);
+        line.start_epoch(epoch);
+        ASSERT_TRUE(append(3));
+    }
+    // As when a snapshot is taken with no roll, so that its log reaches back before it.
+    write(kSnapshots + "snapshot.400000002", snapshot_of(line.fork(Z(4, 2)).state.get()));
+    ASSERT_TRUE(snapshot() && append(1) && snapshot());
+    ASSERT_EQ(state(Z(3, 2)), SUBTREE_END);
+
+    const purge_rules rules = {.keep_bytes = 0, .spares_inherited = true};
+    purge_report report;
+    ASSERT_EQ(purge_files(storage, &rules, &report, &why), 0);
+    ASSERT_EQ(report.removed_files, 1);
+    EXPECT_EQ(state(Z(2, 5)), SUBTREE_END);
+    EXPECT_EQ(state(Z(4, 1)), SUBTREE_IN_GAP);
+    EXPECT_EQ(state(Z(4, 3)), SUBTREE_END);
+    ASSERT_EQ(list_changes(), SUBTREE_END);
+    EXPECT_EQ(gaps, (Gaps{{Z(2, 5), Z(4, 1)}}));
+}
+
 TEST_F(Subtree, DamageAtTheEndOfAnEpochIsAGap)
 {
     remove(kSnapshots + "snapshot.10000000a");
@@ -156,6 +181,7 @@ TEST_F(Subtree, AFuzzySnapshotServesOnlyFromItsReachOn)
         subtree_read_snapshot(fs, fuzzy.c_str(), {}, allowed, &q);
         EXPECT_EQ(last.type, allowed ? SUBTREE_END : SUBTREE_FAILURE);
     }
+    EXPECT_EQ(last.to.zxid, -1);
 }
 
 TEST_F(Subtree, APurgeMeanwhileLeavesNoHole)
