@@ -363,6 +363,7 @@ def test_undo_leaves_ephemeral_nodes_alone(cli, bob):
     ("set", "a", [op.set_data("/set/a", b"newer")]),
     ("acl", "a", [op.set_acl("/acl/a", [*OPEN, *OWN])]),
     ("again", "new", [op.delete("/again/new"), op.create("/again/new")]),
+    ("hidden", "new", [op.set_acl("/hidden/new", OWN)]),
     ("child", "new", [op.create("/child/new/child")]),
     ("made", "gone", [op.create("/made/gone", b"newer")]),
 ])  # fmt: skip
@@ -393,8 +394,17 @@ def test_an_undo_that_widens_an_acl_never_shows_what_it_replaces(cli, bob, share
     stranger = shared.connect()
     assert stranger.error(op.get_data("/w/data")) == Err.NO_AUTH
     assert stranger.error(op.get_children("/w/names")) == Err.NO_AUTH
+    assert stranger.error(op.set_acl("/w/data", OPEN)) == Err.NO_AUTH
+    assert stranger.error(op.get_acl("/w/data")) == Err.NO_AUTH
     cli(*BOB, "undo", "/w", "--to", good, "--apply")
     assert contents(stranger, "/w") == before
+
+
+def test_the_offered_command_repeats_no_sequences(cli, bob):
+    bob.run_all([op.create("/n")])
+    good = mark(bob)
+    bob.set("/n", b"1")
+    assert cli("undo", "/n", "--to", good, "--no-sequences").endswith(" --no-sequences --apply\n")
 
 
 def test_sequence_numbers_do_not_repeat(cli, bob):

@@ -74,12 +74,15 @@ static bool is_guarded(const struct write *write)
     return (write->step.flags & STEP_IS_GUARDED) != 0;
 }
 
-static int32_t receive_guard(struct client *client, const struct subtree_node *expected)
+static int32_t receive_guard(struct client *client, const struct step *step)
 {
+    const struct subtree_node *expected = &step->node;
     struct reader reply;
     int32_t result = client_receive(client, &reply);
+    if (result == ZK_NO_AUTH)
+        return (step->flags & STEP_WAS_READABLE) != 0 ? ZK_BAD_VERSION : ZK_OK;
     if (result != ZK_OK)
-        return result == ZK_NO_AUTH ? ZK_OK : result;
+        return result;
     struct zk_stat stat = reader_stat(&reply);
     return stat.czxid == expected->czxid && stat.mzxid == expected->mzxid &&
                    stat.aversion == expected->aversion
@@ -102,7 +105,7 @@ static int check_guards(struct applier *a)
         for (size_t i = 0; i < a->count && result == ZK_OK; i++) {
             failed = &a->writes[i];
             if (is_guarded(failed))
-                result = receive_guard(a->client, &failed->step.node);
+                result = receive_guard(a->client, &failed->step);
         }
         if (result == ZK_OK)
             return 0;

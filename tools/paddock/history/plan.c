@@ -98,15 +98,6 @@ static void add_keep(struct planner *p, enum keep_reason reason)
         (struct step){STEP_KEEP, .number = reason, .node = without_content(p->level->present)});
 }
 
-static void add_delete(struct planner *p)
-{
-    add_step(
-        p, PHASE_REMOVALS, p->clock,
-        (struct step){STEP_DELETE, STEP_IS_GUARDED, .node = without_content(p->level->present)});
-    if (p->level->parent != NULL)
-        p->level->parent->deleted++;
-}
-
 static bool anyone_may(struct slice acl, int32_t perms)
 {
     for (int32_t bit = 1; bit <= perms; bit <<= 1) {
@@ -114,6 +105,21 @@ static bool anyone_may(struct slice acl, int32_t perms)
             return false;
     }
     return true;
+}
+
+static unsigned guard_flags(const struct subtree_node *present)
+{
+    bool is_open = !slice_is_null(present->acl) && anyone_may(present->acl, PERM_READ);
+    return STEP_IS_GUARDED | (is_open ? STEP_WAS_READABLE : 0);
+}
+
+static void add_delete(struct planner *p)
+{
+    add_step(p, PHASE_REMOVALS, p->clock,
+             (struct step){STEP_DELETE, guard_flags(&p->level->present),
+                           .node = without_content(p->level->present)});
+    if (p->level->parent != NULL)
+        p->level->parent->deleted++;
 }
 
 /* Only a create raises the number, so each that is missing takes a child that is made and deleted.
@@ -200,12 +206,12 @@ static void add_create(struct planner *p)
     }
 }
 
-static bool lets_read(struct slice acl, struct acl_entry who)
+static bool allows(struct slice acl, struct acl_entry who, int32_t perm)
 {
     struct reader r = reader_of(acl);
     for (int32_t left = reader_i32(&r); left > 0 && !r.failed; left--) {
         struct acl_entry entry = reader_acl_entry(&r);
-        if ((entry.perms & PERM_READ) != 0 &&
+        if ((entry.perms & perm) != 0 &&
             (slice_is(entry.scheme, "world") ||
              (slice_equal(entry.scheme, who.scheme) && slice_equal(entry.id, who.id))))
             return true;
@@ -213,7 +219,8 @@ static bool lets_read(struct slice acl, struct acl_entry who)
     return false;
 }
 
-/* The wanted ACL, without READ for those who lack it now. False if there are none. */
+/* The wanted ACL, without READ for those who lack it now, nor ADMIN, with which they could take it
+ * or see the caller's digest. False if nothing is withheld. */
 static bool put_without_new_readers(struct buffer *out, const struct level *level)
 {
     struct reader r = reader_of(level->wanted.acl);
@@ -222,10 +229,10 @@ static bool put_without_new_readers(struct buffer *out, const struct level *leve
     put_i32(out, count);
     for (; count > 0 && !r.failed; count--) {
         struct acl_entry entry = reader_acl_entry(&r);
-        if ((entry.perms & PERM_READ) != 0 && !lets_read(level->present.acl, entry)) {
-            entry.perms &= ~PERM_READ;
-            withholds = true;
-        }
+        int32_t withheld = (allows(level->present.acl, entry, PERM_READ) ? 0 : PERM_READ) |
+                           (allows(level->present.acl, entry, PERM_ADMIN) ? 0 : PERM_ADMIN);
+        withholds |= (entry.perms & withheld) != 0;
+        entry.perms &= ~withheld;
         put_acl_entry(out, entry);
     }
     return withholds;
@@ -241,9 +248,10 @@ static void add_updates(struct planner *p, unsigned differences)
     int32_t perms = perms_for_children(level, shortfall) |
                     ((differences & DIFFERS_IN_DATA) != 0 ? PERM_WRITE : 0);
     struct subtree_node node = without_content(level->present);
+    unsigned guard = guard_flags(&level->present);
     bool adds_caller = (differences & DIFFERS_IN_ACL) != 0 && !anyone_may(level->wanted.acl, perms);
     if ((differences & DIFFERS_IN_ACL) != 0) {
-        struct step step = {STEP_SET_ACL, STEP_IS_GUARDED | STEP_GOES_FIRST, .node = node};
+        struct step step = {STEP_SET_ACL, guard | STEP_GOES_FIRST, .node = node};
         /* New readers must not see the data and the names that are about to go. */
         struct buffer interim = {0};
         if (((differences & DIFFERS_IN_DATA) != 0 || level->deleted > 0) &&
@@ -256,12 +264,13 @@ static void add_updates(struct planner *p, unsigned differences)
         add_step(p, PHASE_ACLS, level->entered, step);
         buffer_free(&interim);
         node.aversion = (int32_t)((uint32_t)node.aversion + 1);
+        guard = guard_flags(&level->wanted);
     }
     if ((differences & DIFFERS_IN_DATA) != 0) {
         node.data = level->wanted.data;
         bool shrinks = node.data.size < level->present.data.size;
         add_step(p, shrinks ? PHASE_REMOVALS : PHASE_ADDITIONS, level->entered,
-                 (struct step){STEP_SET_DATA, STEP_IS_GUARDED, .node = node});
+                 (struct step){STEP_SET_DATA, guard, .node = node});
     }
     add_advance(p, shortfall, goes_first);
     if (adds_caller)

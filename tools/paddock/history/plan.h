@@ -23,9 +23,10 @@ enum step_action {
 enum step_flag {
     /* The ACL gets an entry for the caller, who could otherwise not go on below this node. */
     STEP_ADDS_CALLER = 1,
-    STEP_DROPS_CALLER = 2, /* the STEP_SET_ACL that undoes that */
-    STEP_GOES_FIRST = 4,   /* a STEP_SET_ACL that later steps may depend on */
-    STEP_IS_GUARDED = 8,   /* the node must still have the zxids and versions of `node` */
+    STEP_DROPS_CALLER = 2,  /* the STEP_SET_ACL that undoes that */
+    STEP_GOES_FIRST = 4,    /* a STEP_SET_ACL that later steps may depend on */
+    STEP_IS_GUARDED = 8,    /* the node must still have the zxids and versions of `node` */
+    STEP_WAS_READABLE = 16, /* by anyone, so a refusal to show it means a new ACL */
 };
 
 enum keep_reason {

@@ -39,8 +39,9 @@ static void report_undo(const struct call *call, const struct plan *plan, struct
                        json_pack("{so so so}", "path", text_json(slice_text(call->path)), "to",
                                  hex_json(to.zxid), "planned_at", hex_json(planned_at.zxid)));
     if (!call->json && !applied && plan_write_count(plan) > 0)
-        print_line("That goes back to %s. To do it, use --to 0x%lx --planned-at 0x%lx --apply",
-                   format_moment(to).text, to.zxid, planned_at.zxid);
+        print_line("That goes back to %s. To do it, use --to 0x%lx --planned-at 0x%lx%s --apply",
+                   format_moment(to).text, to.zxid, planned_at.zxid,
+                   option_given(call, "no-sequences") ? " --no-sequences" : "");
 }
 
 static int run_undo(struct call *call)
