@@ -49,9 +49,12 @@ void disk_recover(struct server *s, struct consensus_start *start, struct buffer
     REQUIRE(w, p->storage != NULL && storage_start(p->storage, &observer, &startup, &error) == 0,
             "cannot start: %s", error.text);
     struct recovery recovery = startup.recovery;
-    REQUIRE(w, s->has_forgotten || startup.mark.kind == MARK_NONE,
+    REQUIRE(w,
+            s->has_forgotten || startup.mark.kind == MARK_NONE ||
+                (s->has_damaged_log && startup.mark.kind == MARK_DAMAGED),
             "is marked with nothing lost: %s", startup.mark_reason.text);
     s->has_forgotten = startup.mark.kind != MARK_NONE;
+    s->has_damaged_log &= !s->has_forgotten;
     w->coverage->starts_as_damaged += startup.mark.kind == MARK_DAMAGED;
     p->log_range.replayed_from_zxid = recovery.snapshot_zxid;
     REQUIRE(w, recovery.digest_mismatches == 0, "recovery met a digest that did not match");

@@ -104,6 +104,8 @@ static void damage_a_file(struct server *s)
     TRACE(w, "%s of member %" PRId64 " is damaged", path.text, s->id);
     ASSERT(file_read(fs, path.text, 0, (size_t)status.bytes, &content, &error) == 0);
     spoil(w, &content);
+    s->has_damaged_log |= strstr(path.text, "/log.") != NULL;
+    s->lost_secret |= strstr(path.text, "/paddock-sessions") != NULL;
     if (random_percent(w, 20))
         ASSERT(file_remove(fs, path.text, &error) == 0);
     else

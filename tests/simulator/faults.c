@@ -276,6 +276,8 @@ static const char *check_recovered(struct world *w, struct server *s)
         return "lags";
     if (s->process.log_step_out)
         return "has not finished writing its log";
+    if (s->process.job != SIM_JOB_NONE || s->process.stores_passwords)
+        return "has not finished a disk job";
     struct tree_totals totals = tree_totals(consensus_tree(s->process.consensus));
     if (totals.sessions > 0 || totals.ephemerals > 0)
         return "keeps a session that should have expired";

@@ -16,6 +16,8 @@ static void store_now(struct server *s)
     REQUIRE(s->world, password_file_store(s->process.storage, &s->process.passwords, &error) == 0,
             "%s", error.text);
     s->process.stores_passwords = false;
+    s->lost_secret &=
+        memcmp(s->world->secret, s->process.passwords.secret, sizeof s->world->secret) != 0;
 }
 
 static void on_stored(struct world *w, void *subject, uint64_t incarnation)
@@ -66,6 +68,29 @@ static void check_tags(struct world *w, struct form_in_force latest)
     }
 }
 
+/* Only a quorum with no sound copy of the secret may make another. */
+static void check_secret(struct server *s, const struct password_policy *policy)
+{
+    struct world *w = s->world;
+    if (!w->has_secret)
+        memcpy(w->secret, policy->secret, sizeof w->secret);
+    w->has_secret = true;
+    if (memcmp(w->secret, policy->secret, sizeof w->secret) == 0)
+        return;
+    for (size_t i = 0; i < w->server_count; i++)
+        w->secret_was_replaced |= w->servers[i].lost_secret;
+    REQUIRE(w, w->secret_was_replaced, "a second secret is in force");
+}
+
+/* Behind a ZooKeeper master, an observer numbers a policy of its own, which no leader has. */
+static bool hears_policy_of_leader(const struct server *s)
+{
+    struct consensus_status status;
+    consensus_status(s->process.consensus, &status);
+    return status.role != PEER_OBSERVING || status.master_id == status.leader_id ||
+           !s->world->servers[status.master_id - 1].options.no_extensions;
+}
+
 static void on_changed(void *context, const struct passwords_in_force *passwords)
 {
     struct server *s = context;
@@ -78,14 +103,11 @@ static void on_changed(void *context, const struct passwords_in_force *passwords
         return;
     TRACE(w, "has policy 0x%" PRIx64 " in force: %s form, tag %d", policy->version,
           policy->secret_form ? "secret" : "ZooKeeper's", policy->tag);
-    check_tags(w, (struct form_in_force){policy->version, policy->secret_form ? policy->tag : 0});
-    if (!policy->secret_form)
-        return;
-    if (!w->has_secret)
-        memcpy(w->secret, policy->secret, sizeof w->secret);
-    w->has_secret = true;
-    REQUIRE(w, memcmp(w->secret, policy->secret, sizeof w->secret) == 0,
-            "a second secret is in force");
+    if (policy->secret_form || hears_policy_of_leader(s))
+        check_tags(w,
+                   (struct form_in_force){policy->version, policy->secret_form ? policy->tag : 0});
+    if (policy->secret_form)
+        check_secret(s, policy);
 }
 
 void passwords_prepare(struct server *s, struct consensus_host *host, struct consensus_start *start)

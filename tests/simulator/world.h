@@ -220,7 +220,9 @@ struct server {
     int64_t slow_disk_until_us;
 
     struct faulty_disk *disk;
-    bool has_forgotten; /* or may have: it is marked, or will be when it starts */
+    bool has_forgotten;   /* or may have: it is marked, or will be when it starts */
+    bool has_damaged_log; /* which a start may not need to read until the history is cut */
+    bool lost_secret;     /* to damage, which marks nobody */
     struct membership *stored_active;
     struct membership *stored_proposed;
 };
@@ -275,6 +277,7 @@ struct world {
 
     struct buffer password_forms;
     bool has_secret;
+    bool secret_was_replaced;
     uint8_t secret[SESSION_SECRET_BYTES];
 
     int ambushes_left;
