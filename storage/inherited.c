@@ -1,5 +1,5 @@
 /* The record of which files the default purge leaves alone: one zxid in hexadecimal. An
- * empty file beside it says that logs after them have gone. */
+ * empty file with that zxid in its name says that logs after them have gone. */
 #include "storage/folder.h"
 #include "storage/purge.h"
 
@@ -18,27 +18,27 @@ static struct path floor_path(const struct storage *storage)
     return path_in(storage->snapshot_dir, FLOOR_NAME);
 }
 
-static struct path gap_path(const struct storage *storage)
+static struct path gap_path(const struct storage *storage, int64_t after_zxid)
 {
-    return path_in(storage->snapshot_dir, GAP_NAME);
+    return path_in(storage->snapshot_dir, GAP_NAME ".%" PRIx64, after_zxid);
 }
 
-bool storage_has_purge_gap(const struct storage *storage)
+bool storage_has_purge_gap(const struct storage *storage, int64_t after_zxid)
 {
     struct fs_status status;
-    return storage->fs->status(storage->fs, gap_path(storage).text, &status) != -ENOENT;
+    return storage->fs->status(storage->fs, gap_path(storage, after_zxid).text, &status) != -ENOENT;
 }
 
-int storage_note_purge_gap(struct storage *storage, struct error *error)
+int storage_note_purge_gap(struct storage *storage, int64_t after_zxid, struct error *error)
 {
-    if (storage_has_purge_gap(storage))
+    if (storage_has_purge_gap(storage, after_zxid))
         return 0;
-    if (file_write(storage->fs, gap_path(storage).text, slice_text(""), error) < 0)
+    if (file_write(storage->fs, gap_path(storage, after_zxid).text, slice_text(""), error) < 0)
         return -1;
     return folder_sync(storage->fs, storage->snapshot_dir, error);
 }
 
-int storage_inherited_zxid(const struct storage *storage, int64_t *zxid, struct error *error)
+int storage_inherited_zxid(struct storage *storage, int64_t *zxid, struct error *error)
 {
     *zxid = INT64_MAX;
     struct path path = floor_path(storage);
@@ -93,7 +93,5 @@ int storage_note_inherited(struct storage *storage, struct error *error)
 
 int storage_forget_inherited(struct storage *storage, struct error *error)
 {
-    if (file_remove(storage->fs, floor_path(storage).text, error) < 0)
-        return -1;
-    return file_remove(storage->fs, gap_path(storage).text, error);
+    return file_remove(storage->fs, floor_path(storage).text, error);
 }

@@ -204,7 +204,7 @@ static int run_purge(struct purge *p, struct purge_report *report)
     /* A disk that is too full for the note needs the purge most, so that failure stops nothing. */
     struct error why;
     if (spared_zxid >= 0 && p->logs.end > p->logs.first && !p->rules->dry_run &&
-        storage_note_purge_gap(p->storage, &why) < 0)
+        storage_note_purge_gap(p->storage, spared_zxid, &why) < 0)
         log_warn("%s", why.text);
     if (remove_selected(p, &p->logs, report) < 0)
         return -1;

@@ -42,7 +42,8 @@ int storage_note_inherited(struct storage *storage, struct error *error);
 int storage_forget_inherited(struct storage *storage, struct error *error);
 /* Files named at or below `*zxid` are inherited, so the history may have a gap after them.
  * It is -1 if none is, and INT64_MAX if nothing has been noted. */
-int storage_inherited_zxid(const struct storage *storage, int64_t *zxid, struct error *error);
-/* That a purge has removed logs after them. Zxids cannot show it if an epoch starts there. */
-int storage_note_purge_gap(struct storage *storage, struct error *error);
-bool storage_has_purge_gap(const struct storage *storage);
+int storage_inherited_zxid(struct storage *storage, int64_t *zxid, struct error *error);
+/* That a purge has removed logs after the file named `after_zxid`, which it spared. Zxids cannot
+ * show that if an epoch starts there. */
+int storage_note_purge_gap(struct storage *storage, int64_t after_zxid, struct error *error);
+bool storage_has_purge_gap(const struct storage *storage, int64_t after_zxid);

@@ -24,15 +24,13 @@ int kept_files_list(const struct storage *storage, int64_t through_zxid, struct 
 {
     /* Logs first: a purge removes a snapshot before its logs, so a snapshot that is listed has
      * its logs listed too. */
-    *out = (struct kept_files){.storage = storage, .gap_after_zxid = -1};
+    *out = (struct kept_files){.storage = storage};
     if (list_files(storage, FILE_LOG, &out->logs, error) < 0 ||
         list_files(storage, FILE_SNAPSHOT, &out->snapshots, error) < 0)
         return -1;
     drop_later(&out->logs, through_zxid);
     drop_later(&out->snapshots, through_zxid);
-    return storage_has_purge_gap(storage)
-               ? storage_inherited_zxid(storage, &out->gap_after_zxid, error)
-               : 0;
+    return 0;
 }
 
 static bool lost_any(struct fs *fs, const struct listing *listing)
@@ -66,15 +64,13 @@ static int64_t snapshot_before(const struct kept_files *files, int64_t zxid)
     return found < zxid ? found : -1;
 }
 
-/* Whether only inherited files come before the log that starts at `zxid`, and a purge. */
+/* Whether a log starts at `zxid`, and logs were purged between it and the file before. */
 static bool follows_purge(const struct kept_files *files, int64_t zxid)
 {
-    const struct listing *logs = &files->logs;
-    size_t i = listing_find(logs, zxid);
-    return files->gap_after_zxid >= 0 && zxid > files->gap_after_zxid &&
-           logs->files[i].zxid == zxid &&
-           (i == 0 || logs->files[i - 1].zxid <= files->gap_after_zxid) &&
-           snapshot_before(files, zxid) <= files->gap_after_zxid;
+    const struct listed_file *logs = files->logs.files;
+    size_t i = listing_find(&files->logs, zxid);
+    int64_t before = GREATER(i > 0 ? logs[i - 1].zxid : -1, snapshot_before(files, zxid));
+    return logs[i].zxid == zxid && storage_has_purge_gap(files->storage, before);
 }
 
 /* Zxids cannot show that the end of an epoch is missing. A snapshot in between does: ZooKeeper

@@ -13,7 +13,6 @@ struct kept_files {
     const struct storage *storage;
     struct listing logs;
     struct listing snapshots;
-    int64_t gap_after_zxid; /* logs were purged after the files named up to this; else -1 */
 };
 
 /* Leaves out the files named after `through_zxid`. */

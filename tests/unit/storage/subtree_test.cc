@@ -133,6 +133,7 @@ TEST_F(Subtree, APurgeAfterInheritedFilesLeavesAGapThoughAnEpochStartsThere)
     purge_report report;
     ASSERT_EQ(purge_files(storage, &rules, &report, &why), 0);
     ASSERT_EQ(report.removed_files, 1);
+    ASSERT_EQ(storage_forget_inherited(storage, &why), 0);
     EXPECT_EQ(state(Z(2, 5)), SUBTREE_END);
     EXPECT_EQ(state(Z(4, 1)), SUBTREE_IN_GAP);
     EXPECT_EQ(state(Z(4, 3)), SUBTREE_END);
