@@ -43,7 +43,7 @@ static bool holds_no_more(const struct peer *peer, const struct peer *candidate)
         return mark_yields_to(peer->mark, reach_of(candidate->vote));
     if (peer->extension >= EXTENSION_MARKS)
         return peer->has_mark && peer->mark.held_zxid <= reach_of(candidate->vote);
-    return peer->vote.zxid < 0 || peer->vote.leader == candidate->id;
+    return peer->vote.leader == peer->id && reach_of(peer->vote) <= reach_of(candidate->vote);
 }
 
 /* Whether the voters that `m` adds hold nothing beyond the candidate's history, or with no
@@ -148,16 +148,17 @@ static bool are_needed_by(const struct consensus *c, const struct peer *candidat
            (candidate->has_mark && are_needed_in(c, candidate->proposed));
 }
 
-/* Otherwise an intact voter holds all that was committed, a change of members included. */
-static bool marked_are_quorum(const struct consensus *c)
+/* An emptied ZooKeeper has no mark, and counts too. */
+bool emptied_voters_are_quorum(const struct consensus *c)
 {
     const struct membership *m = c->quorum_config.active;
-    voter_set marked = membership_voter_bit(m, c->id);
+    voter_set emptied = is_marked(c) ? membership_voter_bit(m, c->id) : 0;
     LIST_EACH (each, &c->election->peers) {
-        if (peer_is_marked(peer_of(each)))
-            marked |= membership_voter_bit(m, peer_of(each)->id);
+        const struct peer *peer = peer_of(each);
+        if (peer_is_marked(peer) || (peer->heard && has_no_history(peer)))
+            emptied |= membership_voter_bit(m, peer->id);
     }
-    return membership_is_quorum(m, marked);
+    return membership_is_quorum(m, emptied);
 }
 
 /* Nobody could ever be refilled, so the best history that is left leads. A Paddock leader checks
@@ -168,7 +169,8 @@ const struct peer *marked_may_yield(const struct consensus *c)
     if (best == NULL || !are_needed_by(c, best) || !joiners_agree(c, best) ||
         best->vote.epoch < 0 || best->vote.epoch > INT32_MAX)
         return NULL;
-    if (marked_are_quorum(c) && !forgotten_changes_are_accounted_for(c, best))
+    /* Otherwise an intact voter holds all that was committed, a change of members included. */
+    if (emptied_voters_are_quorum(c) && !forgotten_changes_are_accounted_for(c, best))
         return NULL;
     int64_t reach = reach_of(best->vote);
     LIST_EACH (each, &c->election->peers) {

@@ -117,8 +117,7 @@ static void explain_marks(const struct consensus *c, const struct membership *m,
 static void explain_forgotten_change(const struct consensus *c, const struct membership *m,
                                      struct buffer *out)
 {
-    const struct membership *active = c->quorum_config.active;
-    if (m == NULL || out->size > 0 || !membership_is_quorum(active, take_census(c, active).marked))
+    if (m == NULL || out->size > 0 || !emptied_voters_are_quorum(c))
         return;
     struct census census = take_census(c, m);
     if (census.absent == 0 && !census.any_history)
@@ -163,7 +162,8 @@ void election_explain(const struct consensus *c, struct buffer *out)
         LIST_EACH (each, &c->election->peers) {
             if (peer_is_marked(peer_of(each)))
                 explain_forgotten_change(c, peer_of(each)->proposed, out);
-            explain_marks(c, peer_of(each)->proposed, out);
+            else
+                explain_marks(c, peer_of(each)->proposed, out);
         }
         explain_forgotten_change(c, forgotten_change(c), out);
         return;

@@ -71,7 +71,7 @@ int config_store_proposed(const struct settings *s, const struct membership *pro
         return 0;
     char *path = must_format("%s" NEXT_MEMBERSHIP_SUFFIX, s->config_path);
     bool is_done = proposed == NULL;
-    /* One that cannot be removed does no harm: at a start the history says what was proposed. */
+    /* One that cannot be removed misleads only a marked member: others go by their history. */
     if (proposed == NULL)
         config_file_remove(path, error);
     /* The folder around a mounted file may be writable, and yet not outlast its container. */

@@ -235,6 +235,25 @@ TEST(ForgottenChange, HoldsUpNothingIfItNeededAnIntactVoter)
     EXPECT_EQ(rig.status().leader_id, 2);
 }
 
+TEST(ForgottenChange, IsNotGivenUpForAnEmptiedZooKeeper)
+{
+    Forgetful rig(2);
+    rig.vote(2, PEER_LOOKING, 2, 0, 1, 0);
+    EXPECT_EQ(rig.status().role, PEER_LOOKING);
+    EXPECT_PRED2(says, rig.waiting(), "Waiting for member 3: a reconfig");
+}
+
+TEST(ForgottenChange, LearnsWhatAZooKeeperHoldsOnlyWhenItStands)
+{
+    Forgetful rig(3);
+    rig.abstain(2, BLANK);
+    rig.vote(3, PEER_LOOKING, 3, Z(1, 4), 1, 1);
+    rig.vote(4, PEER_LOOKING, 3, Z(1, 4), 1, 1);
+    EXPECT_EQ(rig.status().role, PEER_LOOKING);
+    rig.vote(4, PEER_LOOKING, 4, Z(1, 3), 1, 1);
+    EXPECT_EQ(rig.status().leader_id, 3);
+}
+
 TEST(ForgottenChange, IsToldToPeers)
 {
     Forgetful rig(3);
