@@ -63,6 +63,8 @@ static void replace_disks(struct server *s, const char *kept)
     struct faulty_disk *fresh = faulty_disk_create(random_below(s->world, UINT64_MAX));
     if (kept != NULL)
         copy_tree(faulty_disk_fs(s->disk), faulty_disk_fs(fresh), kept);
+    if (kept == NULL || strcmp(kept, DATA_DIR) != 0)
+        memset(s->stored_secret, 0, sizeof s->stored_secret);
     faulty_disk_destroy(s->disk);
     s->disk = fresh;
 }
@@ -105,7 +107,10 @@ static void damage_a_file(struct server *s)
     ASSERT(file_read(fs, path.text, 0, (size_t)status.bytes, &content, &error) == 0);
     spoil(w, &content);
     s->has_damaged_log |= strstr(path.text, "/log.") != NULL;
-    s->lost_secret |= strstr(path.text, "/paddock-sessions") != NULL;
+    if (strstr(path.text, "/paddock-sessions") != NULL) {
+        s->lost_secret = true;
+        memset(s->stored_secret, 0, sizeof s->stored_secret);
+    }
     if (random_percent(w, 20))
         ASSERT(file_remove(fs, path.text, &error) == 0);
     else

@@ -10,14 +10,32 @@ struct form_in_force {
     int32_t tag; /* 0 for ZooKeeper's form */
 };
 
+static bool is_first_secret(const struct world *w, const uint8_t *secret)
+{
+    return memcmp(w->secret, secret, sizeof w->secret) == 0;
+}
+
+/* Only then may a leader make another. */
+static bool damage_left_a_quorum_without_secret(struct world *w)
+{
+    const struct membership *m = record_newest_membership(w);
+    voter_set lacking = 0;
+    bool is_damaged = false;
+    for (const struct server *s = w->servers; s < w->servers + w->server_count; s++) {
+        is_damaged |= s->lost_secret;
+        lacking |= is_first_secret(w, s->stored_secret) ? 0 : membership_voter_bit(m, s->id);
+    }
+    return is_damaged && membership_is_quorum(m, lacking);
+}
+
 static void store_now(struct server *s)
 {
     struct error error;
     REQUIRE(s->world, password_file_store(s->process.storage, &s->process.passwords, &error) == 0,
             "%s", error.text);
     s->process.stores_passwords = false;
-    s->lost_secret &=
-        memcmp(s->world->secret, s->process.passwords.secret, sizeof s->world->secret) != 0;
+    memcpy(s->stored_secret, s->process.passwords.secret, sizeof s->stored_secret);
+    s->lost_secret &= !is_first_secret(s->world, s->stored_secret);
 }
 
 static void on_stored(struct world *w, void *subject, uint64_t incarnation)
@@ -37,6 +55,10 @@ static void on_store(void *context, const struct password_policy *policy)
     struct server *s = context;
     REQUIRE(s->world, !s->process.stores_passwords, "two policies are being stored at once");
     s->process.stores_passwords = true;
+    if (s->world->has_secret &&
+        memcmp(policy->secret, s->options.new_secret, sizeof policy->secret) == 0 &&
+        !is_first_secret(s->world, policy->secret))
+        s->world->secret_was_replaced |= damage_left_a_quorum_without_secret(s->world);
     password_policy_copy(&s->process.passwords, policy);
     world_schedule(s->world, random_delay_us(s->world, s->world->disk_us), on_stored, s,
                    s->incarnation);
@@ -68,18 +90,13 @@ static void check_tags(struct world *w, struct form_in_force latest)
     }
 }
 
-/* Only a quorum with no sound copy of the secret may make another. */
-static void check_secret(struct server *s, const struct password_policy *policy)
+static void check_secret(struct world *w, const struct password_policy *policy)
 {
-    struct world *w = s->world;
     if (!w->has_secret)
         memcpy(w->secret, policy->secret, sizeof w->secret);
     w->has_secret = true;
-    if (memcmp(w->secret, policy->secret, sizeof w->secret) == 0)
-        return;
-    for (size_t i = 0; i < w->server_count; i++)
-        w->secret_was_replaced |= w->servers[i].lost_secret;
-    REQUIRE(w, w->secret_was_replaced, "a second secret is in force");
+    REQUIRE(w, is_first_secret(w, policy->secret) || w->secret_was_replaced,
+            "a second secret is in force");
 }
 
 /* Behind a ZooKeeper master, an observer numbers a policy of its own, which no leader has. */
@@ -107,7 +124,7 @@ static void on_changed(void *context, const struct passwords_in_force *passwords
         check_tags(w,
                    (struct form_in_force){policy->version, policy->secret_form ? policy->tag : 0});
     if (policy->secret_form)
-        check_secret(s, policy);
+        check_secret(w, policy);
 }
 
 void passwords_prepare(struct server *s, struct consensus_host *host, struct consensus_start *start)

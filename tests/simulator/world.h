@@ -222,7 +222,8 @@ struct server {
     struct faulty_disk *disk;
     bool has_forgotten;   /* or may have: it is marked, or will be when it starts */
     bool has_damaged_log; /* which a start may not need to read until the history is cut */
-    bool lost_secret;     /* to damage, which marks nobody */
+    uint8_t stored_secret[sizeof((struct password_policy *)0)->secret];
+    bool lost_secret; /* to damage, which marks nobody */
     struct membership *stored_active;
     struct membership *stored_proposed;
 };
