@@ -83,10 +83,11 @@ bool election_shuns(const struct consensus *c, const struct peer *peer);
 /* marked.c: what a marked member may do when there is no leader to refill it. */
 
 /* Whether every voter is present, and none of them has ever had a history. */
-bool emptied_voters_are_quorum(const struct consensus *c);
 bool marked_may_found(const struct consensus *c);
 /* If we may vote though marked, a peer whose vote to copy. Otherwise NULL. */
 const struct peer *marked_may_yield(const struct consensus *c);
+/* Or may be. Then what they committed may be lost to the rest. */
+bool emptied_voters_are_quorum(const struct consensus *c);
 
 /* waiting.c: says why we have no leader, where an operator may have to act. */
 

@@ -148,14 +148,15 @@ static bool are_needed_by(const struct consensus *c, const struct peer *candidat
            (candidate->has_mark && are_needed_in(c, candidate->proposed));
 }
 
-/* An emptied ZooKeeper has no mark, and counts too. */
+/* A ZooKeeper has no mark, and one that votes for another may be empty too. */
 bool emptied_voters_are_quorum(const struct consensus *c)
 {
     const struct membership *m = c->quorum_config.active;
     voter_set emptied = is_marked(c) ? membership_voter_bit(m, c->id) : 0;
     LIST_EACH (each, &c->election->peers) {
         const struct peer *peer = peer_of(each);
-        if (peer_is_marked(peer) || (peer->heard && has_no_history(peer)))
+        bool hides_history = peer->extension < EXTENSION_MARKS && peer->vote.leader != peer->id;
+        if (peer_is_marked(peer) || (peer->heard && (hides_history || has_no_history(peer))))
             emptied |= membership_voter_bit(m, peer->id);
     }
     return membership_is_quorum(m, emptied);

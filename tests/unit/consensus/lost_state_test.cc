@@ -243,6 +243,17 @@ TEST(ForgottenChange, IsNotGivenUpForAnEmptiedZooKeeper)
     EXPECT_PRED2(says, rig.waiting(), "Waiting for member 3: a reconfig");
 }
 
+TEST(ForgottenChange, TakesAZooKeeperThatVotesForAnotherAsEmptied)
+{
+    Forgetful rig(4);
+    rig.abstain(2, BLANK);
+    rig.vote(3, PEER_LOOKING, 4, Z(1, 4), 1, 1);
+    rig.vote(4, PEER_LOOKING, 4, Z(1, 4), 1, 1);
+    EXPECT_EQ(rig.status().role, PEER_LOOKING);
+    rig.abstain(5, BLANK);
+    EXPECT_EQ(rig.status().leader_id, 4);
+}
+
 TEST(ForgottenChange, LearnsWhatAZooKeeperHoldsOnlyWhenItStands)
 {
     Forgetful rig(3);
