@@ -79,7 +79,7 @@ static enum attempt try_snapshot(struct search *s, const struct listed_file *fil
 {
     const struct storage_options *options = &s->storage->options;
     struct snapshot_report report;
-    struct tree *tree = snapshot_load(options->fs, file->path, options->tree, &report, s->error);
+    struct tree *tree = snapshot_load_pipelined(options, file->path, &report, s->error);
     if (tree == NULL && report.verdict == SNAPSHOT_UNREADABLE)
         return ATTEMPT_FAILED;
     if (tree == NULL)

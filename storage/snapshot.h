@@ -53,6 +53,9 @@ struct snapshot_report {
 /* These return the tree, at name_zxid or else at reach_zxid, or NULL with the error set. */
 struct tree *snapshot_load(struct fs *fs, const char *path, struct tree_options options,
                            struct snapshot_report *report, struct error *error);
+/* The same, with a second thread that reads and checks, if the options can start one. */
+struct tree *snapshot_load_pipelined(const struct storage_options *options, const char *path,
+                                     struct snapshot_report *report, struct error *error);
 struct tree *snapshot_load_bytes(struct slice bytes, struct tree_options options,
                                  struct snapshot_report *report, struct error *error);
 /* Passes the nodes on without building a tree. They are sound only if the result is 0. */

@@ -5,6 +5,7 @@
 #include "storage/folder.h"
 #include "storage/format.h"
 #include "storage/snapshot.h"
+#include "storage/snapshot_pipeline.h"
 
 enum {
     CHUNK_BYTES = 256 << 10,
@@ -24,6 +25,8 @@ struct load {
     struct slice left; /* the end of `plain`, not yet parsed */
     uint32_t checksum; /* of all that was */
 
+    struct image_loader *loader;
+    struct snapshot_pipeline *pipeline; /* NULL if the thread that reads also builds */
     struct snapshot_report *report;
     struct error *error;
 };
@@ -120,13 +123,24 @@ static bool ends_with_seal(struct slice bytes)
            slice_equal(slice_from(bytes, bytes.size - SEAL_MARK_BYTES), SEAL_MARK);
 }
 
-static bool read_image(struct load *l, struct image_loader *loader)
+static enum image_status load_items(struct load *l, struct error *reason)
+{
+    struct slice rest = l->left;
+    enum image_status status =
+        l->pipeline != NULL
+            ? image_loader_parse(l->loader, &rest, pipeline_nodes(l->pipeline), reason)
+            : image_loader_feed(l->loader, &rest, reason);
+    take(l, l->left.size - rest.size);
+    if (l->pipeline != NULL)
+        pipeline_pass(l->pipeline, &l->plain, &l->left, l->report->offset);
+    return status;
+}
+
+static bool read_image(struct load *l)
 {
     for (;;) {
-        struct slice rest = l->left;
         struct error reason;
-        enum image_status status = image_loader_feed(loader, &rest, &reason);
-        take(l, l->left.size - rest.size);
+        enum image_status status = load_items(l, &reason);
         if (status == IMAGE_COMPLETE)
             return true;
         if (status == IMAGE_DAMAGED)
@@ -187,15 +201,51 @@ static bool read_ending(struct load *l)
     return fail(l, SNAPSHOT_DAMAGED, "bytes follow its end");
 }
 
-static bool read_whole(struct load *l, const char *name, struct image_loader *loader)
+/* Leaves its verdict in the report. */
+static void *read_parts(void *context)
+{
+    struct load *l = context;
+    l->checksum = ADLER32_START;
+    bool whole = read_header(l) && read_image(l) && read_ending(l);
+    ASSERT(whole == (l->report->verdict == SNAPSHOT_WHOLE));
+    if (l->pipeline != NULL)
+        pipeline_end(l->pipeline);
+    return NULL;
+}
+
+/* This thread builds, since the tree's memory should come from its arena. */
+static void read_parts_beside(struct load *l, thread_starter *start_thread)
+{
+    struct snapshot_pipeline pipeline;
+    pipeline_init(&pipeline);
+    l->pipeline = &pipeline;
+    struct image_loader *loader = l->loader;
+    pthread_t reader = start_thread("snapshot-reader", read_parts, l);
+    int64_t offset = 0;
+    struct error reason;
+    bool fits = pipeline_build(&pipeline, loader, &offset, &reason);
+    pthread_join(reader, NULL);
+    pipeline_free(&pipeline);
+    l->pipeline = NULL;
+    if (fits)
+        return;
+    /* It comes before whatever the reader has found. */
+    l->report->verdict = SNAPSHOT_DAMAGED;
+    l->report->offset = offset;
+    *l->error = reason;
+}
+
+static bool read_whole(struct load *l, const char *name, thread_starter *start_thread)
 {
     struct snapshot_report *report = l->report;
-    l->checksum = ADLER32_START;
-    bool whole = read_header(l) && read_image(l, loader) && read_ending(l);
+    if (start_thread != NULL)
+        read_parts_beside(l, start_thread);
+    else
+        read_parts(l);
     decompressor_close(&l->decompressor);
     buffer_free(&l->packed);
     buffer_free(&l->plain);
-    if (whole)
+    if (report->verdict == SNAPSHOT_WHOLE)
         return true;
     if (report->verdict == SNAPSHOT_UNREADABLE)
         error_set(l->error, "cannot read %s: %s", name, l->error->text);
@@ -220,19 +270,24 @@ static struct tree *take_tree(struct image_loader *loader, bool whole,
 }
 
 static bool read_file(struct fs *fs, const char *path, struct image_loader *loader,
-                      struct snapshot_report *report, struct error *error)
+                      thread_starter *start_thread, struct snapshot_report *report,
+                      struct error *error)
 {
     const char *slash = strrchr(path, '/');
     *report = (struct snapshot_report){
         .name_zxid = name_zxid(slash != NULL ? slash + 1 : path, FILE_SNAPSHOT),
         .reach_zxid = -1,
     };
-    struct load l = {.fs = fs, .fd = fs->open(fs, path, FS_READ), .report = report, .error = error};
+    struct load l = {.fs = fs,
+                     .fd = fs->open(fs, path, FS_READ),
+                     .loader = loader,
+                     .report = report,
+                     .error = error};
     if (check_call(l.fd, "open", path, error) < 0) {
         report->verdict = SNAPSHOT_UNREADABLE;
         return false;
     }
-    bool whole = read_whole(&l, path, loader);
+    bool whole = read_whole(&l, path, start_thread);
     fs->close(fs, l.fd);
     return whole;
 }
@@ -241,14 +296,22 @@ struct tree *snapshot_load(struct fs *fs, const char *path, struct tree_options 
                            struct snapshot_report *report, struct error *error)
 {
     struct image_loader *loader = image_loader_open(options);
-    return take_tree(loader, read_file(fs, path, loader, report, error), report);
+    return take_tree(loader, read_file(fs, path, loader, NULL, report, error), report);
+}
+
+struct tree *snapshot_load_pipelined(const struct storage_options *options, const char *path,
+                                     struct snapshot_report *report, struct error *error)
+{
+    struct image_loader *loader = image_loader_open(options->tree);
+    bool whole = read_file(options->fs, path, loader, options->start_thread, report, error);
+    return take_tree(loader, whole, report);
 }
 
 int snapshot_visit(struct fs *fs, const char *path, image_visitor *visit, void *context,
                    struct snapshot_report *report, struct error *error)
 {
     struct image_loader *loader = image_loader_open_visiting(visit, context);
-    bool whole = read_file(fs, path, loader, report, error);
+    bool whole = read_file(fs, path, loader, NULL, report, error);
     ASSERT(image_loader_close(loader) == NULL);
     return whole ? 0 : -1;
 }
@@ -257,7 +320,7 @@ struct tree *snapshot_load_bytes(struct slice bytes, struct tree_options options
                                  struct snapshot_report *report, struct error *error)
 {
     *report = (struct snapshot_report){.name_zxid = -1, .reach_zxid = -1};
-    struct load l = {.memory = bytes, .report = report, .error = error};
     struct image_loader *loader = image_loader_open(options);
-    return take_tree(loader, read_whole(&l, "the snapshot", loader), report);
+    struct load l = {.memory = bytes, .loader = loader, .report = report, .error = error};
+    return take_tree(loader, read_whole(&l, "the snapshot", NULL), report);
 }

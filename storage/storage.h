@@ -10,6 +10,7 @@
 #include "storage/fs.h"
 
 #include <limits.h>
+#include <pthread.h>
 
 enum {
     /* W: the most log bytes ever written but not yet synced, and so the longest torn tail. */
@@ -28,10 +29,13 @@ struct snapshot_format {
     bool last_zxid;               /* serializeLastProcessedZxid.enabled */
 };
 
+typedef pthread_t thread_starter(const char *name, void *(*run)(void *context), void *context);
+
 struct storage_options {
     struct fs *fs;
-    const char *data_dir;     /* without version-2 */
-    const char *data_log_dir; /* NULL for the same */
+    thread_starter *start_thread; /* NULL to load snapshots on one thread */
+    const char *data_dir;         /* without version-2 */
+    const char *data_log_dir;     /* NULL for the same */
     struct tree_options tree;
     struct snapshot_format format;
     bool ensemble;                /* a member may have applied what it had not yet logged */

@@ -253,9 +253,13 @@ void edit_update(struct tree *tree, struct node *node, const struct stored_stat 
 void edit_count_child(struct tree *tree, struct node *parent)
 {
     ASSERT(!tree->shared);
+    /* The count is no part of the digest. */
+    if (parent->newest->has_changes) {
+        version_changes(parent->newest)->child_count++;
+        return;
+    }
     struct stored_stat stat = node_stat(parent);
     stat.child_count++;
-    /* The count is no part of the digest. */
     edit_update(tree, parent, &stat, NULL, NULL, &parent->newest->sums);
 }
 

@@ -35,5 +35,12 @@ struct image_loader *image_loader_open_visiting(image_visitor *visit, void *cont
  * more behind it; on IMAGE_COMPLETE what is left follows the image. */
 enum image_status image_loader_feed(struct image_loader *loader, struct slice *bytes,
                                     struct error *error);
+/* The two halves of image_loader_feed, which two threads may run at once. The first appends the
+ * nodes that it has read and checksummed to `nodes`, and they point into `bytes`. The second takes
+ * each such buffer in turn, and returns false for damage. */
+enum image_status image_loader_parse(struct image_loader *loader, struct slice *bytes,
+                                     struct buffer *nodes, struct error *error);
+bool image_loader_build(struct image_loader *loader, const struct buffer *nodes,
+                        struct error *error);
 /* Frees the loader. Returns the tree, at zxid 0, if the image was complete, and otherwise NULL. */
 struct tree *image_loader_close(struct image_loader *loader);

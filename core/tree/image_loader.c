@@ -2,6 +2,7 @@
 
 #include "core/acl/access.h"
 #include "core/tree/acl_table.h"
+#include "core/tree/digest.h"
 #include "core/tree/edit.h"
 #include "core/tree/path.h"
 #include "core/tree/quota.h"
@@ -9,6 +10,11 @@
 /* Far above any jute.maxbuffer in use. It keeps a damaged length from being waited for. */
 #define LARGEST_ITEM_BYTES ((size_t)1 << 29)
 #define LISTED_TWICE "a node is listed twice"
+
+enum {
+    PREFETCH_DISTANCE = 8,
+    PREFETCHED_BYTES = 3 * CACHE_LINE_BYTES
+};
 
 enum stage {
     SESSION_COUNT,
@@ -25,19 +31,32 @@ struct keyed_acl {
     struct acl *acl;
 };
 
+struct parsed_node {
+    struct slice path; /* "/" ends the image, and then there is no more to it */
+    struct node_content content;
+    int64_t acl_key;
+    struct node_sums sums;
+    uint64_t path_hash;
+};
+
 struct image_loader {
-    struct tree *tree;
+    /* For parsing, which also puts sessions and ACLs into the tree: they come before any node. */
     enum stage stage;
     int32_t items_left;
+    struct buffer *parsed; /* NULL to build at once */
+    image_visitor *visit;  /* NULL to build the tree */
+    void *context;
+
+    /* For building. */
+    CACHE_ALIGNED struct tree *tree;
     struct table acls;
     struct buffer ancestors; /* from the root down to the last node */
-    image_visitor *visit;    /* NULL to build the tree */
-    void *context;
+    bool is_built;
 };
 
 struct image_loader *image_loader_open(struct tree_options options)
 {
-    struct image_loader *loader = must_zalloc(sizeof *loader);
+    struct image_loader *loader = must_zalloc_aligned(sizeof *loader);
     loader->tree = edit_new_tree(options);
     loader->tree->defers_indexing = true;
     return loader;
@@ -121,7 +140,7 @@ static struct node *find_ancestor(struct buffer *ancestors, struct slice path)
     return NULL;
 }
 
-static const char *place_node(struct image_loader *loader, struct slice path,
+static const char *place_node(struct image_loader *loader, struct slice path, uint64_t hash,
                               const struct node_content *content)
 {
     struct tree *tree = loader->tree;
@@ -139,39 +158,105 @@ static const char *place_node(struct image_loader *loader, struct slice path,
             return "a node comes before its parent";
         edit_count_child(tree, parent);
     }
-    struct node_place place = {.path = path, .hash = index_hash(path)};
+    struct node_place place = {.path = path, .hash = hash};
     struct node *node = edit_insert(tree, parent, &place, content);
     buffer_append(&loader->ancestors, slice_of(&node, sizeof node));
     return NULL;
 }
 
+static const char *end_nodes(struct image_loader *loader)
+{
+    loader->tree->defers_indexing = false;
+    if (!edit_index_deferred(loader->tree))
+        return LISTED_TWICE;
+    loader->is_built = loader->tree->root != NULL;
+    return loader->is_built || loader->visit != NULL ? NULL : "there is no root node";
+}
+
+static inline const char *build_node(struct image_loader *loader, const struct parsed_node *node)
+{
+    if (slice_is(node->path, "/"))
+        return end_nodes(loader);
+    struct node_content content = node->content;
+    content.acl = find_acl(loader, node->acl_key);
+    if (loader->visit != NULL)
+        return loader->visit(loader->context, node->path, &content) ? NULL : "its reader stopped";
+    content.sums = &node->sums;
+    return place_node(loader, node->path, node->path_hash, &content);
+}
+
+static void read_content(struct reader *r, struct parsed_node *node)
+{
+    struct node_content *content = &node->content;
+    *content = (struct node_content){.data = reader_slice(r)};
+    node->acl_key = reader_i64(r);
+    content->stat.czxid = reader_i64(r);
+    content->stat.mzxid = reader_i64(r);
+    content->stat.ctime_ms = reader_i64(r);
+    content->stat.mtime_ms = reader_i64(r);
+    content->stat.version = reader_i32(r);
+    content->stat.cversion = reader_i32(r);
+    content->stat.aversion = reader_i32(r);
+    content->owner = reader_i64(r);
+    content->stat.pzxid = reader_i64(r);
+}
+
+static void sum_up(struct parsed_node *node)
+{
+    const struct node_content *content = &node->content;
+    uint32_t content_crc = digest_content(node->path, content->data);
+    node->sums = (struct node_sums){
+        content_crc, digest_share(node->path, content_crc, &content->stat, content->owner)};
+    node->path_hash = index_hash(node->path);
+}
+
 static const char *load_node(struct image_loader *loader, struct reader *r)
 {
-    struct slice path = reader_slice(r);
-    if (slice_is(path, "/")) {
+    struct parsed_node own, *node = &own;
+    if (loader->parsed != NULL)
+        node = (void *)buffer_reserve(loader->parsed, sizeof *node);
+    node->path = reader_slice(r);
+    if (slice_is(node->path, "/")) {
         loader->stage = COMPLETE;
-        loader->tree->defers_indexing = false;
-        if (!edit_index_deferred(loader->tree))
-            return LISTED_TWICE;
-        return loader->tree->root == NULL && loader->visit == NULL ? "there is no root node" : NULL;
+    } else {
+        read_content(r, node);
+        if (r->failed)
+            return NULL;
+        if (loader->visit == NULL)
+            sum_up(node);
     }
-    struct node_content content = {.data = reader_slice(r)};
-    int64_t acl_key = reader_i64(r);
-    content.stat.czxid = reader_i64(r);
-    content.stat.mzxid = reader_i64(r);
-    content.stat.ctime_ms = reader_i64(r);
-    content.stat.mtime_ms = reader_i64(r);
-    content.stat.version = reader_i32(r);
-    content.stat.cversion = reader_i32(r);
-    content.stat.aversion = reader_i32(r);
-    content.owner = reader_i64(r);
-    content.stat.pzxid = reader_i64(r);
-    if (r->failed)
-        return NULL;
-    content.acl = find_acl(loader, acl_key);
-    if (loader->visit == NULL)
-        return place_node(loader, path, &content);
-    return loader->visit(loader->context, path, &content) ? NULL : "its reader stopped";
+    if (loader->parsed == NULL)
+        return build_node(loader, node);
+    loader->parsed->size += sizeof *node;
+    return NULL;
+}
+
+bool image_loader_build(struct image_loader *loader, const struct buffer *nodes,
+                        struct error *error)
+{
+    const struct parsed_node *node = (const struct parsed_node *)nodes->data;
+    for (size_t left = nodes->size / sizeof *node; left > 0; left--, node++) {
+        /* They were written on another core. */
+        if (left > PREFETCH_DISTANCE) {
+            prefetch_to_read(node + 2 * PREFETCH_DISTANCE, sizeof *node);
+            prefetch_to_read(node[PREFETCH_DISTANCE].path.data, PREFETCHED_BYTES);
+        }
+        const char *problem = build_node(loader, node);
+        if (problem != NULL) {
+            error_set(error, "%s", problem);
+            return false;
+        }
+    }
+    return true;
+}
+
+enum image_status image_loader_parse(struct image_loader *loader, struct slice *bytes,
+                                     struct buffer *nodes, struct error *error)
+{
+    loader->parsed = nodes;
+    enum image_status status = image_loader_feed(loader, bytes, error);
+    loader->parsed = NULL;
+    return status;
 }
 
 enum image_status image_loader_feed(struct image_loader *loader, struct slice *bytes,
@@ -212,7 +297,7 @@ struct tree *image_loader_close(struct image_loader *loader)
     }
     table_free(&loader->acls);
     buffer_free(&loader->ancestors);
-    bool complete = loader->stage == COMPLETE && loader->visit == NULL;
+    bool complete = loader->is_built;
     free(loader);
     if (!complete) {
         tree_destroy(tree);

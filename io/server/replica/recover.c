@@ -53,6 +53,7 @@ static struct storage_options options_from(const struct replica_options *replica
     struct storage_options options = storage_defaults(s->storage.data_dir);
     if (replica->fs != NULL)
         options.fs = replica->fs;
+    options.start_thread = thread_start;
     options.data_log_dir = s->storage.data_log_dir;
     options.tree = s->tree;
     options.format.compression = compressions[s->storage.compression];

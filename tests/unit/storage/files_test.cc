@@ -146,6 +146,58 @@ TEST(Snapshot, CutShortAnywhereIsRefusedUnlessAtASeal)
     }
 }
 
+// The verdict on these bytes, which must be the same on one thread and on two.
+static snapshot_verdict load_both_ways(const Bytes &bytes, error *why)
+{
+    Rig rig;
+    rig.write("/snapshot.1", bytes);
+    snapshot_report reports[2];
+    error errors[2];
+    Tree alone(snapshot_load(rig.fs, "/snapshot.1", {}, &reports[0], &errors[0]), tree_destroy);
+    rig.options.start_thread = [](const char *, void *(*run)(void *), void *context) {
+        pthread_t thread;
+        ASSERT(pthread_create(&thread, nullptr, run, context) == 0);
+        return thread;
+    };
+    Tree beside(snapshot_load_pipelined(&rig.options, "/snapshot.1", &reports[1], &errors[1]),
+                tree_destroy);
+    EXPECT_EQ(reports[1].verdict, reports[0].verdict);
+    EXPECT_GE(reports[1].offset, reports[0].offset);
+    EXPECT_EQ(beside != nullptr, reports[0].verdict == SNAPSHOT_WHOLE);
+    if (alone && beside) {
+        EXPECT_EQ(tree_digest(beside.get()), reports[1].digest);
+        EXPECT_TRUE(snapshot_of(beside.get()) == snapshot_of(alone.get()));
+    } else {
+        *why = errors[1];
+    }
+    return reports[1].verdict;
+}
+
+TEST(Snapshot, LoadsAlikeOnTwoThreads)
+{
+    Timeline line;
+    line.next(OP_CREATE_SESSION, i32(4000));
+    line.create("/parent", "");
+    line.create("/parent/child", "");
+    line.create(700000);
+    for (int i = 0; i < 4000; i++)
+        line.create(1000);
+    error why;
+    for (compression kind : {COMPRESSION_NONE, COMPRESSION_GZIP, COMPRESSION_SNAPPY}) {
+        Bytes bytes = snapshot_of(line.state.get(), {kind, true, true});
+        EXPECT_EQ(load_both_ways(bytes, &why), SNAPSHOT_WHOLE);
+        for (size_t size : {size_t{0}, size_t{20}, bytes.size() / 2, bytes.size() - 1})
+            EXPECT_EQ(load_both_ways(bytes.substr(0, size), &why), SNAPSHOT_UNFINISHED) << size;
+    }
+
+    Bytes bytes = snapshot_of(line.state.get());
+    bytes[bytes.find("/parent/child") + 1] = 'q';
+    EXPECT_EQ(load_both_ways(bytes, &why), SNAPSHOT_DAMAGED);
+    EXPECT_TRUE(mentions(why, {"before its parent"}));
+    // The damage comes first, though the reader has met the end before the builder says so.
+    EXPECT_EQ(load_both_ways(bytes.substr(0, bytes.size() - 60), &why), SNAPSHOT_DAMAGED);
+}
+
 TEST(Snapshot, HasNoNameUntilPublishedAndLeavesNothingIfGivenUp)
 {
     Rig rig;
