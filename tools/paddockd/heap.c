@@ -20,7 +20,7 @@ enum {
     HUGE_PAGE_BYTES = 2 << 20,
     /* Address space only: it counts against no memory limit until it is handed out. */
     RANGE_BYTES = 512 << 20,
-    LEAD_BYTES = 3 * HUGE_PAGE_BYTES,
+    LEAD_BYTES = 8 * HUGE_PAGE_BYTES,
     QUICK_GROWTH_MS = 200,
     /* A server that needs less stays as small as it can be. */
     UNAIDED_BYTES = 16 << 20,
@@ -41,6 +41,7 @@ static struct {
     char *cut;
     char *end;
     char *mapped; /* how far the helper has got */
+    char *aided;  /* where it starts */
     sem_t grown;
 } range = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -57,7 +58,10 @@ static bool open_range(size_t least_bytes)
         return false;
     madvise(start, bytes, MADV_NOHUGEPAGE);
     bool is_first = range.end == NULL;
-    range.mapped = next_huge_page(start) + (is_first ? UNAIDED_BYTES : 0);
+    /* jemalloc will never have these. */
+    if (range.mapped > range.cut)
+        madvise(range.cut, (size_t)(range.mapped - range.cut), MADV_DONTNEED);
+    range.aided = range.mapped = next_huge_page(start) + (is_first ? UNAIDED_BYTES : 0);
     range.fresh = range.cut = next_huge_page(start);
     range.end = start + bytes - LEAD_BYTES - HUGE_PAGE_BYTES;
     return true;
@@ -118,13 +122,14 @@ static bool hand_back(extent_hooks_t *hooks, void *extent, size_t extent_bytes, 
     return usual_hooks->purge_forced(usual_hooks, extent, extent_bytes, offset, bytes, arena);
 }
 
-/* Always the furthest. A nearer one that was missed is left to the main thread, which would else
- * catch up with the helper and wait there. */
+/* A near one that was missed is left to the main thread, which would else catch up with the helper
+ * and wait there. */
 static char *take_page_to_map(size_t lead_bytes)
 {
     pthread_mutex_lock(&range.lock);
-    char *page = range.fresh + lead_bytes - HUGE_PAGE_BYTES;
-    if (page >= range.mapped)
+    char *furthest = range.fresh + lead_bytes - HUGE_PAGE_BYTES;
+    char *page = GREATER(range.mapped, LESSER(range.fresh + HUGE_PAGE_BYTES, furthest));
+    if (page <= furthest && range.fresh >= range.aided)
         range.mapped = page + HUGE_PAGE_BYTES;
     else
         page = NULL;
@@ -137,7 +142,7 @@ static void shorten_lead(void)
 {
     pthread_mutex_lock(&range.lock);
     char *kept = range.fresh + HUGE_PAGE_BYTES;
-    if (range.mapped > kept && range.mapped <= range.fresh + LEAD_BYTES) {
+    if (range.mapped > kept && range.fresh >= range.aided) {
         madvise(kept, (size_t)(range.mapped - kept), MADV_DONTNEED);
         range.mapped = kept;
     }
