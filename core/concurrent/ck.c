@@ -173,6 +173,14 @@ void *spsc_ring_take(struct spsc_ring *queue)
     return item;
 }
 
+const void *spsc_ring_peek(struct spsc_ring *queue, unsigned skipped)
+{
+    if (ck_ring_size(&queue->ring) <= skipped)
+        return NULL;
+    ck_pr_fence_load();
+    return queue->slots[(queue->ring.c_head + skipped) & queue->ring.mask].value;
+}
+
 bool spsc_ring_is_empty(struct spsc_ring *queue)
 {
     return ck_ring_size(&queue->ring) == 0;

@@ -36,4 +36,6 @@ void spsc_ring_destroy(struct spsc_ring *queue);
 bool spsc_ring_put(struct spsc_ring *queue, void *item);
 /* NULL if empty. */
 void *spsc_ring_take(struct spsc_ring *queue);
+/* For the taker to prefetch, and not to read. NULL if there are no more than `skipped`. */
+const void *spsc_ring_peek(struct spsc_ring *queue, unsigned skipped);
 bool spsc_ring_is_empty(struct spsc_ring *queue);

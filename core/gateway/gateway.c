@@ -109,6 +109,12 @@ static void look_ahead(const struct gateway *gateway)
     lookahead_fetch(&group, gateway->tree);
 }
 
+static void prefetch_request(const struct request *request)
+{
+    prefetch_to_write(request, sizeof(struct submission));
+    prefetch_to_read(&request->client, PREFETCHED_BYTES);
+}
+
 static void take_group(struct gateway *gateway)
 {
     if (gateway->batch_count < REQUESTS_PER_GROUP ||
@@ -121,8 +127,7 @@ static void take_group(struct gateway *gateway)
     gateway->batch_count = gateway->batch_taken = 0;
     for (struct request *request; gateway->batch_count < REQUESTS_PER_GROUP &&
                                   (request = spsc_ring_take(requests)) != NULL;) {
-        prefetch_to_write(request, sizeof(struct submission));
-        prefetch_to_read(&request->client, PREFETCHED_BYTES);
+        prefetch_request(request);
         gateway->batch[gateway->batch_count++] = request;
     }
     gateway->taken_in_visit += gateway->batch_count;
@@ -137,6 +142,11 @@ static struct request *take_request(struct gateway *gateway)
             return NULL;
         take_group(gateway);
     }
+    /* The next group crosses from the reactor's core while this one is worked on. */
+    const struct request *coming = spsc_ring_peek(
+        gateway->queue_pairs[gateway->visited_queue_pair].requests, gateway->batch_taken);
+    if (coming != NULL)
+        prefetch_request(coming);
     struct request *request = gateway->batch[gateway->batch_taken++];
     gateway->bytes_in_visit += request->body_bytes + request->submission.request.identities.size;
     return request;

@@ -22,7 +22,8 @@ void identity_set_release(struct identity_set *set)
 struct request *request_enqueue(struct client_conn *client, int32_t xid, int32_t opcode,
                                 struct slice body, size_t reply_bytes)
 {
-    struct request *request = must_alloc(sizeof *request + body.size);
+    struct request *request =
+        prefetched_alloc(&client->shard->request_memory, sizeof *request + body.size);
     *request = (struct request){.client = client,
                                 .identities = client->identities,
                                 .generation = client->generation,

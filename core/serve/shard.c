@@ -44,6 +44,7 @@ void shard_init(struct shard *shard, const struct settings *settings, const stru
 void shard_free(struct shard *shard)
 {
     list_batches_free(&shard->list_batches);
+    prefetched_alloc_free(&shard->request_memory);
     ASSERT(shard->tree == NULL && shard->sessions.count == 0 && shard->submitted == 0);
     ASSERT(shard->output_account.used_bytes == 0 && shard->request_account.used_bytes == 0);
     for (size_t i = 0; i < EVENT_LOGS; i++)

@@ -11,6 +11,7 @@
 #pragma once
 
 #include "core/base/log_limit.h"
+#include "core/base/prefetched_alloc.h"
 #include "core/serve/event_log.h"
 #include "core/serve/event_pacer.h"
 #include "core/serve/fair_share.h"
@@ -112,6 +113,7 @@ struct shard {
     /* See shedding.c. */
     struct budget_account output_account;
     struct budget_account request_account;
+    struct prefetched_alloc request_memory; /* the consensus thread has last written most of it */
     struct shedding_state output_shedding;
     struct shedding_state request_shedding;
     struct lag_state lag;
