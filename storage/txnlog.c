@@ -6,6 +6,7 @@
 #include "core/wire/writer.h"
 #include "storage/folder.h"
 #include "storage/format.h"
+#include "storage/staging.h"
 #include "storage/watermark.h"
 
 #include <errno.h>
@@ -48,8 +49,7 @@ struct txnlog {
     int64_t durable_zxid;
 
     /* Starts with the bytes of the file's last, partial block: a direct write repeats them. */
-    uint8_t *staging;
-    size_t staging_capacity;
+    struct staging staging;
     int64_t position;  /* the end of what is durable */
     int64_t zeroed;    /* the end of what was ever written */
     size_t step_start; /* where in the staging the step's part of the queue is, */
@@ -90,7 +90,7 @@ static void release(struct txnlog *log)
     if (log->file.fd >= 0)
         log->storage->fs->close(log->storage->fs, log->file.fd);
     buffer_free(&log->queue);
-    free(log->staging);
+    staging_free(&log->staging);
 }
 
 struct txnlog *txnlog_open(struct storage *storage, int64_t last_zxid)
@@ -133,6 +133,9 @@ void txnlog_append(struct txnlog *log, struct slice txn)
 void txnlog_roll(struct txnlog *log)
 {
     log->wants_roll = true;
+    /* The next file repeats nothing of this one, and an idle server needs no huge page. */
+    if (log->head == log->queue.size)
+        staging_free(&log->staging);
 }
 
 /* Whole records up to W. A longer record, or the rest of one, is written with nothing behind it:
@@ -150,18 +153,6 @@ static size_t next_batch_bytes(const struct txnlog *log)
     while (bytes + record_bytes(first + bytes) <= limit)
         bytes += record_bytes(first + bytes);
     return bytes;
-}
-
-static void reserve_staging(struct txnlog *log, size_t bytes, size_t kept_bytes)
-{
-    if (bytes <= log->staging_capacity)
-        return;
-    log->staging_capacity = round_up(bytes + bytes / 2, FS_LARGEST_BLOCK_BYTES);
-    uint8_t *larger = aligned_alloc(FS_LARGEST_BLOCK_BYTES, log->staging_capacity);
-    ASSERT(larger != NULL);
-    slice_copy(larger, slice_of(log->staging, kept_bytes));
-    free(log->staging);
-    log->staging = larger;
 }
 
 /* Where the write of a batch that ends at `batch_end` ends, padding included. */
@@ -204,12 +195,13 @@ static void plan_step(struct txnlog *log)
     int64_t offset = log->position - log->step_start;
     int64_t end = padded_end(log, log->position + log->step_bytes);
 
-    reserve_staging(log, end - offset, file->starts ? 0 : log->step_start);
+    staging_reserve(&log->staging, end - offset, file->starts ? 0 : log->step_start,
+                    options->force_sync && log->step_bytes > SMALL_BATCH_BYTES);
     if (file->starts)
-        store_i64(store_i32(store_i32(log->staging, LOG_MAGIC), FILE_VERSION), 0);
-    uint8_t *padding = slice_copy(log->staging + log->step_start,
+        store_i64(store_i32(store_i32(log->staging.bytes, LOG_MAGIC), FILE_VERSION), 0);
+    uint8_t *padding = slice_copy(log->staging.bytes + log->step_start,
                                   slice_of(first + log->head_written, log->step_bytes));
-    memset(padding, 0, log->staging + (end - offset) - padding);
+    memset(padding, 0, log->staging.bytes + (end - offset) - padding);
 
     file->grows = options->preallocate_bytes > 0 && end > file->length;
     if (file->grows)
@@ -223,7 +215,7 @@ static void plan_step(struct txnlog *log)
         .kind = file->starts || file->grows || file->reserves ? TXNLOG_BLOCKING : TXNLOG_WRITE,
         .fd = file->fd,
         .offset = offset,
-        .bytes = slice_of(log->staging, end - offset),
+        .bytes = slice_of(log->staging.bytes, end - offset),
         .sync = options->force_sync,
     };
 }
@@ -268,7 +260,7 @@ static void align_first_step(struct txnlog *log)
     file->alignment = log->storage->fs->alignment(log->storage->fs, file->fd);
     size_t planned_bytes = file->step.bytes.size;
     file->step.bytes.size = round_up(planned_bytes, file->alignment);
-    memset(log->staging + planned_bytes, 0, file->step.bytes.size - planned_bytes);
+    memset(log->staging.bytes + planned_bytes, 0, file->step.bytes.size - planned_bytes);
 }
 
 /* The file gets its name only with its header and first batch on disk. */
@@ -356,7 +348,7 @@ int txnlog_done(struct txnlog *log, int64_t result, struct error *error)
     log->position += written;
     log->zeroed = GREATER(log->zeroed, log->file.step.offset + result);
     size_t partial = log->position % log->file.alignment;
-    memmove(log->staging, log->staging + log->step_start + written - partial, partial);
+    memmove(log->staging.bytes, log->staging.bytes + log->step_start + written - partial, partial);
     int64_t durable_before = log->durable_zxid;
     retire_records(log, written);
     if (log->durable_zxid != durable_before)

@@ -63,6 +63,20 @@ TEST(Log, RollsAtSnapshotsRestartsAndItsSizeLimit)
     EXPECT_EQ(rig.list(kLogs), (Names{"log.1", "log.3", "log.4", "log.5"}));
 }
 
+TEST(Log, KeepsItsPartialBlockAsBatchesGrowAndShrink)
+{
+    Rig rig;
+    ASSERT_TRUE(rig.start());
+    for (int file = 0; file < 2; file++) {
+        for (size_t data_bytes : {10, 50000, 10, 3 << 20, 10})
+            ASSERT_TRUE(rig.append(1, data_bytes));
+        txnlog_roll(rig.log);
+    }
+    ASSERT_TRUE(rig.restart());
+    EXPECT_TRUE(rig.holds(10));
+    EXPECT_EQ(rig.replayed.size(), 10U);
+}
+
 TEST(Log, WithoutForceSyncWritesOnlyTheRecordsAndAsksForNoSync)
 {
     Rig rig;
