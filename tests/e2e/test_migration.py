@@ -58,7 +58,8 @@ def test_members_are_swapped_there_and_back_under_writes(lab, voters, observers)
 @pytest.mark.parametrize("voters, observers", [(3, 0), (5, 1)])
 def test_the_last_release_is_upgraded_and_brought_back_under_writes(lab, voters, observers):
     old, new = released_paddockd(), binary("paddockd")
-    ensemble = lab.ensemble(voters + observers, SETTINGS, observers=observers, start=False)
+    known_to_both = {**SETTINGS, "paddock.electionTimeoutMs": None}
+    ensemble = lab.ensemble(voters + observers, known_to_both, observers=observers, start=False)
     for server in ensemble.servers:
         server.paddockd = old
     # The second upgrade finds side files that the old server has not kept up.
