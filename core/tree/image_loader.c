@@ -212,7 +212,7 @@ static void sum_up(struct parsed_node *node)
 
 static const char *load_node(struct image_loader *loader, struct reader *r)
 {
-    struct parsed_node own, *node = &own;
+    struct parsed_node own = {0}, *node = &own;
     if (loader->parsed != NULL)
         node = (void *)buffer_reserve(loader->parsed, sizeof *node);
     node->path = reader_slice(r);
