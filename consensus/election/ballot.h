@@ -86,7 +86,7 @@ bool election_shuns(const struct consensus *c, const struct peer *peer);
 bool marked_may_found(const struct consensus *c);
 /* If we may vote though marked, a peer whose vote to copy. Otherwise NULL. */
 const struct peer *marked_may_yield(const struct consensus *c);
-/* Or may be. Then what they committed may be lost to the rest. */
+/* Whether the voters that are or may be empty could have committed what the rest lack. */
 bool emptied_voters_are_quorum(const struct consensus *c);
 
 /* waiting.c: says why we have no leader, where an operator may have to act. */

@@ -170,7 +170,7 @@ const struct peer *marked_may_yield(const struct consensus *c)
     if (best == NULL || !are_needed_by(c, best) || !joiners_agree(c, best) ||
         best->vote.epoch < 0 || best->vote.epoch > INT32_MAX)
         return NULL;
-    /* Otherwise an intact voter holds all that was committed, a change of members included. */
+    /* If the emptied are no quorum, an intact voter holds every change that was committed. */
     if (emptied_voters_are_quorum(c) && !forgotten_changes_are_accounted_for(c, best))
         return NULL;
     int64_t reach = reach_of(best->vote);

@@ -113,7 +113,7 @@ static void explain_marks(const struct consensus *c, const struct membership *m,
     }
 }
 
-/* Likewise. */
+/* Does nothing if `m` is NULL, or there is an explanation already. */
 static void explain_forgotten_change(const struct consensus *c, const struct membership *m,
                                      struct buffer *out)
 {
